@@ -1,0 +1,1 @@
+"""A shop's events and products, from export files to dense arrays."""

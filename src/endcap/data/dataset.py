@@ -1,0 +1,217 @@
+"""A shop's events and products, and the only place where its ids become indices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from endcap.arrays import Codes, Floats, Indices, Mask
+from endcap.data.availability import Status, stopped_selling
+from endcap.data.catalogue import Attributes, Catalogue
+from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, SEARCH, VIEW, DataSettings
+from endcap.data.histories import Histories, Weigher
+from endcap.data.ids import IdMap
+from endcap.data.queries import CURRENT_BASKET, Queries, Visit
+from endcap.data.ragged import Ragged, Weighted
+from endcap.data.tables import Tables
+from endcap.kernels.rows import group_order, last_of_each, sum_decayed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Rows of `histories` are people: customers first, then visitors, then guests who have no id."""
+
+    users: IdMap
+    visitors: IdMap
+    items: IdMap
+    histories: Histories
+    paid: Floats  # the unit price of each event, or NaN
+    contexts: pl.DataFrame  # device and region of each event; no columns where the export has neither
+    catalogue: Catalogue
+    user_attributes: Attributes
+    status: Codes  # each item's `Status`
+    end: float  # a model's present; 0 where the data has no dates
+    has_time: bool
+    has_orders: bool  # baskets are real orders or visits, and not whole histories
+    settings: DataSettings
+    tables: Tables | None = None  # what it was built from; absent from a part of it, and once loaded
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.n_events:,} events, {len(self.users):,} customers, {self.n_items:,} products)"
+
+    @property
+    def n_people(self) -> int:
+        return len(self.histories)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.items)
+
+    @property
+    def n_events(self) -> int:
+        return len(self.histories.items)
+
+    @cached_property
+    def offered(self) -> Mask:
+        return self.status == Status.OFFERED.value
+
+    @cached_property
+    def has_ratings(self) -> bool:
+        return bool((self.histories.kinds == RATING).any())
+
+    @cached_property
+    def half_life_days(self) -> float | None:
+        return self.settings.half_life_days if self.has_time else None
+
+    @cached_property
+    def weigh(self) -> Weigher:
+        return Weigher(self.settings)
+
+    def interests(self, half_life_days: float | None = None) -> Weighted:
+        """People by items: event weights, decayed (by the shop's default if not given) and summed."""
+        return self.histories.interests(self.end, half_life_days or self.half_life_days)
+
+    @cached_property
+    def baskets(self) -> tuple[Ragged, Floats]:
+        """The distinct items of each order or visit, in order of first sight, and its age in seconds."""
+        events = self.histories
+        if not self.n_events:
+            return Ragged.empty(0), np.empty(0, np.float32)
+        offsets, order = group_order(events.baskets, int(events.baskets.max()) + 1)
+        ends, items, _ = sum_decayed(offsets, events.items[order], events.weights[order], events.times, 0.0, 0.0)
+        used = np.flatnonzero(np.diff(ends))
+        ages = np.maximum(self.end - events.times[order[offsets[used]]], 0).astype(np.float32)
+        return Ragged(np.append(ends[used], ends[-1]), items), ages
+
+    @cached_property
+    def repeat_rate(self) -> float:
+        """Of purchases (or of all events, where there are none), the share that repeat the person's own."""
+        events = self.histories
+        counted = events.kinds == PURCHASE
+        if not counted.any():
+            counted = events.weights > 0
+        total = np.count_nonzero(counted)
+        return 1 - np.count_nonzero(last_of_each(events.offsets, events.items, counted)) / total if total else 0.0
+
+    @cached_property
+    def prices(self) -> Floats:
+        """The mean price paid for each item, as a backtest may know it; else its catalogue price."""
+        priced = self.paid > 0
+        items = self.histories.items[priced]
+        count = np.bincount(items, minlength=self.n_items)
+        total = np.bincount(items, np.log(self.paid[priced]), self.n_items)  # one mistyped price counts little
+        mean = np.exp(total / np.maximum(count, 1))
+        return np.where(count > 0, mean, self.catalogue.numbers("price")).astype(np.float32)
+
+    def select(self, keep: Mask) -> "Dataset":
+        """The marked events, under the same ids, clock and catalogue."""
+        return replace(
+            self,
+            histories=self.weigh(self.histories.where(keep)),
+            paid=self.paid[keep],
+            contexts=self.contexts.filter(keep) if self.contexts.width else self.contexts,
+            tables=None,
+        )
+
+    def past(self, keep: Mask, end: float | None = None) -> "Dataset":
+        """The marked events as a backtest's history: today's stock, prices and later products are hidden."""
+        past = self.select(keep)
+        end = self.end if end is None else end
+        known = np.bincount(past.histories.items, minlength=self.n_items) > 0
+        if "created_at" in self.catalogue and self.has_time:
+            created = self.catalogue.column("created_at").dt.epoch("us") / 1e6
+            known |= (created <= end).fill_null(False).to_numpy()
+        stopped = stopped_selling(past.histories, self.n_items, end, self.settings.retire_after_days)
+        status = np.select(
+            [self.status == Status.NOT_A_PRODUCT, ~known, stopped],
+            [Status.NOT_A_PRODUCT, Status.NOT_YET, Status.RETIRED],
+            Status.OFFERED,
+        ).astype(np.uint8)
+        frame = self.catalogue.frame.drop("stock", "available", "price", strict=False)
+        past = replace(past, end=end, status=status, catalogue=Catalogue(frame))
+        if not np.isnan(past.prices).all():
+            frame = frame.with_columns(price=pl.Series(past.prices, nan_to_null=True).cast(pl.Float64))
+        return replace(past, catalogue=Catalogue(frame))
+
+    def before(self, moment: float) -> "Dataset":
+        return self.past(self.histories.times <= moment, moment)
+
+    def person(self, visit: Visit) -> int:
+        """The visit's row of `histories`, or -1."""
+        if visit.user is not None:
+            return self.users.find(visit.user)
+        visitor = self.visitors.find(visit.visitor)
+        return visitor + len(self.users) if visitor >= 0 else -1
+
+    def queries(self, visits: Sequence[Visit]) -> Queries:
+        people = np.array([self.person(visit) for visit in visits], np.int32)
+        viewed = [self.items.known(visit.viewed) for visit in visits]
+        cart = [self.items.known(visit.cart) for visit in visits]
+        history = self.histories.take(people)
+        recent = [self._recent(*each) for each in zip(visits, viewed, cart, strict=True)]
+        if any(recent):
+            history = self.weigh(history.followed_by(_histories_of(recent)))
+        return Queries(
+            people,
+            history,
+            Ragged.of(viewed),
+            Ragged.of(cart),
+            self.end,
+            self.half_life_days,
+            [visit.text for visit in visits],
+            [visit.attributes for visit in visits],
+            [visit.context for visit in visits],
+        )
+
+    def queries_for(self, people: Indices, viewed: Ragged | None = None, cart: Ragged | None = None) -> Queries:
+        """`queries` for callers that already hold indices."""
+        nothing = Ragged.empty(len(people))
+        history = self.histories.take(people)
+        for items, kind in ((viewed, VIEW), (cart, CART)):
+            if items is not None:
+                history = history.followed_by(self._in_this_visit(items, kind))
+        blanks = [None] * len(people)
+        return Queries(
+            people, history, viewed or nothing, cart or nothing, self.end, self.half_life_days, *[blanks] * 3
+        )
+
+    def _in_this_visit(self, items: Ragged, kind: int) -> Histories:
+        count = len(items.items)
+        blank = np.full(count, np.nan, np.float32)
+        times, kinds = np.full(count, self.end), np.full(count, kind, np.uint8)
+        baskets = np.full(count, CURRENT_BASKET, np.int32)
+        return self.weigh(Histories(items.offsets, items.items, times, kinds, blank, baskets, blank))
+
+    @cached_property
+    def _kind_codes(self) -> dict[str, int]:
+        return {name: code for name, code in self.settings.kind_codes().items() if code not in (IMPRESSION, SEARCH)}
+
+    def _recent(self, visit: Visit, viewed: list[int], cart: list[int]) -> list[tuple[Any, ...]]:
+        """The visit's events as (item, time, kind, value, basket)."""
+        rows = []
+        baskets: dict[str | None, int] = {None: CURRENT_BASKET}
+        for event in visit.events:
+            item, kind = self.items.find(event.item), self._kind_codes.get(event.kind)
+            if item >= 0 and kind is not None:
+                # Whatever follows the training data happens at the model's present.
+                time = self.end if event.time is None else min(event.time, self.end)
+                basket = baskets.setdefault(event.basket, CURRENT_BASKET - len(baskets))
+                rows.append((item, time, kind, np.nan if event.value is None else event.value, basket))
+        rows += [(item, self.end, VIEW, np.nan, CURRENT_BASKET) for item in viewed]
+        return rows + [(item, self.end, CART, np.nan, CURRENT_BASKET) for item in cart]
+
+
+def _histories_of(rows: list[list[tuple[Any, ...]]]) -> Histories:
+    items, times, kinds, values, baskets = zip(*[event for row in rows for event in row], strict=True)
+    return Histories(
+        np.cumsum([0, *map(len, rows)]),
+        np.array(items, np.int32),
+        np.array(times, np.float64),
+        np.array(kinds, np.uint8),
+        np.array(values, np.float32),
+        np.array(baskets, np.int32),
+        np.zeros(len(items), np.float32),
+    )

@@ -1,0 +1,74 @@
+"""What people did, one row a person, oldest first."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import log
+
+import numpy as np
+
+from endcap.arrays import Codes, Floats, Indices, Times
+from endcap.data.events import DAY, DISMISS, PURCHASE, RATING, RETURN, VIEW, DataSettings
+from endcap.data.ragged import Ragged, Weighted
+from endcap.kernels.rows import last_of_each, sum_decayed, uncancelled_share
+
+_USUAL_DWELL_SECONDS = 30.0
+
+
+def decay_rate(half_life_days: float | None) -> float:
+    """Per second; 0 for no decay."""
+    return log(2) / (half_life_days * DAY) if half_life_days else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Histories(Ragged):
+    times: Times  # all equal where the data has no dates
+    kinds: Codes
+    values: Floats  # the quantity bought or returned, the rating, or a view's dwell seconds; else NaN
+    baskets: Indices  # the order or visit; one basket belongs to one person
+    weights: Floats  # interest shown, before decay; 0 for a return, a low rating or a cancelled purchase
+
+    def interests(self, now: float, half_life_days: float | None) -> Weighted:
+        """Each person's distinct items, with their events' weights decayed and summed."""
+        rate = decay_rate(half_life_days)
+        return Weighted(*sum_decayed(self.offsets, self.items, self.weights, self.times, now, rate))
+
+    @cached_property
+    def ratings(self) -> Weighted:
+        """Each person's latest rating of each item."""
+        latest = last_of_each(self.offsets, self.items, self.kinds == RATING)
+        return Weighted(self.offsets, self.items, self.values).where(latest)
+
+    @cached_property
+    def refused(self) -> Ragged:
+        """What each person dismissed, or sent back or rated low and has not bought since."""
+        if self.weights.all():
+            return Ragged.empty(len(self))
+        kinds = self.kinds
+        against = (kinds == RETURN) | ((kinds == RATING) & (self.weights == 0))
+        verdicts = last_of_each(self.offsets, self.items, against | (kinds == PURCHASE) | (kinds == RATING))
+        return self.plain().where((verdicts & against) | (kinds == DISMISS))
+
+
+class Weigher:
+    """Gives events their weights, the same way for an export and for a live visit."""
+
+    def __init__(self, settings: DataSettings) -> None:
+        self._liked = settings.liked_rating or 0.0
+        self._by_kind = np.zeros(256, np.float32)
+        codes = settings.kind_codes()
+        for name, weight in settings.weights.items():
+            self._by_kind[codes[name]] = weight
+
+    def __call__(self, events: Histories) -> Histories:
+        kinds, values = events.kinds, events.values
+        weights = self._by_kind[kinds]
+        present = np.bincount(kinds, minlength=RETURN + 1)
+        if present[VIEW] and (timed := (kinds == VIEW) & (values >= 0)).any():
+            weights[timed] *= np.sqrt(values[timed] / _USUAL_DWELL_SECONDS).clip(0.25, 3)
+        if present[RATING]:
+            rated = kinds == RATING
+            stands = last_of_each(events.offsets, events.items, rated) & (values >= self._liked)
+            weights[rated & ~stands] = 0
+        if present[RETURN]:
+            weights *= uncancelled_share(events.offsets, events.items, kinds, values, PURCHASE, RETURN)
+        return replace(events, weights=weights)

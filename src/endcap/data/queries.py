@@ -1,0 +1,111 @@
+"""A batch of requests as a model sees them, and the items that it may answer with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from endcap.arrays import Floats, Indices, Mask
+from endcap.data.histories import Histories
+from endcap.data.ragged import Ragged, Weighted
+
+CURRENT_BASKET = np.iinfo(np.int32).max  # the visit in progress
+
+
+class Event(NamedTuple):
+    """Something that a person did after training."""
+
+    item: str
+    kind: str = "view"
+    time: float | None = None
+    value: float | None = None  # quantity, rating or dwell seconds
+    basket: str | None = None  # an order or an earlier visit; none means the visit in progress
+
+
+@dataclass(slots=True)
+class Visit:
+    """One request, in the shop's own ids. Whatever is not known is left out."""
+
+    user: str | int | None = None
+    visitor: str | None = None
+    cart: Sequence[str] = ()
+    viewed: Sequence[str] = ()  # oldest first
+    text: str | None = None
+    events: Sequence[Event] = ()  # oldest first
+    attributes: Mapping[str, Any] | None = None  # about the person, over what training knew
+    context: Mapping[str, Any] | None = None  # device, region, and `time` in seconds since 1970
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """One row a request. A customer, a visitor and a cart differ only in what is filled in."""
+
+    users: Indices  # the person's row in training; -1 when anonymous or new
+    history: Histories  # all the evidence: it ends with `viewed` and then `cart`, as events at `now`
+    viewed: Ragged
+    cart: Ragged
+    now: float  # ages count back from here: the end of the training data
+    half_life_days: float | None  # the shop's default
+    texts: Sequence[str | None]
+    attributes: Sequence[Mapping[str, Any] | None]
+    contexts: Sequence[Mapping[str, Any] | None]
+    _interests: dict[float | None, Weighted] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def interests(self, half_life_days: float | None = None) -> Weighted:
+        """Distinct items with decayed weights, as `Dataset.interests`. Shared by models: do not write."""
+        half_life = half_life_days or self.half_life_days
+        if half_life not in self._interests:
+            self._interests[half_life] = self.history.interests(self.now, half_life)
+        return self._interests[half_life]
+
+    def take(self, rows: Indices) -> Self:
+        picked = rows.tolist()
+        return replace(
+            self,
+            users=self.users[rows],
+            history=self.history.take(rows),
+            viewed=self.viewed.take(rows),
+            cart=self.cart.take(rows),
+            texts=[self.texts[row] for row in picked],
+            attributes=[self.attributes[row] for row in picked],
+            contexts=[self.contexts[row] for row in picked],
+        )
+
+    def without(self, items: Indices) -> Self:
+        """Each row as if its person were a stranger who never met that row's item."""
+        history, viewed, cart = self.history, self.viewed, self.cart
+        return replace(
+            self,
+            users=np.full(len(self), -1, np.int32),
+            history=history.where(history.items != items[history.rows]),
+            viewed=viewed.where(viewed.items != items[viewed.rows]),
+            cart=cart.where(cart.items != items[cart.rows]),
+        )
+
+    def between(self, start: int, stop: int) -> Self:
+        return self if stop - start == len(self) else self.take(np.arange(start, stop, dtype=np.int32))
+
+
+@dataclass(frozen=True, eq=False)
+class Eligible:
+    """What may be returned. It applies before top-k, so lists stay full."""
+
+    allowed: Mask  # by item, for every row
+    barred: Ragged  # by row; may repeat an item
+
+    def take(self, rows: Indices) -> "Eligible":
+        return Eligible(self.allowed, self.barred.take(rows))
+
+    def between(self, start: int, stop: int) -> "Eligible":
+        return Eligible(self.allowed, self.barred.between(start, stop))
+
+
+class TopK(NamedTuple):
+    """(rows, k), best first, padded at the end with -1 and -inf."""
+
+    items: Indices
+    scores: Floats

@@ -1,0 +1,114 @@
+"""Rows of unequal length, held flat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from endcap.arrays import Array, Floats, Indices, Mask, Offsets
+from endcap.kernels.rows import found_in_rows, group_order, joined_positions, kept_offsets, row_positions
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_NO_ITEMS = np.empty(0, np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Row r is `items[offsets[r]:offsets[r + 1]]`. Subclasses add arrays that run beside `items`."""
+
+    offsets: Offsets
+    items: Indices
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Indices:
+        return self.items[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def lengths(self) -> Offsets:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def rows(self) -> Indices:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    def _columns(self) -> list[Array]:
+        return [getattr(self, name) for name in self.__match_args__[1:]]
+
+    def pick(self, offsets: Offsets, entries: Array | slice) -> Self:
+        """New rows made of the given entries."""
+        return type(self)(offsets, *[column[entries] for column in self._columns()])
+
+    def take(self, rows: Indices) -> Self:
+        """The chosen rows; -1 gives an empty one."""
+        if len(rows) == 1 and rows[0] >= 0:
+            return self.between(rows[0], rows[0] + 1)
+        return self.pick(*row_positions(self.offsets, rows))
+
+    def between(self, start: int, stop: int) -> Self:
+        """Consecutive rows, without copying their entries."""
+        first = self.offsets[start]
+        return self.pick(self.offsets[start : stop + 1] - first, slice(first, self.offsets[stop]))
+
+    def where(self, keep: Mask) -> Self:
+        """The same rows, with only the marked entries."""
+        return self.pick(kept_offsets(self.offsets, keep), keep)
+
+    def followed_by(self, other: Self) -> Self:
+        """Each row with the same row of `other` after it."""
+        if not len(other.items):
+            return self
+        pairs = zip(self._columns(), other._columns(), strict=True)
+        joined = type(self)(self.offsets + other.offsets, *[np.concatenate(pair) for pair in pairs])
+        if len(self) == 1:
+            return joined
+        return joined.pick(joined.offsets, joined_positions(self.offsets, other.offsets))
+
+    def found_in(self, other: "Ragged") -> Mask:
+        """For each entry, whether the same row of `other` holds its item."""
+        return found_in_rows(self.offsets, self.items, other.offsets, other.items)
+
+    def plain(self) -> "Ragged":
+        return Ragged(self.offsets, self.items)
+
+    @staticmethod
+    def of(rows: Sequence[Sequence[int]]) -> "Ragged":
+        offsets = np.array([0, *accumulate(map(len, rows))], np.int64)
+        return Ragged(offsets, np.fromiter(chain.from_iterable(rows), np.int32, offsets[-1]))
+
+    @staticmethod
+    def empty(rows: int) -> "Ragged":
+        return Ragged(np.zeros(rows + 1, np.int64), _NO_ITEMS)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted(Ragged):
+    """A sparse matrix by rows. Items are distinct within a row, and in no set order."""
+
+    weights: Floats
+
+    def transposed(self, columns: int) -> "Weighted":
+        offsets, positions = group_order(self.items, columns)
+        return Weighted(offsets, self.rows[positions], self.weights[positions])
+
+    def to_scipy(self, columns: int) -> "csr_array":
+        """A copy, since scipy sorts a matrix's arrays in place."""
+        from scipy.sparse import csr_array
+
+        small = len(self.items) < 2**31
+        offsets = self.offsets.astype(np.int32 if small else np.int64)
+        return csr_array((self.weights.copy(), self.items.copy(), offsets), shape=(len(self), columns))
+
+    @staticmethod
+    def from_scipy(matrix: "csr_array") -> "Weighted":
+        return Weighted(
+            matrix.indptr.astype(np.int64, copy=False),
+            matrix.indices.astype(np.int32, copy=False),
+            matrix.data.astype(np.float32, copy=False),
+        )

@@ -1,0 +1,1 @@
+"""Export files and data frames, read into endcap's columns."""

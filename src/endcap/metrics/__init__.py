@@ -1,0 +1,1 @@
+"""List metrics and rating errors."""

@@ -1,0 +1,182 @@
+"""The contract that every model meets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from endcap import compute, progress
+from endcap.arrays import Array, Codes, Floats, Indices
+from endcap.data.dataset import Dataset
+from endcap.data.queries import Eligible, Queries, TopK
+from endcap.data.ragged import Ragged
+from endcap.errors import ConfigError, ModelError
+from endcap.kernels.rows import best_in_rows
+from endcap.options import Options
+
+State = dict[str, Array]
+MODELS: dict[str, type["Model"]] = {}
+
+_SCORES_PER_BLOCK = 2**21
+
+
+class Why(IntEnum):
+    """What a score rests on. The first three name an item of the query as their source."""
+
+    TOGETHER = 0  # the source and this item share orders
+    ALSO_LIKED = 1  # people who chose the source chose this
+    RESEMBLES = 2  # this item's text or attributes are like the source's
+    AGAIN = 3  # the person chose this item before
+    POPULAR = 4
+    POPULAR_IN_CATEGORY = 5
+    TRENDING = 6
+    TOP_RATED = 7
+    PEOPLE_LIKE_YOU = 8  # people with similar histories
+    SAME_GROUP = 9  # people who share an attribute
+    MATCHES = 10  # the search query
+    NEW = 11
+    CATALOGUE = 12  # no evidence: it is simply on sale
+
+
+class Evidence(NamedTuple):
+    """(rows, candidates)."""
+
+    why: Codes
+    sources: Indices  # the query's item that added most to the score, or -1
+
+    @staticmethod
+    def of(why: Why, candidates: Indices, sources: Indices | None = None) -> "Evidence":
+        """One kind of evidence for every candidate."""
+        if sources is None:
+            sources = np.full(candidates.shape, -1, np.int32)
+        return Evidence(np.full(candidates.shape, why.value, np.uint8), sources)
+
+
+class Model(ABC):
+    """Subclass with `name=` to join the registry, and write `_fit` and `score`.
+
+    All that a fit learns goes in `state`, and the models that it is made of in `parts`; those two and
+    `config` are what is saved. Answering only reads them, and may happen on several threads at once.
+    """
+
+    class Config(Options):
+        pass
+
+    name: ClassVar[str]
+    personal: ClassVar[tuple[str, ...]] = ()  # arrays of `state` about single people
+    config: Any
+
+    def __init_subclass__(cls, *, name: str | None = None) -> None:
+        super().__init_subclass__()
+        if name is None:
+            return
+        holder = MODELS.get(name, cls)
+        # A notebook cell that is run again defines the same class anew.
+        if (holder.__module__, holder.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise ConfigError(
+                f"The model name {name!r} already belongs to {holder.__name__}. Give {cls.__name__} another."
+            )
+        cls.name = name
+        MODELS[name] = cls
+
+    def __init__(self, **options: Any) -> None:
+        self.config = self.Config.parse(options, f"the model {self.name!r}")
+        self.state: State = {}
+        self.parts: dict[str, Model] = {}
+        self.n_items = 0
+
+    def __repr__(self) -> str:
+        changed = self.config.model_dump(exclude_defaults=True)
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
+
+    def unfitted(self, **changes: Any) -> Self:
+        """A new model with the same settings, but for `changes`."""
+        return type(self)(**self.config.model_dump(exclude_unset=True) | changes)
+
+    def obstacle(self, data: Dataset) -> str | None:
+        """Why this model cannot serve the data, and which one can; None if it can."""
+        return None
+
+    def fit(self, data: Dataset) -> Self:
+        if obstacle := self.obstacle(data):
+            raise ModelError(f"The model {self.name!r} cannot be used here: {obstacle}")
+        progress.report(f"Fitting {self.name}")
+        state = self._fit(data)
+        # The maximum is NaN if any value is, and takes no scratch memory.
+        if any(array.dtype.kind == "f" and array.size and not array.max() < np.inf for array in state.values()):
+            raise ModelError(
+                f"Fitting {self.name!r} diverged. Lower its learning rate or raise its regularization."
+            )
+        return self.restore(state, self.parts, data)
+
+    def restore(self, state: State, parts: Mapping[str, "Model"], data: Dataset) -> Self:
+        """Take up a fit, new or saved. `data` is what it was fitted on."""
+        self.state, self.parts, self.n_items = state, dict(parts), data.n_items
+        self._prepare(data)
+        return self
+
+    @abstractmethod
+    def _fit(self, data: Dataset) -> State:
+        """Learn from the data. A composed model also fills `self.parts`."""
+
+    def _prepare(self, data: Dataset) -> None:  # noqa: B027
+        """Set up cheap views of `state`, after a fit or a load."""
+
+    @abstractmethod
+    def score(self, queries: Queries, candidates: Indices) -> Floats:
+        """Score (rows, candidates). -inf means no opinion, and goes to the padding -1; NaN is a bug."""
+
+    def retrieve(self, queries: Queries, k: int, eligible: Eligible | None = None) -> TopK:
+        """The best k eligible items of each row, among those it has an opinion on."""
+        if eligible is None:
+            eligible = Eligible(np.ones(self.n_items, np.bool_), Ragged.empty(len(queries)))
+        return self._retrieve(queries, k, eligible)
+
+    def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
+        """Scores every allowed item. Override where the model knows a shorter way."""
+        allowed = np.flatnonzero(eligible.allowed).astype(np.int32)
+
+        def block(rows: tuple[int, int]) -> TopK:
+            candidates = np.tile(allowed, (rows[1] - rows[0], 1))
+            return best_of(candidates, self.score(queries.between(*rows), candidates), k, eligible.between(*rows))
+
+        size = max(1, _SCORES_PER_BLOCK // max(len(allowed), 1))
+        return stacked(compute.run(block, compute.even_blocks(len(queries), size)), k)
+
+    def explain(self, queries: Queries, candidates: Indices) -> Evidence:
+        """What each score rests on. By default, the item of the history whose removal costs it most."""
+        sources = np.full(candidates.shape, -1, np.int32)
+        scores = self.score(queries, candidates)
+        interests = queries.interests()
+        for row in range(len(queries)):
+            suspects = interests[row][-20:]
+            if len(suspects):
+                without = queries.take(np.full(len(suspects), row, np.int32)).without(suspects)
+                left = self.score(without, np.tile(candidates[row], (len(suspects), 1)))
+                sources[row] = np.where(left.min(axis=0) < scores[row], suspects[left.argmin(axis=0)], -1)
+        why = np.where(sources >= 0, Why.ALSO_LIKED.value, Why.CATALOGUE.value).astype(np.uint8)
+        return Evidence(why, sources)
+
+    def forget(self, people: Indices) -> State:
+        """The `personal` arrays with these people gone. By default their rows are zeroed."""
+        arrays = {name: self.state[name].copy() for name in self.personal}
+        for array in arrays.values():
+            array[people] = 0
+        return arrays
+
+
+def best_of(candidates: Indices, scores: Floats, k: int, eligible: Eligible) -> TopK:
+    """The best k eligible of (rows, candidates) that are already scored."""
+    offsets = np.arange(len(candidates) + 1, dtype=np.int64) * candidates.shape[1]
+    barred = eligible.barred
+    flat = candidates.ravel(), scores.ravel()
+    return TopK(*best_in_rows(offsets, *flat, k, eligible.allowed, barred.offsets, barred.items))
+
+
+def stacked(blocks: list[TopK], k: int) -> TopK:
+    if len(blocks) == 1:
+        return blocks[0]
+    empty = TopK(np.empty((0, k), np.int32), np.empty((0, k), np.float32))
+    return TopK(*map(np.concatenate, zip(empty, *blocks, strict=True)))

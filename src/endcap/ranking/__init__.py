@@ -1,0 +1,1 @@
+"""Candidates, features and the learned ranker."""

@@ -1,0 +1,1 @@
+"""One folder's engine, joined to its live state."""

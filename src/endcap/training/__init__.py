@@ -1,0 +1,1 @@
+"""Backtests, and the choice and tuning of models."""
