@@ -1,0 +1,118 @@
+"""Nearest neighbours, as the best entries of each row of a sparse product."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from endcap import compute
+from endcap.arrays import Array, Floats, Indices, Offsets
+from endcap.data.ragged import Weighted
+from endcap.kernels.products import product_work, top_of_product
+
+Similarity = Literal["cosine", "pearson", "adjusted-cosine", "jaccard"]
+
+
+def top_products(
+    left: Weighted,
+    right: Weighted,
+    columns: int,
+    k: int,
+    *,
+    row_norms: Array | None = None,
+    column_norms: Array | None = None,
+    union: bool = False,
+    shrinkage: float = 0.0,
+    min_support: int = 1,
+    skip_diagonal: bool = False,
+) -> Weighted:
+    """The k largest positive entries of each row of `left @ right`, best first; of equals, the lower column.
+
+    An entry is `dot / (row_norm * column_norm + shrinkage)`, or with `union`
+    `dot / (row_norm + column_norm - dot + shrinkage)`. One with fewer than `min_support` terms is left out.
+    """
+    work = product_work(left.offsets, left.items, right.offsets)
+    norms = [
+        np.ones(count, np.float32) if given is None else np.ascontiguousarray(given, np.float32)
+        for given, count in ((row_norms, len(left)), (column_norms, columns))
+    ]
+    k = max(1, min(k, columns))
+
+    def block(rows: tuple[int, int]) -> tuple[Offsets, Indices, Floats]:
+        rules = union, float(shrinkage), min_support, skip_diagonal
+        return top_of_product(arrays_of(left), arrays_of(right), work, rows, k, norms[0], norms[1], *rules)
+
+    blocks = compute.run(block, compute.balanced_blocks(work))
+    offsets = np.concatenate([np.zeros(1, np.int64), *[lengths for lengths, _, _ in blocks]]).cumsum()
+    items, values = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+    stop = len(items)
+    while blocks:  # each block is freed as it is copied, so the table is never held twice
+        _, block_items, block_values = blocks.pop()
+        start = stop - len(block_items)
+        items[start:stop], values[start:stop], stop = block_items, block_values, start
+    return Weighted(offsets, items, values)
+
+
+def nearest_columns(
+    matrix: Weighted,
+    columns: int,
+    k: int,
+    similarity: Similarity = "cosine",
+    *,
+    shrinkage: float = 0.0,
+    min_support: int = 1,
+) -> Weighted:
+    """For each column, the k most similar others: items, given people by items or words by items.
+
+    Pearson first takes each column's mean from its entries, and adjusted cosine each row's.
+    """
+    if similarity == "jaccard":
+        matrix = replace(matrix, weights=np.ones_like(matrix.weights))
+    elif similarity != "cosine":
+        matrix = centred(matrix, matrix.items if similarity == "pearson" else matrix.rows)
+    vectors = matrix.transposed(columns)
+    squares = row_sums(vectors, np.square(vectors.weights))
+    norms = squares if similarity == "jaccard" else np.sqrt(squares)
+    return top_products(
+        vectors,
+        matrix,
+        columns,
+        k,
+        row_norms=norms,
+        column_norms=norms,
+        union=similarity == "jaccard",
+        shrinkage=shrinkage,
+        min_support=min_support,
+        skip_diagonal=True,
+    )
+
+
+def centred(matrix: Weighted, groups: Indices) -> Weighted:
+    """Each entry less the mean of its group."""
+    means = np.bincount(groups, matrix.weights) / np.maximum(np.bincount(groups), 1)
+    return replace(matrix, weights=matrix.weights - means.astype(np.float32)[groups])
+
+
+def row_sums(matrix: Weighted, values: Floats | None = None) -> Floats:
+    """Each row's total of its weights, or of `values` that run beside them."""
+    sums = np.zeros(len(matrix), np.float32)
+    used = np.flatnonzero(matrix.lengths)
+    sums[used] = np.add.reduceat(matrix.weights if values is None else values, matrix.offsets[used])
+    return sums
+
+
+def in_pieces(matrix: Weighted, longest: int) -> Weighted:
+    """Long rows cut into rows of at most `longest`, so that a row's pairs grow in step with its length."""
+    cuts = [
+        np.linspace(
+            matrix.offsets[row], matrix.offsets[row + 1], -(-length // longest), False, dtype=np.int64
+        )[1:]
+        for row in np.flatnonzero(matrix.lengths > longest)
+        for length in [matrix.offsets[row + 1] - matrix.offsets[row]]
+    ]
+    return replace(matrix, offsets=np.sort(np.concatenate([matrix.offsets, *cuts]))) if cuts else matrix
+
+
+def arrays_of(matrix: Weighted) -> tuple[Offsets, Indices, Floats]:
+    """A matrix as kernels take it."""
+    return matrix.offsets, matrix.items, matrix.weights
