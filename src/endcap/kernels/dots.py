@@ -1,0 +1,193 @@
+"""Scores that are a dot product plus a bias, and the exact best k of them.
+
+A search walks items from the longest vector to the shortest, and stops when none that is left can reach the
+list. Every score that is returned comes from `_dot` and ties go to the lower index, so a row gets the same
+list alone as in a batch.
+"""
+
+import numpy as np
+from numba import njit
+
+from endcap.arrays import Floats, Indices, Mask, Offsets
+
+_TILE_ROWS, _TILE_ITEMS = 256, 256  # their products stay in the L2 cache
+_ROUNDING = 1e-4  # more than float32 can lose in a product, as a share of its bound
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _dot(left: Floats, row: int, right: Floats, item: int) -> np.float32:
+    total = np.float32(0)
+    for factor in range(left.shape[1]):
+        total += left[row, factor] * right[item, factor]
+    return total
+
+
+@njit(cache=True, nogil=True)
+def score_candidates(vectors: Floats, factors: Floats, bias: Floats, candidates: Indices) -> Floats:
+    """-inf for the padding -1, and for a zero vector."""
+    scores = np.full(candidates.shape, -np.inf, np.float32)
+    for row in range(len(candidates)):
+        if _dot(vectors, row, vectors, row) > 0:
+            for column in range(candidates.shape[1]):
+                item = candidates[row, column]
+                if item >= 0:
+                    scores[row, column] = _dot(vectors, row, factors, item) + bias[item]
+    return scores
+
+
+@njit(cache=True, nogil=True)
+def strongest_sources(
+    offsets: Offsets, items: Indices, weights: Floats, sources: Floats, factors: Floats, candidates: Indices
+) -> Indices:
+    """For each candidate, the other item of its row with the largest positive weight x product, or -1."""
+    strongest = np.full(candidates.shape, -1, np.int32)
+    largest = np.zeros(candidates.shape, np.float32)
+    for row in range(len(candidates)):
+        for at in range(offsets[row], offsets[row + 1]):
+            for column in range(candidates.shape[1]):
+                item = candidates[row, column]
+                if weights[at] > 0 and item >= 0 and item != items[at]:
+                    share = weights[at] * _dot(sources, np.int64(items[at]), factors, item)
+                    if share > largest[row, column]:
+                        largest[row, column], strongest[row, column] = share, items[at]
+    return strongest
+
+
+@njit(cache=True, nogil=True)
+def weighted_sums(offsets: Offsets, items: Indices, weights: Floats, factors: Floats) -> Floats:
+    sums = np.zeros((len(offsets) - 1, factors.shape[1]), np.float32)
+    for row in range(len(sums)):
+        for at in range(offsets[row], offsets[row + 1]):
+            item, weight = items[at], weights[at]
+            for factor in range(factors.shape[1]):
+                sums[row, factor] += weight * factors[item, factor]
+    return sums
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _worse(score: float, item: int, other_score: float, other: int) -> bool:
+    return (score < other_score) | ((score == other_score) & (item > other))
+
+
+@njit(cache=True, nogil=True)
+def _replace_worst(top: Indices, best: Floats, row: int, size: int, item: int, score: float) -> None:
+    """The row's first `size` slots are a heap with its worst entry first."""
+    slot, child = 0, 1
+    while child < size:
+        if child + 1 < size:
+            child += _worse(best[row, child + 1], top[row, child + 1], best[row, child], top[row, child])
+        if not _worse(best[row, child], top[row, child], score, item):
+            break
+        top[row, slot], best[row, slot] = top[row, child], best[row, child]
+        slot, child = child, 2 * child + 1
+    top[row, slot], best[row, slot] = item, score
+
+
+@njit(cache=True, nogil=True)
+def _sort_heaps(top: Indices, best: Floats) -> None:
+    for row in range(len(top)):
+        for size in range(top.shape[1] - 1, 0, -1):
+            item, score = top[row, size], best[row, size]
+            top[row, size], best[row, size] = top[row, 0], best[row, 0]
+            _replace_worst(top, best, row, size, item, score)
+
+
+@njit(cache=True, nogil=True)
+def _is_barred(offsets: Offsets, barred: Indices, row: int, item: int) -> bool:
+    found = False
+    for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):  # unsigned, so that it vectorises
+        found |= barred[at] == item
+    return found
+
+
+@njit(cache=True, nogil=True)
+def best_by_scan(
+    vectors: Floats,
+    factors: Floats,
+    bias: Floats,
+    order: Indices,
+    norms: Floats,
+    ceilings: Floats,
+    allowed: Mask,
+    barred_offsets: Offsets,
+    barred: Indices,
+    k: int,
+) -> tuple[Indices, Floats]:
+    """Row by row. `norms` and `ceilings`, the highest bias from there on, run beside `order`."""
+    top = np.full((len(vectors), k), -1, np.int32)
+    best = np.full((len(vectors), k), -np.inf, np.float32)
+    for row in range(len(vectors)):
+        length = np.float32(np.sqrt(_dot(vectors, row, vectors, row)) * (1 + _ROUNDING))
+        for place in range(len(order) if length > 0 else 0):
+            if length * norms[place] + ceilings[place] < best[row, 0]:
+                break
+            item = order[place]
+            if allowed[item]:
+                score = _dot(vectors, row, factors, item) + bias[item]
+                if _worse(best[row, 0], top[row, 0], score, item):  # noqa: SIM102
+                    if not _is_barred(barred_offsets, barred, row, item):
+                        _replace_worst(top, best, row, k, item, score)
+    _sort_heaps(top, best)
+    return top, best
+
+
+@njit(cache=True, nogil=True)
+def best_by_tiles(
+    vectors: Floats,
+    factors: Floats,
+    bias: Floats,
+    order: Indices,
+    norms: Floats,
+    ceilings: Floats,
+    barred_offsets: Offsets,
+    barred: Indices,
+    k: int,
+) -> tuple[Indices, Floats]:
+    """As `best_by_scan` with all of `order` allowed. Matrix products pick out the items worth scoring."""
+    count, width = vectors.shape
+    top = np.full((count, k), -1, np.int32)
+    best = np.full((count, k), -np.inf, np.float32)
+    lengths, rows = np.empty(count, np.float32), np.empty(count, np.int64)
+    searching = vectors.copy()  # the rows still searching are kept at its head
+    for row in range(count):
+        lengths[row], rows[row] = np.sqrt(_dot(vectors, row, vectors, row)) * (1 + _ROUNDING), row
+    tile, tile_bias = np.zeros((_TILE_ITEMS, width), np.float32), np.empty(_TILE_ITEMS, np.float32)
+    products = np.empty((_TILE_ROWS, _TILE_ITEMS), np.float32)
+    for start in range(0, len(order), _TILE_ITEMS):
+        at = 0
+        while at < count:
+            row = rows[at]
+            if lengths[row] > 0 and lengths[row] * norms[start] + ceilings[start] >= best[row, 0]:
+                at += 1
+            else:
+                count -= 1
+                rows[at] = rows[count]
+                for factor in range(width):
+                    searching[at, factor] = searching[count, factor]
+        if count == 0:
+            break
+        size = min(_TILE_ITEMS, len(order) - start)
+        for column in range(_TILE_ITEMS):
+            item = order[start + min(column, size - 1)]
+            tile_bias[column] = bias[item]
+            for factor in range(width):
+                tile[column, factor] = factors[item, factor]
+        for first in range(0, count, _TILE_ROWS):
+            height = min(_TILE_ROWS, count - first)
+            np.dot(searching[first : first + height], tile.T, products[:height])
+            for line in range(height):
+                row = rows[first + line]
+                slack = np.float32(_ROUNDING * lengths[row] * norms[start])
+                floor, reached = best[row, 0], False
+                for column in range(_TILE_ITEMS):
+                    reached |= products[line, column] + slack + tile_bias[column] >= floor
+                for column in range(size if reached else 0):
+                    if products[line, column] + slack + tile_bias[column] >= floor:
+                        item = order[start + column]
+                        score = _dot(vectors, row, factors, item) + bias[item]
+                        if _worse(floor, top[row, 0], score, item):  # noqa: SIM102
+                            if not _is_barred(barred_offsets, barred, row, item):
+                                _replace_worst(top, best, row, k, item, score)
+                                floor = best[row, 0]
+    _sort_heaps(top, best)
+    return top, best

@@ -1,0 +1,109 @@
+"""The one path from vectors to scores, lists and reasons, for every model whose score is a dot product."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from endcap import compute
+from endcap.arrays import Floats, Indices
+from endcap.data.dataset import Dataset
+from endcap.data.queries import Eligible, Queries, TopK
+from endcap.data.ragged import Weighted
+from endcap.kernels import dots
+from endcap.models.base import Evidence, Model, Why, stacked
+
+_SCANNED_ROWS = 8  # fewer rows than this do not repay a matrix product
+_ROWS_PER_BLOCK = 1024
+_NARROW = 1 / 16  # of the catalogue
+
+
+class FactorIndex:
+    """Exact search of item vectors, which it does not copy.
+
+    It has no opinion on an item with neither a vector nor a bias, and none for a zero query vector.
+    """
+
+    def __init__(self, factors: Floats, bias: Floats | None = None) -> None:
+        self.factors = factors
+        norms = np.sqrt(np.einsum("ij,ij->i", factors, factors))
+        bias = np.zeros(len(factors), np.float32) if bias is None else bias
+        self.bias = np.where((norms > 0) | (bias != 0), bias, np.float32(-np.inf))
+        known = np.flatnonzero(self.bias > -np.inf)
+        self._order = known[np.argsort(-norms[known])].astype(np.int32)
+        self._norms = norms[self._order]
+        self._ceilings = np.maximum.accumulate(self.bias[self._order][::-1])[::-1].copy()
+        self._places = np.full(len(factors), -1, np.int32)
+        self._places[self._order] = np.arange(len(known))
+
+    def score(self, vectors: Floats, candidates: Indices) -> Floats:
+        return dots.score_candidates(vectors, self.factors, self.bias, candidates)
+
+    def best(self, vectors: Floats, k: int, eligible: Eligible) -> TopK:
+        allowed, barred = eligible.allowed, eligible.barred
+        walk = self._order, self._norms, self._ceilings
+        few_rows = len(vectors) < _SCANNED_ROWS
+        if not few_rows or np.count_nonzero(allowed) < _NARROW * len(allowed):
+            places = self._places[np.flatnonzero(allowed)]
+            places = np.sort(places[places >= 0])
+            walk = self._order[places], self._norms[places], self._ceilings[places]
+        items = self.factors, self.bias, *walk
+        if few_rows:
+            return TopK(*dots.best_by_scan(vectors, *items, allowed, barred.offsets, barred.items, k))
+
+        def block(rows: tuple[int, int]) -> TopK:
+            own = barred.between(*rows)
+            return TopK(*dots.best_by_tiles(vectors[slice(*rows)], *items, own.offsets, own.items, k))
+
+        return stacked(compute.run(block, compute.even_blocks(len(vectors), _ROWS_PER_BLOCK)), k)
+
+
+class FactorModel(Model):
+    """A score is `vectors(queries) . state["item_factors"]`, plus `state["item_bias"]` if there is one.
+
+    Both are float32 and C-contiguous. Leave them zero for an item that the fit never saw.
+    """
+
+    why: ClassVar[Why] = Why.ALSO_LIKED  # what a score rests on when an item of the history is named
+    why_otherwise: ClassVar[Why] = Why.PEOPLE_LIKE_YOU
+
+    def _prepare(self, data: Dataset) -> None:
+        self.index = FactorIndex(self.state["item_factors"], self.state.get("item_bias"))
+
+    @abstractmethod
+    def vectors(self, queries: Queries) -> Floats:
+        """(rows, factors), from the history alone. A row with no usable history is zero."""
+
+    def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
+        """Weights of the history's items, and a table of item vectors, whose weighted sum is `vectors`."""
+        return queries.interests(), self.index.factors
+
+    def score(self, queries: Queries, candidates: Indices) -> Floats:
+        return self.index.score(self.vectors(queries), candidates)
+
+    def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
+        return self.index.best(self.vectors(queries), k, eligible)
+
+    def explain(self, queries: Queries, candidates: Indices) -> Evidence:
+        """The score is a sum with a term for each item of the history: name the largest."""
+        rows, table = self.influences(queries)
+        sources = dots.strongest_sources(
+            rows.offsets, rows.items, rows.weights, table, self.index.factors, candidates
+        )
+        why = np.where(sources >= 0, np.uint8(self.why.value), np.uint8(self.why_otherwise.value))
+        return Evidence(why, sources)
+
+
+def weighted_sums(rows: Weighted, table: Floats) -> Floats:
+    """Each row's items' vectors, weighted and added."""
+    return dots.weighted_sums(rows.offsets, rows.items, rows.weights, table)
+
+
+def in_blocks(work: Callable[[int, int], object], rows: Weighted) -> None:
+    """Call `work(start, stop)` over the rows: on threads for a batch, and at once for a live request."""
+    if len(rows) < _SCANNED_ROWS:
+        work(0, len(rows))
+    else:
+        cost = rows.offsets + np.arange(len(rows) + 1)
+        compute.run(lambda block: work(*block), compute.balanced_blocks(cost))
