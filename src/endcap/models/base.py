@@ -66,6 +66,7 @@ class Model(ABC):
 
     name: ClassVar[str]
     personal: ClassVar[tuple[str, ...]] = ()  # arrays of `state` about single people
+    exhaustive: ClassVar[bool] = True  # `retrieve` finds the best of all items, not of a shortlist
     config: Any
 
     def __init_subclass__(cls, *, name: str | None = None) -> None:
@@ -105,7 +106,9 @@ class Model(ABC):
         progress.report(f"Fitting {self.name}")
         state = self._fit(data)
         # The maximum is NaN if any value is, and takes no scratch memory.
-        if any(array.dtype.kind == "f" and array.size and not array.max() < np.inf for array in state.values()):
+        if any(
+            array.dtype.kind == "f" and array.size and not array.max() < np.inf for array in state.values()
+        ):
             raise ModelError(
                 f"Fitting {self.name!r} diverged. Lower its learning rate or raise its regularization."
             )
@@ -140,7 +143,9 @@ class Model(ABC):
 
         def block(rows: tuple[int, int]) -> TopK:
             candidates = np.tile(allowed, (rows[1] - rows[0], 1))
-            return best_of(candidates, self.score(queries.between(*rows), candidates), k, eligible.between(*rows))
+            return best_of(
+                candidates, self.score(queries.between(*rows), candidates), k, eligible.between(*rows)
+            )
 
         size = max(1, _SCORES_PER_BLOCK // max(len(allowed), 1))
         return stacked(compute.run(block, compute.even_blocks(len(queries), size)), k)

@@ -1,0 +1,88 @@
+"""The way of hiding data from a model that fits what the data has: dates, sequences, visits or sets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from endcap.arrays import Array
+from endcap.data.dataset import Dataset
+from endcap.data.events import DAY, RATING
+from endcap.data.splits import Split, by_time
+
+_HORIZON_DAYS = 14.0
+_SHARES = 8  # people or events are hidden an eighth at a time
+_SAMPLE_EVENTS = 2_000_000
+
+
+def order_matters(data: Dataset) -> bool:
+    """Whether the same steps from item to item recur more often than they would in shuffled histories."""
+    events = data.histories
+    events = events.between(0, int(np.searchsorted(events.offsets[:-1], _SAMPLE_EVENTS)))
+    rows = events.rows
+    within = rows[1:] == rows[:-1]
+
+    def recurring_steps(items: Array) -> int:
+        steps = (items[:-1].astype(np.int64) * data.n_items + items[1:])[within]
+        return len(steps) - len(np.unique(steps))
+
+    shuffled = events.items[np.argsort(rows + np.random.default_rng(0).random(len(rows)))]
+    return recurring_steps(events.items) > 1.15 * recurring_steps(shuffled) + 10
+
+
+@dataclass(frozen=True)
+class Holdout:
+    method: Literal["days", "visits", "last", "share"]
+    days: float = 0.0
+
+    @staticmethod
+    def fitting(data: Dataset) -> "Holdout":
+        events = data.histories
+        span = (data.end - np.quantile(events.times, 0.001)) / DAY if data.n_events else 0.0
+        # People rate in one sitting, so a later fortnight holds few who were there before.
+        mostly_ratings = np.count_nonzero(events.kinds == RATING) * 2 > data.n_events
+        if data.has_time and span >= 1 and not mostly_ratings:
+            return Holdout("days", float(min(_HORIZON_DAYS, span / 8)))
+        if not len(data.users) and not len(data.visitors):
+            return Holdout("visits")
+        return Holdout("last" if order_matters(data) else "share")
+
+    def describe(self) -> str:
+        return {
+            "days": f"the last {self.days:.3g} days",
+            "visits": "an eighth of the visits, drawn at random",
+            "last": "each customer's last product",
+            "share": "an eighth of the events, drawn at random",
+        }[self.method]
+
+    def windows(self, data: Dataset, seed: int = 0) -> Iterator[Split]:
+        """Splits whose hidden events never overlap, the latest first; a split's history may hold earlier ones'
+        hidden events only where nothing has an order."""
+        events = data.histories
+        if self.method == "days":
+            while data.n_events:
+                split = by_time(data, self.days)
+                yield split
+                data = split.train
+            return
+        rng = np.random.default_rng(seed)
+        if self.method == "last":
+            rows = events.rows
+            from_end = events.offsets[1:][rows] - 1 - np.arange(data.n_events)
+            # Everyone keeps their first event.
+            turn = np.where(from_end == events.lengths[rows] - 1, np.iinfo(np.int32).max, from_end)
+            for back in range(int(events.lengths.max(initial=1)) - 1):
+                yield Split(data.past(turn > back), data.select(turn == back))
+            return
+        if self.method == "visits":
+            turn = rng.integers(_SHARES, size=data.n_people)[events.rows]
+        else:
+            turn = rng.integers(_SHARES, size=data.n_events)
+        for share in range(_SHARES):
+            yield Split(data.past(turn != share), data.select(turn == share))
+
+
+def default_split(data: Dataset, seed: int = 0) -> Split:
+    nothing = np.zeros(data.n_events, np.bool_)
+    return next(Holdout.fitting(data).windows(data, seed), None) or Split(data, data.select(nothing))

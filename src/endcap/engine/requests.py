@@ -1,0 +1,97 @@
+"""What a caller asks for, and what comes back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, overload
+
+from endcap.data.queries import Visit
+from endcap.errors import ConfigError
+from endcap.merchandising.reasons import Reason
+
+MAX_N = 1000
+
+
+@dataclass(slots=True)
+class Request(Visit):
+    item: str | None = None
+    placement: str | None = None
+    n: int = 10
+    exclude: Sequence[str] = ()
+    filter: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n, Integral) or not 1 <= self.n <= MAX_N:
+            raise ConfigError(f"n must be a whole number from 1 to {MAX_N}, not {self.n!r}.")
+
+    @property
+    def chosen_placement(self) -> str:
+        if self.placement is not None:
+            return self.placement
+        if self.text is not None:
+            return "search"
+        if len(self.cart):
+            return "cart"
+        return "home" if self.item is None else "similar"
+
+
+@dataclass(slots=True)
+class Recommendation:
+    item_id: str
+    title: str
+    score: float
+    reason: Reason
+    sponsored: bool = False
+    fallback: bool = False  # it fills a slot that the placement's model had nothing for
+
+    def to_dict(self) -> dict[str, Any]:
+        reason = self.reason
+        return {
+            "item_id": self.item_id,
+            "title": self.title,
+            "score": self.score,
+            "reason": {"kind": reason.kind, "text": reason.text, "item_id": reason.item_id},
+            "sponsored": self.sponsored,
+            "fallback": self.fallback,
+        }
+
+
+@dataclass(slots=True)
+class Recommendations(Sequence[Recommendation]):
+    placement: str
+    items: list[Recommendation]
+    fallback: bool = False  # nothing was known of the person or product asked about
+    notes: tuple[str, ...] = ()  # why the list is a fallback, or short
+    next_cursor: str | None = None
+
+    @overload
+    def __getitem__(self, at: int) -> Recommendation: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Recommendation]: ...
+    def __getitem__(self, at: int | slice) -> Recommendation | list[Recommendation]:
+        return self.items[at]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Recommendation]:
+        return iter(self.items)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{rank:>3}. {it.item_id}  {it.title}  ({it.reason.text})" for rank, it in enumerate(self, 1)
+        ]
+        return "\n".join([f"{self.placement}:", *lines, *self.notes])
+
+    @property
+    def item_ids(self) -> list[str]:
+        return [item.item_id for item in self.items]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "placement": self.placement,
+            "next_cursor": self.next_cursor,
+            "items": [item.to_dict() for item in self.items],
+            "fallback": self.fallback,
+            "notes": list(self.notes),
+        }
