@@ -3,7 +3,8 @@ from math import inf, isnan
 import numpy as np
 import pytest
 
-from endcap.metrics.intervals import difference, estimate, lift
+from endcap.metrics.intervals import clustered, difference, estimate, lift
+from endcap.metrics.ratings import mae, rmse
 
 
 def test_students_interval():
@@ -37,3 +38,21 @@ def test_lift_intervals_hold_the_truth_95_times_in_100():
         found = lift(rng.random(300) < 0.3 * keenness, rng.random(300) < 0.1 * keenness)
         held += found.low <= 2 <= found.high
     assert 930 <= held <= 970
+
+
+def test_copies_of_one_persons_row_add_no_certainty():
+    values = np.array([0.0, 0.2, 1.0, 0.5])
+    copied = clustered(np.repeat(values, 10), np.repeat([7, 3, 9, 1], 10))
+    assert estimate(copied) == pytest.approx(estimate(values))
+
+
+def test_clusters_keep_the_mean_of_the_rows():
+    assert clustered(np.array([1.0, 1, 1, 0, np.nan]), np.array([0, 0, 0, 1, 2])).mean() == pytest.approx(
+        0.75
+    )
+
+
+def test_rating_errors():
+    predicted, actual = np.array([3.0, 4, 1, 5]), np.array([4.0, 4, 3, 4])
+    assert rmse(predicted, actual).mean == pytest.approx((6 / 4) ** 0.5)
+    assert mae(predicted, actual, np.array([0, 0, 0, 1])).mean == pytest.approx(1)

@@ -45,3 +45,17 @@ def lift(a: Array, b: Array) -> Estimate:
     ratio = float(a.mean() / b.mean())
     _, low, high = estimate(a / a.mean() - b / b.mean())
     return Estimate(ratio - 1, ratio * float(np.exp(low)) - 1, ratio * float(np.exp(high)) - 1)
+
+
+def clustered(per_row: Array, people: Array | None) -> Array:
+    """One value a person, with the rows' mean and a spread that gives its cluster-robust interval.
+
+    Ten orders of one customer say less than one order each of ten. NaN rows are left out.
+    """
+    known = ~np.isnan(per_row)
+    if people is None or not known.any():
+        return per_row[known]
+    values, groups = per_row[known], np.unique(people[known], return_inverse=True)[1]
+    mean = values.mean()
+    sums = np.bincount(groups, values - mean)
+    return mean + sums * len(sums) / len(values)
