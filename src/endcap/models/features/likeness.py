@@ -1,0 +1,125 @@
+"""How alike products are, and each one's nearest others in time that grows in step with the catalogue."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from endcap import compute
+from endcap.arrays import Floats, Indices
+from endcap.data.queries import Eligible, TopK
+from endcap.data.ragged import Ragged, Weighted
+from endcap.kernels.profiles import likenesses
+from endcap.models.base import best_of, stacked
+from endcap.models.factors import FactorIndex
+from endcap.models.neighbours import arrays_of, in_pieces, top_products
+from endcap.models.table import ROWS_PER_BLOCK, strongest
+
+_LEADING_TERMS = 16
+_SHORTEST_PIECE = 250
+_PAIRS_PER_TERM = 20_000_000  # so a catalogue of about 4,500 is searched in full
+_CELL = 2_000
+_CELLS_SEARCHED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """Products as terms and as vectors (of no dimensions, without embeddings), of unit length together."""
+
+    terms: Weighted
+    vectors: Floats
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def likeness(self, profiles: Weighted, candidates: Indices, others: "Described | None" = None) -> Floats:
+        """Each candidate's cosines with a profile's products, weighted and summed; -inf unless positive."""
+        others = self if others is None else others
+        if len(profiles) > ROWS_PER_BLOCK:
+            blocks = compute.even_blocks(len(profiles), ROWS_PER_BLOCK)
+            return np.concatenate(
+                compute.run(
+                    lambda at: self.likeness(profiles.between(*at), candidates[slice(*at)], others), blocks
+                )
+            )
+        sides = arrays_of(self.terms), self.vectors, arrays_of(others.terms), others.vectors
+        return likenesses(arrays_of(profiles), *sides, np.ascontiguousarray(candidates))
+
+    def best(self, candidates: Indices, k: int, others: "Described") -> TopK:
+        """For each of these products, the k most alike of its distinct candidates among `others`."""
+
+        def block(rows: tuple[int, int]) -> TopK:
+            own = candidates[slice(*rows)]
+            scores = self.likeness(singly(np.arange(*rows, dtype=np.int32)), own, others)
+            return best_of(own, scores, k, anything)
+
+        anything = unrestricted(ROWS_PER_BLOCK, len(others))
+        return stacked(compute.run(block, compute.even_blocks(len(self), ROWS_PER_BLOCK)), k)
+
+
+def singly(items: Indices) -> Weighted:
+    """Each item as a row of its own; -1 gives an empty one."""
+    return Weighted(np.arange(len(items) + 1), items, np.ones(len(items), np.float32)).where(items >= 0)
+
+
+def unrestricted(rows: int, items: int) -> Eligible:
+    return Eligible(np.ones(items, np.bool_), Ragged.empty(rows))
+
+
+def rows_of(top: TopK) -> Weighted:
+    offsets = np.arange(len(top.items) + 1) * top.items.shape[1]
+    return Weighted(offsets, top.items.ravel(), top.scores.ravel()).where(top.items.ravel() >= 0)
+
+
+def padded(rows: Ragged, width: int) -> Indices:
+    """Rows of at most `width` as a rectangle, filled out with -1."""
+    items = np.full((len(rows), width), -1, np.int32)
+    items[np.arange(width) < rows.lengths[:, None]] = rows.items
+    return items
+
+
+def distinct(*lists: Indices) -> Indices:
+    """Each row's candidates from all the lists, with -1 for a repeat."""
+    items = np.sort(np.concatenate(lists, axis=1), axis=1)
+    items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
+    return items
+
+
+def neighbour_table(products: Described, n_terms: int, order: Indices, k: int) -> Weighted:
+    """Each product's k nearest. `order` puts products that are alike side by side."""
+    candidates = _sharing_terms(products.terms, n_terms, order, 2 * k)
+    if products.vectors.shape[1]:
+        candidates = distinct(candidates, _near_vectors(products.vectors, k + 1))
+        candidates[candidates == np.arange(len(products))[:, None]] = -1
+    return rows_of(products.best(candidates, k, products))
+
+
+def _sharing_terms(terms: Weighted, n_terms: int, order: Indices, k: int) -> Indices:
+    """A term that thousands share would cost their square, so it is split into one term for each run of them."""
+    count = len(terms)
+    piece = max(_SHORTEST_PIECE, _PAIRS_PER_TERM // max(count, 1))
+    holders = strongest(terms, _LEADING_TERMS).take(order).transposed(n_terms)
+    pieces = in_pieces(holders, piece)
+    found = top_products(pieces.transposed(count), pieces, count, k, skip_diagonal=True)
+    candidates = np.empty((count, k), np.int32)
+    candidates[order] = padded(Ragged(found.offsets, order[found.items]), k)
+    return candidates
+
+
+def _near_vectors(vectors: Floats, k: int) -> Indices:
+    """Exact for a small catalogue. A large one is cut into cells, and a product is sought in its nearest."""
+    count = len(vectors)
+    if count <= 2 * _CELL * _CELLS_SEARCHED:
+        return FactorIndex(vectors).best(vectors, k, unrestricted(count, count)).items
+    from sklearn.cluster import KMeans
+
+    sample = vectors[:: max(1, count // 20_000)]
+    centres = KMeans(count // _CELL, n_init=1, max_iter=10, random_state=0).fit(sample).cluster_centers_
+    closeness = vectors @ centres.T - np.square(centres).sum(axis=1) / 2
+    nearest = np.argsort(-closeness, axis=1)[:, :_CELLS_SEARCHED]
+    found = np.full((count, k), -1, np.int32)
+    for cell in range(len(centres)):
+        members = np.flatnonzero(nearest[:, 0] == cell)
+        pool = np.flatnonzero((nearest == cell).any(axis=1))
+        top = FactorIndex(vectors[pool]).best(vectors[members], k, unrestricted(len(members), len(pool)))
+        found[members] = np.append(pool, -1)[top.items]
+    return found
