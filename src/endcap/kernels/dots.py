@@ -36,6 +36,16 @@ def score_candidates(vectors: Floats, factors: Floats, bias: Floats, candidates:
 
 
 @njit(cache=True, nogil=True)
+def entry_products(offsets: Offsets, items: Indices, vectors: Floats, factors: Floats) -> Floats:
+    """For each entry, its row's vector times its item's."""
+    products = np.empty(len(items), np.float32)
+    for row in range(len(vectors)):
+        for at in range(offsets[row], offsets[row + 1]):
+            products[at] = _dot(vectors, row, factors, items[at])
+    return products
+
+
+@njit(cache=True, nogil=True)
 def strongest_sources(
     offsets: Offsets, items: Indices, weights: Floats, sources: Floats, factors: Floats, candidates: Indices
 ) -> Indices:

@@ -2,17 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from endcap import compute
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.kernels import dots
+from endcap.kernels.simd import aligned_zeros
 from endcap.models.base import Evidence, Model, Why, stacked
+
+FactorCount = Annotated[int, Field(ge=1, le=1024)]
 
 _SCANNED_ROWS = 8  # fewer rows than this do not repay a matrix product
 _ROWS_PER_BLOCK = 1024
@@ -107,3 +111,22 @@ def in_blocks(work: Callable[[int, int], object], rows: Weighted) -> None:
     else:
         cost = rows.offsets + np.arange(len(rows) + 1)
         compute.run(lambda block: work(*block), compute.balanced_blocks(cost))
+
+
+def damped(interests: Weighted, long_history: int | None, scale: float = 1.0) -> Weighted:
+    """scale x log(1 + weight), shrunk in a long history so that a wholesaler does not outweigh the rest."""
+    weights = np.log1p(interests.weights)
+    weights *= scale
+    lengths = interests.lengths
+    if long_history and lengths.max(initial=0) > long_history:
+        weights *= np.sqrt(long_history / np.maximum(lengths, long_history), dtype=np.float32).repeat(lengths)
+    return Weighted(interests.offsets, interests.items, weights)
+
+
+def random_factors(seen: Mask, factors: int, spread: float, random: np.random.Generator) -> Floats:
+    """A starting table, uniform around zero in the rows that have data."""
+    table = aligned_zeros(len(seen), factors)
+    random.random(dtype=np.float32, out=table)
+    table -= 0.5
+    table *= (seen * np.float32(spread))[:, None]
+    return table
