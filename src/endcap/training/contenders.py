@@ -1,0 +1,132 @@
+"""Which models an evaluation compares, under which names and settings."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from endcap.data.dataset import Dataset
+from endcap.engine.engine import Engine
+from endcap.errors import ConfigError
+from endcap.models.base import Model
+from endcap.models.registry import ModelSpec, create, model_class
+from endcap.training.backtest import engine_of
+from endcap.training.results import BASELINE
+from endcap.training.settings import TrainSettings
+from endcap.training.train import train
+
+AUTO = "auto"
+_USUAL = {
+    "home": ("buy-again", "item-knn", "als", "content"),
+    "discover": ("item-knn", "ease", "als", "content"),
+    "buy_again": ("buy-again",),
+    "cart": ("cooccurrence", "item2vec", "als", "content"),
+    "similar": ("item-knn", "item2vec", "content"),
+    "trending": ("trending",),
+    "search": ("search",),
+}
+_FOR_RATINGS = ("baseline", "svd", "nmf", "item-knn", "user-knn", "als")
+_FEWEST_REPEATS = 0.02
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A model of the registry, or `auto`, whose settings are those of `train`."""
+
+    name: str
+    settings: dict[str, Any]
+    swept: tuple[str, Any] | None = None
+
+    @staticmethod
+    def of(spec: ModelSpec) -> "Contender":
+        if spec == AUTO or (isinstance(spec, Mapping) and spec.get("name") == AUTO):
+            return Contender(AUTO, {}).changed({} if isinstance(spec, str) else _without_name(spec))
+        model = create(spec)
+        return Contender(model.name, model.config.model_dump(exclude_unset=True))
+
+    @property
+    def about(self) -> str:
+        if self.name == AUTO:
+            return "What endcap chooses by itself for this shop."
+        return " ".join((model_class(self.name).__doc__ or "").split("\n\n")[0].split())
+
+    def has(self, setting: str) -> bool:
+        options = TrainSettings if self.name == AUTO else model_class(self.name).Config
+        return setting.partition(".")[0] in options.model_fields
+
+    def changed(self, settings: Mapping[str, Any]) -> "Contender":
+        """Checked at once, so that a mistake does not wait for the other models' fits."""
+        changed = replace(self, settings=self.settings | dict(settings))
+        if self.name == AUTO:
+            TrainSettings.parse(changed.settings, "the model 'auto'")
+        else:
+            changed.model()
+        return changed
+
+    def model(self) -> Model:
+        return model_class(self.name)(**self.settings)
+
+    def obstacle(self, data: Dataset) -> str | None:
+        return None if self.name == AUTO else self.model().obstacle(data)
+
+    def fit(self, data: Dataset, placement: str) -> Engine:
+        if self.name == AUTO:
+            return train(data, **self.settings | {"backtest": False})
+        return engine_of(data, placement, self.model().fit(data))
+
+
+def usual_models(data: Dataset, placement: str, *, folds: bool) -> list[str]:
+    """Bestsellers, one model of each family that suits the placement, and what `train` would choose."""
+    rated = data.has_ratings and placement in ("home", "discover")
+    names = [BASELINE, *(_FOR_RATINGS if rated else _USUAL[placement])]
+    if placement == "home" and data.repeat_rate < _FEWEST_REPEATS:
+        names = [name for name in names if name != "buy-again"]
+    return names if folds else [*names, AUTO]
+
+
+def line_up(
+    specs: Iterable[ModelSpec], settings: Mapping[str, Any], sweep: Mapping[str, Sequence[Any]]
+) -> dict[str, Contender]:
+    """By name; by name and settings where that is not enough. A setting goes to every model that has it."""
+    entrants = [Contender.of(spec) for spec in specs]
+    for key, value in settings.items():
+        setting, takers = _takers(entrants, key)
+        entrants = [each.changed({setting: value}) if each in takers else each for each in entrants]
+    entrants = [each for at, each in enumerate(entrants) if each not in entrants[:at]]
+    uses = Counter(each.name for each in entrants)
+    named = {
+        _label(each.name, each.settings) if uses[each.name] > 1 or each.name == BASELINE else each.name: each
+        for each in entrants
+    }
+    for key, values in sweep.items():
+        setting, takers = _takers(entrants, key)
+        for name, each in list(named.items()):
+            if each in takers:
+                del named[name]
+                for value in values:
+                    step = replace(each.changed({setting: value}), swept=(name, value))
+                    named[_label(name, {setting: value})] = step
+    return named
+
+
+def _takers(entrants: list[Contender], key: str) -> tuple[str, list[Contender]]:
+    """The setting, and the models that it is for: `factors` for all that have it, `als.factors` for one."""
+    name, dot, setting = key.partition(".")
+    if dot and (takers := [each for each in entrants if each.name == name]):
+        return setting, takers
+    if takers := [each for each in entrants if each.has(key)]:
+        return key, takers
+    if len(entrants) == 1:
+        return key, entrants  # its own message lists its settings
+    names = ", ".join(dict.fromkeys(each.name for each in entrants))
+    raise ConfigError(
+        f"None of the models ({names}) has a setting {key!r}. `endcap models` lists their settings."
+    )
+
+
+def _label(name: str, settings: Mapping[str, Any]) -> str:
+    return f"{name}[{', '.join(f'{key}={value}' for key, value in settings.items())}]" if settings else name
+
+
+def _without_name(spec: Any) -> dict[str, Any]:
+    return {key: value for key, value in spec.items() if key != "name"}

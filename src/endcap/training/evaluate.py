@@ -1,0 +1,212 @@
+"""Models side by side on events that they have not seen."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from endcap import compute, progress
+from endcap.data import splits
+from endcap.data.dataset import Dataset
+from endcap.data.holdout import Holdout, default_split
+from endcap.data.splits import Split
+from endcap.engine.engine import Engine
+from endcap.engine.requests import MAX_N
+from endcap.engine.settings import EngineSettings
+from endcap.errors import ConfigError, DataError, ModelError, did_you_mean
+from endcap.models.base import Model
+from endcap.models.registry import ModelSpec
+from endcap.options import Options
+from endcap.training.contenders import Contender, line_up, usual_models
+from endcap.training.exam import Exam, Paper
+from endcap.training.marking import Segments, groups
+from endcap.training.results import BASELINE, Evaluation, ModelResult, Pick, Sample
+
+_USUAL_LENGTH = 10
+
+
+class _Way(NamedTuple):
+    make: Callable[[Dataset, Any, int], Split]
+    amount: float  # where none is given; an int where only whole numbers make sense
+    hidden: Callable[[Any], str]
+
+
+def _last(count: float, noun: str) -> str:
+    return f"last {noun}" if count == 1 else f"last {count:g} {noun}s"
+
+
+_SPLITS = {
+    "time": _Way(lambda data, days, _: splits.by_time(data, days), 14.0, lambda n: f"the {_last(n, 'day')}"),
+    "last": _Way(
+        lambda data, n, _: splits.last_of_each(data, n), 1, lambda n: f"each customer's {_last(n, 'product')}"
+    ),
+    "last-order": _Way(
+        lambda data, n, _: splits.last_of_each(data, n, whole_orders=True),
+        1,
+        lambda n: f"each customer's {_last(n, 'order')}",
+    ),
+    "share": _Way(splits.share_of_each, 0.2, "{:.0%} of each customer's products, drawn at random".format),
+    "new-items": _Way(
+        splits.hide_items, 0.1, "every event of {:.0%} of the products, drawn at random".format
+    ),
+}
+
+
+class _Settings(Options):
+    k: Annotated[list[Annotated[int, Field(ge=1, le=MAX_N)]], Field(min_length=1)]
+    folds: Annotated[int, Field(ge=2, le=100)] | None
+    sweep: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Field(max_length=1)]
+    max_cases: PositiveInt | None
+    seed: NonNegativeInt
+    threads: PositiveInt | None
+
+
+class _Record(NamedTuple):
+    """A model's papers, one a split, and what the first fit showed of itself."""
+
+    papers: list[Paper]
+    seconds: list[float]
+    samples: list[list[Pick]]
+    insights: dict[str, dict[str, float]]
+
+
+def evaluate(
+    data: Dataset,
+    models: ModelSpec | Iterable[ModelSpec] | None = None,
+    *,
+    placement: str = "home",
+    k: int | Iterable[int] = (5, 10, 20),
+    split: str | Split | None = None,
+    folds: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    max_cases: int | None = 10_000,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Evaluation:
+    """Hide some events, fit each model on the rest, and score its lists against the whole catalogue.
+
+    models: names, `Model`s or tables of settings; "auto" is what `train` chooses. By default, a set that
+        suits the data.
+    split: "time", "last", "last-order", "share" or "new-items", with an amount if wanted ("time:28"), or a
+        `Split`. By default, the one that suits the data.
+    folds: cross-validate, in place of `split`.
+    settings: given to every model that has them; "als.factors" names one model's.
+    sweep: one such setting and the values to try, as in {"weight": [0, 0.5, 1]}.
+    max_cases: of each split, drawn at random; None for all.
+    """
+    if not isinstance(data, Dataset):
+        raise DataError(
+            f"evaluate takes a Dataset, not a {type(data).__name__}. Make one with `endcap.read`."
+        )
+    given = {"k": [k] if isinstance(k, Integral) else k, "folds": folds, "sweep": sweep or {}}
+    how = _Settings.parse(given | {"max_cases": max_cases, "seed": seed, "threads": threads}, "evaluate")
+    EngineSettings().kind_of(placement)
+    if not data.n_events:
+        raise DataError("There are no events to test on. Give an export of orders, visits or ratings.")
+    specs = [models] if isinstance(models, str | Model | Mapping) else list(models or ())
+    usual = usual_models(data, placement, folds=bool(folds))
+    contenders = line_up(specs or usual, settings or {}, how.sweep)
+    skipped = {name: why for name, each in contenders.items() if (why := each.obstacle(data))}
+    if specs and skipped:
+        name, why = next(iter(skipped.items()))
+        raise ModelError(f"The model {name!r} cannot be used here: {why}")
+    contenders = {name: each for name, each in contenders.items() if name not in skipped}
+    with compute.limit_threads(how.threads):
+        parts, hidden = _splits(data, split, how)
+        return _compare(data, parts, hidden, contenders, placement, how, skipped)
+
+
+def _splits(data: Dataset, split: str | Split | None, how: _Settings) -> tuple[list[Split], str]:
+    """The splits, and what they hide, in words."""
+    if how.folds:
+        if split is not None:
+            raise ConfigError("Folds are a split of their own. Give either a split or folds.")
+        return splits.k_fold(data, how.folds, how.seed), f"each of {how.folds} random folds in turn"
+    if split is None:
+        return [default_split(data, how.seed)], Holdout.fitting(data).describe()
+    if not isinstance(split, str):
+        return [Split(*split)], f"{split[1].n_events:,} events of your choice"
+    name, _, text = split.partition(":")
+    if name not in _SPLITS:
+        hint = did_you_mean(name, _SPLITS) or f" The splits are: {', '.join(_SPLITS)}."
+        raise ConfigError(f"There is no split {name!r}.{hint}")
+    way = _SPLITS[name]
+    try:
+        amount = type(way.amount)(text or way.amount)
+    except ValueError:
+        raise ConfigError(f"The split {split!r} needs a number like that in {name}:{way.amount:g}.") from None
+    return [way.make(data, amount, how.seed)], way.hidden(amount)
+
+
+def _compare(
+    data: Dataset,
+    parts: list[Split],
+    hidden: str,
+    contenders: dict[str, Contender],
+    placement: str,
+    how: _Settings,
+    skipped: dict[str, str],
+) -> Evaluation:
+    cuts = tuple(sorted(set(how.k)))
+    k = min(cuts, key=lambda cut: abs(cut - _USUAL_LENGTH))
+    progress.report("Preparing the cases")
+    exams = [Exam(part, placement, cuts, how.max_cases, how.seed) for part in parts]
+    everyone = {BASELINE: Contender(BASELINE, {})} | contenders
+    records = {name: _examine(name, each, exams, k) for name, each in everyone.items()}
+    segments = Segments(np.concatenate([exam.history_lengths for exam in exams]))
+    results = {
+        name: ModelResult(
+            name,
+            everyone[name].about,
+            groups(record.papers, records[BASELINE].papers, segments),
+            tail=np.mean([paper.tail for paper in record.papers], axis=0).tolist(),
+            seconds=float(np.mean(record.seconds)),
+            swept=everyone[name].swept,
+            **record.insights,
+        )
+        for name, record in records.items()
+    }
+    first = exams[0]
+    kinds = segments.of(first.history_lengths[first.sampled]).tolist()
+    return Evaluation(
+        models={name: results[name] for name in contenders},
+        baseline=results[BASELINE],
+        placement=placement,
+        hidden=hidden,
+        cuts=cuts,
+        k=k,
+        counts={"events": data.n_events, "customers": len(data.users), "products": data.n_items},
+        segments={name: text for name, text in segments.meanings.items() if name in results[BASELINE].groups},
+        demand=np.mean([exam.demand for exam in exams], axis=0).tolist(),
+        out_of_reach=float(np.mean([exam.out_of_reach for exam in exams])),
+        alike_by=first.alike_by,
+        samples=[
+            Sample(kinds[at], first.given(row), {name: each.samples[at] for name, each in records.items()})
+            for at, row in enumerate(first.sampled)
+        ],
+        skipped=skipped,
+        sweep=next(iter(how.sweep), None),
+    )
+
+
+def _examine(name: str, contender: Contender, exams: list[Exam], k: int) -> _Record:
+    record = _Record([], [], [], {})
+    for at, exam in enumerate(exams):
+        start = time.perf_counter()
+        engine = contender.fit(exam.train, exam.placement)
+        record.seconds.append(time.perf_counter() - start)
+        progress.report(f"Testing {name}" + (f", fold {at + 1} of {len(exams)}" if len(exams) > 1 else ""))
+        record.papers.append(exam.sit(engine, k))
+        if at == 0:
+            record.samples.extend(exam.sample_lists(engine, k))
+            record.insights.update(_insights(engine, exam.placement))
+    return record
+
+
+def _insights(engine: Engine, placement: str) -> dict[str, dict[str, float]]:
+    model = engine.pipeline(placement).model
+    return {name: getattr(model, name)() for name in ("importances", "source_recall") if hasattr(model, name)}

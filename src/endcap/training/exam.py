@@ -1,0 +1,176 @@
+"""One split's cases, put to one engine after another and marked alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from endcap.arrays import Array, Indices, Mask
+from endcap.data.cases import Cases, cases
+from endcap.data.events import DAY
+from endcap.data.placements import barred_items
+from endcap.data.queries import Eligible
+from endcap.data.splits import Split
+from endcap.engine.engine import Engine
+from endcap.errors import DataError
+from endcap.merchandising.reasons import reasons
+from endcap.metrics.accuracy import accuracy, as_rows, hits
+from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
+from endcap.models.popular import Popular
+from endcap.training.backtest import engine_of, lists_for
+from endcap.training.results import BANDS, Pick
+
+NEW_DAYS = 30
+_SAMPLES = 6
+_TITLES_GIVEN = 4
+
+
+class Marks(NamedTuple):
+    """One value a case, by metric."""
+
+    people: Indices  # -1 where the case is anonymous
+    values: dict[str, Array]
+
+
+class Predictions(NamedTuple):
+    predicted: Array
+    actual: Array
+    people: Indices
+
+
+@dataclass(frozen=True)
+class Paper:
+    """What one engine scored in one exam."""
+
+    marks: dict[str, Marks]  # on "all" cases, and on those that involve new items
+    coverage: dict[str, float]
+    tail: Array
+    predictions: Predictions | None
+
+
+class Exam:
+    def __init__(
+        self, split: Split, placement: str, cuts: Sequence[int], limit: int | None, seed: int
+    ) -> None:
+        self.train, self.test = split
+        self.placement, self.cuts = placement, cuts
+        self.cases = cases(split, placement, limit=limit, seed=seed)
+        if not len(self.cases):
+            raise DataError(
+                f"The hidden events give nothing to test the placement {placement!r} on. "
+                "Try another placement or split, or a longer export."
+            )
+        train = self.train
+        self.history_lengths = np.append(train.histories.lengths, 0)[self.cases.queries.users]
+        self.bestsellers = engine_of(train, placement, Popular().fit(train))
+        self._bestseller_lists = lists_for(self.bestsellers, placement, self.cases, max(cuts))
+        self._audience = np.bincount(train.interests().items, minlength=train.n_items)
+        self._traits, self.alike_by = traits_of(train)
+        self._bands = _bands(self._audience, train.offered)
+        self._unseen = train.offered & (np.bincount(train.histories.items, minlength=train.n_items) == 0)
+        self._new = self._unseen | (train.offered & _recent_arrivals(split))
+        self.sampled = self._draw_samples(np.random.default_rng(seed))
+
+    @property
+    def demand(self) -> Array:
+        return self._tail(self.cases.truth.items)
+
+    @property
+    def out_of_reach(self) -> float:
+        """The share of right answers that no list may hold, as they were not on offer at the cut."""
+        return float(1 - self.train.offered[self.cases.truth.items].mean())
+
+    def sit(self, engine: Engine, k: int) -> Paper:
+        """`k` is the length of list that the long tail is measured on."""
+        asked = self.cases
+        lists = lists_for(engine, self.placement, asked, max(self.cuts))
+        marks = {"all": self._marks(lists, asked)}
+        people = np.count_nonzero(self.train.histories.lengths)
+        for cut in self.cuts:
+            obvious = as_rows(self._bestseller_lists[:, :cut]).followed_by(asked.queries.history.plain())
+            marks["all"].values[f"diversity@{cut}"] = diversity(lists[:, :cut], self._traits)
+            marks["all"].values[f"novelty@{cut}"] = novelty(lists[:, :cut], self._audience, people)
+            marks["all"].values[f"serendipity@{cut}"] = serendipity(lists, asked.truth, obvious, cut)
+        rows, for_new = self._wanting(self._new)
+        marks["new_items"] = self._marks(lists[rows], for_new)
+        _, for_unseen = self._wanting(self._unseen)
+        marks["unseen_items"] = self._marks(self._lists_of_unseen(engine, for_unseen), for_unseen)
+        return Paper(
+            marks,
+            {f"coverage@{cut}": coverage(lists[:, :cut], self.train.offered) for cut in self.cuts},
+            self._tail(lists[:, :k]),
+            self._predictions(engine),
+        )
+
+    def sample_lists(self, engine: Engine, k: int) -> list[list[Pick]]:
+        sample = self.cases.take(self.sampled)
+        lists = engine.rank(self.placement, sample.queries, k)
+        said = reasons(self.train, lists.asked, lists.items, engine.pipeline(self.placement).evidence(lists))
+        titles = self.train.catalogue.titles
+        return [
+            [Pick(titles[item], reason.text, bool(hit)) for item, reason, hit in zip(*row, strict=False)]
+            for row in zip(lists.items, said, hits(lists.items, sample.truth), strict=True)
+        ]
+
+    def given(self, row: int) -> list[str]:
+        """What a case's request showed, latest first."""
+        queries, titles = self.cases.queries, self.train.catalogue.titles
+        if (text := queries.texts[row]) is not None:
+            return [text]
+        history = queries.history.between(row, row + 1)
+        latest = dict.fromkeys(history.items[history.weights > 0][::-1].tolist())
+        return [titles[item] for item in list(latest)[:_TITLES_GIVEN]]
+
+    def _draw_samples(self, rng: np.random.Generator) -> Array:
+        """From the longest history to the shortest, and blind to how any model fares."""
+        order = np.argsort(-self.history_lengths + rng.random(len(self.cases)))
+        return order[np.unique(((np.arange(_SAMPLES) + 0.5) / _SAMPLES * len(order)).astype(np.int64))]
+
+    def _marks(self, lists: Indices, asked: Cases) -> Marks:
+        values = {
+            f"{name}@{cut}": per_row
+            for cut in self.cuts
+            for name, per_row in accuracy(lists, asked.truth, cut).items()
+        }
+        return Marks(asked.queries.users, values)
+
+    def _wanting(self, items: Mask) -> tuple[Array, Cases]:
+        """The cases that chose any of these items, with only those as right answers."""
+        truth = self.cases.truth.where(items[self.cases.truth.items])
+        rows = np.flatnonzero(truth.lengths)
+        return rows, Cases(self.cases.queries, truth).take(rows)
+
+    def _lists_of_unseen(self, engine: Engine, asked: Cases) -> Indices:
+        if not len(asked):
+            return np.empty((0, max(self.cuts)), np.int32)
+        eligible = Eligible(self._unseen, barred_items(self.placement, asked.queries, self.train))
+        return engine.pipeline(self.placement).lists(asked.queries, max(self.cuts), eligible).items
+
+    def _tail(self, items: Indices) -> Array:
+        counts = np.bincount(self._bands[items[items >= 0]], minlength=len(BANDS))
+        return counts / max(counts.sum(), 1)
+
+    def _predictions(self, engine: Engine) -> Predictions | None:
+        model = engine.pipeline(self.placement).model
+        if not self.test.has_ratings or not hasattr(model, "predict_pairs"):
+            return None
+        ratings = self.test.histories.ratings
+        people = ratings.rows
+        return Predictions(model.predict_pairs(self.train, people, ratings.items), ratings.weights, people)
+
+
+def _bands(audience: Array, offered: Mask) -> Array:
+    """Each item's band of popularity. What is not on offer falls in the last."""
+    place = np.argsort(np.argsort(np.where(offered, -audience, 1), kind="stable"))
+    return np.searchsorted(np.array(list(BANDS.values())[:-1]) * offered.sum(), place, side="right")
+
+
+def _recent_arrivals(split: Split) -> Mask:
+    """Items first seen shortly before a split by time; in a young shop, in the last eighth of its life."""
+    train = split.train
+    events = train.histories
+    if not train.has_time or not train.n_events or split.test.histories.times.min() <= train.end:
+        return np.zeros(train.n_items, np.bool_)
+    since = train.end - min(NEW_DAYS * DAY, (train.end - events.times.min()) / 8)
+    return np.bincount(events.items[events.times <= since], minlength=train.n_items) == 0

@@ -1,0 +1,82 @@
+"""From the marks of single cases, over every split, to figures with intervals."""
+
+from collections.abc import Sequence
+from math import nan
+
+import numpy as np
+
+from endcap.arrays import Array, Indices, Mask
+from endcap.metrics.intervals import Estimate, clustered, estimate, lift
+from endcap.metrics.ratings import mae, rmse
+from endcap.training.exam import NEW_DAYS, Marks, Paper
+from endcap.training.results import ACCURACY, Group
+
+_ITEM_SEGMENTS = {
+    "new_items": f"products with no history, or under {NEW_DAYS} days of it",
+    "unseen_items": "products with no history, ranked only against each other",
+}
+
+
+class Segments:
+    """Customers by how much of their history the models saw, and products by their age."""
+
+    def __init__(self, history_lengths: Array) -> None:
+        self._lengths = history_lengths
+        known = history_lengths[history_lengths > 0]
+        self._median = int(np.median(known)) if len(known) else 0
+        self.meanings = {
+            "cold": "no earlier event",
+            "light": "1 earlier event" if self._median == 1 else f"1 to {self._median:,} earlier events",
+            "heavy": f"more than {self._median:,} earlier events",
+        } | _ITEM_SEGMENTS
+
+    def of(self, lengths: Array) -> Array:
+        return np.select([lengths == 0, lengths <= self._median], ["cold", "light"], "heavy")
+
+    def masks(self) -> dict[str, Mask]:
+        """None where every case is in the same segment, as carts are."""
+        names = self.of(self._lengths)
+        masks = {name: names == name for name in ("cold", "light", "heavy")}
+        return {name: mask for name, mask in masks.items() if mask.any() and not mask.all()}
+
+
+def groups(papers: Sequence[Paper], baseline: Sequence[Paper], segments: Segments) -> dict[str, Group]:
+    def pooled(part: str) -> tuple[Marks, Marks]:
+        return _pooled([each.marks[part] for each in papers]), _pooled(
+            [each.marks[part] for each in baseline]
+        )
+
+    everyone = pooled("all")
+    found = {"all": _group(*everyone)}
+    found |= {name: _group(*everyone, mask) for name, mask in segments.masks().items()}
+    found |= {name: _group(*pooled(name)) for name in _ITEM_SEGMENTS if len(pooled(name)[0].people)}
+    scores = found["all"].scores
+    for metric in papers[0].coverage:
+        scores[metric] = Estimate(float(np.mean([each.coverage[metric] for each in papers])), nan, nan)
+    if predictions := [each.predictions for each in papers if each.predictions]:
+        columns = [np.concatenate(column) for column in zip(*predictions, strict=True)]
+        found["all"] = found["all"]._replace(scores={"rmse": rmse(*columns), "mae": mae(*columns)} | scores)
+    return found
+
+
+def _pooled(marks: list[Marks]) -> Marks:
+    values = {metric: np.concatenate([each.values[metric] for each in marks]) for metric in marks[0].values}
+    return Marks(np.concatenate([each.people for each in marks]), values)
+
+
+def _group(ours: Marks, baseline: Marks, rows: Mask | slice = slice(None)) -> Group:
+    people: Indices = ours.people[rows]
+    people = np.where(people >= 0, people, -1 - np.arange(len(people)))  # anonymous cases stand alone
+    values = {metric: clustered(per_row[rows], people) for metric, per_row in ours.values.items()}
+    lifts = {
+        metric: lift(values[metric], clustered(baseline.values[metric][rows], people))
+        for metric in values
+        if metric.partition("@")[0] in ACCURACY
+    }
+    return Group(
+        len(people), {metric: _never_negative(estimate(each)) for metric, each in values.items()}, lifts
+    )
+
+
+def _never_negative(score: Estimate) -> Estimate:
+    return score._replace(low=max(score.low, 0.0))
