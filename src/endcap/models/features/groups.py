@@ -1,0 +1,97 @@
+"""People grouped by one attribute at a time: an age band, a region, a kind of household."""
+
+import re
+from bisect import bisect_right
+from contextlib import suppress
+from math import isfinite
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from endcap.data.dataset import Dataset
+from endcap.data.ids import id_text
+from endcap.models.features.fields import as_numbers, named_like, require_columns
+
+_BANDS = 6
+_PROTECTED = re.compile(
+    r"gender\w*|sex\w*|(fe)?male|pronouns?|salutation|title|race|racial|ethnic\w*|caste|religio\w*|faith"
+    r"|orientation|lgbt\w*|disab\w*|health|medical|pregnan\w*|marital|married|politic\w*|union|veteran"
+    r"|nationality|citizen\w*"
+)
+_PROTECTED_VALUES = re.compile(
+    "f|w|(fe)?male|(wo)?m[ae]n|mrs?|ms|miss|herr|frau|christian|catholic|muslim|jewish|hindu|buddhist"
+    "|caucasian|hispanic|asian"
+)
+_IDENTIFYING = re.compile(r"ids?|\w*name|e?mail|phone|mobile|address|street|ip|password|token|notes?|url")
+_POSTCODE = re.compile(r"zip\w*|post(al)?(code)?|plz")
+
+
+class Grouping(BaseModel):
+    column: str
+    edges: list[float] = []  # between the bands of a number; none for labels
+    groups: dict[str, int] = {}  # each group's row in the model's table, by its label
+
+    def label(self, value: object) -> str | None:
+        if not self.edges:
+            return None if value is None else id_text(value).lower() or None
+        with suppress(TypeError, ValueError, OverflowError):
+            if isfinite(number := float(value)):  # type: ignore[arg-type]
+                return str(bisect_right(self.edges, number))
+        return None
+
+    def labels(self, values: pl.Series) -> pl.Series:
+        seen = values.drop_nulls().unique()
+        named = pl.Series([self.label(value) for value in seen], dtype=pl.String)
+        return values.replace_strict(seen, named, default=None, return_dtype=pl.String)
+
+
+def attributes_of(data: Dataset) -> pl.DataFrame:
+    """Text, one row a person: the customer list, and the device and region of their last event."""
+    frame = data.user_attributes.frame
+    plain = [name for name, kind in frame.schema.items() if not (kind.is_nested() or kind.is_temporal())]
+    columns = {
+        name: frame[name].cast(pl.String).extend_constant(None, data.n_people - frame.height)
+        for name in plain
+    }
+    histories = data.histories
+    last = pl.Series(histories.offsets[1:] - 1).set(pl.Series(histories.lengths == 0), None)
+    for context in data.contexts:
+        latest = context.cast(pl.String).gather(last)
+        columns[context.name] = columns.get(context.name, latest).fill_null(latest)
+    return pl.DataFrame(columns)
+
+
+def groupings_of(people: pl.DataFrame, named: tuple[str, ...] | None, min_people: int) -> list[Grouping]:
+    """The named attributes; or else all that are neither protected nor identifying."""
+    require_columns(people, list(named or ()), "customer list")
+    groupings: list[Grouping] = []
+    for column in people.columns if named is None else dict.fromkeys(named):
+        values = people[column].drop_nulls()
+        if values.is_empty() or (named is None and _off_limits(values)):
+            continue
+        grouping, numbers = Grouping(column=column), as_numbers(values).drop_nulls()
+        if (
+            len(numbers) > 0.9 * len(values)
+            and numbers.n_unique() > 2 * _BANDS
+            and not named_like(column, _POSTCODE)
+        ):
+            grouping.edges = np.unique(
+                np.quantile(numbers.to_numpy(), np.arange(1, _BANDS) / _BANDS)
+            ).tolist()
+        sizes = grouping.labels(values).drop_nulls().alias("label").value_counts()
+        large = sorted(sizes.filter(pl.col("count") >= min_people)["label"])
+        # What everyone shares says nothing of anyone.
+        if large and sizes.height > 1:
+            first = sum(len(each.groups) for each in groupings)
+            grouping.groups = {label: first + at for at, label in enumerate(large)}
+            groupings.append(grouping)
+    return groupings
+
+
+def _off_limits(values: pl.Series) -> bool:
+    if named_like(values.name, _PROTECTED) or named_like(values.name, _IDENTIFYING):
+        return True
+    # A column may go by any name, in any language.
+    telling = values.str.strip_chars(" .").str.contains(f"(?i)^({_PROTECTED_VALUES.pattern})$")
+    return telling.sum() > len(values) / 5

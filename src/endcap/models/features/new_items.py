@@ -1,0 +1,105 @@
+"""Vectors for products that a factor model has seen little or nothing of, from what they are like."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from endcap.arrays import Array, Floats
+from endcap.data.availability import Status
+from endcap.data.dataset import Dataset
+from endcap.data.events import DAY
+from endcap.models.features.encoder import item_features
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+NewItems = Literal["auto", "centroid", "map", "off"]
+
+_NEW_FOR_DAYS = 14
+_PRIOR_PEOPLE = 3  # with this many people, a product is half way to its learned vector
+_SETTLED = 30
+_ENOUGH_TO_COMPARE = 100
+_RIDGE = 1.0
+_STEPS = 10
+
+
+def place_new_items(data: Dataset, tables: list[Floats], method: NewItems = "auto") -> None:
+    """Move the rows of new products toward what their content predicts. Each table has a row an item."""
+    if method == "off" or data.catalogue.frame.width == 1:
+        return
+    say = _say_of_content(data, tables)
+    new, known = np.flatnonzero(say > 0), np.flatnonzero(say == 0)
+    known = known[_learned(tables)[known]]
+    if not len(new) or not len(known):
+        return
+    terms, n_terms = item_features(data.catalogue)
+    new = new[terms.lengths[new] > 0]
+    features, learned = terms.to_scipy(n_terms), np.column_stack([table[known] for table in tables])
+    if method == "auto":
+        method = _better_method(features[known], learned)
+    guessed = _METHODS[method](features[known], learned, features[new])
+    widths = [table[0].size for table in tables]
+    for table, part in zip(tables, np.split(guessed, np.cumsum(widths)[:-1], axis=1), strict=True):
+        rows = table[:, None] if table.ndim == 1 else table
+        rows[new] += say[new, None] * (part - rows[new])
+
+
+def _learned(tables: list[Floats]) -> Array:
+    return tables[0].any(axis=1)
+
+
+def _say_of_content(data: Dataset, tables: list[Floats]) -> Floats:
+    """1 with no events, and less with each person; 0 for what has long been on sale, and sold."""
+    histories = data.histories
+    people = np.bincount(data.interests().items, minlength=data.n_items)
+    recent = np.zeros(data.n_items, np.bool_)
+    if data.has_time and (earlier := histories.times < data.end - _NEW_FOR_DAYS * DAY).any():
+        recent = np.bincount(histories.items[earlier], minlength=data.n_items) == 0
+    say = np.where(recent & (people < _SETTLED), _PRIOR_PEOPLE / (_PRIOR_PEOPLE + people), 0)
+    say[~_learned(tables)] = 1
+    return (say * np.isin(data.status, [Status.OFFERED, Status.UNAVAILABLE, Status.NOT_YET])).astype(
+        np.float32
+    )
+
+
+def _centroid(known: "csr_array", learned: Floats, wanted: "csr_array") -> Floats:
+    """The mean of the products that share each term (category, brand, tag, price band, word), by its weight."""
+    holders = known.sum(axis=0)
+    means = known.T @ learned / np.maximum(holders, 1e-9)[:, None]
+    shares = wanted.power(2)
+    return shares @ means / np.maximum(shares @ (holders > 0).astype(np.float32), 1e-9)[:, None]
+
+
+def _map(known: "csr_array", learned: Floats, wanted: "csr_array") -> Floats:
+    """Ridge regression from terms to vectors, by conjugate gradients on every factor at once."""
+    mean = learned.mean(axis=0)
+    inverse = 1 / (known.power(2).sum(axis=0) + _RIDGE)[:, None]
+    residual = known.T @ (learned - mean)
+    solution, direction = np.zeros_like(residual), residual * inverse
+    size = np.einsum("ij,ij->j", residual, direction)
+    for _ in range(_STEPS):
+        image = known.T @ (known @ direction) + _RIDGE * direction
+        step = size / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-30)
+        solution += step * direction
+        residual -= step * image
+        eased, before = residual * inverse, np.maximum(size, 1e-30)
+        size = np.einsum("ij,ij->j", residual, eased)
+        direction = eased + size / before * direction
+    return wanted @ solution + mean
+
+
+_METHODS = {"centroid": _centroid, "map": _map}
+
+
+def _better_method(features: "csr_array", learned: Floats) -> NewItems:
+    """The one that comes closer to the learned vectors of a tenth of the products, given the rest."""
+    if len(learned) < _ENOUGH_TO_COMPARE:
+        return "centroid"
+    random = np.random.default_rng(0)
+    hidden = random.random(len(learned)) < 0.1
+    sample = learned[:, random.permutation(learned.shape[1])[:8]]  # a few factors tell as well as all
+    centroid, mapped = (
+        np.square(guess(features[~hidden], sample[~hidden], features[hidden]) - sample[hidden]).sum()
+        for guess in (_centroid, _map)
+    )
+    return "map" if mapped < centroid else "centroid"

@@ -1,0 +1,91 @@
+"""Questions for a newcomer, and their answers as events that any model can read."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from endcap.arrays import Floats, Indices, Mask
+from endcap.data.dataset import Dataset
+from endcap.data.queries import Event
+from endcap.errors import ConfigError, did_you_mean
+from endcap.models.features import item_features
+from endcap.models.popular import popularity
+
+_POOL = 500
+_STAND_INS = 3  # the bestsellers that speak for a category
+
+
+class Onboarding:
+    """`offered` marks what is on sale now, where that has changed since training."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._appeal = popularity(data, data.half_life_days)
+        self._ranked = np.argsort(-self._appeal, kind="stable").astype(np.int32)
+        self._categories = data.catalogue.labels("category")
+
+    def items(self, n: int = 12, exclude: Iterable[object] = (), offered: Mask | None = None) -> list[str]:
+        """Well-known products, each unlike those before it, so that an answer tells the most."""
+        _check(n)
+        allowed = (self._data.offered if offered is None else offered).copy()
+        allowed[self._data.items.known(exclude)] = False
+        pool, likeness = self._pool
+        appeal = np.where(allowed[pool], np.sqrt(self._appeal[pool]) + 1e-3, -np.inf)
+        covered = np.zeros(len(pool))
+        picks = []
+        for _ in range(min(n, np.count_nonzero(allowed[pool]))):
+            at = int(np.argmax(appeal * (1.001 - covered) ** 4))
+            picks.append(pool[at])
+            appeal[at], allowed[pool[at]] = -np.inf, False
+            covered = np.maximum(covered, likeness[at])
+        picks += self._on_sale(allowed)[: n - len(picks)].tolist()
+        return [self._data.items[item] for item in picks]
+
+    def categories(self, n: int = 12, offered: Mask | None = None) -> list[str]:
+        """The categories that sell most; in a new shop, the largest."""
+        _check(n)
+        codes, names = self._categories
+        items = self._on_sale(offered)
+        items = items[codes[items] >= 0]
+        demand = np.bincount(codes[items], self._appeal[items] + 1e-6, len(names))
+        return [names[code] for code in np.argsort(-demand, kind="stable")[:n] if demand[code] > 0]
+
+    def events(
+        self, items: Iterable[object] = (), categories: Iterable[str] = (), disliked: Iterable[object] = ()
+    ) -> list[Event]:
+        """The answers, for `Visit.events`. A product that has since left the catalogue is skipped."""
+        ids, (codes, names) = self._data.items, self._categories
+        refused = ids.known(disliked)
+        events = []
+        for name in categories:
+            if name not in names:
+                raise ConfigError(f"There is no category {name!r}.{did_you_mean(name, names)}")
+            members = self._ranked[codes[self._ranked] == names.index(name)]
+            stand_ins = members[~np.isin(members, refused)][:_STAND_INS]
+            events += [Event(ids[item], "pick_category") for item in stand_ins]
+        events += [Event(ids[item], "pick") for item in ids.known(items)]
+        return events + [Event(ids[item], "dismiss") for item in refused]
+
+    def _on_sale(self, offered: Mask | None) -> Indices:
+        return self._ranked[(self._data.offered if offered is None else offered)[self._ranked]]
+
+    @cached_property
+    def _pool(self) -> tuple[Indices, Floats]:
+        """The bestsellers and each category's own, and how alike each pair is, in content or in buyers."""
+        from sklearn.metrics.pairwise import cosine_similarity
+
+        data, on_sale = self._data, self._on_sale(None)
+        leaders = np.sort(np.unique(self._categories.codes[on_sale], return_index=True)[1])[:_POOL]
+        pool = on_sale[np.union1d(np.arange(len(on_sale))[:_POOL], leaders)]
+        likeness = np.zeros((len(pool), len(pool)), np.float32)
+        buyers = data.interests().transposed(data.n_items), data.n_people
+        for rows, columns in (item_features(data.catalogue), buyers):
+            if columns and len(pool):
+                likeness = np.maximum(likeness, cosine_similarity(rows.take(pool).to_scipy(columns)))
+        return pool, likeness
+
+
+def _check(n: int) -> None:
+    if n < 1:
+        raise ConfigError(f"n is the number of choices to propose, so it must be at least 1, not {n}.")
