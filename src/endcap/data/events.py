@@ -23,13 +23,26 @@ class Kind(IntEnum):
     DISMISS = 7
     IMPRESSION = 8
     SEARCH = 9
+    PICK = 10  # chosen at onboarding
+    PICK_CATEGORY = 11  # the item only stands for its category
 
 
 # Plain integers for array code: numpy is slow to compare with an enum.
-PURCHASE, CART, WISHLIST, CLICK, VIEW, RATING, RETURN, DISMISS, IMPRESSION, SEARCH = map(int, Kind)
+PURCHASE, CART, WISHLIST, CLICK, VIEW, RATING, RETURN, DISMISS, IMPRESSION, SEARCH, PICK, PICK_CATEGORY = map(
+    int, Kind
+)
 
 FIRST_CUSTOM_KIND = 16
-DEFAULT_WEIGHTS = {"purchase": 5.0, "cart": 3.0, "wishlist": 2.0, "click": 1.0, "view": 0.5, "rating": 4.0}
+DEFAULT_WEIGHTS = {
+    "purchase": 5.0,
+    "cart": 3.0,
+    "wishlist": 2.0,
+    "click": 1.0,
+    "view": 0.5,
+    "rating": 4.0,
+    "pick": 3.0,
+    "pick_category": 1.0,
+}
 _NEVER_INTEREST = ("return", "dismiss", "impression", "search")
 
 

@@ -35,7 +35,7 @@ class Histories(Ragged):
     @cached_property
     def ratings(self) -> Weighted:
         """Each person's latest rating of each item."""
-        latest = last_of_each(self.offsets, self.items, self.kinds == RATING)
+        latest = last_of_each(self.offsets, self.items, (self.kinds == RATING) & ~np.isnan(self.values))
         return Weighted(self.offsets, self.items, self.values).where(latest)
 
     @cached_property
@@ -44,7 +44,7 @@ class Histories(Ragged):
         if self.weights.all():
             return Ragged.empty(len(self))
         kinds = self.kinds
-        against = (kinds == RETURN) | ((kinds == RATING) & (self.weights == 0))
+        against = (kinds == RETURN) | ((kinds == RATING) & (self.weights == 0) & ~np.isnan(self.values))
         verdicts = last_of_each(self.offsets, self.items, against | (kinds == PURCHASE) | (kinds == RATING))
         return self.plain().where((verdicts & against) | (kinds == DISMISS))
 
@@ -67,7 +67,9 @@ class Weigher:
             weights[timed] *= np.sqrt(values[timed] / _USUAL_DWELL_SECONDS).clip(0.25, 3)
         if present[RATING]:
             rated = kinds == RATING
-            stands = last_of_each(events.offsets, events.items, rated) & (values >= self._liked)
+            stands = last_of_each(events.offsets, events.items, rated & ~np.isnan(values)) & (
+                values >= self._liked
+            )
             weights[rated & ~stands] = 0
         if present[RETURN]:
             weights *= uncancelled_share(events.offsets, events.items, kinds, values, PURCHASE, RETURN)

@@ -67,6 +67,7 @@ class Model(ABC):
     name: ClassVar[str]
     personal: ClassVar[tuple[str, ...]] = ()  # arrays of `state` about single people
     exhaustive: ClassVar[bool] = True  # `retrieve` finds the best of all items, not of a shortlist
+    listed: ClassVar[bool] = True  # false for one that only serves as a part of others
     config: Any
 
     def __init_subclass__(cls, *, name: str | None = None) -> None:

@@ -16,7 +16,7 @@ ModelSpec = str | Model | Mapping[str, Any]
 def all_models() -> dict[str, type[Model]]:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         import_module(f"endcap.models.{module.name}")
-    return dict(sorted(MODELS.items()))
+    return {name: model for name, model in sorted(MODELS.items()) if model.listed}
 
 
 def model_class(name: str) -> type[Model]:
@@ -24,7 +24,9 @@ def model_class(name: str) -> type[Model]:
         with suppress(ModuleNotFoundError):
             import_module(f"endcap.models.{name.replace('-', '_')}")
     if name not in MODELS and name not in all_models():
-        raise ConfigError(f"There is no model {name!r}.{did_you_mean(name, MODELS)} `endcap models` lists them.")
+        raise ConfigError(
+            f"There is no model {name!r}.{did_you_mean(name, MODELS)} `endcap models` lists them."
+        )
     return MODELS[name]
 
 

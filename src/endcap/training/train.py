@@ -10,7 +10,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
 from endcap.metrics.intervals import estimate
 from endcap.models.popular import Popular
-from endcap.models.registry import ModelSpec, create
+from endcap.models.registry import ModelSpec, create, spec_of
 from endcap.training.backtest import ndcg_of
 from endcap.training.settings import TrainSettings
 
@@ -64,4 +64,9 @@ def train(
                         }
                     )
     engine.summary = {"held_out": Holdout.fitting(data).describe(), "backtest": rows, "notes": []}
+    asked = how.model_dump(mode="json", exclude_unset=True, exclude={"threads", "backtest"})
+    engine.summary["asked"] = {
+        "model": model if isinstance(model, str) else spec_of(create(model)),
+        "train": asked,
+    }
     return engine
