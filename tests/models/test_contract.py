@@ -111,12 +111,7 @@ def test_a_named_item_is_in_the_query_and_removing_it_lowers_the_score(model, sh
         if source >= 0:
             assert source in queries.history[row]
             rest = queries.between(row, row + 1).without(np.array([source]))
-            whole, shown = queries.between(row, row + 1), top.items[row : row + 1]
-            # A hybrid rescales each list, so there the fall shows in the part that gave the reason.
-            judges = [model, *model.parts.values()]
-            assert any(
-                each.score(rest, shown)[0, rank] < each.score(whole, shown)[0, rank] for each in judges
-            )
+            assert model.score(rest, top.items[row : row + 1])[0, rank] < top.scores[row, rank]
 
 
 def test_the_same_seed_gives_the_same_fit(model, shop):
