@@ -1,14 +1,18 @@
 """`endcap evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from endcap.cli.assignments import Assignments, parse_assignments, split_pairs
+from endcap.cli.flags import Threads
 from endcap.cli.output import AsJson, note, print_json, print_table
 from endcap.cli.reading import Events, Items, Users, reads_files
 from endcap.errors import ConfigError
+
+if TYPE_CHECKING:
+    from endcap.data.events import DataSettings
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -39,7 +43,7 @@ def evaluate(
     sweep: Annotated[str | None, _option("KEY=A,B,C", "Try each value of one model setting.")] = None,
     max_cases: Annotated[int, _option("N", "Test on a random N cases of each split; 0 for all.")] = 10_000,
     seed: Annotated[int, _option("N", "Fixes the split and the cases.")] = 0,
-    threads: Annotated[int | None, _option("N", "By default, one a core.")] = None,
+    threads: Threads = None,
     report: Annotated[Path | None, _option("FILE.html", "Also write a page with charts and samples.")] = None,
     as_json: AsJson = False,
     *,
@@ -47,17 +51,12 @@ def evaluate(
 ) -> None:
     """Compare models on events that they have not seen."""
     import endcap
-    from endcap.data.events import DataSettings
     from endcap.training.report.tables import preamble
 
     if report:
         _check_destination(report)
-    given = parse_assignments(assignments)
-    of_data: dict[str, Any] = {}
-    for key in [key for key in given if key.partition(".")[0] in DataSettings.model_fields]:
-        name, _, entry = key.partition(".")
-        of_data[name] = of_data.get(name, {}) | {entry: given.pop(key)} if entry else given.pop(key)
-    data = endcap.read(events, items, users, settings=DataSettings.parse(of_data), **reading)
+    of_data, of_models = _sorted_settings(parse_assignments(assignments), model or [])
+    data = endcap.read(events, items, users, settings=of_data, **reading)
     found = endcap.evaluate(
         data,
         model,
@@ -65,7 +64,7 @@ def evaluate(
         k=k or (5, 10, 20),
         split=split,
         folds=folds,
-        settings=given,
+        settings=of_models,
         sweep=_swept(sweep) if sweep else None,
         max_cases=max_cases or None,
         seed=seed,
@@ -80,6 +79,24 @@ def evaluate(
     if report:
         found.save_report(report)
         note(f"Wrote {report}")
+
+
+def _sorted_settings(given: dict[str, Any], models: list[str]) -> tuple["DataSettings", dict[str, Any]]:
+    """Those of the data and those of the models. As in `train`, a named model has first claim on a key."""
+    from endcap.data.events import DataSettings
+    from endcap.engine.settings_file import apply_changes
+    from endcap.training.contenders import Contender
+
+    named = [Contender.of(name) for name in models]
+    of_data: dict[str, Any] = {}
+    of_models = {}
+    for key, value in given.items():
+        path = tuple(key.removeprefix("data.").split("."))
+        if path[0] in DataSettings.model_fields and not any(each.has(key) for each in named):
+            apply_changes(of_data, {path: value})
+        else:
+            of_models[key] = value
+    return DataSettings.parse(of_data), of_models
 
 
 def _check_destination(report: Path) -> None:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
+from endcap.engine.settings_file import apply_changes
 from endcap.errors import ConfigError
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, model_class
@@ -25,7 +27,7 @@ _USUAL = {
     "trending": ("trending",),
     "search": ("search",),
 }
-_FOR_RATINGS = ("baseline", "svd", "nmf", "item-knn", "user-knn", "als")
+_FOR_RATINGS = ("baseline", "svd", "svdpp", "nmf", "bayesian-mf", "item-knn", "user-knn", "als")
 _FEWEST_REPEATS = 0.02
 
 
@@ -56,7 +58,12 @@ class Contender:
 
     def changed(self, settings: Mapping[str, Any]) -> "Contender":
         """Checked at once, so that a mistake does not wait for the other models' fits."""
-        changed = replace(self, settings=self.settings | dict(settings))
+        changed = replace(self, settings=deepcopy(self.settings))
+        for key, value in settings.items():
+            group, dot, _ = key.partition(".")
+            if dot and self.name != AUTO and self.has(key):
+                changed.settings[group] = self.model().config.model_dump()[group]
+            apply_changes(changed.settings, {tuple(key.split(".")): value})
         if self.name == AUTO:
             TrainSettings.parse(changed.settings, "the model 'auto'")
         else:

@@ -109,6 +109,8 @@ def evaluate(
         raise DataError("There are no events to test on. Give an export of orders, visits or ratings.")
     specs = [models] if isinstance(models, str | Model | Mapping) else list(models or ())
     usual = usual_models(data, placement, folds=bool(folds))
+    if isinstance(split, str) and split.startswith("new-items"):
+        usual.append("random")  # bestsellers know nothing of new products, so chance is the yardstick
     contenders = line_up(specs or usual, settings or {}, how.sweep)
     skipped = {name: why for name, each in contenders.items() if (why := each.obstacle(data))}
     if specs and skipped:
@@ -177,6 +179,7 @@ def _compare(
         baseline=results[BASELINE],
         placement=placement,
         hidden=hidden,
+        by_time=first.by_time,
         cuts=cuts,
         k=k,
         counts={"events": data.n_events, "customers": len(data.users), "products": data.n_items},

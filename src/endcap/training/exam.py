@@ -8,6 +8,7 @@ import numpy as np
 
 from endcap.arrays import Array, Indices, Mask
 from endcap.data.cases import Cases, cases
+from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.placements import barred_items
 from endcap.data.queries import Eligible
@@ -69,12 +70,14 @@ class Exam:
         self._traits, self.alike_by = traits_of(train)
         self._bands = _bands(self._audience, train.offered)
         self._unseen = train.offered & (np.bincount(train.histories.items, minlength=train.n_items) == 0)
-        self._new = self._unseen | (train.offered & _recent_arrivals(split))
+        self.by_time = train.has_time and bool(self.test.histories.times.min() > train.end)
+        self._new = self._unseen | (train.offered & _recent_arrivals(train)) if self.by_time else self._unseen
         self.sampled = self._draw_samples(np.random.default_rng(seed))
 
     @property
     def demand(self) -> Array:
-        return self._tail(self.cases.truth.items)
+        chosen = self.cases.truth.items
+        return self._tail(chosen[self.train.offered[chosen]])
 
     @property
     def out_of_reach(self) -> float:
@@ -161,16 +164,13 @@ class Exam:
 
 
 def _bands(audience: Array, offered: Mask) -> Array:
-    """Each item's band of popularity. What is not on offer falls in the last."""
+    """Each item's band of popularity among those on offer."""
     place = np.argsort(np.argsort(np.where(offered, -audience, 1), kind="stable"))
     return np.searchsorted(np.array(list(BANDS.values())[:-1]) * offered.sum(), place, side="right")
 
 
-def _recent_arrivals(split: Split) -> Mask:
-    """Items first seen shortly before a split by time; in a young shop, in the last eighth of its life."""
-    train = split.train
+def _recent_arrivals(train: Dataset) -> Mask:
+    """Items first seen shortly before the cut; in a young shop, in the last eighth of its life."""
     events = train.histories
-    if not train.has_time or not train.n_events or split.test.histories.times.min() <= train.end:
-        return np.zeros(train.n_items, np.bool_)
-    since = train.end - min(NEW_DAYS * DAY, (train.end - events.times.min()) / 8)
+    since = train.end - min(NEW_DAYS * DAY, (train.end - events.times.min(initial=train.end)) / 8)
     return np.bincount(events.items[events.times <= since], minlength=train.n_items) == 0

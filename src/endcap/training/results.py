@@ -101,6 +101,7 @@ class Evaluation:
     baseline: ModelResult
     placement: str
     hidden: str  # what the models did not see, in words
+    by_time: bool  # every hidden event is later than all that the models saw
     cuts: tuple[int, ...]
     k: int  # the length of list that summaries speak of
     counts: dict[str, int]  # events, customers and products

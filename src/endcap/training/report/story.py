@@ -5,6 +5,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from endcap.metrics.intervals import Estimate
+from endcap.training.contenders import AUTO
 from endcap.training.report import tables
 from endcap.training.report.figures import percent
 from endcap.training.results import ACCURACY, BANDS, VARIETY, Evaluation, ModelResult, Sample
@@ -51,11 +52,13 @@ class Story:
         self.segment_names = _SEGMENTS
         self.columns = [f"{name}@{found.k}" for name in (*ACCURACY, *VARIETY)]
         self.accuracy_table = tables.accuracy_table(found)
+        self._swept = tables.swept_models(found)
         self.preamble = tables.preamble(found)
 
     @property
     def verdict(self) -> str:
-        best, lift = self.best.name, self.lift
+        lift = self.lift
+        lists = "Your endcap lists" if self.best.name == AUTO else f"Lists from {self.best.name}"
         if not self.rivals:
             return "Bestsellers alone were tested"
         if not isfinite(lift.mean):
@@ -63,10 +66,12 @@ class Story:
         if lift.low <= 0:
             return "No model is clearly better than a list of bestsellers"
         if lift.mean >= 1:
-            return f"Lists from {best} score {1 + lift.mean:.1f} times as high as bestsellers"
-        return f"Lists from {best} score {percent(lift.mean)} higher than bestsellers"
+            return f"{lists} score {1 + lift.mean:.1f} times as high as bestsellers"
+        return f"{lists} score {percent(lift.mean)} higher than bestsellers"
 
     def name(self, result: ModelResult) -> str:
+        if result.swept and len(self._swept) == 1:
+            return f"{self.found.sweep} {result.swept[1]}"
         return "Bestsellers" if result is self.baseline else result.name
 
     def case_name(self, sample: Sample) -> str:
@@ -89,7 +94,9 @@ class Story:
 
     def rating_errors(self, metric: str) -> list[Row]:
         raters = self.found.raters
-        return [Row(each.name, each.scores[metric], "best" if each is raters[0] else "") for each in raters]
+        return [
+            Row(self.name(each), each.scores[metric], "best" if each is raters[0] else "") for each in raters
+        ]
 
     def against(self, name: str) -> list[Row]:
         """Each model at (that metric, accuracy)."""
@@ -111,7 +118,7 @@ class Story:
                 metric: [Row(str(value), each.scores[metric]) for value, each in steps]
                 for metric in tables.main_metrics(self.found, steps[0][1])
             }
-            for model, steps in tables.swept_models(self.found).items()
+            for model, steps in self._swept.items()
         }
 
     @property
