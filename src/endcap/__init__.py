@@ -1,7 +1,32 @@
 """Product recommendations from a shop's own order export."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from endcap.data.dataset import Dataset
+    from endcap.data.queries import Queries
+    from endcap.data.readers import read
+    from endcap.engine.engine import Engine
+    from endcap.errors import ConfigError, DataError, EndcapError, ModelError
+    from endcap.shop.shop import Shop, load
+    from endcap.training.evaluate import evaluate
+    from endcap.training.train import train
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "Dataset",
+    "EndcapError",
+    "Engine",
+    "ModelError",
+    "Queries",
+    "Shop",
+    "evaluate",
+    "load",
+    "read",
+    "train",
+]
 
 # Imported on first use, so that `endcap --help` loads no numerical library.
 _HOMES = {
@@ -14,11 +39,18 @@ _HOMES = {
     "load": "endcap.shop.shop",
     "Shop": "endcap.shop.shop",
     "EndcapError": "endcap.errors",
+    "ConfigError": "endcap.errors",
+    "DataError": "endcap.errors",
+    "ModelError": "endcap.errors",
 }
-__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'endcap' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'endcap' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,134 @@
+"""A folder of arrays and tables under a manifest, which knows whether they are as they were written."""
+
+import json
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from endcap.arrays import Array
+from endcap.errors import EndcapError, ModelError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+_MAPPED_FROM_BYTES = 2**18  # a mapping holds a file descriptor, which a small array is not worth
+_CHUNK_BYTES = 2**20
+
+
+class Writer:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._checksums: dict[str, int] = {}
+
+    @contextmanager
+    def _creating(self, name: str) -> Iterator[Path]:
+        path = self._root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield path
+        sync(path)
+        self._checksums[name] = _checksum(path)
+
+    def array(self, name: str, array: Array) -> str:
+        with self._creating(f"{name}.npy") as path:
+            np.save(path, array, allow_pickle=False)
+        return f"{name}.npy"
+
+    def frame(self, name: str, frame: pl.DataFrame) -> str:
+        with self._creating(f"{name}.parquet") as path, path.open("wb") as file:
+            frame.write_parquet(file)
+        return f"{name}.parquet"
+
+    def finish(self, contents: dict[str, Any]) -> None:
+        manifest = {"format_version": FORMAT_VERSION, **contents, "files": self._checksums}
+        replace_text(self._root / MANIFEST, json.dumps(manifest, indent=1))
+        for folder in {(self._root / name).parent for name in self._checksums} | {self._root.parent}:
+            sync(folder)
+
+
+class Reader:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.manifest = read_versioned(root / MANIFEST)
+        self._arrays: dict[str, Array] = {}
+
+    def _intact(self, name: str) -> Path:
+        # Kernels do not check their indices, so a damaged array must never reach one.
+        path = self._root / name
+        if _checksum(path) != self.manifest["files"][name]:
+            raise ValueError(f"{name} has changed since it was written")
+        return path
+
+    def array(self, name: str) -> Array:
+        if name not in self._arrays:
+            path = self._intact(name)
+            # Copy-on-write and a plain ndarray: to numba, the same type as an array that was just fitted.
+            mapped = path.stat().st_size >= _MAPPED_FROM_BYTES
+            self._arrays[name] = np.load(path, "c" if mapped else None, allow_pickle=False).view(np.ndarray)
+        return self._arrays[name]
+
+    def frame(self, name: str) -> pl.DataFrame:
+        return pl.read_parquet(self._intact(name), glob=False, hive_partitioning=False)
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    contents = json.loads(path.read_bytes())
+    if contents["format_version"] != FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format version {contents['format_version']}, and this endcap reads version "
+            f"{FORMAT_VERSION}. Upgrade endcap, or train again into a new folder."
+        )
+    return contents
+
+
+@contextmanager
+def reporting_damage(subject: str, fix: str) -> Iterator[None]:
+    """Whatever goes wrong with stored files becomes one message."""
+    try:
+        yield
+    except (EndcapError, PermissionError):
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError) as error:
+        missing = isinstance(error, FileNotFoundError) and error.filename
+        cause = f"{Path(missing).name} is missing" if missing else f"{type(error).__name__}: {error}"
+        raise ModelError(f"{subject} is damaged ({cause}). {fix}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` by one rename if all goes well."""
+    with tempfile.TemporaryDirectory(prefix=".endcap-", dir=path.parent) as drafts:
+        draft = Path(drafts, path.name)
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    sync(path.parent)
+
+
+def replace_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def sync(path: Path) -> None:
+    """Make a file, or a folder's list of names, survive a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum

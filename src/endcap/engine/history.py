@@ -1,0 +1,55 @@
+"""A shop's imported history: every export that it was given, merged, with e-mail addresses hashed."""
+
+from dataclasses import fields, replace
+
+import polars as pl
+
+from endcap.data.tables import Tables
+from endcap.engine.addresses import AddressHasher, holds_hashes
+from endcap.engine.files import Reader, Writer, reporting_damage
+from endcap.engine.folder import START_AGAIN, Folder
+from endcap.errors import ModelError
+
+_ABOUT_PRODUCTS = ("items", "variants")
+
+
+def _frames(tables: Tables) -> dict[str, pl.DataFrame]:
+    values = {field.name: getattr(tables, field.name) for field in fields(tables)}
+    return {name: value for name, value in values.items() if isinstance(value, pl.DataFrame)}
+
+
+def hashed(tables: Tables, hasher: AddressHasher) -> Tables:
+    frames = _frames(tables).items()
+    return replace(
+        tables, **{name: hasher.frame(frame) for name, frame in frames if name not in _ABOUT_PRODUCTS}
+    )
+
+
+def write_history(folder: Folder, version: str, tables: Tables, mapping: dict[str, str]) -> None:
+    """`tables` are already hashed. `mapping` is how the exports' headers were understood."""
+    writer = Writer(folder.histories / version)
+    frames = _frames(tables)
+    has_hashes = any(holds_hashes(column) for frame in frames.values() for column in frame)
+    writer.finish(
+        {
+            "tables": {name: writer.frame(name, frame) for name, frame in frames.items()},
+            "columns": mapping,
+            "email_key": folder.hasher.fingerprint if has_hashes else None,
+        }
+    )
+
+
+def read_history(folder: Folder) -> tuple[Tables, dict[str, str]]:
+    """The tables, and the column mapping that was stored with them."""
+    version = folder.current().history
+    if version is None:
+        raise ModelError(
+            f"{folder.path} holds a model but not the export that it was fitted on, so there is nothing to add "
+            "to. Run `endcap train` on the full export with --replace."
+        )
+    with reporting_damage(f"The imported history in {folder.histories / version}", START_AGAIN):
+        reader = Reader(folder.histories / version)
+        if fingerprint := reader.manifest["email_key"]:
+            folder.hasher_of(fingerprint)
+        frames = {name: reader.frame(file) for name, file in reader.manifest["tables"].items()}
+        return Tables(**frames), reader.manifest["columns"]

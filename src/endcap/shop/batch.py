@@ -1,0 +1,149 @@
+"""Many lists at once: a frame of requests in, frames of lists out, a block at a time."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from endcap import progress
+from endcap.arrays import Floats, Indices
+from endcap.data.ids import id_text
+from endcap.engine.addresses import holds_hashes
+from endcap.engine.engine import Engine
+from endcap.engine.requests import Request
+from endcap.errors import ConfigError, DataError, did_you_mean
+
+Answerer = Callable[[Sequence[Request]], list[tuple[Indices, Floats]]]
+
+# Each column of a request file, and the field of `Request` that it fills.
+_IDS = {"user_id": "user", "visitor_id": "visitor", "item_id": "item"}
+_LISTS = {"cart": "cart", "viewed": "viewed", "exclude": "exclude"}
+_TEXTS = {"query": "text"}
+COLUMNS = ("request_id", *_IDS, *_LISTS, *_TEXTS)
+
+_SHOWN_ACROSS = ("title", "price", "url", "image_url")  # what an e-mail template needs
+_SLOTS_PER_BLOCK = 200_000
+
+
+class Batch:
+    """With no requests, `similar` and `cart` list every product, and the rest every customer."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        answer: Answerer,
+        requests: pl.DataFrame | None,
+        *,
+        placement: str | None = None,
+        n: int = 10,
+        filter: str | None = None,
+        wide: bool = False,
+    ) -> None:
+        self._data, self._answer, self._n, self._wide = engine.data, answer, n, wide
+        self._common: dict[str, Any] = {"placement": placement, "n": n, "filter": filter}
+        Request(**self._common)
+        kind = engine.settings.kind_of(placement or "home")
+        self.notes: list[str] = []
+        self.requests = self._everyone(kind) if requests is None else _checked(requests)
+        self.strangers = self.empty = 0  # counted as the blocks are made
+
+    def blocks(self) -> Iterator[pl.DataFrame]:
+        done, total = 0, self.requests.height
+        for asked in self.requests.iter_slices(max(256, _SLOTS_PER_BLOCK // self._n)):
+            progress.report(f"Making lists: {done:,} of {total:,}")
+            requests = self._requests(asked)
+            lists = self._answer(requests)
+            counts = np.array([len(items) for items, _ in lists])
+            self.empty += np.count_nonzero(counts == 0)
+            self.strangers += sum(r.user is not None and self._data.users.find(r.user) < 0 for r in requests)
+            items, scores = map(np.concatenate, zip(*lists, strict=True))
+            rows = np.repeat(np.arange(len(lists)), counts)
+            ranks = np.arange(len(items)) - (counts.cumsum() - counts)[rows]
+            if self._wide:
+                yield self._across(asked, rows, ranks, items)
+            else:
+                echoed = asked.select(name for name in ("request_id", "user_id") if name in asked.columns)
+                yield echoed[rows].with_columns(
+                    rank=pl.Series(ranks + 1, dtype=pl.Int32),
+                    item_id=self._data.items.ids.gather(items),
+                    score=pl.Series(scores, dtype=pl.Float32),
+                )
+            done += asked.height
+
+    def _across(self, asked: pl.DataFrame, rows: Any, ranks: Any, items: Indices) -> pl.DataFrame:
+        catalogue = self._data.catalogue
+        shown = catalogue.frame.select("item_id", *(name for name in _SHOWN_ACROSS if name in catalogue))
+        grid = np.full((self._n, asked.height), -1, np.int32)
+        grid[ranks, rows] = items
+        columns = [asked[name] for name in ("request_id", *_IDS) if name in asked.columns]
+        for rank, slot in enumerate(grid, 1):
+            picks = pl.Series(slot).replace(-1, None)
+            columns += [column.gather(picks).alias(f"{column.name}_{rank}") for column in shown]
+        return pl.DataFrame(columns)
+
+    def _everyone(self, kind: str) -> pl.DataFrame:
+        data = self._data
+        if kind == "search":
+            raise ConfigError("A search needs its queries. Give --requests with a `query` column.")
+        if kind in ("similar", "cart"):
+            return pl.DataFrame({"request_id": data.items.ids, "item_id": data.items.ids})
+        if not len(data.users):
+            raise ConfigError(
+                "This shop has no customer ids to list. Give --requests, or --placement similar."
+            )
+        if holds_hashes(data.users.ids):
+            self.notes.append(
+                "Customers known only by e-mail address are listed by its hash. To get the addresses back, "
+                "give your mailing list as --requests, with the addresses in `user_id`."
+            )
+        return pl.DataFrame({"request_id": data.users.ids, "user_id": data.users.ids})
+
+    def _requests(self, asked: pl.DataFrame) -> list[Request]:
+        given: dict[str, list[Any]] = {}
+        for column in asked:
+            if column.name in _IDS:
+                given[_IDS[column.name]] = [_id(cell) for cell in column.to_list()]
+            elif column.name in _LISTS:
+                given[_LISTS[column.name]] = [self._ids(cell) for cell in column.to_list()]
+            elif column.name in _TEXTS:
+                given[_TEXTS[column.name]] = [text or None for text in column.cast(pl.String).to_list()]
+        return [
+            Request(**{field: values[row] for field, values in given.items()}, **self._common)
+            for row in range(asked.height)
+        ]
+
+    def _ids(self, cell: Any) -> list[str]:
+        """A list, or the text of one: JSON, or ids parted by bars, semicolons or commas."""
+        if isinstance(cell, str) and self._data.items.find(cell) < 0:
+            text = cell.strip()
+            try:
+                cell = json.loads(text, parse_int=str, parse_float=str) if text.startswith("[") else None
+            except ValueError:
+                text, cell = text.strip("[]"), None
+            if cell is None:
+                separator = next((mark for mark in "|;," if mark in text), None)
+                cell = [each.strip(" '\"") for each in text.split(separator)]
+        return [name for each in (cell if isinstance(cell, list) else [cell]) if (name := _id(each))]
+
+
+def _id(cell: Any) -> str | None:
+    # NaN is how pandas writes a blank.
+    return None if cell is None or cell != cell else id_text(cell) or None
+
+
+def _checked(requests: pl.DataFrame) -> pl.DataFrame:
+    names = ["_".join(name.lower().replace("-", " ").split()) for name in requests.columns]
+    for header, name in zip(requests.columns, names, strict=True):
+        if name not in COLUMNS:
+            raise DataError(
+                f"The requests have a column {header!r}, which batch does not know.{did_you_mean(name, COLUMNS)} "
+                f"Rename or remove it. The columns are: {', '.join(COLUMNS)}."
+            )
+        if names.count(name) > 1:
+            raise DataError(f"The requests have two columns for {name}. Remove one.")
+    if requests.is_empty():
+        raise DataError("The requests have no rows. Leave out --requests to list every customer.")
+    requests = requests.rename(dict(zip(requests.columns, names, strict=True)))
+    return requests if "request_id" in names else requests.with_row_index("request_id", 1)

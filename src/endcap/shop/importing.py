@@ -1,0 +1,63 @@
+"""Training into a folder: an export joins the imported history, and a new model takes over."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from endcap import compute, progress
+from endcap.data.build import build_dataset
+from endcap.data.dataset import Dataset
+from endcap.data.merge import merge_tables
+from endcap.data.readers import read_tables
+from endcap.engine.folder import Folder
+from endcap.engine.history import hashed, read_history
+from endcap.engine.storage import add_version
+from endcap.errors import ConfigError
+from endcap.models.registry import ModelSpec
+from endcap.shop.settings import ShopSettings, changes_for
+from endcap.training.train import train
+
+# How a shop's exports are spelt holds for the next one. A query, or a column's name, is about one source.
+_LASTING_READING = ("date_order", "decimal", "encoding", "timezone")
+
+
+def train_into(
+    folder: Folder,
+    sources: tuple[Any, Any, Any],
+    model: ModelSpec | None,
+    assignments: Mapping[str, Any],
+    reading: Mapping[str, Any],
+    replace: bool,
+    threads: int | None,
+    on_read: Callable[[Dataset], None] | None,
+) -> None:
+    """`sources` are the events, items and users, any of which may be None."""
+    with folder.locked():
+        changes = dict(changes_for(ShopSettings.of(folder.settings), model, assignments))
+        changes |= {("read", name): value for name, value in reading.items() if name in _LASTING_READING}
+        settings = ShopSettings.of(
+            folder.settings, changes | ({("train", "threads"): threads} if threads is not None else {})
+        )
+        chosen = settings.chosen_model()
+
+        with compute.limit_threads(settings.train.threads):
+            history, mapping = read_history(folder) if folder.is_trained and not replace else (None, {})
+            if any(source is not None for source in sources):
+                progress.report("Reading the export")
+                options = (
+                    settings.read.model_dump(exclude_unset=True) | dict(reading) | {"remembered": mapping}
+                )
+                export = read_tables(*sources, settings=settings.data, **options)
+                mapping = mapping | export.mapping
+                export = hashed(export, folder.hasher)
+                history = export if history is None else merge_tables(history, export)
+            if history is None:
+                raise ConfigError(
+                    "There is nothing to train on. Name an order export, or a product list with --items."
+                )
+            data = build_dataset(history, settings.data)
+            if on_read:
+                on_read(data)
+            engine = train(
+                data, chosen, settings=settings.for_engine(), **settings.train.model_dump(exclude_unset=True)
+            )
+            add_version(folder, engine, history, mapping, changes)

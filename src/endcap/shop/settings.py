@@ -1,0 +1,100 @@
+"""A shop's settings: what endcap.toml holds, and what `--model` and `--set` change."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from endcap.data.events import DataSettings
+from endcap.data.readers.options import ReadOptions
+from endcap.engine.settings import EngineSettings
+from endcap.engine.settings_file import Changes, apply_changes, read_settings, with_nulls
+from endcap.errors import ConfigError, did_you_mean
+from endcap.models.base import Model
+from endcap.models.registry import ModelSpec, create, model_class, spec_of
+from endcap.training.settings import TrainSettings
+
+AUTO = "auto"
+
+
+class ShopSettings(EngineSettings):
+    """The engine's own sections (placements, rules and so on) stand at the top level, beside these."""
+
+    model: str | dict[str, Any] = AUTO
+    read: ReadOptions = ReadOptions()
+    data: DataSettings = DataSettings()
+    train: TrainSettings = TrainSettings()
+
+    @classmethod
+    def of(cls, file: Path, changes: Changes | None = None) -> "ShopSettings":
+        """The file's settings, if there is one, under `changes`."""
+        values = read_settings(file)
+        if not changes:
+            return cls.parse(with_nulls(values, cls), str(file))
+        apply_changes(values, deepcopy(changes))
+        return cls.parse(with_nulls(values, cls))
+
+    def for_engine(self) -> EngineSettings:
+        return EngineSettings(
+            **{name: getattr(self, name) for name in self.model_fields_set & set(EngineSettings.model_fields)}
+        )
+
+    def chosen_model(self) -> ModelSpec:
+        """Checked here, so that a mistake shows before any file is read."""
+        spec = _as_table(self.model)
+        if spec == {"name": AUTO}:
+            return AUTO
+        return create(with_nulls(spec, model_class(spec["name"]).Config) if "name" in spec else spec)
+
+
+def changes_for(stored: ShopSettings, model: ModelSpec | None, assignments: Mapping[str, Any]) -> Changes:
+    """A key is dotted from the top of the file, or bare: the model's option, else the one setting so named."""
+    before = _as_table(stored.model)
+    if "model" in assignments:
+        assignments = dict(assignments)
+        model = assignments.pop("model")
+    spec = dict(before) if model is None or model == before.get("name") else _as_table(model)
+    name = spec.get("name", AUTO)
+    options = [] if name == AUTO else list(model_class(name).Config.model_fields)
+    changes: dict[tuple[str, ...], Any] = {}
+    for key, value in assignments.items():
+        path = tuple(key.split("."))
+        if path[0] in ("model", name) and len(path) > 1 and name != AUTO:
+            apply_changes(spec, {path[1:]: value})
+        elif path[0] in options:
+            apply_changes(spec, {path: value})
+        else:
+            path = _setting_path(path, name, options)
+            changes[path] = _id_list(value) if path == ("data", "keep_items") else value
+    if spec != before:
+        changes["model",] = name if list(spec) == ["name"] else spec
+    return changes
+
+
+def _setting_path(path: tuple[str, ...], model: str, options: list[str]) -> tuple[str, ...]:
+    if path[0] in ShopSettings.model_fields and path[0] != "model":
+        return path
+    settings = {name: name.split(".") for name in ShopSettings.setting_names()}
+    found = [name for name, parts in settings.items() if parts[-1] == path[0] != "model"]
+    if len(found) == 1:
+        return (*settings[found[0]], *path[1:])
+    key = ".".join(path)
+    if found:
+        raise ConfigError(f"The setting {key!r} could be {' or '.join(found)}. Give its full name.")
+    hint = did_you_mean(key, [*options, *(parts[-1] for parts in settings.values())])
+    if model == AUTO:
+        hint = hint or f" A model's option needs --model. The settings are: {', '.join(settings)}."
+    else:
+        hint = hint or f" The options of {model} are: {', '.join(options) or 'none'}."
+    raise ConfigError(f"There is no setting {key!r}.{hint}")
+
+
+def _id_list(ids: Any) -> list[str]:
+    """One id, several parted by commas, or a list. An id may have been taken for a number."""
+    return [str(each).strip() for each in (ids if isinstance(ids, list | tuple) else str(ids).split(","))]
+
+
+def _as_table(model: Any) -> dict[str, Any]:
+    if isinstance(model, Model):
+        return spec_of(model)
+    return deepcopy(dict(model)) if isinstance(model, Mapping) else {"name": str(model)}
