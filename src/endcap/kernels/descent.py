@@ -4,9 +4,12 @@ import numpy as np
 from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.simd import Width, dot, load, prefetch, store, zeros
+
+_AHEAD = 4  # entries between asking for a row and using it
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@njit(cache=True, nogil=True)
 def biased_epoch(
     offsets: Offsets,
     items: Indices,
@@ -17,31 +20,27 @@ def biased_epoch(
     item_bias: Floats,
     rate: np.float32,
     keep: np.float32,
+    width: Width,
 ) -> float:
     """One step for each entry, which multiplies what it touches by `keep`. Returns the summed squared error."""
     total = 0.0
-    width = np.uint64(factors.shape[1])  # unsigned indices need no wraparound check, so the loops vectorise
     for row in range(len(offsets) - 1):
-        person, bias = people[row], person_bias[row]
+        bias = person_bias[row]
         for at in range(offsets[row], offsets[row + 1]):
-            item = np.uint64(items[at])
-            product = np.float32(0)
-            for factor in range(width):
-                product += person[factor] * factors[item, factor]
-            error = deviations[at] - item_bias[item] - bias - product
+            prefetch(factors, items[min(at + _AHEAD, len(items) - 1)], width)
+            item = items[at]
+            person, other = load(people, row, width), load(factors, item, width)
+            error = deviations[at] - item_bias[item] - bias - dot(person, other)
             step = rate * error
             total += error * error
-            bias = keep * bias + step
-            item_bias[item] = keep * item_bias[item] + step
-            for factor in range(width):
-                own, other = person[factor], factors[item, factor]
-                person[factor] = keep * own + step * other
-                factors[item, factor] = keep * other + step * own
+            bias, item_bias[item] = keep * bias + step, keep * item_bias[item] + step
+            store(people, row, keep * person + step * other)
+            store(factors, item, keep * other + step * person)
         person_bias[row] = bias
     return total
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@njit(cache=True, nogil=True)
 def implicit_epoch(
     offsets: Offsets,
     items: Indices,
@@ -55,6 +54,7 @@ def implicit_epoch(
     implicit: Floats,
     rate: np.float32,
     keep: np.float32,
+    width: Width,
 ) -> float:
     """As `biased_epoch`, where a person's vector includes the scaled sum of the `implicit` rows they met.
 
@@ -62,41 +62,27 @@ def implicit_epoch(
     follows the whole vector alone, and the rows take their share once: linear in a row's length, and exact.
     """
     total = 0.0
-    width = np.uint64(factors.shape[1])
-    start, whole = np.empty(width, np.float32), np.empty(width, np.float32)
     for row in range(len(offsets) - 1):
         if offsets[row] == offsets[row + 1]:
             continue
-        share = np.float32(1 / np.sqrt(met_offsets[row + 1] - met_offsets[row]))
-        for factor in range(width):
-            start[factor] = people[row, factor]
+        share = 1 / np.sqrt(met_offsets[row + 1] - met_offsets[row])
+        summed = zeros(width)
         for at in range(met_offsets[row], met_offsets[row + 1]):
-            item = np.uint64(met[at])
-            for factor in range(width):
-                start[factor] += share * implicit[item, factor]
-        for factor in range(width):
-            whole[factor] = start[factor]
-        bias, kept = person_bias[row], np.float32(1)
+            summed = summed + load(implicit, met[at], width)
+        start = whole = load(people, row, width) + share * summed
+        bias, kept = person_bias[row], 1.0
         for at in range(offsets[row], offsets[row + 1]):
-            item = np.uint64(items[at])
-            product = np.float32(0)
-            for factor in range(width):
-                product += whole[factor] * factors[item, factor]
-            error = deviations[at] - item_bias[item] - bias - product
+            item = items[at]
+            other = load(factors, item, width)
+            error = deviations[at] - item_bias[item] - bias - dot(whole, other)
             step = rate * error
             total += error * error
-            bias, kept = keep * bias + step, kept * keep
-            item_bias[item] = keep * item_bias[item] + step
-            for factor in range(width):
-                own, other = whole[factor], factors[item, factor]
-                whole[factor] = keep * own + (step + step) * other
-                factors[item, factor] = keep * other + step * own
+            bias, item_bias[item] = keep * bias + step, keep * item_bias[item] + step
+            store(factors, item, keep * other + step * whole)
+            whole, kept = keep * whole + (step + step) * other, kept * keep
         person_bias[row] = bias
-        for factor in range(width):
-            whole[factor] = (whole[factor] - kept * start[factor]) / np.float32(2)
-            people[row, factor] = kept * people[row, factor] + whole[factor]
+        moved = 0.5 * (whole - kept * start)
+        store(people, row, kept * load(people, row, width) + moved)
         for at in range(met_offsets[row], met_offsets[row + 1]):
-            item = np.uint64(met[at])
-            for factor in range(width):
-                implicit[item, factor] = kept * implicit[item, factor] + share * whole[factor]
+            store(implicit, met[at], kept * load(implicit, met[at], width) + share * moved)
     return total

@@ -78,3 +78,58 @@ def sweep_rows(
         for column in range(width):
             total -= solutions[row, column] * (sums[width, column] + slopes[column])
     return total
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def solve_rows(
+    offsets: Offsets,
+    items: Indices,
+    ratings: Floats,
+    factors: Floats,
+    expected: Floats,
+    penalties: Floats,
+    penalty_per_entry: float,
+    solutions: Floats,
+) -> None:
+    """Where `sweep_rows` would settle, with an intercept and no constraint. `solutions` starts as the priors.
+
+    Conjugate gradients form no width-by-width matrix, so a short row is cheap however many factors there are.
+    """
+    given, width = np.uint64(factors.shape[1]), np.uint64(solutions.shape[1])
+    slopes, direction, bend = (
+        np.empty(width, np.float32),
+        np.empty(width, np.float32),
+        np.empty(width, np.float32),
+    )
+    for row in range(len(solutions)):
+        extra = np.float32(penalty_per_entry * (offsets[row + 1] - offsets[row]))
+        for column in range(width):
+            direction[column], slopes[column] = solutions[row, column], 0
+        first_size = size = 0.0
+        # The first turn finds the slope at the prior, and each later one takes a step.
+        for turn in range(2 * solutions.shape[1] + 1):
+            for column in range(width):
+                bend[column] = (penalties[column] + extra) * direction[column] if turn else 0
+            for at in range(offsets[row], offsets[row + 1]):
+                item = np.uint64(items[at])
+                along = direction[given] if turn else direction[given] + expected[item] - ratings[at]
+                for column in range(given):
+                    along += factors[item, column] * direction[column]
+                for column in range(given):
+                    bend[column] += along * factors[item, column]
+                bend[given] += along
+            curvature = np.float32(0)
+            for column in range(width):
+                curvature += direction[column] * bend[column]
+            step = np.float32(size / curvature if turn else 1)
+            new_size = 0.0
+            for column in range(width):
+                solutions[row, column] += step * direction[column] if turn else 0
+                slopes[column] -= step * bend[column]
+                new_size += slopes[column] * slopes[column]
+            first_size = first_size if turn else new_size
+            if new_size <= max(first_size * _SETTLED**2, 1e-20):
+                break
+            carry, size = np.float32(new_size / size if turn else 0), new_size
+            for column in range(width):
+                direction[column] = slopes[column] + carry * direction[column]

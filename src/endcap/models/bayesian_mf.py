@@ -63,7 +63,7 @@ class BayesianMF(RatingFactors, name="bayesian-mf"):
 
     class Config(RatingFactors.Config):
         factors: Annotated[int, Field(ge=1, le=1024)] = 15
-        iterations: PositiveInt = 150
+        iterations: PositiveInt = 100
         implicit_factors: Annotated[int, Field(ge=1, le=1024)] = 32  # that sum up who rated what
 
     def _fit_ratings(self, ratings: Weighted, data: Dataset) -> State:
@@ -76,28 +76,33 @@ class BayesianMF(RatingFactors, name="bayesian-mf"):
         people = Side(by_person, weighted_sums(met, themes), config.factors, rng)
         items = Side(by_item, item_features, config.factors, rng)
 
-        noise, burn_in = 0.5, int(config.iterations * _BURN_IN)
-        means: list[Array] = [np.zeros(())] * 3
+        noise, power, burn_in = 0.5, 0.0, int(config.iterations * _BURN_IN)
+        rated = by_item.lengths > 0
+        draw = np.zeros_like(items.draw)
+        slopes, variances = np.zeros((themes.shape[1] + 1, draw.shape[1])), np.zeros(draw.shape[1])
         for done in range(config.iterations):
             progress.report(f"Fitting {self.name}, draw {done + 1} of {config.iterations}")
             people.step(items, noise)
             noise = (1 + items.step(people, noise)) / rng.chisquare(1 + len(ratings.items))
             if done >= burn_in:
-                draws = items.draw, people.slopes, people.precisions * noise
-                means = [
-                    mean + draw / (config.iterations - burn_in)
-                    for mean, draw in zip(means, draws, strict=True)
-                ]
+                turn = _rotation(items.draw, draw)
+                draw[rated] += items.draw[rated] @ turn
+                slopes += people.slopes @ turn
+                variances += 1 / (people.precisions * noise) @ turn**2
+                power += _mean_square(items.draw, by_item.lengths) / (config.iterations - burn_in)
 
-        draw, slopes, penalties = (mean.astype(np.float32) for mean in means)
-        draw[by_item.lengths == 0] = 0
+        draw, slopes, variances = (
+            (total / (config.iterations - burn_in)).astype(np.float32) for total in (draw, slopes, variances)
+        )
         return {
             "item_factors": draw[:, :-1].copy(),
             "item_bias": draw[:, -1] * spread,
             "centre": np.float32([self.scale.mean]),
             "prior": slopes[-1] * spread,
             "implicit": themes @ slopes[:-1] * spread,
-            "penalties": penalties,
+            "penalties": 1 / variances,
+            # Item vectors are uncertain, and their variance acts on a person's as a penalty for each rating.
+            "penalty_per_rating": np.float32([max(power - _mean_square(draw, by_item.lengths), 0)]),
         }
 
 
@@ -113,6 +118,20 @@ def _themes(met: Weighted, n_items: int, count: int, seed: int) -> tuple[Floats,
     return np.ascontiguousarray(themes.T * raters**-0.25), np.hstack(
         [profiles / np.sqrt((profiles**2).sum(axis=1).mean()), fame / 4]
     )
+
+
+def _rotation(draw: Floats, earlier: Floats) -> Floats:
+    """Turns a draw's factors to face the earlier ones. The chain drifts round, which would blur their mean."""
+    turn = np.eye(draw.shape[1], dtype=np.float32)
+    if earlier.any():
+        left, _, right = np.linalg.svd((draw.T @ earlier)[:-1, :-1])
+        turn[:-1, :-1] = left @ right
+    return turn
+
+
+def _mean_square(draw: Floats, counts: Array) -> float:
+    """Of the factors of the average rating's item."""
+    return float(np.average((draw[:, :-1] ** 2).mean(axis=1), weights=counts))
 
 
 def _draw_precisions(errors: Array, rng: np.random.Generator) -> Array:

@@ -24,10 +24,13 @@ class NMF(RatingFactors, name="nmf"):
     Fitted by alternating least squares, on ratings scaled so that the lowest is 1 and the highest 5.
     """
 
+    nonnegative = True
+
     class Config(RatingFactors.Config):
         factors: Annotated[int, Field(ge=1, le=1024)] = 15
         iterations: PositiveInt = 10
-        regularization: PositiveFloat = 0.1  # for each rating
+        regularization: PositiveFloat = 0.05  # for each rating
+        damping: PositiveFloat = 4.0  # for each person and item; both draw them towards the average one
 
     def _fit_ratings(self, ratings: Weighted, data: Dataset) -> State:
         config, rng = self.config, np.random.default_rng(self.config.seed)
@@ -39,24 +42,26 @@ class NMF(RatingFactors, name="nmf"):
         people, factors = (
             size * rng.random((len(side), config.factors), np.float32) for side in (by_person, by_item)
         )
-        ridge = Ridge(np.full(config.factors, config.regularization, np.float32), config.regularization, True)
+        ridge = Ridge(np.full(config.factors, config.damping, np.float32), config.regularization, True)
         for done in range(config.iterations):
             progress.report(f"Fitting {self.name}, pass {done + 1} of {config.iterations}")
             for side, solved, other in ((by_person, people, factors), (by_item, factors, people)):
                 ridge.sweep(
-                    side, other, np.zeros(len(other), np.float32), np.zeros_like(solved), solved, _SWEEPS
+                    side,
+                    other,
+                    np.zeros(len(other), np.float32),
+                    np.tile(solved[side.lengths > 0].mean(axis=0), (len(solved), 1)),
+                    solved,
+                    _SWEEPS,
                 )
         factors[by_item.lengths == 0] = 0
         return {
             "item_factors": factors,
             "centre": np.float32([centre]),
             "prior": people[by_person.lengths > 0].mean(axis=0) * np.float32(unit),
-            "penalties": np.full(config.factors, 4, np.float32),
+            "penalties": ridge.penalties,
+            "penalty_per_rating": np.float32([config.regularization]),
         }
-
-    def _prepare(self, data: Dataset) -> None:
-        super()._prepare(data)
-        self._ridge = Ridge(self.state["penalties"], self.config.regularization, nonnegative=True)
 
     def _predict(self, queries: Queries, candidates: Indices) -> Floats:
         """With no biases, the factors say nothing of an unrated item: it gets the person's damped mean."""

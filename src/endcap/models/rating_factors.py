@@ -1,23 +1,27 @@
 """What the factorisations of ratings share. They keep no person's vector: each is solved from the history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 from pydantic import NonNegativeInt
 
+from endcap import compute
 from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.histories import Histories
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
-from endcap.kernels.dots import score_candidates
-from endcap.kernels.ridge import sweep_rows
+from endcap.kernels.dots import score_candidates, strongest_sources
+from endcap.kernels.ridge import solve_rows, sweep_rows
 from endcap.models.base import Evidence, Why
 from endcap.models.baseline import rated_well
 from endcap.models.factors import FactorModel, in_blocks, weighted_sums
 from endcap.models.rating import RatingModel, of_candidates
 
 _SWEEPS = 100
+_RATINGS_PER_BLOCK = 125_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,19 @@ class Ridge:
     per_rating: float = 0.0
     nonnegative: bool = False
 
+    def solve(self, ratings: Weighted, factors: Floats, expected: Floats, priors: Floats) -> Floats:
+        solutions = priors.copy()
+
+        def block(start: int, stop: int) -> None:
+            rows = ratings.offsets[start : stop + 1], ratings.items, ratings.weights
+            solve_rows(*rows, factors, expected, self.penalties, self.per_rating, solutions[start:stop])
+
+        if self.nonnegative:
+            self.sweep(ratings, factors, expected, priors, solutions, _SWEEPS)
+        else:
+            in_blocks(block, ratings)
+        return solutions
+
     def sweep(
         self,
         ratings: Weighted,
@@ -35,22 +52,23 @@ class Ridge:
         expected: Floats,
         priors: Floats,
         solutions: Floats,
-        sweeps: int = _SWEEPS,
+        sweeps: int,
         shocks: Floats | None = None,
     ) -> float:
         """Improve `solutions` in place, as `sweep_rows`. Returns the summed squared error."""
         noise = np.empty((len(ratings), 0), np.float32) if shocks is None else shocks
-        errors = {}
 
-        def block(start: int, stop: int) -> None:
+        def block(span: tuple[int, int]) -> float:
+            start, stop = span
             rows = ratings.offsets[start : stop + 1], ratings.items, ratings.weights
             prior = priors[start:stop], self.penalties, self.per_rating, self.nonnegative
-            errors[start] = sweep_rows(
+            return sweep_rows(
                 *rows, factors, expected, *prior, sweeps, noise[start:stop], solutions[start:stop]
             )
 
-        in_blocks(block, ratings)
-        return sum(errors[start] for start in sorted(errors))
+        # Blocks of a set size, so that the error is summed alike on any number of threads.
+        edges = np.searchsorted(ratings.offsets, np.arange(0, len(ratings.items), _RATINGS_PER_BLOCK))
+        return sum(compute.run(block, list(pairwise([0, *edges[1:], len(ratings)]))))
 
 
 class RatingFactors(FactorModel, RatingModel):
@@ -61,6 +79,8 @@ class RatingFactors(FactorModel, RatingModel):
     A list's score is how far above the person's usual rating the item should come.
     """
 
+    nonnegative: ClassVar[bool] = False
+
     class Config(RatingModel.Config):
         seed: NonNegativeInt = 0
 
@@ -69,15 +89,16 @@ class RatingFactors(FactorModel, RatingModel):
         FactorModel._prepare(self, data)
         self._item_bias = self.state.get("item_bias", np.zeros(data.n_items, np.float32))
         self._expected = self._item_bias + self.state["centre"]
-        self._ridge = Ridge(self.state["penalties"])
+        per_rating = self.state.get("penalty_per_rating", np.zeros(1)).item()
+        self._ridge = Ridge(self.state["penalties"], per_rating, self.nonnegative)
 
     def _solve(self, ratings: Weighted, history: Histories) -> Floats:
         priors = np.tile(self.state["prior"], (len(ratings), 1))
         if "implicit" in self.state:
             priors += weighted_sums(items_met(history), self.state["implicit"])
-        solutions = priors.copy()
-        self._ridge.sweep(ratings, self.index.factors, self._expected, priors, solutions)
-        return solutions
+        # A live rating may lie far outside the scale.
+        ratings = replace(ratings, weights=ratings.weights.clip(self.scale.low, self.scale.high))
+        return self._ridge.solve(ratings, self.index.factors, self._expected, priors)
 
     def _predict(self, queries: Queries, candidates: Indices) -> Floats:
         solutions = self._solve(queries.history.ratings, queries.history)
@@ -88,14 +109,13 @@ class RatingFactors(FactorModel, RatingModel):
         usual = of_candidates(self._expected, candidates, self.scale.mean)
         return np.where(products > -np.inf, products, usual) + solutions[:, width:].sum(axis=1, keepdims=True)
 
-    def _verdicts(self, queries: Queries) -> Weighted:
-        """For lists, what a person chose but did not rate counts as a top rating."""
-        verdicts = rated_or_chosen(queries.history, self.scale.high)
-        return verdicts.where(self.index.bias[verdicts.items] > -np.inf)
-
     def _people(self, queries: Queries) -> tuple[Weighted, Floats, Floats]:
-        """Each row's verdicts, and the vector and bias that they give."""
-        verdicts = self._verdicts(queries)
+        """Each row's verdicts, and the vector and bias that they give.
+
+        For lists, what a person chose but did not rate counts as a top rating.
+        """
+        verdicts = rated_or_chosen(queries.history, self.scale.high)
+        verdicts = verdicts.where(self.index.bias[verdicts.items] > -np.inf)
         solutions = self._solve(verdicts, queries.history)
         solutions[verdicts.lengths == 0] = 0
         width = self.index.factors.shape[1]
@@ -104,18 +124,17 @@ class RatingFactors(FactorModel, RatingModel):
     def vectors(self, queries: Queries) -> Floats:
         return self._people(queries)[1]
 
-    def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
-        """A ridge solution is a sum of item vectors, weighted by their errors. Only a liked item may be named."""
-        verdicts, vectors, biases = self._people(queries)
-        rows, items = verdicts.rows, verdicts.items
-        fitted = np.einsum("ij,ij->i", vectors[rows], self.index.factors[items]) + biases[rows]
-        errors = Weighted(verdicts.offsets, items, verdicts.weights - self._expected[items] - fitted)
-        return errors.where(errors.found_in(queries.interests())), self.index.factors
-
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
-        """An item moves the other errors too, so its name stands only if the score is lower without it."""
-        sources = super().explain(queries, candidates).sources
-        scores = self.score(queries, candidates)
+        """A ridge solution is a sum of item vectors, weighted by their errors: name the largest liked term.
+
+        An item moves the other errors too, so its name stands only if the score is lower without it.
+        """
+        verdicts, vectors, biases = self._people(queries)
+        factors, owners, items = self.index.factors, verdicts.rows, verdicts.items
+        fitted = np.einsum("ij,ij->i", vectors[owners], factors[items]) + biases[owners]
+        errors = (verdicts.weights - self._expected[items] - fitted) * verdicts.found_in(queries.interests())
+        sources = strongest_sources(verdicts.offsets, items, errors, factors, factors, candidates)
+        scores = self.index.score(vectors, candidates)
         rows, columns = np.nonzero(sources >= 0)
         pairs, pair = np.unique(rows * self.n_items + sources[rows, columns], return_inverse=True)
         asked, removed = (part.astype(np.int32) for part in np.divmod(pairs, self.n_items))

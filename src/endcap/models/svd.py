@@ -13,6 +13,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.ragged import Weighted
 from endcap.errors import ModelError
 from endcap.kernels.descent import biased_epoch, implicit_epoch
+from endcap.kernels.simd import width_of
 from endcap.models.base import State
 from endcap.models.rating_factors import RatingFactors, items_met
 
@@ -78,12 +79,14 @@ class SVD(RatingFactors, name="svd"):
         columns = [deviations.where(stripe_of == stripe) for stripe in range(stripes)]
         bands = list(pairwise([0, *np.searchsorted(deviations.offsets, shares), len(deviations)]))
 
+        width = width_of(self.config.factors)
+
         def epoch(rate: np.float32, keep: np.float32) -> float:
             def cell(place: tuple[tuple[int, int], Weighted]) -> float:
                 (start, stop), column = place
                 rows = column.offsets[start : stop + 1], column.items, column.weights
                 people = fit.people[start:stop], fit.person_bias[start:stop]
-                return biased_epoch(*rows, *people, fit.factors, fit.item_bias, rate, keep)
+                return biased_epoch(*rows, *people, fit.factors, fit.item_bias, rate, keep, width)
 
             diagonals = (
                 zip(bands, columns[shift:] + columns[:shift], strict=True) for shift in range(stripes)
@@ -114,9 +117,9 @@ class SVDpp(SVD, name="svdpp"):
 
     def _descend(self, deviations: Weighted, fit: Parameters, data: Dataset) -> State:
         met = items_met(data.histories)
-        implicit = np.zeros_like(fit.factors)
+        implicit, width = np.zeros_like(fit.factors), width_of(self.config.factors)
         rows = deviations.offsets, deviations.items, deviations.weights, met.offsets, met.items
         self._repeat(
-            lambda rate, keep: implicit_epoch(*rows, *fit, implicit, rate, keep), len(deviations.items)
+            lambda rate, keep: implicit_epoch(*rows, *fit, implicit, rate, keep, width), len(deviations.items)
         )
         return {"implicit": np.pad(implicit, ((0, 0), (0, 1)))}  # it adds nothing to the person's bias
