@@ -49,14 +49,14 @@ def entry_products(offsets: Offsets, items: Indices, vectors: Floats, factors: F
 def strongest_sources(
     offsets: Offsets, items: Indices, weights: Floats, sources: Floats, factors: Floats, candidates: Indices
 ) -> Indices:
-    """For each candidate, the other item of its row with the largest positive weight x product, or -1."""
+    """For each candidate, the item of its row with the largest positive weight x product, or -1."""
     strongest = np.full(candidates.shape, -1, np.int32)
     largest = np.zeros(candidates.shape, np.float32)
     for row in range(len(candidates)):
         for at in range(offsets[row], offsets[row + 1]):
             for column in range(candidates.shape[1]):
                 item = candidates[row, column]
-                if weights[at] > 0 and item >= 0 and item != items[at]:
+                if weights[at] > 0 and item >= 0:
                     share = weights[at] * _dot(sources, np.int64(items[at]), factors, item)
                     if share > largest[row, column]:
                         largest[row, column], strongest[row, column] = share, items[at]

@@ -8,8 +8,9 @@ After editing this file, clear `__pycache__`: numba watches only a kernel's own 
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from endcap.arrays import Floats
 
 _CACHE_LINE = 64
+_PIECE = 32  # numbers
+_FUSED = ("contract",)  # a multiplication and an addition may become one instruction
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 
@@ -45,44 +48,65 @@ def aligned_zeros(rows: int, factors: int) -> Floats:
 
 
 class _Vector(types.Type):
+    """Held in pieces whose lengths are powers of two: LLVM breaks any other length into single numbers."""
+
     def __init__(self, width: int) -> None:
         self.width = width
+        whole, rest = divmod(width, _PIECE)
+        self.pieces = [_PIECE] * whole + [
+            1 << bit for bit in range(rest.bit_length())[::-1] if rest >> bit & 1
+        ]
         super().__init__(f"Vector{width}")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.width))
+        super().__init__(manager, kind, ir.LiteralStructType([ir.VectorType(_FLOAT, n) for n in kind.pieces]))
 
 
 def _is_table(kind: Any) -> bool:
     return (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
-    """Of the row that a call's first two arguments name."""
+def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, pieces: list[int]) -> list[Any]:
+    """Of each piece of the row that a call's first two arguments name."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    first = builder.mul(arguments[1], arguments[1].type(width))
-    return builder.bitcast(builder.gep(data, [first]), ir.VectorType(_FLOAT, width).as_pointer())
+    row = builder.gep(data, [builder.mul(arguments[1], arguments[1].type(sum(pieces)))])
+    return [
+        builder.bitcast(builder.gep(row, [_INT(start)]), ir.VectorType(_FLOAT, size).as_pointer())
+        for start, size in zip(accumulate(pieces, initial=0), pieces, strict=False)
+    ]
 
 
-def _lanes(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
+def _lanes(builder: Any, piece: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(piece, piece, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
+
+
+def _folded(builder: Any, piece: Any, size: int) -> Any:
+    """Halves are added until `size` lanes are left."""
+    while (count := piece.type.count) > size:
+        halves = _lanes(builder, piece, range(count // 2)), _lanes(builder, piece, range(count // 2, count))
+        piece = builder.fadd(*halves, flags=_FUSED)
+    return piece
 
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, table: Any, row: Any, width: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, width.literal_value), align=4)
+    kind = _Vector(width.literal_value)
 
-    return (_Vector(width.literal_value)(table, types.intp, width), generate) if _is_table(table) else None
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        pieces = [builder.load(at, align=4) for at in _addresses(context, builder, *call, kind.pieces)]
+        return cgutils.make_anonymous_struct(builder, pieces)
+
+    return (kind(table, types.intp, width), generate) if _is_table(table) else None
 
 
 @intrinsic
 def store(_: Any, table: Any, row: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, vector.width), align=4)
+        for piece, at in enumerate(_addresses(context, builder, signature, arguments, vector.pieces)):
+            builder.store(builder.extract_value(arguments[2], piece), at, align=4)
 
     return (types.void(table, types.intp, vector), generate) if _is_table(table) else None
 
@@ -92,7 +116,7 @@ def prefetch(_: Any, table: Any, row: Any, width: Any) -> Any:
     """Start bringing a row into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, width.literal_value)
+        (address,) = _addresses(context, builder, signature, arguments, [width.literal_value])
         address = builder.bitcast(address, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -113,15 +137,13 @@ def dot(_: Any, left: Any, right: Any) -> Any:
     """The order of the additions is fixed here, so the result does not depend on the caller."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        terms = builder.fmul(*arguments, flags=["contract"])
-        size = 1 << (left.width - 1).bit_length()
-        lanes = ir.Constant(ir.VectorType(_INT, size), [min(lane, left.width) for lane in range(size)])
-        terms = builder.shuffle_vector(terms, ir.Constant(terms.type, None), lanes)  # padded with zeros
-        while size > 1:
-            size //= 2
-            halves = _lanes(builder, terms, range(size)), _lanes(builder, terms, range(size, 2 * size))
-            terms = builder.fadd(*halves, flags=["contract"])
-        return builder.extract_element(terms, _INT(0))
+        total = None
+        for piece, size in enumerate(left.pieces):
+            terms = builder.fmul(*(builder.extract_value(side, piece) for side in arguments), flags=_FUSED)
+            total = (
+                terms if total is None else builder.fadd(_folded(builder, total, size), terms, flags=_FUSED)
+            )
+        return builder.extract_element(_folded(builder, total, 1), _INT(0))
 
     return types.float32(left, right), generate
 
@@ -137,11 +159,17 @@ def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     @lower_builtin(operation, types.Number, _Vector)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (left, right), (first, second) = signature.args, arguments
-        if left != right:
+        if left == right:
+            firsts = [builder.extract_value(first, piece) for piece in range(len(right.pieces))]
+        else:
             number = context.cast(builder, first, left, types.float32)
-            first = builder.insert_element(ir.Constant(second.type, None), number, _INT(0))
-            first = _lanes(builder, first, [0] * right.width)
-        return getattr(builder, instruction)(first, second, flags=["contract"])
+            lane = builder.insert_element(ir.Constant(ir.VectorType(_FLOAT, 1), None), number, _INT(0))
+            firsts = [_lanes(builder, lane, [0] * size) for size in right.pieces]
+        apply = getattr(builder, instruction)
+        results = [
+            apply(own, builder.extract_value(second, at), flags=_FUSED) for at, own in enumerate(firsts)
+        ]
+        return cgutils.make_anonymous_struct(builder, results)
 
 
 _arithmetic(operator.add, "fadd")

@@ -1,11 +1,10 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky, 2008)."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from endcap import compute, progress
 from endcap.arrays import Array, Floats
@@ -15,12 +14,14 @@ from endcap.data.ragged import Weighted
 from endcap.kernels.als import improve_rows
 from endcap.kernels.dots import entry_products
 from endcap.kernels.simd import aligned_zeros, width_of
-from endcap.models.base import Model, State
-from endcap.models.factors import FactorCount, FactorModel, damped, in_blocks, random_factors
+from endcap.models.base import State
+from endcap.models.factors import FactorConfig, FactorModel, damped, in_blocks, random_factors
+from endcap.models.features.new_items import place_new_items
 
 _FIT_STEPS = 3  # each fit starts from the last one's answer
 _FOLD_STEPS = 40  # at most; a short history is solved in a few
 _SLAB_ROWS = 4096
+_NOISE_SHARE = 0.4
 
 
 class ALS(FactorModel, name="als"):
@@ -29,63 +30,65 @@ class ALS(FactorModel, name="als"):
     A seed gives the same model on any number of threads.
     """
 
-    class Config(Model.Config):
-        factors: FactorCount = 64
+    class Config(FactorConfig):
         iterations: PositiveInt = 10
-        regularization: PositiveFloat = 20.0
-        alpha: PositiveFloat = 4.0  # confidence in a chosen item is alpha x log(1 + weight); in others, 1
+        regularization: PositiveFloat | None = None  # if not set, it follows the noise in the data
+        alpha: PositiveFloat = 2.0  # confidence in a chosen item is alpha x log(1 + weight); in others, 1
         long_history: PositiveInt | None = 50  # beyond this many items, each counts for less
-        seed: NonNegativeInt = 0
 
     def confidences(self, interests: Weighted) -> Weighted:
         """The matrix that is factorised."""
         return damped(interests, self.config.long_history, self.config.alpha)
 
     def _fit(self, data: Dataset) -> State:
+        items, regularization = self._alternate(data)
+        # In this basis Y'Y + regularization is the identity, so a fold-in needs nothing but Y.
+        spectrum, basis = _spectrum(items)
+        _transform(items, basis / np.sqrt(spectrum + regularization))
+        place_new_items(data, [items], self.config.new_items)
+        return {"item_factors": items}
+
+    def _alternate(self, data: Dataset) -> tuple[Floats, float]:
+        """The items' vectors, and the regularization that was used."""
         config = self.config
         by_person = self.confidences(data.interests())
         by_item = by_person.transposed(data.n_items)
+        regularization = config.regularization or _NOISE_SHARE * _noise_level(by_person, by_item)
         people = aligned_zeros(data.n_people, config.factors)
         items = random_factors(by_item.lengths > 0, config.factors, 0.1, np.random.default_rng(config.seed))
         for iteration in range(config.iterations):
             progress.report(f"Fitting als: pass {iteration + 1} of {config.iterations}")
             for rows, solved, fixed in ((by_person, people, items), (by_item, items, people)):
                 spectrum, basis = _spectrum(fixed)
-                transform(fixed, basis)
-                transform(solved, basis)
-                diagonal = spectrum + config.regularization
+                _transform(fixed, basis)
+                _transform(solved, basis)
+                diagonal = spectrum + regularization
                 _improve(rows, fixed, np.array([diagonal, 1 / diagonal], np.float32), solved, _FIT_STEPS)
-        whiten(items, config.regularization)
-        return {"item_factors": items}
+        return items, regularization
 
     def vectors(self, queries: Queries) -> Floats:
-        return fold_in(self.confidences(queries.interests()), self.index.factors)
+        return self._fold_in(self.confidences(queries.interests()))
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
-        return pulls(self.confidences(queries.interests()), self.index.factors), self.index.factors
+        """At the least loss, a vector x is the sum of its items' vectors y, each weighted c - (c - 1) x.y."""
+        rows, items = self.confidences(queries.interests()), self.index.factors
+        fitted = entry_products(rows.offsets, rows.items, self._fold_in(rows), items)
+        return Weighted(rows.offsets, rows.items, rows.weights - (rows.weights - 1) * fitted), items
+
+    def _fold_in(self, confidences: Weighted) -> Floats:
+        factors = self.config.factors
+        vectors = np.zeros((len(confidences), factors), np.float32)
+        _improve(confidences, self.index.factors, np.ones((2, factors), np.float32), vectors, _FOLD_STEPS)
+        return vectors
 
 
-def whiten(items: Floats, regularization: float) -> None:
-    """Change basis so that Y'Y + regularization is the identity. `fold_in` then needs nothing but Y."""
-    spectrum, basis = _spectrum(items)
-    transform(items, basis / np.sqrt(spectrum + regularization))
+def _noise_level(by_person: Weighted, by_item: Weighted) -> float:
+    """About the largest singular value of a matrix with these entries in random places."""
+    energy = np.einsum("i,i", by_person.weights, by_person.weights, dtype=np.float64)
+    return sum(float(np.sqrt(energy / np.count_nonzero(rows.lengths))) for rows in (by_person, by_item))
 
 
-def fold_in(confidences: Weighted, items: Floats) -> Floats:
-    """The vector of least loss for each row, given whitened items."""
-    vectors = np.zeros((len(confidences), items.shape[1]), np.float32)
-    _improve(confidences, items, _identity(items.shape[1]), vectors, _FOLD_STEPS)
-    return vectors
-
-
-def pulls(confidences: Weighted, items: Floats) -> Weighted:
-    """At the least loss, a row's vector is the sum of its items' vectors, each weighted c - (c - 1) x.y."""
-    offsets, columns, weights = confidences.offsets, confidences.items, confidences.weights
-    fitted = entry_products(offsets, columns, fold_in(confidences, items), items)
-    return Weighted(offsets, columns, weights - (weights - 1) * fitted)
-
-
-def transform(table: Floats, matrix: Array) -> None:
+def _transform(table: Floats, matrix: Array) -> None:
     """`table @= matrix`, without a second table."""
     matrix = matrix.astype(np.float32)
     _each_slab(lambda slab: np.copyto(slab, slab @ matrix), table)
@@ -105,11 +108,6 @@ def _spectrum(table: Floats) -> tuple[Array, Array]:
         values, vectors = np.linalg.eigh(sum(grams, np.zeros((table.shape[1],) * 2)))
     # Below this, a value is rounding error, and dividing by it would magnify noise.
     return np.maximum(values, 1e-6 * values[-1]), vectors
-
-
-@cache
-def _identity(factors: int) -> Floats:
-    return np.ones((2, factors), np.float32)
 
 
 def _improve(rows: Weighted, fixed: Floats, diagonal: Floats, solved: Floats, steps: int) -> None:

@@ -1,11 +1,10 @@
 """The one path from vectors to scores, lists and reasons, for every model whose score is a dot product."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from endcap import compute
 from endcap.arrays import Floats, Indices, Mask
@@ -15,12 +14,19 @@ from endcap.data.ragged import Weighted
 from endcap.kernels import dots
 from endcap.kernels.simd import aligned_zeros
 from endcap.models.base import Evidence, Model, Why, stacked
+from endcap.models.features.new_items import NewItems
 
 FactorCount = Annotated[int, Field(ge=1, le=1024)]
 
 _SCANNED_ROWS = 8  # fewer rows than this do not repay a matrix product
 _ROWS_PER_BLOCK = 1024
 _NARROW = 1 / 16  # of the catalogue
+
+
+class FactorConfig(Model.Config):
+    factors: FactorCount = 64
+    new_items: NewItems = "auto"  # how a product with few or no events borrows a vector from its like
+    seed: NonNegativeInt = 0
 
 
 class FactorIndex:
@@ -43,6 +49,10 @@ class FactorIndex:
 
     def score(self, vectors: Floats, candidates: Indices) -> Floats:
         return dots.score_candidates(vectors, self.factors, self.bias, candidates)
+
+    def sources(self, rows: Weighted, table: Floats, candidates: Indices) -> Indices:
+        """Where a vector is `weighted_sums(rows, table)`: the item that adds most to each score, or -1."""
+        return dots.strongest_sources(rows.offsets, rows.items, rows.weights, table, self.factors, candidates)
 
     def best(self, vectors: Floats, k: int, eligible: Eligible) -> TopK:
         allowed, barred = eligible.allowed, eligible.barred
@@ -75,13 +85,18 @@ class FactorModel(Model):
     def _prepare(self, data: Dataset) -> None:
         self.index = FactorIndex(self.state["item_factors"], self.state.get("item_bias"))
 
-    @abstractmethod
     def vectors(self, queries: Queries) -> Floats:
         """(rows, factors), from the history alone. A row with no usable history is zero."""
+        return weighted_sums(*self.influences(queries))
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
         """Weights of the history's items, and a table of item vectors, whose weighted sum is `vectors`."""
         return queries.interests(), self.index.factors
+
+    def obstacle(self, data: Dataset) -> str | None:
+        if not data.histories.weights.any():
+            return "no event shows interest in a product. Use 'content', which needs only a catalogue."
+        return super().obstacle(data)
 
     def score(self, queries: Queries, candidates: Indices) -> Floats:
         return self.index.score(self.vectors(queries), candidates)
@@ -91,11 +106,9 @@ class FactorModel(Model):
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         """The score is a sum with a term for each item of the history: name the largest."""
-        rows, table = self.influences(queries)
-        sources = dots.strongest_sources(
-            rows.offsets, rows.items, rows.weights, table, self.index.factors, candidates
-        )
+        sources = self.index.sources(*self.influences(queries), candidates)
         why = np.where(sources >= 0, np.uint8(self.why.value), np.uint8(self.why_otherwise.value))
+        why[(sources == candidates) & (sources >= 0)] = Why.AGAIN.value
         return Evidence(why, sources)
 
 

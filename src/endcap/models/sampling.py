@@ -1,0 +1,109 @@
+"""What the models that learn from sampled negatives share."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from endcap import compute, progress
+from endcap.arrays import Array, Floats, Indices
+from endcap.data.dataset import Dataset
+from endcap.data.queries import Queries
+from endcap.data.ragged import Ragged, Weighted
+from endcap.models.base import State
+from endcap.models.factors import FactorModel, damped, random_factors, weighted_sums
+from endcap.models.features.new_items import place_new_items
+
+_ENTRIES_PER_BLOCK = 2**15
+_REGRESSION_PEOPLE = 20_000  # plenty for a factors x factors map
+_ONE_THREAD_BELOW = 50_000  # entries; on so few, threads would mostly overwrite each other
+
+
+def noise_pool(weights: Array, random: np.random.Generator) -> Indices:
+    """A shuffled pool, a power of two long, that holds each item in proportion to its weight."""
+    size = 1 << max(12, int(4 * np.count_nonzero(weights)).bit_length())
+    edges = (
+        np.ceil(np.cumsum(weights) * (size / weights.sum()) - random.random()).clip(0, size).astype(np.int64)
+    )
+    pool = np.repeat(np.arange(len(weights), dtype=np.int32), np.diff(edges, prepend=0))
+    random.shuffle(pool)
+    return np.resize(pool, size)
+
+
+def descend(
+    name: str,
+    step: Callable[[Indices, float, np.uint64], None],
+    rows: Ragged,
+    shortest: int,
+    iterations: int,
+    rate: float,
+    random: np.random.Generator,
+) -> None:
+    """Call `step(rows, rate, seed)` over the rows in a new order each pass, as the rate falls to 0."""
+    order = np.flatnonzero(rows.lengths >= shortest).astype(np.int32)
+    count = max(len(rows.items) // _ENTRIES_PER_BLOCK, 1)
+    schedule = np.linspace(rate, 0, iterations * count, endpoint=False).reshape(iterations, count)
+    with compute.limit_threads(1 if len(rows.items) < _ONE_THREAD_BELOW else None):
+        for iteration in range(iterations):
+            progress.report(f"Fitting {name}: pass {iteration + 1} of {iterations}")
+            random.shuffle(order)
+            seeds = random.integers(2**64, size=count, dtype=np.uint64)
+            blocks = zip(np.array_split(order, count), schedule[iteration], seeds, strict=True)
+            compute.run(lambda block: step(*block), list(blocks))
+
+
+class SampledFactors(FactorModel):
+    """People's and items' vectors, learned together by gradient steps.
+
+    People's vectors are not kept. A regression learns to give them from the items of a history, which ranks
+    as well and serves any history.
+    """
+
+    @abstractmethod
+    def _step(self, *work: Any) -> None:
+        """Run the kernel, given its arguments up to the item bias."""
+
+    def _noise(self, choosers: Array) -> Array:
+        """How often each item is drawn as a negative."""
+        return choosers > 0
+
+    def _fit(self, data: Dataset) -> State:
+        config, rows = self.config, data.interests()
+        random = np.random.default_rng(config.seed)
+        choosers = np.bincount(rows.items, minlength=data.n_items)
+        people = random_factors(rows.lengths > 0, config.factors, 1 / config.factors, random)
+        items = random_factors(choosers > 0, config.factors, 1 / config.factors, random)
+        bias = np.zeros(data.n_items, np.float32)
+        work = rows.offsets, rows.items, noise_pool(self._noise(choosers), random), people, items, bias
+
+        def step(*block: Any) -> None:
+            self._step(*block, *work)
+
+        descend(self.name, step, rows, 1, config.iterations, config.learning_rate, random)
+
+        sample = random.permutation(np.flatnonzero(rows.lengths))[:_REGRESSION_PEOPLE].astype(np.int32)
+        # A fit that diverged stays NaN through all of this, and `fit` reports it.
+        with compute.limit_threads(1), np.errstate(all="ignore"):
+            slope, intercept = _regress(weighted_sums(_shares(rows.take(sample)), items), people[sample])
+            bias += items @ intercept
+            place_new_items(data, [items, bias], config.new_items)
+            return {"item_factors": items, "item_bias": bias, "history_factors": items @ slope}
+
+    def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
+        return _shares(queries.interests()), self.state["history_factors"]
+
+
+def _shares(interests: Weighted) -> Weighted:
+    """Over the root of the history's length: more items are more evidence, but not in proportion."""
+    return damped(interests, long_history=1)
+
+
+def _regress(known: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+    """Slope and intercept of a light ridge regression."""
+    centre = known.mean(axis=0)
+    known -= centre
+    gram = (known.T @ known).astype(np.float64)
+    gram += np.eye(len(gram)) * (1e-3 * gram.diagonal().mean() + 1e-30)
+    slope = np.linalg.solve(gram, known.T @ wanted).astype(np.float32)
+    return slope, wanted.mean(axis=0) - centre @ slope
