@@ -58,16 +58,19 @@ class Content(Model, name="content"):
         return dict(known[key])
 
     def _learn(self, frame: pl.DataFrame) -> State:
-        encoder, terms = Encoder.fitted(frame, self.config)
+        encoder, terms = Encoder.fitted(
+            frame.drop(self.config.vector_column or [], strict=False), self.config
+        )
         projections, vectors = learn_embeddings(frame, self.config)
         products = self._blend(terms, vectors)
         keys = [
             field.numbers(frame[field.column]) if field.knots else as_text(frame[field.column])
             for field in encoder.fields
         ]
-        order = pl.DataFrame(keys).with_columns(pl.int_range(frame.height, dtype=pl.Int32).alias(""))
-        order = order.sort(order.columns)[""].to_numpy(writable=True)
-        table = neighbour_table(products, encoder.vocabulary.height, order, self.config.neighbors)
+        order = pl.select(pl.arg_sort_by([*keys, pl.int_range(frame.height)]).cast(pl.Int32)).to_series()
+        table = neighbour_table(
+            products, encoder.vocabulary.height, order.to_numpy(writable=True), self.config.neighbors
+        )
         described = state_of(products.terms, "terms") | {"vectors": products.vectors}
         return encoder.arrays() | projections | described | state_of(table)
 

@@ -1,11 +1,12 @@
 """Dense vectors for products: from a text model, an image model, or a column of the shop's own."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from endcap.arrays import Array, Floats
 from endcap.errors import DataError
@@ -23,6 +24,14 @@ class EmbeddingSettings(Options):
     vector_column: str | None = None
     embedding_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # of a likeness; terms make up the rest
     dimensions: Annotated[int, Field(ge=2, le=4096)] = 128  # kept of each embedding
+
+    @field_validator("text_model", "image_model", "image_folder", mode="before")
+    @classmethod
+    def _absolute(cls, name: object) -> object:
+        """A service that embeds a new product may run from another working folder."""
+        if name and isinstance(name, str | Path) and (folder := Path(name).expanduser()).is_dir():
+            return str(folder.absolute())
+        return str(name) if isinstance(name, Path) else name
 
     @model_validator(mode="after")
     def _pictures_need_both(self) -> Self:
