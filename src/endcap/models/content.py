@@ -67,7 +67,7 @@ class Content(Model, name="content"):
             field.numbers(frame[field.column]) if field.knots else as_text(frame[field.column])
             for field in encoder.fields
         ]
-        order = pl.select(pl.arg_sort_by([*keys, pl.int_range(frame.height)]).cast(pl.Int32)).to_series()
+        order = frame.select(pl.arg_sort_by([*keys, pl.int_range(pl.len())]).cast(pl.Int32)).to_series()
         table = neighbour_table(
             products, encoder.vocabulary.height, order.to_numpy(writable=True), self.config.neighbors
         )
