@@ -1,5 +1,7 @@
 """endcap demo"""
 
+import signal
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -41,6 +43,7 @@ def demo(
         show_backtest(shop.engine)
         _show_samples(shop)
         if serving:
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the scratch folder is removed
             serve(root / "shop", host, port)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from endcap.data.ids import IdMap
 
 HASH_PREFIX = "email:"
-_ADDRESS = r"[\w.!#$%&'*+^`{}~-]{1,64}@[\w-]+(?:\.[\w-]+)+"
+_ADDRESS = r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]+(?:\.[\w-]+)+"
 _FIND_ADDRESS = re.compile(_ADDRESS)
 
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from endcap import progress
 from endcap.engine.addresses import AddressHasher
-from endcap.engine.files import FORMAT_VERSION, read_versioned, replace_text, reporting_damage, sync
+from endcap.engine.files import FORMAT_VERSION, MANIFEST, read_versioned, replace_text, reporting_damage, sync
 from endcap.errors import ConfigError, ModelError
 
 KEPT_MODELS = 3
@@ -56,7 +56,7 @@ class Folder:
 
     def versions(self) -> list[str]:
         """The kept models, oldest first."""
-        return sorted(path.name for path in self.models.glob(_VERSION))
+        return sorted(path.parent.name for path in self.models.glob(f"{_VERSION}/{MANIFEST}"))
 
     def switch(self, current: Current) -> None:
         replace_text(self._pointer, json.dumps({"format_version": FORMAT_VERSION, **current._asdict()}))
@@ -95,7 +95,8 @@ class Folder:
             with suppress(ModelError):
                 current = self.current()
             if current and current.model == name:
-                stale = [self.models / old for old in self.versions()[:-KEPT_MODELS]]
+                kept = self.versions()[-KEPT_MODELS:]
+                stale = [path for path in self.models.glob(_VERSION) if path.name not in kept]
                 stale += [path for path in self.histories.glob(_VERSION) if path.name != current.history]
             else:
                 stale = [self.models / name, self.histories / name]

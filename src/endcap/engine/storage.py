@@ -122,6 +122,8 @@ def _adopt_key(data: Dataset, folder: Folder) -> None:
                 f"{folder.path} belongs to another shop: its e-mail addresses are hashed with another key. "
                 "Save this engine to a new folder."
             )
+    elif (origin := _origins.get(data)) and origin.key_file(ADDRESS_KEY).exists():
+        folder.key(ADDRESS_KEY, first=origin.key(ADDRESS_KEY))  # its history may hold hashes all the same
 
 
 class _ModelWriter:

@@ -3,6 +3,7 @@
 import shlex
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def run(path: Path, host: str, port: int, workers: int, announce: Callable[[str]
     """Serve until interrupted. A damaged folder or a busy port is reported before any worker starts."""
     shop = Shop(path)
     app = create_app(shop)
-    with _listen(host, port) as listener:
+    with _listen(host, port) as listener, suppress(KeyboardInterrupt):
         announce(_greeting(listener, Keys(shop.folder)))
         # Access logs would print customers' ids.
         configure = partial(uvicorn.Config, log_level="warning", access_log=False, server_header=False)
@@ -55,5 +56,6 @@ def _greeting(listener: socket.socket, keys: Keys) -> str:
     key = f"$(cat {shlex.quote(str(keys.secret_file))})" if keys.secret_file else f"${SECRET_VARIABLE}"
     return (
         f"Serving at {url}; Ctrl+C stops it. Try:\n"
-        f"""  curl {url}/v1/recommend -H "Authorization: Bearer {key}" --json '{{"n": 3}}'"""
+        f"""  curl {url}/v1/recommend -H "Authorization: Bearer {key}" """
+        """-H 'Content-Type: application/json' -d '{"n": 3}'"""
     )

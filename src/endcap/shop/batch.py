@@ -9,6 +9,7 @@ import polars as pl
 
 from endcap import progress
 from endcap.arrays import Floats, Indices
+from endcap.data.availability import Status
 from endcap.data.ids import id_text
 from endcap.engine.addresses import holds_hashes
 from endcap.engine.engine import Engine
@@ -88,7 +89,8 @@ class Batch:
         if kind == "search":
             raise ConfigError("A search needs its queries. Give --requests with a `query` column.")
         if kind in ("similar", "cart"):
-            return pl.DataFrame({"request_id": data.items.ids, "item_id": data.items.ids})
+            products = data.items.ids.filter(data.status != Status.NOT_A_PRODUCT.value)
+            return pl.DataFrame({"request_id": products, "item_id": products})
         if not len(data.users):
             raise ConfigError(
                 "This shop has no customer ids to list. Give --requests, or --placement similar."

@@ -14,6 +14,7 @@ from endcap.engine.storage import add_version
 from endcap.errors import ConfigError
 from endcap.models.registry import ModelSpec
 from endcap.shop.settings import ShopSettings, changes_for
+from endcap.shop.warming import warm
 from endcap.training.train import train
 
 # How a shop's exports are spelt holds for the next one. A query, or a column's name, is about one source.
@@ -60,4 +61,6 @@ def train_into(
             engine = train(
                 data, chosen, settings=settings.for_engine(), **settings.train.model_dump(exclude_unset=True)
             )
+            # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
+            warm(engine)
             add_version(folder, engine, history, mapping, changes)

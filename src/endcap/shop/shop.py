@@ -56,10 +56,7 @@ class Shop:
 
         sources = events, items, users
         train_into(Folder(path), sources, model, settings or {}, reading or {}, replace, threads, on_read)
-        shop = cls(path)
-        # Compiling now fills the cache, so that the first `recommend` or `serve` does not wait for it.
-        shop.warm()
-        return shop
+        return cls(path)
 
     def recommend(self, user: str | int | None = None, **asked: Any) -> Recommendations:
         """One list. Takes what `Engine.recommend` takes."""
@@ -85,7 +82,6 @@ class Shop:
 
     def warm(self) -> None:
         """Run every kernel and build every index that a request can need."""
-        progress.report("Warming up")
         warm(self.engine)
 
     def _batch(self, requests: Any, options: Mapping[str, Any]) -> Batch:

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from endcap import progress
 from endcap.data.placements import PLACEMENTS
 from endcap.engine.engine import Engine
 
 
 def warm(engine: Engine) -> None:
+    progress.report("Trying every placement")
     data = engine.data
     products = np.flatnonzero(data.offered)[:2].tolist() or [0]
     items = [data.items[at] for at in products]
