@@ -1,27 +1,45 @@
 """Item neighbours over people's histories."""
 
-from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field
 
 from endcap.data.dataset import Dataset
 from endcap.models.base import State
-from endcap.models.neighbours import Similarity, in_pieces, nearest_columns
-from endcap.models.table import TableModel, state_of
+from endcap.models.interests import InterestModel
+from endcap.models.knn import KNN
+from endcap.models.neighbours import nearest_columns
+from endcap.models.table import state_of
 
 
-class ItemKNN(TableModel, name="item-knn"):
-    """Items chosen by the same people as the ones in a history."""
+class ItemKNN(InterestModel, KNN, name="item-knn"):
+    """Items chosen by the same people as the ones in a history; also predicts ratings.
 
-    class Config(TableModel.Config):
-        neighbors: PositiveInt = 100
-        similarity: Similarity = "cosine"
-        shrinkage: NonNegativeFloat = 10.0
-        min_support: PositiveInt = 1
+    A rating is the weighted mean of the person's own ratings of the `rating_neighbors` most similar items.
+    """
+
+    class Config(KNN.Config, InterestModel.Config):
+        # A person with n items counts 1 / n to this power in a cosine, so wholesalers do not decide it.
+        activity_damping: Annotated[float, Field(ge=0, le=1)] = 1.0
+
+    by_people = False
 
     def _fit(self, data: Dataset) -> State:
-        config, interests = self.config, data.interests()
-        matrix = in_pieces(replace(interests, weights=np.sqrt(interests.weights)), 2000)
-        rules = {"shrinkage": config.shrinkage, "min_support": config.min_support}
-        return state_of(nearest_columns(matrix, data.n_items, config.neighbors, config.similarity, **rules))
+        config = self.config
+        if self._compares_ratings:
+            matrix = data.histories.ratings
+        else:
+            matrix = self._matrix(data)
+            if config.activity_damping:
+                scales = matrix.lengths.clip(min=1).astype(np.float32) ** (-config.activity_damping / 2)
+                matrix.weights[:] *= np.repeat(scales, matrix.lengths)
+        table = nearest_columns(
+            matrix,
+            data.n_items,
+            config.neighbors,
+            config.similarity,
+            shrinkage=config.shrinkage,
+            min_support=config.min_support,
+        )
+        return super()._fit(data) | state_of(table)

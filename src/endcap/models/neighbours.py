@@ -71,8 +71,7 @@ def nearest_columns(
     elif similarity != "cosine":
         matrix = centred(matrix, matrix.items if similarity == "pearson" else matrix.rows)
     vectors = matrix.transposed(columns)
-    squares = row_sums(vectors, np.square(vectors.weights))
-    norms = squares if similarity == "jaccard" else np.sqrt(squares)
+    norms = norms_of(vectors, similarity)
     return top_products(
         vectors,
         matrix,
@@ -85,6 +84,13 @@ def nearest_columns(
         min_support=min_support,
         skip_diagonal=True,
     )
+
+
+def norms_of(vectors: Weighted, similarity: Similarity) -> Floats:
+    """Each row's length, or for Jaccard its count of entries."""
+    if similarity == "jaccard":
+        return vectors.lengths.astype(np.float32)
+    return np.sqrt(row_sums(vectors, np.square(vectors.weights)))
 
 
 def centred(matrix: Weighted, groups: Indices) -> Weighted:

@@ -10,11 +10,24 @@ from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
-from endcap.kernels.products import strongest_entries, sums_at, top_of_sums
+from endcap.kernels import tables
+from endcap.kernels.selection import strongest_entries
 from endcap.models.base import Evidence, Model, State, Why, stacked
 from endcap.models.neighbours import arrays_of
 
-ROWS_PER_BLOCK = 512
+Table = Weighted | Floats  # sparse rows, or every pair of a small catalogue
+
+ROWS_PER_BLOCK = 256
+
+
+class Scaling(NamedTuple):
+    """Turns sums into similarities, as the options of `top_products` do."""
+
+    row_norms: Floats
+    column_norms: Floats
+    union: bool
+    shrinkage: float
+    min_support: int
 
 
 class TableScores(NamedTuple):
@@ -32,28 +45,35 @@ def strongest(sources: Weighted, limit: int) -> Weighted:
     return sources.where(strongest_entries(sources.offsets, sources.weights, limit))
 
 
-def table_top(sources: Weighted, table: Weighted, k: int, eligible: Eligible) -> TopK:
-    """The best k eligible items of each row of `sources @ table`."""
-    if len(sources) <= ROWS_PER_BLOCK:
-        barred = eligible.barred
-        return TopK(
-            *top_of_sums(
-                arrays_of(sources), arrays_of(table), k, eligible.allowed, barred.offsets, barred.items
-            )
-        )
-    blocks = compute.even_blocks(len(sources), ROWS_PER_BLOCK)
-    return stacked(
-        compute.run(lambda at: table_top(sources.between(*at), table, k, eligible.between(*at)), blocks), k
-    )
+def table_top(
+    sources: Weighted, table: Table, k: int, eligible: Eligible, scaling: Scaling | None = None
+) -> TopK:
+    """The best k eligible items of each row of `sources @ table`. Only a sparse table takes `scaling`."""
+    if len(sources) > ROWS_PER_BLOCK:
+
+        def block(rows: tuple[int, int]) -> TopK:
+            own = scaling and scaling._replace(row_norms=scaling.row_norms[slice(*rows)])
+            return table_top(sources.between(*rows), table, k, eligible.between(*rows), own)
+
+        return stacked(compute.run(block, compute.even_blocks(len(sources), ROWS_PER_BLOCK)), k)
+    rules = k, eligible.allowed, eligible.barred.offsets, eligible.barred.items
+    if isinstance(table, Weighted):
+        return TopK(*tables.top_of_sums(arrays_of(sources), arrays_of(table), *rules, scaling))
+    return TopK(*tables.top_of_full_sums(arrays_of(sources), table, *rules))
 
 
-def table_scores(sources: Weighted, table: Weighted, candidates: Indices) -> TableScores:
+def table_scores(sources: Weighted, table: Table, candidates: Indices) -> TableScores:
     """`sources @ table` at each row's candidates, and the source that gave most to each."""
-    if len(sources) <= ROWS_PER_BLOCK:
-        return TableScores(*sums_at(arrays_of(sources), arrays_of(table), np.ascontiguousarray(candidates)))
-    blocks = compute.even_blocks(len(sources), ROWS_PER_BLOCK)
-    parts = compute.run(lambda at: table_scores(sources.between(*at), table, candidates[slice(*at)]), blocks)
-    return TableScores(*map(np.concatenate, zip(*parts, strict=True)))
+    if len(sources) > ROWS_PER_BLOCK:
+        parts = compute.run(
+            lambda rows: table_scores(sources.between(*rows), table, candidates[slice(*rows)]),
+            compute.even_blocks(len(sources), ROWS_PER_BLOCK),
+        )
+        return TableScores(*map(np.concatenate, zip(*parts, strict=True)))
+    wanted = np.ascontiguousarray(candidates)
+    if isinstance(table, Weighted):
+        return TableScores(*tables.sums_at(arrays_of(sources), arrays_of(table), wanted))
+    return TableScores(*tables.full_sums_at(arrays_of(sources), table, wanted))
 
 
 def state_of(matrix: Weighted, name: str = "table") -> State:
@@ -71,16 +91,20 @@ def matrix_in(state: State, name: str = "table") -> Weighted:
 
 
 class TableModel(Model):
-    """A model whose `_fit` returns `state_of(table)`, where row i lists the items that item i speaks for."""
+    """A model whose `_fit` returns `state_of(table)`, or a full array named "table".
+
+    Row i holds the items that item i speaks for.
+    """
 
     class Config(Model.Config):
         max_history: PositiveInt = 200  # only a history's weightiest items are read
 
     why: ClassVar[Why] = Why.ALSO_LIKED
-    table: Weighted
+    table: Table
 
     def _prepare(self, data: Dataset) -> None:
-        self.table = matrix_in(self.state)
+        super()._prepare(data)
+        self.table = self.state["table"] if "table" in self.state else matrix_in(self.state)
 
     def _weigh(self, queries: Queries) -> Weighted:
         """The items of each query, and how much each has to say."""
