@@ -36,7 +36,8 @@ def test_settings_reach_the_data_and_the_models(orders, capsys):
         succeed(["evaluate", orders, "--model", "item-knn", "--k", "7", "--json", *flags])
         return json.loads(capsys.readouterr().out)["item-knn"]["ndcg@7"]
 
-    assert len({ndcg(), ndcg("--set", "neighbors=2"), ndcg("--set", "data.weights.view=50")}) == 3
+    changes = ["neighbors=2", "data.weights.view=50", "data.half_life_days=none"]
+    assert len({ndcg(), *(ndcg("--set", change) for change in changes)}) == 4
 
 
 def test_a_report_never_overwrites_the_export(orders, capsys):

@@ -101,6 +101,13 @@ def test_a_sweep_gives_what_each_setting_gives_alone(data, found):
     assert "item-knn against neighbors" in str(swept)
 
 
+def test_a_setting_reaches_into_a_hybrid(data):
+    switching = {"name": "switching", "long": {"name": "item-knn", "neighbors": 2}}
+    dotted = endcap.evaluate(data, switching, settings={"switching.long.neighbors": 30})
+    switching["long"]["neighbors"] = 30
+    assert dotted["switching"]["ndcg@10"] == endcap.evaluate(data, switching)["switching"]["ndcg@10"]
+
+
 def test_two_of_a_kind_go_by_their_settings_and_stay_unfitted(data):
     models = [ItemKNN(neighbors=5), ItemKNN(), "item-knn"]
     assert list(endcap.evaluate(data, models, split=by_time(data, 7))) == [

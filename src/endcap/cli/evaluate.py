@@ -84,7 +84,7 @@ def evaluate(
 def _sorted_settings(given: dict[str, Any], models: list[str]) -> tuple["DataSettings", dict[str, Any]]:
     """Those of the data and those of the models. As in `train`, a named model has first claim on a key."""
     from endcap.data.events import DataSettings
-    from endcap.engine.settings_file import apply_changes
+    from endcap.engine.settings_file import apply_changes, with_nulls
     from endcap.training.contenders import Contender
 
     named = [Contender.of(name) for name in models]
@@ -96,7 +96,7 @@ def _sorted_settings(given: dict[str, Any], models: list[str]) -> tuple["DataSet
             apply_changes(of_data, {path: value})
         else:
             of_models[key] = value
-    return DataSettings.parse(of_data), of_models
+    return DataSettings.parse(with_nulls(of_data, DataSettings)), of_models
 
 
 def _check_destination(report: Path) -> None:

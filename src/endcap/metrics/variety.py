@@ -21,7 +21,7 @@ _AUDIENCE_SAMPLE = 5000  # people; bounds the cost of comparing two bestsellers
 def coverage(lists: Indices, offered: Mask) -> float:
     """The share of the products on offer that are in at least one list."""
     listed = np.bincount(lists[lists >= 0], minlength=len(offered)) > 0
-    return np.count_nonzero(listed & offered) / max(np.count_nonzero(offered), 1)
+    return float(listed[offered].mean()) if offered.any() else 0.0
 
 
 def novelty(lists: Indices, audience: Array, people: int) -> Array:
@@ -79,7 +79,7 @@ def traits_of(data: Dataset) -> tuple["csr_array", str]:
 
 
 def _marks(rows: Ragged, columns: int) -> "csr_array":
-    return Weighted(rows.offsets, rows.items, np.ones(len(rows.items))).to_scipy(columns)
+    return Weighted(rows.offsets, rows.items, np.ones(len(rows.items), np.float32)).to_scipy(columns)
 
 
 def _ratio(totals: Array, counts: Array) -> Array:

@@ -8,10 +8,11 @@ from typing import Any
 
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
-from endcap.engine.settings_file import apply_changes
+from endcap.engine.settings_file import apply_changes, with_nulls
 from endcap.errors import ConfigError
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, model_class
+from endcap.options import Options
 from endcap.training.backtest import engine_of
 from endcap.training.results import BASELINE
 from endcap.training.settings import TrainSettings
@@ -52,18 +53,22 @@ class Contender:
             return "What endcap chooses by itself for this shop."
         return " ".join((model_class(self.name).__doc__ or "").split("\n\n")[0].split())
 
+    @property
+    def _options(self) -> type[Options]:
+        return TrainSettings if self.name == AUTO else model_class(self.name).Config
+
     def has(self, setting: str) -> bool:
-        options = TrainSettings if self.name == AUTO else model_class(self.name).Config
-        return setting.partition(".")[0] in options.model_fields
+        return setting.partition(".")[0] in self._options.model_fields
 
     def changed(self, settings: Mapping[str, Any]) -> "Contender":
         """Checked at once, so that a mistake does not wait for the other models' fits."""
-        changed = replace(self, settings=deepcopy(self.settings))
+        values = deepcopy(self.settings)
         for key, value in settings.items():
             group, dot, _ = key.partition(".")
             if dot and self.name != AUTO and self.has(key):
-                changed.settings[group] = self.model().config.model_dump()[group]
-            apply_changes(changed.settings, {tuple(key.split(".")): value})
+                values[group] = self.model().config.model_dump()[group]
+            apply_changes(values, {tuple(key.split(".")): value})
+        changed = replace(self, settings=with_nulls(values, self._options))
         if self.name == AUTO:
             TrainSettings.parse(changed.settings, "the model 'auto'")
         else:

@@ -13,7 +13,6 @@ from endcap.data import splits
 from endcap.data.dataset import Dataset
 from endcap.data.holdout import Holdout, default_split
 from endcap.data.splits import Split
-from endcap.engine.engine import Engine
 from endcap.engine.requests import MAX_N
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, DataError, ModelError, did_you_mean
@@ -112,13 +111,18 @@ def evaluate(
     if isinstance(split, str) and split.startswith("new-items"):
         usual.append("random")  # bestsellers know nothing of new products, so chance is the yardstick
     contenders = line_up(specs or usual, settings or {}, how.sweep)
-    skipped = {name: why for name, each in contenders.items() if (why := each.obstacle(data))}
-    if specs and skipped:
-        name, why = next(iter(skipped.items()))
-        raise ModelError(f"The model {name!r} cannot be used here: {why}")
-    contenders = {name: each for name, each in contenders.items() if name not in skipped}
     with compute.limit_threads(how.threads):
         parts, hidden = _splits(data, split, how)
+        skipped = {
+            name: why
+            for name, each in contenders.items()
+            for part in parts
+            if (why := each.obstacle(part.train))
+        }
+        if specs and skipped:
+            name, why = next(iter(skipped.items()))
+            raise ModelError(f"The model {name!r} cannot be used here: {why}")
+        contenders = {name: each for name, each in contenders.items() if name not in skipped}
         return _compare(data, parts, hidden, contenders, placement, how, skipped)
 
 
@@ -206,10 +210,11 @@ def _examine(name: str, contender: Contender, exams: list[Exam], k: int) -> _Rec
         record.papers.append(exam.sit(engine, k))
         if at == 0:
             record.samples.extend(exam.sample_lists(engine, k))
-            record.insights.update(_insights(engine, exam.placement))
+            record.insights.update(_insights(engine.pipeline(exam.placement).model))
     return record
 
 
-def _insights(engine: Engine, placement: str) -> dict[str, dict[str, float]]:
-    model = engine.pipeline(placement).model
-    return {name: getattr(model, name)() for name in ("importances", "source_recall") if hasattr(model, name)}
+def _insights(model: Model) -> dict[str, dict[str, float]]:
+    """What a ranker says of itself, be it the model or one of its parts."""
+    own = {name: getattr(model, name)() for name in ("importances", "source_recall") if hasattr(model, name)}
+    return own or next(filter(None, map(_insights, model.parts.values())), {})

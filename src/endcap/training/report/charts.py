@@ -53,9 +53,9 @@ def label_places(
     width, height = _NARROWEST
     centres = [(across.share(x) * width, (1 - up.share(y)) * height) for _, (x, y), _ in points]
     taken = [(x - 5, y - 5, x + 5, y + 5) for x, y in centres]
-    spots = [Place(_DOT, 0, "start"), Place(-_DOT, 0, "end")]
-    for dy in (-_LINE, _LINE, -2 * _LINE, 2 * _LINE):
-        spots += [Place(0, dy, "middle"), Place(4, dy, "start"), Place(-4, dy, "end")]
+    spots = [Place(_DOT + 1, 0, "start"), Place(-_DOT - 1, 0, "end")]
+    for dy in (-18, 18, -32, 32, -46, 46):
+        spots += [Place(0, dy, "middle"), Place(_DOT, dy, "start"), Place(-_DOT, dy, "end")]
     places = []
     for (name, *_), (x, y) in zip(points, centres, strict=True):
         length = len(name) * _LETTER
