@@ -7,8 +7,9 @@ import polars as pl
 
 from endcap.arrays import Codes, Mask
 from endcap.data.catalogue import Catalogue
-from endcap.data.events import DAY, PURCHASE
+from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
+from endcap.kernels.indexing import spans
 
 # A silence is plain once this many sales were to be expected in it: by chance, under 1% of the time.
 _MISSED_SALES = 5
@@ -38,20 +39,29 @@ def stopped_selling(histories: Histories, items: int, end: float, after_days: fl
     sold = histories.kinds == PURCHASE
     if not after_days or not sold.any():
         return np.zeros(items, np.bool_)
-    item, time = histories.items[sold], histories.times[sold]
-    first, last = np.full(items, end), np.full(items, -np.inf)
-    np.minimum.at(first, item, time)
-    np.maximum.at(last, item, time)
-    sales = np.bincount(item, minlength=items)
+    sales, first, last = spans(histories.items, items, histories.times, sold)
     silence = np.where(sales > 0, end - last, 0) / DAY
     own_pace = sales / np.maximum((last - first) / DAY, after_days)
-    shop_pace = np.count_nonzero(time > end - after_days * DAY) / np.count_nonzero(sales) / after_days
+    recent = np.count_nonzero(sold & (histories.times > end - after_days * DAY))
+    shop_pace = recent / np.count_nonzero(sales) / after_days
     long_for_any = (silence >= after_days) & (np.maximum(own_pace, shop_pace) * silence >= _MISSED_SALES)
     long_for_it = (silence >= after_days * 2 / 3) & (own_pace * silence >= 2 * _MISSED_SALES)
-    return long_for_any | long_for_it
+    return long_for_any | long_for_it | _only_returned(histories, items)
 
 
-def statuses(stated: pl.Series, stopped: Mask) -> Codes:
-    status = np.where(stopped & stated.is_null().to_numpy(), Status.RETIRED, Status.OFFERED).astype(np.uint8)
-    status[~stated.fill_null(True).to_numpy()] = Status.UNAVAILABLE
-    return status
+def _only_returned(histories: Histories, items: int) -> Mask:
+    """Sold before the export begins, and never since."""
+    returns = np.bincount(histories.items[histories.kinds == RETURN], minlength=items)
+    if not returns.any():
+        return returns > 0
+    return (returns > 0) & (returns == np.bincount(histories.items, minlength=items))
+
+
+def statuses(stated: pl.Series, listed: int, stopped: Mask, charges: Mask, kept: Mask) -> Codes:
+    """The first `listed` products are the catalogue's. A shop's wish to keep one yields only to its stock."""
+    unlisted = (np.arange(len(stated)) >= listed) & (stated.count() > 0)
+    return np.select(
+        [charges, ~stated.fill_null(True).to_numpy(), kept, unlisted, stopped & stated.is_null().to_numpy()],
+        [Status.NOT_A_PRODUCT, Status.UNAVAILABLE, Status.OFFERED, Status.UNLISTED, Status.RETIRED],
+        Status.OFFERED,
+    ).astype(np.uint8)

@@ -1,92 +1,206 @@
 """From tables with text ids to a `Dataset`."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Times
+from endcap.arrays import Codes, Floats, Indices, Mask, Offsets, Times
 from endcap.data.availability import stated_availability, statuses, stopped_selling
 from endcap.data.catalogue import Attributes, Catalogue
+from endcap.data.charges import names_a_charge
 from endcap.data.dataset import Dataset
-from endcap.data.events import IMPRESSION, RATING, SEARCH, VIEW, DataSettings
+from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
-from endcap.data.ids import IdMap
-from endcap.data.tables import CONTEXT_COLUMNS, PERSON_COLUMNS, Tables
+from endcap.data.numbering import evaluate, number_ids
+from endcap.data.people import People, index_people
+from endcap.data.products import Products, index_products
+from endcap.data.tables import CONTEXT_COLUMNS, Outcome, Tables, with_blanks
+from endcap.errors import ConfigError, DataError, did_you_mean
+from endcap.kernels.indexing import latest_positive, number_distinct, sort_rows
+from endcap.kernels.rows import group_order
+
+_VISIT_GAP_SECONDS = 1800
+_UNWEIGHTED = 255
 
 
 def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Dataset:
-    settings = settings or DataSettings()
-    given = set(tables.events.columns)
-    blank = {name: pl.String for name in (*PERSON_COLUMNS, "item_id", "event", "title")}
-    blank |= dict.fromkeys(("quantity", "price", "rating", "dwell"), pl.Float64)
-    events = tables.events.with_columns(pl.lit(None, kind).alias(n) for n, kind in blank.items() if n not in given)
-    events = events.with_columns(
-        kind=pl.col("event").fill_null("purchase").replace_strict(settings.kind_codes(), return_dtype=pl.UInt8),
-        time=pl.col("timestamp").dt.epoch("us") / 1e6 if "timestamp" in given else pl.lit(0.0),
-    ).filter(~pl.col("kind").is_in([IMPRESSION, SEARCH]))
+    events = tables.events
+    settings = _with_rating_scale(settings or DataSettings(), events)
+    set_aside: Counter[str] = Counter()
+    kinds, kept = _kinds(events, settings, set_aside)
+    has_time = _has(events, "timestamp")
+    if has_time and events["timestamp"].has_nulls():
+        kept = _leave_out(kept, events["timestamp"].is_null().to_numpy(), "no date", set_aside)
 
-    def names(column: str, frame: pl.DataFrame | None, rows: pl.DataFrame) -> pl.Series:
-        parts = [rows[column]] if frame is None else [frame[column], rows[column]]
-        return pl.concat(parts).drop_nulls().unique(maintain_order=True)
+    products = index_products(tables, kept)
+    catalogue = Catalogue(products.frame)
+    wanted = _kept_by_name(products, settings)
+    charges = names_a_charge(catalogue.column("title").fill_null(products.ids.ids)) & ~wanted
+    if charges.any():
+        charges[products.of_events[kept & (kinds == RATING)]] = (
+            False  # a film or a book may be called anything
+        )
+        kept = _leave_out(kept, np.append(charges, False)[products.of_events], "not a product", set_aside)
 
-    def code(column: str, ids: pl.Series) -> pl.Expr:
-        return pl.col(column).cast(pl.Enum(ids), strict=False).to_physical().cast(pl.Int32)
-
-    items, users = names("item_id", tables.items, events), names("user_id", tables.users, events)
-    visitors = names("visitor_id", None, events.filter(pl.col("user_id").is_null()))
-    guest = pl.when(pl.col("user_id").is_null() & pl.col("visitor_id").is_null()).then(
-        pl.coalesce("session_id", "order_id", pl.int_range(pl.len()).cast(pl.String))
-    )
-    events = events.with_columns(
-        item=code("item_id", items),
-        person=pl.coalesce(
-            code("user_id", users),
-            code("visitor_id", visitors) + len(users),
-            guest.rank("dense").cast(pl.Int32) - 1 + len(users) + len(visitors),
-        ),
-    ).sort("person", "time", maintain_order=True)
-    basket = pl.struct("person", pl.coalesce("order_id", "session_id")).rank("dense").cast(pl.Int32) - 1
-    value = (
-        pl.when(pl.col("kind") == RATING).then("rating").when(pl.col("kind") == VIEW).then("dwell").otherwise("quantity")
-    )
-    columns = events.select("item", "time", "kind", value.abs().cast(pl.Float32), basket)
-    counts = np.bincount(events["person"].to_numpy(), minlength=len(users) + len(visitors))
-    arrays = [column.to_numpy(writable=True) for column in columns]
-    if settings.liked_rating is None:
-        top = events["rating"].max() or 5
-        settings = settings.model_copy(update={"liked_rating": 3.5 if top <= 5 else 7.0 if top <= 10 else 70.0})
-    histories = Weigher(settings)(Histories(np.append(0, counts.cumsum()), *arrays, arrays[3]))
-
-    frame = items.to_frame()
-    if tables.items is not None:
-        frame = frame.join(tables.items, on="item_id", how="left", maintain_order="left")
-    if "title" not in frame.columns and "title" in given:
-        titles = events.group_by("item_id").agg(pl.col("title").drop_nulls().mode().min())
-        frame = frame.join(titles, on="item_id", how="left", maintain_order="left")
-    people = users.to_frame()
-    if tables.users is not None:
-        people = people.join(tables.users, on="user_id", how="left", maintain_order="left")
-    catalogue = Catalogue(frame)
-    end = _end_of(histories.times)
-    stopped = stopped_selling(histories, len(items), end, settings.retire_after_days)
+    people = index_people(tables, kept)
+    histories, rows = _histories(events, people, products.of_events, kinds, has_time)
+    latest = float(histories.times.max()) if len(rows) else 0.0
+    end = _end_of(histories.times, latest)
+    strays = np.flatnonzero(histories.times > end)
+    histories.times[strays] = end
+    histories = Weigher(settings)(histories)
+    paid = _floats(events, "price", rows)
+    stopped = stopped_selling(histories, len(catalogue), end, settings.retire_after_days)
+    contexts = events.select(name for name in CONTEXT_COLUMNS if _has(events, name))
     data = Dataset(
-        users=IdMap(users),
-        visitors=IdMap(visitors),
-        items=IdMap(items),
+        users=people.users,
+        visitors=people.visitors,
+        items=products.ids,
         histories=histories,
-        paid=events["price"].cast(pl.Float32).to_numpy(writable=True),
-        contexts=events.select(name for name in CONTEXT_COLUMNS if name in given),
-        catalogue=catalogue,
-        user_attributes=Attributes(people),
-        status=statuses(stated_availability(catalogue), stopped),
+        paid=paid,
+        contexts=contexts[rows] if contexts.width else contexts,
+        catalogue=_priced(catalogue, histories, paid) if _has(events, "price") else catalogue,
+        user_attributes=Attributes(people.attributes),
+        status=statuses(stated_availability(catalogue), products.listed, stopped, charges, wanted),
         end=end,
-        has_time="timestamp" in given,
-        has_orders=bool(given & {"order_id", "session_id"}),
+        has_time=has_time,
+        has_orders=_has(events, "order_id") or _has(events, "session_id"),
         settings=settings,
     )
-    return replace(data, tables=tables)
+    if settings.window_days and has_time:
+        recent = histories.times >= end - settings.window_days * DAY
+        set_aside[f"older than the window of {settings.window_days:g} days"] = int((~recent).sum())
+        data = data.select(recent)
+    unlisted, their_events = [], 0
+    if tables.items is not None:
+        unlisted = products.ids.ids.filter(~charges & (np.arange(len(charges)) >= products.listed)).to_list()
+        their_events = int(np.count_nonzero(data.histories.items >= products.listed))
+    outcome = Outcome(dict(+set_aside), unlisted, their_events, len(strays), latest)
+    return replace(data, tables=replace(tables, outcome=outcome))
 
 
-def _end_of(times: Times) -> float:
-    return float(times.max()) if len(times) else 0.0
+def _has(events: pl.DataFrame, column: str) -> bool:
+    return column in events.columns and events[column].count() > 0
+
+
+def _leave_out(kept: Mask, unwanted: Mask, reason: str, set_aside: Counter[str]) -> Mask:
+    set_aside[reason] += int(np.count_nonzero(kept & unwanted))
+    return kept & ~unwanted
+
+
+def _with_rating_scale(settings: DataSettings, events: pl.DataFrame) -> DataSettings:
+    if settings.liked_rating is not None:
+        return settings
+    highest = events.select(pl.col("rating").max()).item() if _has(events, "rating") else 5
+    top = (
+        1
+        if highest <= 1 and (events["rating"] <= 0).any()
+        else 5
+        if highest <= 5
+        else 10
+        if highest <= 10
+        else 100
+    )
+    return settings.model_copy(update={"liked_rating": top * 7 / 10})
+
+
+def _kinds(events: pl.DataFrame, settings: DataSettings, set_aside: Counter[str]) -> tuple[Codes, Mask]:
+    """Each event's kind, and whether it is one to learn from."""
+    kept = np.ones(events.height, np.bool_)
+    if "event" not in events.columns:
+        return np.full(events.height, PURCHASE, np.uint8), kept
+    numbers, names = number_ids(events, "event", kept)
+    known = settings.kind_codes()
+    codes = [known.get(name, _UNWEIGHTED) for name in names]
+    kinds = np.array([*codes, PURCHASE], np.uint8)[numbers]
+    kept = (kinds != IMPRESSION) & (kinds != SEARCH) & (kinds != _UNWEIGHTED)
+    if not kept.all():
+        counts = np.bincount(numbers[~kept], minlength=len(names))
+        for at in np.argsort(-counts, kind="stable").tolist():
+            why = "has no weight" if codes[at] == _UNWEIGHTED else "is no sign of interest in a product"
+            set_aside[f"{names[at]!r} {why}" if len(set_aside) < 10 else "other events"] += int(counts[at])
+    if not kept.any() and _UNWEIGHTED in codes:
+        name = names[codes.index(_UNWEIGHTED)]
+        raise DataError(
+            f"No event is of a kind that endcap knows; one is {name!r}. Give it a weight with "
+            f"--set weights.{name}=1, or name another column with --column event=HEADER."
+        )
+    return kinds, kept
+
+
+def _kept_by_name(products: Products, settings: DataSettings) -> Mask:
+    wanted = np.zeros(len(products.ids), np.bool_)
+    for name in settings.keep_items:
+        if (item := products.ids.find(name)) < 0:
+            hint = did_you_mean(name, products.ids.names) or " Give its id as the export spells it."
+            raise ConfigError(f"keep_items names {name!r}, which is no item of this shop.{hint}")
+        wanted[item] = True
+    return wanted
+
+
+def _floats(events: pl.DataFrame, column: str, rows: Offsets) -> Floats:
+    if not _has(events, column):
+        return np.full(len(rows), np.nan, np.float32)
+    return evaluate(events, pl.col(column).cast(pl.Float32)).take(rows)
+
+
+def _histories(
+    events: pl.DataFrame, people: People, items: Indices, kinds: Codes, has_time: bool
+) -> tuple[Histories, Offsets]:
+    """Events by person and time, not yet weighed, and the row that each came from."""
+    offsets, rows = group_order(people.of_events + 1, people.total + 1)
+    offsets, rows = offsets[1:] - offsets[1], rows[offsets[1] :]
+    times = np.zeros(len(rows))
+    if has_time:
+        times = evaluate(events, pl.col("timestamp").dt.epoch("us").fill_null(0) / 1e6)
+        returns = np.flatnonzero(kinds == RETURN)
+        if len(returns) or (times[1:] < times[:-1]).any():
+            exact = times[returns]
+            times[returns] = np.nextafter(exact, np.inf)  # on the same date, a return follows its purchase
+            sort_rows(offsets, rows, times)
+            times[returns] = exact
+        times = times.take(rows)
+    kinds = kinds.take(rows)
+    values = np.abs(_floats(events, "quantity", rows))
+    for kind, column in ((RATING, "rating"), (VIEW, "dwell")):
+        if len(chosen := np.flatnonzero(kinds == kind)):
+            values[chosen] = _floats(events, column, rows[chosen])
+    baskets = _baskets(events, offsets, rows, times)
+    return Histories(offsets, items.take(rows), times, kinds, values, baskets, values), rows
+
+
+def _baskets(events: pl.DataFrame, offsets: Offsets, rows: Offsets, times: Times) -> Indices:
+    """The order, else the visit. In a file with neither, a person's whole history is one basket."""
+    given = [name for name in ("order_id", "session_id") if _has(events, name)]
+    if not given:
+        return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+    hashes = (
+        pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash(at)) for at, name in enumerate(given)
+    )
+    keys = evaluate(events, pl.coalesce(hashes).fill_null(0)).take(rows)
+    if len(loose := np.flatnonzero(keys == 0)):
+        keys[loose] = np.cumsum(np.diff(times[loose], prepend=0) > _VISIT_GAP_SECONDS)
+    return number_distinct(offsets, keys, np.ones(len(keys), np.bool_))[0]
+
+
+def _end_of(times: Times, latest: float) -> float:
+    """The last moment of trade: a few events after a long silence are mistyped or test dates."""
+    few = min(len(times) // 10, max(20, len(times) // 200))
+    if not few:
+        return latest
+    tail = np.sort(np.partition(times, -few - 1)[-few - 1 :])
+    start = np.quantile(times[:: len(times) // 10_000 + 1], 0.05)
+    long_silence = max(14 * DAY, 50 * (tail[0] - start) / len(times))
+    silences = np.flatnonzero(np.diff(tail) > long_silence)
+    return float(tail[silences[0]]) if len(silences) else latest
+
+
+def _priced(catalogue: Catalogue, histories: Histories, paid: Floats) -> Catalogue:
+    """Where the catalogue gives no price, the last one paid."""
+    last = pl.Series(
+        latest_positive(histories.items, len(catalogue), histories.times, paid), nan_to_null=True
+    )
+    frame = with_blanks(catalogue.frame, pl.Float64, "price")
+    return Catalogue(frame.with_columns(pl.col("price").fill_null(last.cast(pl.String).cast(pl.Float64))))

@@ -1,0 +1,98 @@
+"""A large CSV to a Dataset, beside bare polars and the pandas code that users of implicit write.
+
+Each run has a fresh process, so that peak memory is its own. Libraries and kernels load before the clock starts.
+"""
+
+import argparse
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+IDS = ("order_id", "user_id", "item_id")
+
+
+def write_orders(path, rows):
+    """Orders of three lines on average over a year, a tenth of them by guests, and one line in a hundred returned."""
+    random = np.random.default_rng(0)
+    order = np.cumsum(random.random(rows) < 1 / 3)
+    orders = int(order[-1]) + 1
+    customer = pl.Series(random.integers(0, max(rows // 20, 1), orders) + 10_000)
+    seconds = 1_700_000_000 + np.sort(random.integers(0, 365 * 86_400, orders))
+    item = (120_000 * random.random(rows) ** 3).astype(np.int64)
+    pl.select(
+        order_id=pl.Series(order + 100_000),
+        user_id=customer.set(pl.Series(random.random(orders) < 0.1), None).gather(order),
+        item_id="SKU-" + pl.lit(pl.Series(item)).cast(pl.String),
+        timestamp=pl.from_epoch(pl.Series(seconds[order])),
+        quantity=pl.Series(random.integers(1, 5, rows) * np.where(random.random(rows) < 0.01, -1, 1)),
+        price=pl.Series((item * 37 % 9000 + 100) / 100),
+    ).write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+
+
+def with_endcap(path):
+    import endcap
+
+    return endcap.read(path).n_events
+
+
+def with_polars(path):
+    frame = pl.read_csv(path, schema_overrides=dict.fromkeys(IDS, pl.String))
+    codes = (pl.col(name).cast(pl.Categorical(pl.Categories.random())).to_physical() for name in IDS)
+    return frame.with_columns(codes).height
+
+
+def with_pandas(path):
+    import pandas as pd
+    from scipy.sparse import coo_matrix
+
+    frame = pd.read_csv(path, dtype=dict.fromkeys(IDS, str), parse_dates=["timestamp"])
+    rows = len(frame)
+    frame = frame.dropna(subset=["user_id"])
+    users, items = frame["user_id"].astype("category"), frame["item_id"].astype("category")
+    coo_matrix((frame["quantity"].astype(np.float32), (users.cat.codes, items.cat.codes))).tocsr()
+    return rows
+
+
+def measure(reader, path, small):
+    reader(small)
+    started = time.perf_counter()
+    rows = reader(path)
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return rows, seconds, peak
+
+
+def in_fresh_process(work, *arguments):
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    rows = parser.parse_args().rows
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {size: Path(folder, f"{size}.csv") for size in (1000, rows // 10, rows)}
+        for size, path in paths.items():
+            in_fresh_process(write_orders, path, size)
+        runs = [
+            ("endcap.read, a tenth", with_endcap, rows // 10, "time and memory linear"),
+            ("endcap.read", with_endcap, rows, "under 2,048 MB"),
+            ("polars, ids encoded", with_polars, rows, "endcap within 2x its time"),
+            ("pandas to a CSR matrix", with_pandas, rows, "endcap 3x faster"),
+        ]
+        print(f"{'reader':<24}{'rows':>12}{'seconds':>9}{'peak MB':>9}  target")
+        for name, reader, size, target in runs:
+            found, seconds, peak = in_fresh_process(measure, reader, paths[size], paths[1000])
+            print(f"{name:<24}{found:>12,}{seconds:>9.2f}{peak:>9,.0f}  {target}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""`endcap inspect`: how an export is understood, and what is in it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from endcap.cli.assignments import Assignments, parse_assignments
+from endcap.cli.output import AsJson, print_json, print_table, say
+from endcap.cli.reading import Items, Users, reads_files
+
+if TYPE_CHECKING:
+    from endcap.data.dataset import Dataset
+    from endcap.data.profile import Profile
+
+_IDS_SHOWN = 100
+
+Files = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE...", help="Orders, events or products: files, folders or a database URL."),
+]
+
+
+@reads_files
+def inspect(
+    files: Files,
+    items: Items = None,
+    users: Users = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Show how an export is understood, what is set aside, and the shape of the data."""
+    from endcap.data.build import build_dataset
+    from endcap.data.events import DataSettings
+    from endcap.data.profile import profile
+    from endcap.data.readers import ReadOptions, read_any
+    from endcap.data.report import describe_reading
+    from endcap.engine.settings_file import apply_changes, with_nulls
+
+    values: dict[str, Any] = {}
+    for key, value in parse_assignments(assignments).items():
+        apply_changes(values, {tuple(key.removeprefix("data.").split(".")): value})
+    settings = DataSettings.parse(with_nulls(values, DataSettings))
+    data = build_dataset(read_any(files, items, users, ReadOptions.parse(reading), settings), settings)
+    shape = profile(data)
+    if as_json:
+        print_json({"file": files[0], **_facts(data, shape)})
+        return
+    say(describe_reading(data))
+    if data.n_events:
+        say()
+        print_table("Profile", ["", ""], _profile_rows(data, shape))
+
+
+def _facts(data: "Dataset", shape: "Profile") -> dict[str, Any]:
+    import numpy as np
+
+    from endcap.data.availability import Status
+
+    tables = data.tables
+    assert tables is not None and tables.outcome is not None
+    facts: dict[str, Any] = {}
+    if tables.items is not None:
+        listed = tables.items.height
+        variants = tables.variants
+        facts = {
+            "kind": "items",
+            "items": listed,
+            "variants": listed
+            if variants is None
+            else listed + variants.height - variants["item_id"].n_unique(),
+            "available": listed - int((data.status[:listed] == Status.UNAVAILABLE).sum()),
+            "item_ids": data.items.ids.head(min(listed, _IDS_SHOWN)).to_list(),
+        }
+    if any(reading.subject == "events" for reading in tables.readings):
+        dated = data.has_time and data.n_events
+        catalogue, seen = facts, np.flatnonzero(np.bincount(data.histories.items))
+        facts = {
+            "kind": "events",
+            "events": shape.events,
+            "users": shape.customers + shape.visitors,
+            "items": shape.items,
+            "first": _moment(data.histories.times.min()) if dated else None,
+            "last": _moment(tables.outcome.latest) if dated else None,
+            "item_ids": data.items.ids.gather(seen[:_IDS_SHOWN]).to_list(),
+            "profile": asdict(shape),
+        }
+        if catalogue:
+            facts["catalogue"] = catalogue | {
+                "matched_events": data.n_events - tables.outcome.unlisted_events,
+                "matched_items": int((seen < catalogue["items"]).sum()),
+                "missing_items": len(tables.outcome.unlisted),
+                "missing_item_ids": tables.outcome.unlisted[:_IDS_SHOWN],
+            }
+    withheld = {status.name.lower(): int((data.status == status).sum()) for status in Status if status}
+    return facts | {
+        "files": [asdict(reading) for reading in tables.readings],
+        "set_aside": tables.outcome.set_aside,
+        "not_offered": {why: count for why, count in withheld.items() if count},
+    }
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds // 1, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _profile_rows(data: "Dataset", shape: "Profile") -> list[tuple[str, str]]:
+    def counts(of: Mapping[str, int]) -> str:
+        return ", ".join(f"{name}: {count:,}" for name, count in of.items())
+
+    def spread(of: Mapping[str, float]) -> str:
+        return (
+            "median {median:,.0f}, mean {mean:,.1f}, top tenth from {p90:,.0f}, most {max:,.0f}".format_map(
+                of
+            )
+        )
+
+    dates = (
+        f"{_moment(data.histories.times.min())[:10]} to {_moment(data.end)[:10]}" if data.has_time else "none"
+    )
+    rows = {
+        "Events": counts(shape.events),
+        "Dates": dates,
+        "People": counts({"customers": shape.customers, "visitors": shape.visitors, "guests": shape.guests}),
+        "Orders or visits": shape.orders and f"{shape.orders:,}",
+        "Products with events": f"{shape.items:,}",
+        "Sparsity": f"{shape.sparsity:.2%} of person-product pairs have no event",
+        "Events a person": spread(shape.events_per_person),
+        "Events a product": spread(shape.events_per_item),
+        "Bestsellers": f"the top 1% of products have {shape.top_1_percent_share:.0%} of events, "
+        f"the top 20% have {shape.top_20_percent_share:.0%}",
+        "Long tail": f"{shape.long_tail_share:.0%} of products share the last fifth of events",
+        "Repeat rate": f"{shape.repeat_rate:.0%}",
+        "Guests": f"{shape.guest_share:.0%} of events",
+        "First-timers": f"{shape.first_timer_share:.0%} of customers and visitors",
+        "Ratings": counts(shape.ratings),
+    }
+    return [(name, value) for name, value in rows.items() if value]

@@ -1,0 +1,156 @@
+"""A newer export joined to an older one, so that nothing counts twice."""
+
+import polars as pl
+
+from endcap.data.tables import PERSON_COLUMNS, Reading, Tables, stacked, with_blanks
+from endcap.data.variants import summed_up
+
+_DAY = pl.duration(days=1)
+
+
+def merge_tables(old: Tables, new: Tables) -> Tables:
+    """What is in both counts once, as `new` has it; a cancellation in either removes its order."""
+    overlap = Reading("Between exports", subject="events")
+    lasting = None if old.voided is None else old.voided.filter("final")
+    voided = stacked(lasting, new.voided)
+    older = overlap.without(old.events, _is_void(old.events, voided), "order cancelled in another export")
+    newer = overlap.without(new.events, _is_void(new.events, lasting), "order cancelled in another export")
+    older = overlap.without(older, _repeated(older, newer), "also in another export")
+    items, variants = _catalogues(old, new)
+    return Tables(
+        events=with_buyers_of_returns(pl.concat([older, newer], how="diagonal_relaxed")),
+        items=items,
+        users=_updated(old.users, new.users, "user_id"),
+        variants=variants,
+        identities=_distinct(stacked(old.identities, new.identities)),
+        sign_ins=_distinct(stacked(old.sign_ins, new.sign_ins)),
+        voided=_distinct(voided),
+        readings=(*old.readings, *new.readings, *([overlap] if overlap.set_aside else [])),
+    )
+
+
+def with_buyers_of_returns(events: pl.DataFrame) -> pl.DataFrame:
+    """A refund often names its order and nobody: it belongs to whoever placed the order."""
+    if "event" not in events.columns or not (returned := events["event"].eq_missing("return")).any():
+        return events
+    people = [name for name in PERSON_COLUMNS if name in events.columns]
+    for key in ("order_ref", "order_id"):
+        if key in events.columns:
+            sent_back = pl.col(key).is_in(events[key].filter(returned).drop_nulls().implode())
+            orders = events.filter(~returned, sent_back).unique(key, keep="first")
+            if orders.height:
+                events = events.with_columns(
+                    pl.when(returned & pl.col(name).is_null())
+                    .then(pl.col(key).replace_strict(orders[key], orders[name], default=None))
+                    .otherwise(name)
+                    .alias(name)
+                    for name in people
+                    if name != key
+                )
+    return events
+
+
+def _distinct(frame: pl.DataFrame | None) -> pl.DataFrame | None:
+    return None if frame is None else frame.unique(maintain_order=True)
+
+
+def _is_void(events: pl.DataFrame, voided: pl.DataFrame | None) -> pl.Expr:
+    if voided is None or "order_id" not in events.columns:
+        return pl.lit(False)
+    ordered = pl.col("event").fill_null("purchase").is_in(["purchase", "return"])
+    cancelled = pl.col("order_id").is_in(voided["order_id"].implode())
+    return cancelled & ordered if "event" in events.columns else cancelled
+
+
+def _repeated(older: pl.DataFrame, newer: pl.DataFrame) -> pl.Series:
+    """Which older events the newer ones hold too. Line by line, since a file may end within an order."""
+    repeated = pl.repeat(False, older.height, eager=True)
+    if not older.height or not newer.height:
+        return repeated
+    shared = set(older.columns) & set(newer.columns)
+    old, new = (
+        with_blanks(frame, pl.String, "event", "order_id", "event_id")
+        .lazy()
+        .with_columns(pl.col("event").fill_null("purchase"))
+        for frame in (older, newer)
+    )
+    old = old.with_row_index("row")
+    if "timestamp" in shared:  # most exports overlap by a few days at most
+        old, new = _near(old, newer["timestamp"]), _near(new, older["timestamp"])
+    matches = [old.join(new, on=["event_id", "item_id", "event"], how="semi")]
+    # A webhook and an export may call one line's product by different ids.
+    for product in sorted(shared & {"item_id", "sku", "title"}):
+        line = ["order_id", "event", product]
+        if "timestamp" in shared:  # tills reuse their numbers, and exports differ in time zone
+            apart = (pl.col("timestamp") - pl.col("timestamp_right")).abs()
+            matches.append(old.join(new.select(*line, "timestamp").unique(), on=line).filter(apart < _DAY))
+        else:
+            matches.append(old.join(new, on=line, how="semi"))
+    same = ["event", "order_id", "event_id", *sorted(shared & {"item_id", "timestamp", *PERSON_COLUMNS[:3]})]
+    loose = pl.col("order_id").is_null() & pl.col("event_id").is_null()
+    matches.append(old.filter(loose).join(new.filter(loose), on=same, how="semi", nulls_equal=True))
+    rows = pl.concat([match.select("row") for match in matches]).collect()["row"]
+    return repeated.scatter(rows.unique().sort(), True)
+
+
+def _near(events: pl.LazyFrame, times: pl.Series) -> pl.LazyFrame:
+    return events.filter(
+        pl.col("timestamp").is_between(pl.lit(times).min() - _DAY, pl.lit(times).max() + _DAY)
+    )
+
+
+def _updated(old: pl.DataFrame | None, new: pl.DataFrame | None, key: str) -> pl.DataFrame | None:
+    """Rows of both, in their first order. Columns that `new` lacks keep their older values."""
+    if old is None or new is None:
+        return new if old is None else old
+    stale = [*new.columns, *(["available"] if "stock" in new.columns else [])]
+    kept = old.select(key, pl.exclude(stale))
+    fresh = new.join(kept, on=key, how="left", maintain_order="left")
+    for name in set(old.columns) & set(new.columns):  # a list in one export and text in the other
+        if old[name].dtype.is_nested() != new[name].dtype.is_nested():
+            old = old.drop(name)
+    rows = pl.concat([old.join(new, on=key, how="anti"), fresh], how="diagonal_relaxed")
+    order = pl.concat([old[key], new[key]]).unique(maintain_order=True).to_frame()
+    return order.join(rows, on=key, how="left", maintain_order="left")
+
+
+def _catalogues(old: Tables, new: Tables) -> tuple[pl.DataFrame | None, pl.DataFrame | None]:
+    if old.items is None or new.items is None:
+        only = new if old.items is None else old
+        return only.items, only.variants
+    if "title" not in new.items.columns:
+        return _restocked(old, new.items)
+    items = _updated(old.items, new.items, "item_id")
+    assert items is not None
+    relisted = pl.col("item_id").is_in(new.items["item_id"].implode())
+    variants = None if old.variants is None else old.variants.filter(~relisted)
+    # Most of the range, with its stock, is the whole range: what it leaves out has been deleted.
+    if {"stock", "available"} & set(new.items.columns) and 2 * old.items.filter(
+        relisted
+    ).height > old.items.height:
+        items = with_blanks(items, pl.Boolean, "available")
+        items = items.with_columns(available=pl.when(relisted).then("available").otherwise(False))
+        variants = None if variants is None else variants.with_columns(available=False)
+    return items, stacked(variants, new.variants)
+
+
+def _restocked(old: Tables, changes: pl.DataFrame) -> tuple[pl.DataFrame | None, pl.DataFrame | None]:
+    """A list of stock or prices, whose ids may be products' or variants'."""
+    assert old.items is not None
+    items, variants = old.items, old.variants
+    values = [name for name in ("price", "stock", "available") if name in changes.columns]
+    for column in ("variant_id", "sku"):
+        if variants is None or column not in variants.columns or not values:
+            continue
+        is_variant = pl.col("item_id").is_in(variants[column].implode())
+        is_variant &= ~pl.col("item_id").is_in(items["item_id"].implode())
+        theirs = changes.filter(is_variant).select(pl.col("item_id").alias(column), *values)
+        if "stock" in values and "available" not in values:
+            theirs = theirs.with_columns(available=pl.col("stock") > 0)
+        changes = changes.filter(~is_variant)
+        variants = variants.update(theirs, on=column)
+        touched = variants.join(theirs, on=column, how="semi").select("item_id")
+        totals = summed_up(variants.join(touched, on="item_id", how="semi"))
+        items = with_blanks(with_blanks(items, pl.Float64, "price", "stock"), pl.Boolean, "available")
+        items = items.update(totals, on="item_id")
+    return _updated(items, changes, "item_id"), variants

@@ -1,0 +1,82 @@
+"""Who each event belongs to: a customer, else a visitor, else a guest of their own."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from endcap.arrays import Indices, Mask
+from endcap.data.ids import IdMap
+from endcap.data.numbering import alias_indices, number_ids, positions_in, renumbered, unambiguous
+from endcap.data.tables import Tables
+
+
+class People(NamedTuple):
+    users: IdMap
+    visitors: IdMap
+    attributes: pl.DataFrame  # of each customer
+    of_events: Indices  # customers, then visitors, then guests; -1 for an event that is not kept
+    total: int
+
+
+def index_people(tables: Tables, kept: Mask) -> People:
+    events = tables.events
+    pairs = tables.identities
+    if pairs is None:
+        pairs = pl.DataFrame(schema={"alias": pl.String, "user_id": pl.String})
+    # Two accounts that share an address stay two customers, and the address names neither.
+    pairs = unambiguous(pairs.select("alias", "user_id"), "alias")
+
+    def owners(names: pl.Series) -> pl.Series:
+        return names.replace(pairs["alias"], pairs["user_id"]) if pairs.height else names
+
+    person, named = number_ids(events, "user_id", kept)
+    visitor, visitors = number_ids(events, "visitor_id", kept)
+    signed_in = owners(_signed_in_as(tables, visitors))
+    listed = tables.users
+    if listed is not None:
+        listed = listed.with_columns(owners(listed["user_id"])).unique("user_id", maintain_order=True)
+    users = named
+    if listed is not None or pairs.height or signed_in.count():
+        everyone = [owners(named), signed_in.drop_nulls().alias("user_id")]
+        users = pl.concat(everyone if listed is None else [listed["user_id"], *everyone])
+        users = users.unique(maintain_order=True)
+        person = renumbered(person, positions_in(users, owners(named)))
+
+    if len(visitors):
+        unnamed = (person < 0) & (visitor >= 0)
+        row = positions_in(users, signed_in)
+        stranger = (row < 0) & (np.bincount(visitor[unnamed], minlength=len(visitors)) > 0)
+        row[stranger] = len(users) + np.arange(np.count_nonzero(stranger))
+        person[unnamed] = row[visitor[unnamed]]
+        visitors = visitors.filter(stranger)
+
+    attributes = users.to_frame("user_id")
+    if listed is not None:
+        attributes = attributes.join(listed, on="user_id", how="left", maintain_order="left")
+    total = _number_guests(events, person, kept, len(users) + len(visitors))
+    aliases = alias_indices(users, pairs["alias"], pairs["user_id"]) if pairs.height else None
+    return People(IdMap(users, aliases), IdMap(visitors), attributes, person, total)
+
+
+def _signed_in_as(tables: Tables, visitors: pl.Series) -> pl.Series:
+    """Each visitor's customer. A device that several customers share is none of them."""
+    pair = ["visitor_id", "user_id"]
+    frames = [each for each in (tables.events, tables.sign_ins) if each is not None]
+    ties = [frame.select(pair).drop_nulls() for frame in frames if set(pair) <= set(frame.columns)]
+    if not ties:
+        return visitors.clear(len(visitors))
+    tied = unambiguous(pl.concat(ties), "visitor_id")
+    return visitors.to_frame().join(tied, on="visitor_id", how="left", maintain_order="left")["user_id"]
+
+
+def _number_guests(events: pl.DataFrame, person: Indices, kept: Mask, total: int) -> int:
+    """Give each visit, order or lone row that nobody claims a person of its own. Returns the new total."""
+    rows = np.flatnonzero(kept & (person < 0))
+    for column in ("session_id", "order_id"):
+        if len(rows) and column in events.columns:
+            guest, names = number_ids(events.select(column)[rows], column, np.ones(len(rows), np.bool_))
+            person[rows[guest >= 0]] = total + guest[guest >= 0]
+            rows, total = rows[guest < 0], total + len(names)
+    person[rows] = total + np.arange(len(rows))
+    return total + len(rows)

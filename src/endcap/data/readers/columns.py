@@ -1,0 +1,88 @@
+"""Which of a sheet's columns is which of endcap's."""
+
+from collections.abc import Mapping
+
+from endcap.data.readers.containers.sheet import Sheet
+from endcap.data.readers.options import ReadOptions, flag_prefix, for_subject
+from endcap.data.readers.vocabulary import COMMON, Vocabulary, fold, tiers, without_unit
+from endcap.data.tables import Subject
+from endcap.errors import ConfigError, DataError, did_you_mean
+
+# A wrong guess at one of these gives wrong recommendations; of two titles or prices, either will do.
+_DECISIVE = ("user_id", "item_id", "order_id", "timestamp", "event", "rating")
+_HEADERS_SHOWN = 30
+
+
+def match_columns(
+    sheet: Sheet, subject: Subject, vocabulary: Vocabulary, options: ReadOptions, *, strict: bool = True
+) -> dict[str, int]:
+    """Positions by endcap's names: those that the user named, then remembered ones, then recognised ones."""
+    told = for_subject(options.columns, subject)
+    found: dict[str, int] = {}
+    for name, header in told.items():
+        if (at := _position(sheet, header)) is not None:
+            found[name] = at
+        elif header and strict:
+            hint = did_you_mean(header, sheet.headers) or f" {listing(sheet)}"
+            raise DataError(f"{sheet.name} has no column {header!r}, which was named as {name}.{hint}")
+    remembered = {
+        name: _position(sheet, header)
+        for name, header in for_subject(options.remembered, subject).items()
+        if name in vocabulary
+    }
+    if all(remembered.get(name, 0) is not None for name in ("item_id", "sku", "user_id")):
+        for name, at in remembered.items():
+            if at is not None and name not in told and at not in found.values():
+                found[name] = at
+    for spelling in (fold, lambda header: fold(without_unit(header))):
+        folded = [spelling(header) for header in sheet.headers]
+        for name, entry in vocabulary.items():
+            if name in found or name in told:
+                continue
+            for tier in tiers(entry):
+                places = [at for known in tier for at, each in enumerate(folded) if each == known]
+                places = [at for at in dict.fromkeys(places) if at not in found.values()]
+                if len(places) > 1 and name in _DECISIVE and strict:
+                    raise _ambiguous(sheet, subject, name, places)
+                if places:
+                    found[name] = places[0]
+                    break
+    return {name: found[name] for name in {**vocabulary, **found} if name in found}
+
+
+def check_names(columns: Mapping[str, str]) -> None:
+    known = [flag_prefix(subject) + name for subject, vocabulary in COMMON.items() for name in vocabulary]
+    for name in columns:
+        if name not in known:
+            hint = did_you_mean(name, known) or f" They are: {', '.join(known)}."
+            raise ConfigError(f"{name!r} is not one of endcap's columns, so --column cannot name it.{hint}")
+
+
+def missing(sheet: Sheet, subject: Subject, what: str, name: str) -> DataError:
+    return DataError(
+        f"{sheet.name} has no column for {what}. {listing(sheet)} "
+        f"Name the right one with --column {flag_prefix(subject)}{name}=HEADER."
+    )
+
+
+def listing(sheet: Sheet) -> str:
+    headers = [repr(header[:40]) for header in sheet.headers if header]
+    return f"Its columns are {', '.join(headers[:_HEADERS_SHOWN])}{' and more' * (len(headers) > _HEADERS_SHOWN)}."
+
+
+def _position(sheet: Sheet, header: str) -> int | None:
+    if not header:
+        return None
+    if header in sheet.headers:
+        return sheet.headers.index(header)
+    return next((at for at, each in enumerate(sheet.headers) if each and fold(each) == fold(header)), None)
+
+
+def _ambiguous(sheet: Sheet, subject: Subject, name: str, places: list[int]) -> DataError:
+    first, second = (sheet.headers[at] for at in places[:2])
+    if first == second:
+        return DataError(f"{sheet.name} has two columns named {first!r}. Rename or remove one of them.")
+    return DataError(
+        f"In {sheet.name}, either {first!r} or {second!r} could be {name}. "
+        f"Choose with --column '{flag_prefix(subject)}{name}={first}'."
+    )

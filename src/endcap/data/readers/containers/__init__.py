@@ -1,0 +1,1 @@
+"""Files, folders, archives, databases and frames, opened as sheets of cells or as JSON records."""

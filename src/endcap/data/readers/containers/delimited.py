@@ -1,0 +1,150 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from endcap.data.readers.containers.limits import LINE_BYTES, check_line
+from endcap.data.readers.containers.sheet import HEADER_SEARCH_ROWS, ROW, Sheet, header_row
+from endcap.data.readers.containers.text import Text, undecodable
+from endcap.errors import DataError
+
+_SNIFFED_CHARACTERS = 8192
+_SPILLED = "_spilled"
+
+
+@dataclass(kw_only=True)
+class Delimited(Sheet):
+    """Read by polars; what its strict parser refuses, Python's lenient one first writes out again."""
+
+    separator: str = field(default=",")
+    path: Path
+    scratch: Path
+    header_number: int
+    first_rows: list[list[str]]
+
+    def preview(self, columns: Mapping[str, int]) -> pl.DataFrame:
+        rows = [row for row in self.first_rows if len(row) >= len(self.headers)]
+        return pl.DataFrame(
+            {
+                name: pl.Series([row[at] or None for row in rows], dtype=pl.String)
+                for name, at in columns.items()
+            }
+        )
+
+    def load(
+        self, columns: Mapping[str, int], shortcuts: Mapping[str, pl.Expr] | None = None
+    ) -> pl.DataFrame:
+        for typed in [shortcuts, {}] if shortcuts else [{}]:
+            with suppress(pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError):
+                return self._collected(columns, typed)
+        self.requote()
+        return self._collected(columns, {})
+
+    def _collected(self, columns: Mapping[str, int], typed: Mapping[str, pl.Expr]) -> pl.DataFrame:
+        spilled = pl.col(str(len(self.headers))).fill_null("").ne("").alias(_SPILLED)
+        rows = self._picked(columns, spilled).with_columns(**typed).collect()
+        if rows[_SPILLED].any():
+            raise DataError(
+                f"Row {rows.filter(_SPILLED)[ROW][0]:,} of {self.name} has more cells than the header, so its "
+                f"values would land in the wrong columns. Put quotes around any text that holds {self.separator!r}."
+            )
+        return rows.drop(_SPILLED)
+
+    def scan(self, path: Path, skipped_lines: int) -> None:
+        # One column more than the header shows a row that spills over, which polars would cut short.
+        self.cells = pl.scan_csv(
+            path,
+            separator=self.separator,
+            has_header=False,
+            skip_lines=skipped_lines,
+            schema={str(at): pl.String for at in range(len(self.headers) + 1)},
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+            raise_if_empty=False,
+            glob=False,
+        ).with_row_index(ROW, self.header_number + 1)
+
+    def requote(self) -> None:
+        """For inch marks in bare fields, and spaces before quoted ones."""
+        # Tab-separated feeds quote nothing, and their text may open with a quotation mark.
+        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)[: 1 + (self.separator == "\t")]:
+            with (
+                self.path.open(encoding="utf-8-sig", newline="") as text,
+                self.scratch.open("w", encoding="utf-8", newline="") as copy,
+            ):
+                rows = csv.reader(
+                    text, delimiter=self.separator, skipinitialspace=True, strict=True, quoting=quoting
+                )
+                try:
+                    csv.writer(copy, delimiter=self.separator).writerows(
+                        islice(rows, self.header_number, None)
+                    )
+                except UnicodeError:
+                    raise undecodable(self.name) from None
+                except csv.Error:
+                    continue
+            return self.scan(self.scratch, 0)
+        raise DataError(
+            f"{self.name} has a quotation mark that is not closed properly, at or before line {rows.line_num:,}. "
+            "Close it, double any that belongs to the text, or export the file again."
+        )
+
+
+def read_delimited(text: Text, named: Sequence[str], scratch: Path) -> Sheet:
+    from clevercsv import Sniffer
+
+    check_line(text.name, text.longest_line)
+    if re.match(r"\s*\d+::", text.head):
+        return _double_colons(text)
+    lines = [line for line in text.head[:_SNIFFED_CHARACTERS].split("\n") if line.strip()]
+    dialect = (
+        Sniffer().sniff("\n".join(lines[:-1] if len(lines) > 2 else lines), delimiters=",;\t|")
+        if lines
+        else None
+    )
+    separator = (dialect and dialect.delimiter) or ","
+    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
+    reader = csv.reader(io.StringIO(text.head), delimiter=separator, skipinitialspace=True)
+    numbered = [(row, reader.line_num) for row in islice(reader, HEADER_SEARCH_ROWS)]
+    rows = [row for row, _ in numbered]
+    at = header_row(text.name, rows, named)
+    sheet = Delimited(
+        text.name,
+        [header.strip() for header in rows[at]],
+        pl.LazyFrame(),
+        separator=separator,
+        path=text.path,
+        scratch=scratch,
+        header_number=at + 1,
+        first_rows=rows[at + 1 :],
+    )
+    sheet.scan(text.path, numbered[at][1])
+    if f'{separator} "' in text.head:
+        sheet.requote()
+    return sheet
+
+
+def _double_colons(text: Text) -> Sheet:
+    """MovieLens .dat files have no header: the number of fields says which file it is."""
+    fields = pl.read_lines(text.path).to_series().str.strip_chars("\ufeff \r").str.split("::")
+    layouts = {
+        3: ["movieId", "title", "genres"],
+        4: ["userId", "movieId", "rating", "timestamp"],
+        5: ["userId", "gender", "age", "occupation", "zip code"],
+    }
+    headers = layouts.get(fields.list.len().max())  # type: ignore[arg-type]
+    if headers is None:
+        raise DataError(
+            f"{text.name} is separated by '::' but is no MovieLens file. Save it as CSV with a header."
+        )
+    cells = {name: fields.list.get(at, null_on_oob=True) for at, name in enumerate(headers)}
+    return Sheet.of(text.name, pl.DataFrame(cells))

@@ -1,0 +1,36 @@
+"""Bounds far above any real export. Past them, a file is refused before it can exhaust the machine."""
+
+from endcap.errors import DataError
+
+MEGABYTE = 2**20
+LINE_BYTES = 16 * MEGABYTE  # of a table or of JSON Lines
+COLUMNS = 4096
+NESTING = 64  # levels of JSON or XML
+ARCHIVE_DEPTH = 3
+ARCHIVE_MEMBERS = 10_000
+UNPACKED_BYTES = 64 * 1024 * MEGABYTE
+UNPACKED_RATIO = 200  # text packs about 10 to 1
+_ANY_RATIO_BYTES = 64 * MEGABYTE
+
+
+def check_unpacked(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > min(UNPACKED_BYTES, _ANY_RATIO_BYTES + UNPACKED_RATIO * packed):
+        raise DataError(
+            f"{name} unpacks to more than {UNPACKED_RATIO} times its size, or past "
+            f"{UNPACKED_BYTES >> 30} GB, which is the limit. If it is a real export, unpack it first."
+        )
+
+
+def check_nesting(name: str, depth: int) -> None:
+    if depth > NESTING:
+        raise DataError(
+            f"{name} is nested more than {NESTING} levels deep, which is the limit. Export it again."
+        )
+
+
+def check_line(name: str, length: int) -> None:
+    if length > LINE_BYTES:
+        raise DataError(
+            f"{name} has a line longer than {LINE_BYTES // MEGABYTE} MB, which is the limit. "
+            "Check that it is an export, with one row a line."
+        )

@@ -1,0 +1,31 @@
+"""What a format has to say: how it is recognised, and which of its fields are endcap's columns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from endcap.data.readers.cells import Cells
+from endcap.data.readers.containers.records import Records
+from endcap.data.readers.containers.sheet import Sheet
+from endcap.data.readers.vocabulary import Vocabulary
+from endcap.data.tables import Subject
+
+
+@dataclass(frozen=True)
+class SheetFormat:
+    name: str
+    subject: Subject
+    recognises: Callable[[Sheet], bool]
+    columns: Vocabulary
+    prepare: Callable[[Cells, pl.DataFrame], pl.DataFrame] | None = None  # what only this format needs
+    attributes: str = ""  # a pattern for the other headers that are worth keeping
+
+
+@dataclass(frozen=True)
+class RecordFormat:
+    name: str
+    subject: Subject
+    recognises: Callable[[Records], bool]
+    paths: Mapping[str, str]
+    rows: Callable[[Cells, Records, Mapping[str, str]], pl.DataFrame]

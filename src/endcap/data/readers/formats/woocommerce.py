@@ -1,0 +1,144 @@
+"""WooCommerce: its product CSV, and the JSON of its REST API and webhooks."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from endcap.data.readers.cells import Cells, keywords, unescaped
+from endcap.data.readers.containers.records import Records
+from endcap.data.readers.containers.sheet import ROW
+from endcap.data.readers.formats.base import RecordFormat, SheetFormat
+
+_LIST_ENTRY = r"(?:\\,|[^,\s])(?:\\,|[^,])*"  # a comma inside a name has a backslash before it
+
+
+def _entries(text: pl.Series) -> pl.Series:
+    entries = unescaped(text).str.extract_all(_LIST_ENTRY)
+    return entries.list.eval(pl.element().str.replace_all("\\,", ",", literal=True))
+
+
+def _products(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+    categories = _entries(cells.text(rows, "category"))
+    return _with_variants(cells, rows).with_columns(
+        categories.alias("attribute:categories"),
+        group_id=cells.text(rows, "group_id").str.strip_prefix("id:"),
+        category=categories.list.first(),
+        tags=_entries(cells.text(rows, "tags")),
+        brand=_entries(cells.text(rows, "brand")).list.first(),
+        description=cells.text(rows, "description")
+        .fill_null(cells.text(rows, "summary"))
+        .str.replace_all(r"\\n", " "),
+        image_url=cells.text(rows, "image_url").str.extract(r"^(\S+?)(,\s|$)"),
+    )
+
+
+def _with_variants(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(
+        is_variant=~keywords(cells.text(rows, "type")).str.contains(r"\bvariable\b").fill_null(False),
+        discontinued=keywords(cells.text(rows, "visibility")) == "hidden",
+        title=unescaped(cells.text(rows, "title")),
+        stock=cells.text(rows, "stock").replace("parent", None),
+    )
+
+
+PRODUCTS = SheetFormat(
+    "WooCommerce products",
+    "items",
+    lambda sheet: (
+        sheet.has("Type", "Name", "Regular price") and (sheet.has("Parent") or sheet.has("Published"))
+    ),
+    {
+        "item_id": "ID",
+        "group_id": "Parent",
+        "type": "Type",
+        "sku": "SKU",
+        "title": "Name",
+        "description": "Description",
+        "summary": "Short description",
+        "category": "Categories",
+        "brand": "Brands",
+        "tags": "Tags",
+        "price": "Regular price",
+        "sale_price": "Sale price",
+        "stock": "Stock",
+        "available": "In stock?",
+        "published": "Published",
+        "visibility": "Visibility in catalog",
+        "image_url": "Images",
+    },
+    _products,
+    attributes=r"featured|^meta: [^_]",
+)
+
+
+def _api_orders(cells: Cells, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+    rows = records.table({**paths, "local_time": "date_created"})
+    return rows.with_columns(
+        # 0 is a guest, a deleted product, or a product with no variations.
+        pl.col("user_id", "item_id", "variant_id").replace("0", None),
+        timestamp=pl.coalesce(pl.col("timestamp").str.replace(r"(T[\d:.]+)$", "${1}Z"), "local_time"),
+        title=unescaped(rows["title"]),
+    ).drop("local_time")
+
+
+def _api_products(cells: Cells, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+    rows = records.table({name: path for name, path in paths.items() if "[]" not in path})
+    for name, path in paths.items():
+        if "[]" in path:
+            entries = (
+                records.table({name: path}).group_by(ROW, maintain_order=True).agg(pl.col(name).drop_nulls())
+            )
+            rows = rows.with_columns(
+                entries[name] if name == "tags" else unescaped(entries[name].list.first())
+            )
+    return _with_variants(cells, rows)
+
+
+API_ORDERS = RecordFormat(
+    "WooCommerce orders (JSON)",
+    "events",
+    lambda records: (
+        records.has("line_items", "status")
+        and (records.has("date_created_gmt") or records.has("date_created"))
+    ),
+    {
+        "order_id": "id",
+        "user_id": "customer_id",
+        "email": "billing.email",
+        "timestamp": "date_created_gmt",
+        "status": "status",
+        "item_id": "line_items[].product_id",
+        "variant_id": "line_items[].variation_id",
+        "sku": "line_items[].sku",
+        "title": "line_items[].name",
+        "quantity": "line_items[].quantity",
+        "price": "line_items[].price",
+    },
+    _api_orders,
+)
+API_PRODUCTS = RecordFormat(
+    "WooCommerce products (JSON)",
+    "items",
+    lambda records: records.has("id", "stock_status", "regular_price"),
+    {
+        "item_id": "id",
+        "group_id": "parent_id",
+        "type": "type",
+        "sku": "sku",
+        "title": "name",
+        "description": "description",
+        "price": "regular_price",
+        "sale_price": "price",
+        "stock": "stock_quantity",
+        "available": "stock_status",
+        "published": "status",
+        "visibility": "catalog_visibility",
+        "created_at": "date_created_gmt",
+        "url": "permalink",
+        "category": "categories[].name",
+        "brand": "brands[].name",
+        "tags": "tags[].name",
+        "image_url": "images[].src",
+    },
+    _api_products,
+)

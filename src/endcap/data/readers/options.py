@@ -1,0 +1,54 @@
+"""What a file cannot say for itself."""
+
+import codecs
+from typing import Literal
+from zoneinfo import available_timezones
+
+from pydantic import Field, field_validator
+
+from endcap.data.tables import Subject
+from endcap.options import Options
+
+
+class ReadOptions(Options):
+    """Plain data, so that a shop can read next month's export the same way."""
+
+    # endcap's name -> the file's header. A catalogue's are "items.title", a customer list's "users.user_id".
+    columns: dict[str, str] = Field(default_factory=dict)
+    remembered: dict[str, str] = Field(default_factory=dict)  # a `Tables.mapping`: used only where it fits
+    date_order: Literal["dmy", "mdy"] | None = None
+    timezone: str = "UTC"  # of times that name none
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sql: str | None = None
+    items_sql: str | None = None
+    users_sql: str | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if name != "UTC" and name not in available_timezones():
+            raise ValueError("Name a zone as in Europe/Paris or America/New_York")
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("Name an encoding as in shift_jis or cp1250") from None
+        return name and codecs.lookup(name).name
+
+    def query_for(self, subject: Subject) -> str | None:
+        return {"events": self.sql, "items": self.items_sql, "users": self.users_sql}[subject]
+
+
+def flag_prefix(subject: Subject) -> str:
+    return "" if subject == "events" else f"{subject}."
+
+
+def for_subject(mapping: dict[str, str], subject: Subject) -> dict[str, str]:
+    """The entries about one kind of table, without their prefix."""
+    entries = ((*name.rpartition("."), value) for name, value in mapping.items())
+    return {name: value for prefix, _, name, value in entries if (prefix or "events") == subject}

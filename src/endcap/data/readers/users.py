@@ -1,0 +1,21 @@
+"""A customer list's rows, under endcap's names, made into customers."""
+
+import polars as pl
+
+from endcap.data.readers.attributes import read_attributes
+from endcap.data.readers.cells import Cells
+from endcap.data.tables import Tables
+
+KEY_COLUMNS = ("user_id", "email")
+
+
+def read_users(cells: Cells, rows: pl.DataFrame) -> Tables:
+    reading = cells.reading
+    rows = rows.with_columns(cells.ids(rows, name) for name in KEY_COLUMNS)
+    identities = rows.select(alias="email", user_id="user_id").drop_nulls()
+    rows = rows.with_columns(user_id=pl.coalesce(KEY_COLUMNS))
+    rows = reading.without(rows, pl.col("user_id").is_null(), "no customer id")
+    rows = reading.without(rows, ~pl.col("user_id").is_last_distinct(), "the same customer is in a later row")
+    reading.kept = rows.height
+    users = pl.DataFrame([rows["user_id"], *read_attributes(cells, rows)])
+    return Tables(users=users, identities=identities if identities.height else None, readings=(reading,))
