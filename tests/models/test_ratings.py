@@ -96,6 +96,15 @@ def test_a_reason_names_a_liked_item_and_never_a_disliked_one(name, camps):
     assert evidence.sources[:, 0].tolist() == [camps.items.find("tea0"), -1]
 
 
+def test_an_item_is_not_explained_by_people_who_liked_that_same_item(camps):
+    evidence = (
+        create("svd")
+        .fit(camps)
+        .explain(camps.queries([verdicts(tea0=5)]), camps.items.encode(["tea0"])[None])
+    )
+    assert evidence.why.tolist() == [[Why.AGAIN]]
+
+
 @pytest.mark.parametrize("name", ["baseline", *FACTORISATIONS])
 def test_an_unknown_item_gets_what_the_person_usually_gives(name, camps):
     model = create(name).fit(camps)
@@ -130,8 +139,8 @@ def test_the_unit_of_the_scale_does_not_matter(name, split):
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("people", [1, 10])
 def test_one_rating_each_and_all_alike(name, people):
-    data = rated([(f"u{each}", f"i{each}", 4) for each in range(people)])
-    assert predictions(create(name).fit(data), data, Visit(user="u0"), ["i0", "other"]).tolist() == [4, 4]
+    data = rated([(f"u{each}", f"i{each}", 2) for each in range(people)])
+    assert predictions(create(name).fit(data), data, Visit(user="u0"), ["i0", "other"]).tolist() == [2, 2]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -25,17 +25,18 @@ def biased_epoch(
     """One step for each entry, which multiplies what it touches by `keep`. Returns the summed squared error."""
     total = 0.0
     for row in range(len(offsets) - 1):
-        bias = person_bias[row]
+        person, bias = load(people, row, width), person_bias[row]
         for at in range(offsets[row], offsets[row + 1]):
             prefetch(factors, items[min(at + _AHEAD, len(items) - 1)], width)
             item = items[at]
-            person, other = load(people, row, width), load(factors, item, width)
+            other = load(factors, item, width)
             error = deviations[at] - item_bias[item] - bias - dot(person, other)
             step = rate * error
             total += error * error
             bias, item_bias[item] = keep * bias + step, keep * item_bias[item] + step
-            store(people, row, keep * person + step * other)
             store(factors, item, keep * other + step * person)
+            person = keep * person + step * other
+        store(people, row, person)
         person_bias[row] = bias
     return total
 

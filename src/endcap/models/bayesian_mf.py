@@ -97,12 +97,12 @@ class BayesianMF(RatingFactors, name="bayesian-mf"):
         return {
             "item_factors": draw[:, :-1].copy(),
             "item_bias": draw[:, -1] * spread,
-            "centre": np.float32([self.scale.mean]),
+            "centre": np.array([self.scale.mean], np.float32),
             "prior": slopes[-1] * spread,
             "implicit": themes @ slopes[:-1] * spread,
             "penalties": 1 / variances,
             # Item vectors are uncertain, and their variance acts on a person's as a penalty for each rating.
-            "penalty_per_rating": np.float32([max(power - _mean_square(draw, by_item.lengths), 0)]),
+            "penalty_per_rating": np.array([max(power - _mean_square(draw, by_item.lengths), 0)], np.float32),
         }
 
 

@@ -57,10 +57,10 @@ class NMF(RatingFactors, name="nmf"):
         factors[by_item.lengths == 0] = 0
         return {
             "item_factors": factors,
-            "centre": np.float32([centre]),
+            "centre": np.array([centre], np.float32),
             "prior": people[by_person.lengths > 0].mean(axis=0) * np.float32(unit),
             "penalties": ridge.penalties,
-            "penalty_per_rating": np.float32([config.regularization]),
+            "penalty_per_rating": np.array([config.regularization], np.float32),
         }
 
     def _predict(self, queries: Queries, candidates: Indices) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap import compute
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Offsets
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
@@ -76,7 +76,7 @@ class RatingModel(Model):
         ]
         predicted = np.empty(len(people), np.float32)
 
-        def block(groups: Indices) -> None:
+        def block(groups: Offsets) -> None:
             places = np.arange(counts[groups[-1]])
             real = places < counts[groups, None]
             pairs = order[(offsets[groups, None] + places)[real]]

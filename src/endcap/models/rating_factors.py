@@ -13,7 +13,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.histories import Histories
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
-from endcap.kernels.dots import score_candidates, strongest_sources
+from endcap.kernels.dots import score_candidates
 from endcap.kernels.ridge import solve_rows, sweep_rows
 from endcap.models.base import Evidence, Why
 from endcap.models.baseline import rated_well
@@ -61,10 +61,10 @@ class Ridge:
         def block(span: tuple[int, int]) -> float:
             start, stop = span
             rows = ratings.offsets[start : stop + 1], ratings.items, ratings.weights
-            prior = priors[start:stop], self.penalties, self.per_rating, self.nonnegative
-            return sweep_rows(
-                *rows, factors, expected, *prior, sweeps, noise[start:stop], solutions[start:stop]
-            )
+            settings = self.penalties, self.per_rating, self.nonnegative, sweeps
+            prior, shock, solution = priors[start:stop], noise[start:stop], solutions[start:stop]
+            arguments = (*rows, factors, expected, prior, *settings, shock, solution)
+            return sweep_rows(*arguments)
 
         # Blocks of a set size, so that the error is summed alike on any number of threads.
         edges = np.searchsorted(ratings.offsets, np.arange(0, len(ratings.items), _RATINGS_PER_BLOCK))
@@ -83,6 +83,10 @@ class RatingFactors(FactorModel, RatingModel):
 
     class Config(RatingModel.Config):
         seed: NonNegativeInt = 0
+
+    def obstacle(self, data: Dataset) -> str | None:
+        """Low ratings show no interest, but are still something to learn from."""
+        return RatingModel.obstacle(self, data)
 
     def _prepare(self, data: Dataset) -> None:
         RatingModel._prepare(self, data)
@@ -133,7 +137,7 @@ class RatingFactors(FactorModel, RatingModel):
         factors, owners, items = self.index.factors, verdicts.rows, verdicts.items
         fitted = np.einsum("ij,ij->i", vectors[owners], factors[items]) + biases[owners]
         errors = (verdicts.weights - self._expected[items] - fitted) * verdicts.found_in(queries.interests())
-        sources = strongest_sources(verdicts.offsets, items, errors, factors, factors, candidates)
+        sources = self.index.sources(replace(verdicts, weights=errors), factors, candidates)
         scores = self.index.score(vectors, candidates)
         rows, columns = np.nonzero(sources >= 0)
         pairs, pair = np.unique(rows * self.n_items + sources[rows, columns], return_inverse=True)
@@ -145,6 +149,7 @@ class RatingFactors(FactorModel, RatingModel):
         why = rated_well(bias > 0).why
         why[scores - bias > np.maximum(bias, 0)] = Why.PEOPLE_LIKE_YOU.value
         why[sources >= 0] = Why.ALSO_LIKED.value
+        why[(sources >= 0) & (sources == candidates)] = Why.AGAIN.value
         return Evidence(why, sources)
 
 

@@ -39,8 +39,8 @@ class SVD(RatingFactors, name="svd"):
     class Config(RatingFactors.Config):
         factors: Annotated[int, Field(ge=1, le=1024)] = 100
         iterations: PositiveInt = 20
-        learning_rate: PositiveFloat = 0.02
-        regularization: NonNegativeFloat = 0.07
+        learning_rate: PositiveFloat = 0.02  # at first; it falls evenly to nothing
+        regularization: NonNegativeFloat = 0.05
         person_regularization: PositiveFloat = 7.0  # when a person's vector is solved from their history
 
     def _fit_ratings(self, ratings: Weighted, data: Dataset) -> State:
@@ -59,9 +59,11 @@ class SVD(RatingFactors, name="svd"):
         return {
             "item_factors": fit.factors,
             "item_bias": fit.item_bias * spread,
-            "centre": np.float32([self.scale.mean]),
+            "centre": np.array([self.scale.mean], np.float32),
             "prior": np.zeros(config.factors + 1, np.float32),
-            "penalties": np.float32([config.person_regularization] * config.factors + [_BIAS_PENALTY]),
+            "penalties": np.array(
+                [config.person_regularization] * config.factors + [_BIAS_PENALTY], np.float32
+            ),
             **{name: table * spread for name, table in state.items()},
         }
 
@@ -98,11 +100,11 @@ class SVD(RatingFactors, name="svd"):
 
     def _repeat(self, epoch: Callable[[np.float32, np.float32], float], count: int) -> None:
         config = self.config
-        steps = np.float32([config.learning_rate, 1 - config.learning_rate * config.regularization])
         for done in range(config.iterations):
             progress.report(f"Fitting {self.name}, pass {done + 1} of {config.iterations}")
+            rate = config.learning_rate * (1 - done / config.iterations)
             # Always guessing the mean has a squared error of 1. NaN fails this test too.
-            if not epoch(*steps) < 2 * count:
+            if not epoch(np.float32(rate), np.float32(1 - rate * config.regularization)) < 2 * count:
                 raise ModelError(
                     f"Fitting {self.name!r} diverged in pass {done + 1}. "
                     f"Lower its learning_rate, which is {config.learning_rate:g}."

@@ -1,15 +1,14 @@
 """A made-up home, kitchen, garden and pantry shop whose customers' tastes are known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from endcap import progress
+from endcap import compute, progress
 from endcap.arrays import Array, Floats
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
@@ -44,7 +43,7 @@ class SyntheticShop:
     @cached_property
     def events(self) -> pl.DataFrame:
         """Views, carts, purchases and returns, in time order."""
-        return self._named(pl.concat(self._chunks()).sort("time", maintain_order=True))
+        return self._named(pl.concat(compute.run(self._chunk, self._chunks)))
 
     def dataset(self, settings: DataSettings | None = None) -> Dataset:
         return build_dataset(Tables(self.events, self.items, self.users), settings)
@@ -80,8 +79,8 @@ class SyntheticShop:
         orders.mkdir(parents=True, exist_ok=True)
         self.items.write_parquet(products)
         self.users.write_parquet(customers)
-        for part, chunk in enumerate(self._chunks()):
-            self._named(chunk).write_parquet(orders / f"part-{part:05}.parquet")
+        for chunk in self._chunks:
+            self._named(self._chunk(chunk)).write_parquet(orders / f"part-{chunk:05}.parquet")
         return orders, products, customers
 
     def taste(self, people: Sequence[str], items: Sequence[str] | Sequence[Sequence[str]]) -> Floats:
@@ -113,20 +112,24 @@ class SyntheticShop:
     def _item_ids(self) -> IdMap:
         return IdMap(self.items["item_id"])
 
-    def _chunks(self) -> Iterator[pl.DataFrame]:
-        visits = Visits(self._products, self._people, np.random.default_rng([self._seed, 1]))
-        chunks = min(-(-self._n_events // _EVENTS_A_CHUNK), len(self._people))
-        shares = pairwise(self._n_events * chunk // chunks for chunk in range(chunks + 1))
-        for members, (start, stop) in zip(
-            np.array_split(np.arange(len(self._people)), chunks), shares, strict=True
-        ):
-            progress.report(f"Making up events ({start:,} of {self._n_events:,})")
-            yield visits.events(members, stop - start)
+    @property
+    def _chunks(self) -> range:
+        return range(min(-(-self._n_events // _EVENTS_A_CHUNK), len(self._people)))
+
+    def _chunk(self, chunk: int) -> pl.DataFrame:
+        """The events of one share of the people."""
+        count = len(self._chunks)
+        start, stop = (self._n_events * edge // count for edge in (chunk, chunk + 1))
+        progress.report(f"Making up events ({start:,} of {self._n_events:,})")
+        # Every visit has an event, so numbering them from `start` keeps the chunks' numbers apart.
+        visits = Visits(self._products, self._people, np.random.default_rng([self._seed, 1 + chunk]), start)
+        return visits.events(np.array_split(np.arange(len(self._people)), count)[chunk], stop - start)
 
     def _named(self, events: pl.DataFrame) -> pl.DataFrame:
         def pick(values: pl.Series, column: str) -> pl.Expr:
             return pl.lit(values).gather(pl.col(column))
 
+        events = events.sort("time", maintain_order=True)
         guest = pl.col("person") >= self.users.height
         person, visit = pick(self._person_ids.ids, "person"), pl.col("visit").cast(pl.String)
         ordered = pl.col("kind").is_in([PURCHASE, RETURN])

@@ -17,14 +17,14 @@ _STEPS = np.array([VIEW, CART, PURCHASE, RETURN], np.uint8)
 
 
 class Visits:
-    """Draws visits, numbering them as it goes."""
+    """Draws visits, numbering them on from `earlier`."""
 
-    def __init__(self, products: Products, people: People, rng: np.random.Generator) -> None:
+    def __init__(self, products: Products, people: People, rng: np.random.Generator, earlier: int) -> None:
         self._products, self._people, self._rng = products, people, rng
-        self._count = 0
+        self._count = earlier
 
     def events(self, members: Array, count: int) -> pl.DataFrame:
-        """Exactly `count` events of these people, in time order. Everyone comes once before anyone returns."""
+        """Exactly `count` events of these people. Everyone comes once before anyone returns."""
         regulars = members[~self._people.first_timer[members]]
         if not len(regulars):
             regulars = members
@@ -39,7 +39,7 @@ class Visits:
                 visitors = np.repeat(regulars, often)
             rounds.append(self._round(visitors).head(count))
             count -= rounds[-1].height
-        return pl.concat(rounds).sort("time", maintain_order=True)
+        return pl.concat(rounds)
 
     def _round(self, people: Array) -> pl.DataFrame:
         """One visit for each entry, and the reorders that it leads to."""
