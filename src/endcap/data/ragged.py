@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask, Offsets
-from endcap.kernels.rows import found_in_rows, group_order, joined_positions, kept_offsets, row_positions
+from endcap.kernels.rows import found_in_rows, joined_positions, kept_offsets, row_positions
+from endcap.kernels.transpose import transpose
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -94,8 +95,7 @@ class Weighted(Ragged):
     weights: Floats
 
     def transposed(self, columns: int) -> "Weighted":
-        offsets, positions = group_order(self.items, columns)
-        return Weighted(offsets, self.rows[positions], self.weights[positions])
+        return Weighted(*transpose(self.offsets, self.items, self.weights, columns))
 
     def to_scipy(self, columns: int) -> "csr_array":
         """A copy, since scipy sorts a matrix's arrays in place."""

@@ -31,6 +31,8 @@ def train(
     """Fit a model for every placement. `options` are the fields of `TrainSettings`."""
     how = TrainSettings.parse(options, "train")
     specs: dict[str, ModelSpec] = dict(_DEFAULTS)
+    if create("content").obstacle(data):
+        specs["similar"] = "item-knn"
     if model != "auto":
         specs |= dict.fromkeys(("home", "discover", "cart", "similar"), model)
 
