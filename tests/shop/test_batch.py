@@ -55,6 +55,15 @@ def test_a_cart_in_a_csv_as_people_save_it(shop, tmp_path, cell, delimiter, enco
     assert set(lists["request_id"]) == {12}
 
 
+def test_a_mailing_list_of_one_column(shop, tmp_path):
+    addresses = ["Ada.L@example.com", "bob.k@example.com", "eve.m@example.com"]
+    (tmp_path / "in.csv").write_text("\n".join(["user_id", *addresses]))
+
+    assert shop.batch(tmp_path / "in.csv", n=1).select("request_id", "user_id").rows() == [
+        *enumerate(addresses, 1)
+    ]
+
+
 def test_a_pandas_frame_with_blanks(shop):
     requests = pl.DataFrame({"user_id": ["C0001", None], "item_id": [None, "P0001"]}).to_pandas()
     expected = shop.recommend("C0001").item_ids + shop.recommend(item="P0001").item_ids

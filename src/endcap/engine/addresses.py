@@ -10,8 +10,9 @@ import polars as pl
 from endcap.data.ids import IdMap
 
 HASH_PREFIX = "email:"
-_ADDRESS = r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]+(?:\.[\w-]+)+"
+_ADDRESS = r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@(?:[\w-]+\.)+[^\W\d_][\w-]*"
 _FIND_ADDRESS = re.compile(_ADDRESS)
+_ABOUT_PRODUCTS = ("item_id", "variant_id", "sku", "title", "category", "brand")
 
 
 class AddressHasher:
@@ -54,8 +55,10 @@ class AddressHasher:
         return values.cast(pl.String).replace(found, pl.Series([self.text(text) for text in found]))
 
     def frame(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Ids of products are kept as they are, whatever they look like."""
-        return frame.with_columns(self.column(column) for column in frame if column.name != "item_id")
+        """What names a product is kept, whatever it looks like, since the catalogue is joined on it."""
+        return frame.with_columns(
+            self.column(column) for column in frame if column.name not in _ABOUT_PRODUCTS
+        )
 
 
 class HashedIds(IdMap):

@@ -1,6 +1,7 @@
 """A shop's imported history: every export that it was given, merged, with e-mail addresses hashed."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -14,14 +15,13 @@ _ABOUT_PRODUCTS = ("items", "variants")
 
 
 def _frames(tables: Tables) -> dict[str, pl.DataFrame]:
-    values = {field.name: getattr(tables, field.name) for field in fields(tables)}
-    return {name: value for name, value in values.items() if isinstance(value, pl.DataFrame)}
+    return {name: frame for name in Tables.FRAMES if (frame := getattr(tables, name)) is not None}
 
 
 def hashed(tables: Tables, hasher: AddressHasher) -> Tables:
-    frames = _frames(tables).items()
+    frames: dict[str, Any] = _frames(tables)
     return replace(
-        tables, **{name: hasher.frame(frame) for name, frame in frames if name not in _ABOUT_PRODUCTS}
+        tables, **{name: hasher.frame(frame) for name, frame in frames.items() if name not in _ABOUT_PRODUCTS}
     )
 
 
@@ -51,5 +51,7 @@ def read_history(folder: Folder) -> tuple[Tables, dict[str, str]]:
         reader = Reader(folder.histories / version)
         if fingerprint := reader.manifest["email_key"]:
             folder.hasher_of(fingerprint)
-        frames = {name: reader.frame(file) for name, file in reader.manifest["tables"].items()}
+        frames: dict[str, Any] = {
+            name: reader.frame(file) for name, file in reader.manifest["tables"].items()
+        }
         return Tables(**frames), reader.manifest["columns"]

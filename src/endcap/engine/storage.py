@@ -18,6 +18,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import DataSettings
 from endcap.data.histories import Histories
 from endcap.data.ids import IdMap
+from endcap.data.merge import merge_tables
 from endcap.data.tables import Tables
 from endcap.engine.addresses import AddressHasher, HashedIds, holds_hashes
 from endcap.engine.engine import Engine
@@ -48,8 +49,6 @@ def save(engine: Engine, path: str | PathLike[str]) -> None:
         elif (origin := _origins.get(engine.data)) and origin.is_trained and origin.current().history:
             tables, mapping = read_history(origin)
         if tables is not None and folder.is_trained and folder.current().history:
-            from endcap.data.merge import merge_tables
-
             earlier, known = read_history(folder)
             tables, mapping = merge_tables(earlier, tables), known | mapping
         add_version(folder, engine, tables, mapping, _settings_of(engine))

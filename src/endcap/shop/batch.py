@@ -135,8 +135,12 @@ def _id(cell: Any) -> str | None:
     return None if cell is None or cell != cell else id_text(cell) or None
 
 
+def column_name(header: str) -> str:
+    return "_".join(header.lower().replace("-", " ").split())
+
+
 def _checked(requests: pl.DataFrame) -> pl.DataFrame:
-    names = ["_".join(name.lower().replace("-", " ").split()) for name in requests.columns]
+    names = list(map(column_name, requests.columns))
     for header, name in zip(requests.columns, names, strict=True):
         if name not in COLUMNS:
             raise DataError(

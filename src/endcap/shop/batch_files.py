@@ -7,8 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from endcap.data.readers import read_cells
 from endcap.engine.files import replacing
 from endcap.errors import ConfigError, DataError
+from endcap.shop.batch import COLUMNS, column_name
 
 _JSON_LINES = (".jsonl", ".ndjson")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -28,7 +30,7 @@ def read_requests(source: Any) -> pl.DataFrame:
             return pl.read_parquet(path, glob=False)
         if path.suffix.lower() in _JSON_LINES:
             return pl.read_ndjson(path.read_bytes(), infer_schema_length=None)
-        return _with_numbered_requests(pl.read_csv(path, infer_schema=False))
+        return _with_numbered_requests(read_cells(path, COLUMNS))
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"{path} cannot be read ({cause}). Give Parquet, CSV or JSON Lines.") from None
@@ -36,10 +38,11 @@ def read_requests(source: Any) -> pl.DataFrame:
 
 def _with_numbered_requests(requests: pl.DataFrame) -> pl.DataFrame:
     """A CSV has no types. Its request ids are numbers if that changes none of them."""
-    if "request_id" in requests.columns:
-        numbers = requests["request_id"].cast(pl.Int64, strict=False)
-        if numbers.cast(pl.String).equals(requests["request_id"]):
-            return requests.with_columns(numbers)
+    for column in requests:
+        if column_name(column.name) == "request_id" and column.dtype == pl.String:
+            numbers = column.cast(pl.Int64, strict=False)
+            if numbers.cast(pl.String).equals(column):
+                return requests.with_columns(numbers)
     return requests
 
 
