@@ -106,6 +106,10 @@ def test_names_tables_and_models_nest_and_survive_as_json(small):
     assert answer(again, small, ["A"]) == answer(model.fit(small), small, ["A"])
 
 
+def test_a_table_with_no_name_adjusts_the_default_part():
+    assert Augmented(second={"factors": 8}).config.second == {"name": "als", "factors": 8}
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [

@@ -14,7 +14,7 @@ from endcap.data.histories import Histories
 from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.rows import look_up
-from endcap.models.base import Evidence, Model, State, Why
+from endcap.models.base import Evidence, State, Why
 from endcap.models.hybrid import Hybrid, Part
 from endcap.models.neighbours import row_sums
 from endcap.models.registry import create
@@ -27,7 +27,7 @@ class Augmented(Hybrid, name="augmented"):
     With the defaults, collaborative filtering reaches products that nobody has bought yet.
     """
 
-    class Config(Model.Config):
+    class Config(Hybrid.Config):
         first: Part = Field({"name": "content"})
         second: Part = Field({"name": "als"})
         guesses: Annotated[int, Field(ge=1, le=100)] = 5

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from endcap.arrays import Floats, Indices
 from endcap.data.queries import Eligible, Queries
-from endcap.models.base import Model
 from endcap.models.hybrid import Blend, Part, pair_of
 
 _TIE_BREAK = 1e-4
@@ -16,7 +15,7 @@ _TIE_BREAK = 1e-4
 class Cascade(Blend, name="cascade"):
     """One model draws up a shortlist and another orders it; the first settles what the second leaves level."""
 
-    class Config(Model.Config):
+    class Config(Blend.Config):
         first: Part = Field({"name": "item-knn"})
         second: Part = Field({"name": "content"})
         candidates: Annotated[int, Field(ge=1, le=10_000)] = 30  # or as many as are asked for, if more

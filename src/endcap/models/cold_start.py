@@ -20,7 +20,7 @@ class ColdStart(Blend, name="cold-start"):
     From then on, and in a shop that knows no attributes of its customers, the visit's model answers alone.
     """
 
-    class Config(Model.Config):
+    class Config(Blend.Config):
         visit: Part = Field({"name": "item-knn"})
         demographic: Part = Field({"name": "demographic"})
         weight: Annotated[float, Field(ge=0, le=1)] = 0.7  # of the visit

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
@@ -31,6 +31,15 @@ class Hybrid(Model):
     """A model made of the others that `_specs` names."""
 
     exhaustive = False
+
+    class Config(Model.Config):
+        @field_validator("*", mode="before")
+        @classmethod
+        def _over_default_part(cls, given: Any, about: ValidationInfo) -> Any:
+            """A table with no name, as from `--set second.factors=32`, adjusts the default part."""
+            default = cls.model_fields[str(about.field_name)].default
+            nameless = isinstance(given, dict) and isinstance(default, dict) and "name" not in given
+            return default | given if nameless else given
 
     @abstractmethod
     def _specs(self) -> dict[str, dict[str, Any]]:

@@ -9,7 +9,7 @@ from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
-from endcap.models.base import Evidence, Model, State, Why
+from endcap.models.base import Evidence, State, Why
 from endcap.models.content import Content
 from endcap.models.factors import FactorIndex, damped, weighted_sums
 from endcap.models.features.embeddings import unit
@@ -27,7 +27,7 @@ class MetaLevel(Hybrid, name="meta-level"):
 
     exhaustive = True
 
-    class Config(Model.Config):
+    class Config(Hybrid.Config):
         content: Part = Field({"name": "content"})
         factors: Annotated[int, Field(ge=1, le=512)] = 64  # the length of a profile
         neighbors: Annotated[int, Field(ge=1, le=1000)] = 50

@@ -7,14 +7,13 @@ from pydantic import Field, PositiveInt
 
 from endcap.arrays import Floats
 from endcap.data.queries import Queries
-from endcap.models.base import Model
 from endcap.models.hybrid import Blend, Part, pair_of
 
 
 class Switching(Blend, name="switching"):
     """One model for short histories and another from 5 events on, by a switch or a gradual dimmer."""
 
-    class Config(Model.Config):
+    class Config(Blend.Config):
         short: Part = Field({"name": "content"})
         long: Part = Field({"name": "item-knn"})
         events: PositiveInt = 5

@@ -7,14 +7,13 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from endcap.arrays import Floats
 from endcap.data.queries import Queries
-from endcap.models.base import Model
 from endcap.models.hybrid import Blend, Part
 
 
 class WeightedHybrid(Blend, name="weighted"):
     """A weighted sum of several models' normalised scores: 0.6 collaborative and 0.4 content by default."""
 
-    class Config(Model.Config):
+    class Config(Blend.Config):
         models: tuple[Part, ...] = Field(
             ({"name": "item-knn"}, {"name": "content"}), min_length=2, max_length=8
         )

@@ -1,5 +1,7 @@
 """Vectors for products that a factor model has seen little or nothing of, from what they are like."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -14,13 +16,13 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 NewItems = Literal["auto", "centroid", "map", "off"]
+Guess = Callable[["csr_array", Floats, "csr_array"], Floats]
 
 _NEW_FOR_DAYS = 14
 _PRIOR_PEOPLE = 3  # with this many people, a product is half way to its learned vector
 _SETTLED = 30
 _ENOUGH_TO_COMPARE = 100
-_RIDGE = 1.0
-_STEPS = 10
+_STEPS = 6
 
 
 def place_new_items(data: Dataset, tables: list[Floats], method: NewItems = "auto") -> None:
@@ -35,9 +37,8 @@ def place_new_items(data: Dataset, tables: list[Floats], method: NewItems = "aut
     terms, n_terms = item_features(data.catalogue)
     new = new[terms.lengths[new] > 0]
     features, learned = terms.to_scipy(n_terms), np.column_stack([table[known] for table in tables])
-    if method == "auto":
-        method = _better_method(features[known], learned)
-    guessed = _METHODS[method](features[known], learned, features[new])
+    guess = _best_of(_GUESSES[method], features[known], learned)
+    guessed = guess(features[known], learned, features[new])
     widths = [table[0].size for table in tables]
     for table, part in zip(tables, np.split(guessed, np.cumsum(widths)[:-1], axis=1), strict=True):
         rows = table[:, None] if table.ndim == 1 else table
@@ -70,15 +71,15 @@ def _centroid(known: "csr_array", learned: Floats, wanted: "csr_array") -> Float
     return shares @ means / np.maximum(shares @ (holders > 0).astype(np.float32), 1e-9)[:, None]
 
 
-def _map(known: "csr_array", learned: Floats, wanted: "csr_array") -> Floats:
+def _map(known: "csr_array", learned: Floats, wanted: "csr_array", ridge: float) -> Floats:
     """Ridge regression from terms to vectors, by conjugate gradients on every factor at once."""
     mean = learned.mean(axis=0)
-    inverse = 1 / (known.power(2).sum(axis=0) + _RIDGE)[:, None]
+    inverse = 1 / (known.power(2).sum(axis=0) + ridge)[:, None]
     residual = known.T @ (learned - mean)
     solution, direction = np.zeros_like(residual), residual * inverse
     size = np.einsum("ij,ij->j", residual, direction)
     for _ in range(_STEPS):
-        image = known.T @ (known @ direction) + _RIDGE * direction
+        image = known.T @ (known @ direction) + ridge * direction
         step = size / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-30)
         solution += step * direction
         residual -= step * image
@@ -88,18 +89,23 @@ def _map(known: "csr_array", learned: Floats, wanted: "csr_array") -> Floats:
     return wanted @ solution + mean
 
 
-_METHODS = {"centroid": _centroid, "map": _map}
+_MAPS: list[Guess] = [partial(_map, ridge=1.0), partial(_map, ridge=10.0)]
+_GUESSES: dict[str, list[Guess]] = {"centroid": [_centroid], "map": _MAPS, "auto": [_centroid, *_MAPS]}
 
 
-def _better_method(features: "csr_array", learned: Floats) -> NewItems:
-    """The one that comes closer to the learned vectors of a tenth of the products, given the rest."""
-    if len(learned) < _ENOUGH_TO_COMPARE:
-        return "centroid"
+def _best_of(guesses: list[Guess], features: "csr_array", learned: Floats) -> Guess:
+    """The one that agrees best with the learned vectors of a tenth of the products, given the rest."""
+    if len(guesses) == 1 or len(learned) < _ENOUGH_TO_COMPARE:
+        return guesses[0]
     random = np.random.default_rng(0)
     hidden = random.random(len(learned)) < 0.1
-    sample = learned[:, random.permutation(learned.shape[1])[:8]]  # a few factors tell as well as all
-    centroid, mapped = (
-        np.square(guess(features[~hidden], sample[~hidden], features[hidden]) - sample[hidden]).sum()
-        for guess in (_centroid, _map)
-    )
-    return "map" if mapped < centroid else "centroid"
+    sample = learned[:, random.permutation(learned.shape[1])[:16]]  # a few factors tell as well as all
+    sample = sample - sample.mean(axis=0)
+    given = features[~hidden], sample[~hidden], features[hidden]
+
+    # Correlation and not error: a guess that is too bold or too shy still puts products in the right order.
+    def agreement(guess: Guess) -> float:
+        guessed = guess(*given)
+        return float(np.vdot(guessed, sample[hidden]) / max(float(np.linalg.norm(guessed)), 1e-30))
+
+    return max(guesses, key=agreement)
