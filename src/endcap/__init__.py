@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from endcap.engine.engine import Engine
     from endcap.errors import ConfigError, DataError, EndcapError, ModelError
     from endcap.shop.shop import Shop, load
+    from endcap.training.audit import audit
     from endcap.training.evaluate import evaluate
     from endcap.training.train import train
 
@@ -22,6 +23,7 @@ __all__ = [
     "ModelError",
     "Queries",
     "Shop",
+    "audit",
     "evaluate",
     "load",
     "read",
@@ -36,6 +38,7 @@ _HOMES = {
     "Engine": "endcap.engine.engine",
     "train": "endcap.training.train",
     "evaluate": "endcap.training.evaluate",
+    "audit": "endcap.training.audit",
     "load": "endcap.shop.shop",
     "Shop": "endcap.shop.shop",
     "EndcapError": "endcap.errors",

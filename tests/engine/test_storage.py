@@ -139,11 +139,12 @@ def test_a_save_keeps_the_history_that_the_folder_had(saved):
 
 
 def test_settings_are_saved_with_the_engine(tmp_path):
-    settings = EngineSettings.parse({"placements": {"footer": {"kind": "discover"}}})
+    settings = EngineSettings.parse({"placements": {"footer": {"kind": "discover", "model": None}}})
     plain_engine(endcap.read(orders(u1="AB", u2="BC"), half_life_days=None), settings).save(tmp_path)
     shop = endcap.Shop(tmp_path)
 
     assert shop.recommend("u1", placement="footer").item_ids == ["C"]
+    assert shop.settings.placements["footer"].model is None
     assert shop.settings.data.half_life_days is None
 
 

@@ -11,8 +11,8 @@ from endcap.cli.activity import showing_progress
 from endcap.cli.output import note, say
 from endcap.errors import EndcapError
 
-# Each is a function in the file of its name, which imports nothing heavy until it is called.
-COMMANDS = ("demo", "inspect", "train", "recommend", "batch", "evaluate", "models", "serve")
+# Each is a function, or a group of them, in the file of its name, which imports nothing heavy until it is called.
+COMMANDS = ("demo", "inspect", "train", "recommend", "batch", "evaluate", "audit", "models", "serve")
 
 
 def _show_version(asked: bool) -> None:
@@ -41,7 +41,11 @@ def _app(commands: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name in commands:
-        app.command(name)(getattr(import_module(f"endcap.cli.{name}"), name))
+        command = getattr(import_module(f"endcap.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     return app
 
 

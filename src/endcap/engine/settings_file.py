@@ -3,7 +3,8 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, get_args, get_origin
 
 from endcap.engine.files import replace_text
 from endcap.errors import ConfigError
@@ -46,15 +47,26 @@ def write_settings(path: Path, changes: Changes) -> None:
 
 
 def with_nulls(values: Mapping[str, Any], group: type[Options]) -> dict[str, Any]:
-    """`"none"` switches a setting off, unless that word is one of its choices."""
-    resolved = dict(values)
-    for name, field in group.model_fields.items():
-        value, kind = values.get(name), field.annotation
-        if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, Options):
-            resolved[name] = with_nulls(value, kind)
-        elif isinstance(value, str) and value.lower() == NONE and repr(NONE) not in repr(kind):
-            resolved[name] = None
-    return resolved
+    """`"none"` switches off a setting that can be off, unless that word is one of its choices."""
+    fields = group.model_fields
+    return {
+        name: _resolved(value, fields[name].annotation) if name in fields else value
+        for name, value in values.items()
+    }
+
+
+def _resolved(value: Any, kind: Any) -> Any:
+    inner = get_args(kind)
+    if isinstance(value, str):
+        return None if value.lower() == NONE and NoneType in inner and repr(NONE) not in repr(kind) else value
+    if isinstance(value, Mapping) and get_origin(kind) is dict:
+        return {name: _resolved(each, inner[1]) for name, each in value.items()}
+    if isinstance(value, list) and get_origin(kind) in (list, tuple):
+        return [_resolved(each, inner[0]) for each in value]
+    for choice in (kind, *inner):
+        if isinstance(value, Mapping) and isinstance(choice, type) and issubclass(choice, Options):
+            return with_nulls(value, choice)
+    return value
 
 
 def _text(path: Path) -> str:

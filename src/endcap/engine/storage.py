@@ -97,7 +97,7 @@ def load_version(folder: Folder, version: str, settings: EngineSettings) -> Engi
 
 def _settings_of(engine: Engine) -> Changes:
     """What it takes for the folder to answer, and to train again, as this engine did."""
-    settings = {
+    settings: dict[tuple[str, ...], Any] = {
         (name,): value for name, value in engine.settings.model_dump(mode="json", exclude_unset=True).items()
     }
     sections = {"data": engine.data.settings.model_dump(mode="json", exclude_defaults=True)}

@@ -57,7 +57,7 @@ class Batch:
             requests = self._requests(asked)
             lists = self._answer(requests)
             counts = np.array([len(items) for items, _ in lists])
-            self.empty += np.count_nonzero(counts == 0)
+            self.empty += int(np.count_nonzero(counts == 0))
             self.strangers += sum(r.user is not None and self._data.users.find(r.user) < 0 for r in requests)
             items, scores = map(np.concatenate, zip(*lists, strict=True))
             rows = np.repeat(np.arange(len(lists)), counts)

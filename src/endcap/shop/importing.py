@@ -8,6 +8,7 @@ from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
 from endcap.data.merge import merge_tables
 from endcap.data.readers import read_tables
+from endcap.data.readers.options import ReadOptions
 from endcap.engine.folder import Folder
 from endcap.engine.history import hashed, read_history
 from endcap.engine.storage import add_version
@@ -47,8 +48,8 @@ def train_into(
                 options = (
                     settings.read.model_dump(exclude_unset=True) | dict(reading) | {"remembered": mapping}
                 )
-                export = read_tables(*sources, settings=settings.data, **options)
-                mapping = mapping | export.mapping
+                export = read_tables(*sources, ReadOptions.parse(options), settings=settings.data)
+                mapping = _remembered(mapping, export.mapping, options.get("columns", {}))
                 export = hashed(export, folder.hasher)
                 history = export if history is None else merge_tables(history, export)
             if history is None:
@@ -64,3 +65,9 @@ def train_into(
             # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
             warm(engine)
             add_version(folder, engine, history, mapping, changes)
+
+
+def _remembered(earlier: dict[str, str], used: dict[str, str], named: Mapping[str, str]) -> dict[str, str]:
+    """A header that was recognised will be again, so it does not displace one that had to be named."""
+    told = {name: value for name, value in used.items() if name in named or name.endswith("date_order")}
+    return used | earlier | told
