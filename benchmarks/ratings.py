@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument(
         "--large", choices=PEERS, action="append", help="time this model on simulated ratings instead"
     )
-    parser.add_argument("--ratings", type=int, help="how many to simulate: 10 million, or 500,000 for svdpp")
+    parser.add_argument("--ratings", type=int, help="how many to simulate: 10 million, or 200,000 for svdpp")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     with limit_threads(options.threads):
@@ -108,7 +108,7 @@ def main() -> None:
         results = harness.Results("Rating models")
         if options.large:
             for name in options.large:
-                count = options.ratings or (500_000 if name == "svdpp" else 10_000_000)
+                count = options.ratings or (200_000 if name == "svdpp" else 10_000_000)
                 splits = simulated(max(count // 140, 1000), max(count // 1000, 1000), count)
                 compare(results, f"{count:,} simulated ratings", name, splits)
             results.print()
