@@ -32,8 +32,8 @@ class GraphFilter(InterestModel, name="graph-filter"):
     class Config(InterestModel.Config):
         neighbors: PositiveInt = 500
         factors: NonNegativeInt | None = None  # by the size of the graph if not set, up to 512
-        boost: NonNegativeFloat = 0.2
-        flatten: Annotated[float, Field(ge=0, le=1)] = 0.3
+        boost: NonNegativeFloat = 0.35
+        flatten: Annotated[float, Field(ge=0, le=1)] = 0.5
         popularity: Annotated[float, Field(ge=0, le=1)] = (
             0.4  # the power of an item's degree that is put back
         )
