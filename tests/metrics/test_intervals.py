@@ -46,6 +46,11 @@ def test_copies_of_one_persons_row_add_no_certainty():
     assert estimate(copied) == pytest.approx(estimate(values))
 
 
+def test_strangers_are_not_one_person():
+    values = np.array([0.0, 0.2, 1.0, 0.5])
+    assert estimate(clustered(values, np.full(4, -1))) == pytest.approx(estimate(values))
+
+
 def test_clusters_keep_the_mean_of_the_rows():
     assert clustered(np.array([1.0, 1, 1, 0, np.nan]), np.array([0, 0, 0, 1, 2])).mean() == pytest.approx(
         0.75

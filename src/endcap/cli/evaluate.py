@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from endcap.cli.assignments import Assignments, parse_assignments, split_pairs
+from endcap.cli.audit import show_audit
 from endcap.cli.flags import Threads
 from endcap.cli.output import AsJson, note, print_json, print_table
 from endcap.cli.reading import Events, Items, Users, reads_files
+from endcap.cli.reports import By, Report, check_report
 from endcap.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -44,18 +46,24 @@ def evaluate(
     max_cases: Annotated[int, _option("N", "Test on a random N cases of each split; 0 for all.")] = 10_000,
     seed: Annotated[int, _option("N", "Fixes the split and the cases.")] = 0,
     threads: Threads = None,
-    report: Annotated[Path | None, _option("FILE.html", "Also write a page with charts and samples.")] = None,
+    config: Annotated[Path | None, _option("endcap.toml", "Apply a shop's rules and data settings.")] = None,
+    by: By = None,
+    report: Report = None,
     as_json: AsJson = False,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Compare models on events that they have not seen."""
     import endcap
+    from endcap.shop.settings import ShopSettings
     from endcap.training.report.tables import preamble
 
-    if report:
-        _check_destination(report)
-    of_data, of_models = _sorted_settings(parse_assignments(assignments), model or [])
+    check_report(report)
+    if config and not config.is_file():
+        raise ConfigError(f"There is no file {config}. --config takes the endcap.toml of a shop folder.")
+    shop = ShopSettings.of(config) if config else None
+    stored = shop.data.model_dump(exclude_unset=True) if shop else {}
+    of_data, of_models = _sorted_settings(parse_assignments(assignments), model or [], stored)
     data = endcap.read(events, items, users, settings=of_data, **reading)
     found = endcap.evaluate(
         data,
@@ -66,6 +74,8 @@ def evaluate(
         folds=folds,
         settings=of_models,
         sweep=_swept(sweep) if sweep else None,
+        engine_settings=shop.for_engine() if shop else None,
+        by=by or (),
         max_cases=max_cases or None,
         seed=seed,
         threads=threads,
@@ -76,19 +86,22 @@ def evaluate(
     else:
         for table in found.tables():
             print_table(*table)
+        if by and found.audit:
+            show_audit(found.audit)
     if report:
         found.save_report(report)
         note(f"Wrote {report}")
 
 
-def _sorted_settings(given: dict[str, Any], models: list[str]) -> tuple["DataSettings", dict[str, Any]]:
+def _sorted_settings(
+    given: dict[str, Any], models: list[str], of_data: dict[str, Any]
+) -> tuple["DataSettings", dict[str, Any]]:
     """Those of the data and those of the models. As in `train`, a named model has first claim on a key."""
     from endcap.data.events import DataSettings
     from endcap.engine.settings_file import apply_changes, with_nulls
     from endcap.training.contenders import Contender
 
     named = [Contender.of(name) for name in models]
-    of_data: dict[str, Any] = {}
     of_models = {}
     for key, value in given.items():
         path = tuple(key.removeprefix("data.").split("."))
@@ -97,16 +110,6 @@ def _sorted_settings(given: dict[str, Any], models: list[str]) -> tuple["DataSet
         else:
             of_models[key] = value
     return DataSettings.parse(with_nulls(of_data, DataSettings)), of_models
-
-
-def _check_destination(report: Path) -> None:
-    """Before the work, and so that a slip of the hand cannot overwrite an export."""
-    if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
-        raise ConfigError(
-            f"--report needs a file name that ends in .html, such as report.html, not {report}."
-        )
-    if not report.parent.is_dir():
-        raise ConfigError(f"The folder {report.parent} does not exist. Create it, or give --report another.")
 
 
 def _swept(text: str) -> dict[str, list[Any]]:

@@ -50,11 +50,13 @@ def lift(a: Array, b: Array) -> Estimate:
 def clustered(per_row: Array, people: Array | None) -> Array:
     """One value a person, with the rows' mean and a spread that gives its cluster-robust interval.
 
-    Ten orders of one customer say less than one order each of ten. NaN rows are left out.
+    Ten orders of one customer say less than one order each of ten. Person -1 is a different
+    stranger each time, and NaN rows are left out.
     """
     known = ~np.isnan(per_row)
     if people is None or not known.any():
         return per_row[known]
+    people = np.where(people >= 0, people, -1 - np.arange(len(people)))
     values, groups = per_row[known], np.unique(people[known], return_inverse=True)[1]
     mean = values.mean()
     sums = np.bincount(groups, values - mean)

@@ -26,8 +26,13 @@ def coverage(lists: Indices, offered: Mask) -> float:
 
 def novelty(lists: Indices, audience: Array, people: int) -> Array:
     """Each list's mean of -log2(the share of people who chose the item), in bits. NaN for an empty list."""
-    bits = np.log2(max(people, 1) / np.maximum(audience, 1))
-    return _ratio(np.where(lists >= 0, bits[lists], 0).sum(axis=1), (lists >= 0).sum(axis=1))
+    return mean_of_lists(lists, np.log2(max(people, 1) / np.maximum(audience, 1)))
+
+
+def mean_of_lists(lists: Indices, of_items: Array) -> Array:
+    """Each list's mean of a value that items have. NaN is no value, for an item and for a list."""
+    values = np.where(lists >= 0, of_items[lists], np.nan)
+    return _ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
 
 
 def serendipity(lists: Indices, truth: Ragged, obvious: Ragged, k: int) -> Array:

@@ -1,11 +1,10 @@
 """Models side by side on events that they have not seen."""
 
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Annotated, Any, NamedTuple
 
-import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from endcap import compute, progress
@@ -19,12 +18,14 @@ from endcap.errors import ConfigError, DataError, ModelError, did_you_mean
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec
 from endcap.options import Options
-from endcap.training.contenders import Contender, line_up, usual_models
-from endcap.training.exam import Exam, Paper
-from endcap.training.marking import Segments, groups
-from endcap.training.results import BASELINE, Evaluation, ModelResult, Pick, Sample
+from endcap.training.audit import PERSONAL_KINDS, Auditor, AuditSettings
+from endcap.training.comparison import compare, summary_length
+from endcap.training.contenders import line_up, usual_models
+from endcap.training.exam import Exam
+from endcap.training.replay import Merchandising
+from endcap.training.results import Evaluation
 
-_USUAL_LENGTH = 10
+_AUDITED = 5000
 
 
 class _Way(NamedTuple):
@@ -63,15 +64,6 @@ class _Settings(Options):
     threads: PositiveInt | None
 
 
-class _Record(NamedTuple):
-    """A model's papers, one a split, and what the first fit showed of itself."""
-
-    papers: list[Paper]
-    seconds: list[float]
-    samples: list[list[Pick]]
-    insights: dict[str, dict[str, float]]
-
-
 def evaluate(
     data: Dataset,
     models: ModelSpec | Iterable[ModelSpec] | None = None,
@@ -82,6 +74,8 @@ def evaluate(
     folds: int | None = None,
     settings: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Iterable[Any]] | None = None,
+    engine_settings: EngineSettings | None = None,
+    by: str | Sequence[str] = (),
     max_cases: int | None = 10_000,
     seed: int = 0,
     threads: int | None = None,
@@ -95,6 +89,8 @@ def evaluate(
     folds: cross-validate, in place of `split`.
     settings: given to every model that has them; "als.factors" names one model's.
     sweep: one such setting and the values to try, as in {"weight": [0, 0.5, 1]}.
+    engine_settings: a shop's rules and placements, which then shape every model's lists.
+    by: the attributes of customers to audit the best model by; by default, those that are not protected.
     max_cases: of each split, drawn at random; None for all.
     """
     if not isinstance(data, Dataset):
@@ -103,14 +99,26 @@ def evaluate(
         )
     given = {"k": [k] if isinstance(k, Integral) else k, "folds": folds, "sweep": sweep or {}}
     how = _Settings.parse(given | {"max_cases": max_cases, "seed": seed, "threads": threads}, "evaluate")
-    EngineSettings().kind_of(placement)
+    kind = (engine_settings or EngineSettings()).kind_of(placement)
     if not data.n_events:
         raise DataError("There are no events to test on. Give an export of orders, visits or ratings.")
     specs = [models] if isinstance(models, str | Model | Mapping) else list(models or ())
-    usual = usual_models(data, placement, folds=bool(folds))
+    usual = usual_models(data, kind, folds=bool(folds))
     if isinstance(split, str) and split.startswith("new-items"):
         usual.append("random")  # bestsellers know nothing of new products, so chance is the yardstick
     contenders = line_up(specs or usual, settings or {}, how.sweep)
+    cuts = sorted(set(how.k))
+    auditor = None
+    if kind in PERSONAL_KINDS:
+        sample = min(how.max_cases or data.n_people, _AUDITED)
+        auditor = Auditor(
+            data, by, AuditSettings(k=summary_length(cuts), max_customers=sample, seed=how.seed)
+        )
+    elif by:
+        raise ConfigError(
+            f"Lists for {placement!r} are not made for one customer, so there is no audit by {by}."
+        )
+    rules = engine_settings and Merchandising(engine_settings, data.catalogue)
     with compute.limit_threads(how.threads):
         parts, hidden = _splits(data, split, how)
         skipped = {
@@ -123,7 +131,10 @@ def evaluate(
             name, why = next(iter(skipped.items()))
             raise ModelError(f"The model {name!r} cannot be used here: {why}")
         contenders = {name: each for name, each in contenders.items() if name not in skipped}
-        return _compare(data, parts, hidden, contenders, placement, how, skipped)
+        progress.report("Preparing the cases")
+        exams = [Exam(part, placement, rules, cuts, how.max_cases, how.seed) for part in parts]
+        found = compare(data, exams, contenders, auditor, hidden)
+    return replace(found, skipped=skipped, sweep=next(iter(how.sweep), None))
 
 
 def _splits(data: Dataset, split: str | Split | None, how: _Settings) -> tuple[list[Split], str]:
@@ -146,75 +157,3 @@ def _splits(data: Dataset, split: str | Split | None, how: _Settings) -> tuple[l
     except ValueError:
         raise ConfigError(f"The split {split!r} needs a number like that in {name}:{way.amount:g}.") from None
     return [way.make(data, amount, how.seed)], way.hidden(amount)
-
-
-def _compare(
-    data: Dataset,
-    parts: list[Split],
-    hidden: str,
-    contenders: dict[str, Contender],
-    placement: str,
-    how: _Settings,
-    skipped: dict[str, str],
-) -> Evaluation:
-    cuts = tuple(sorted(set(how.k)))
-    k = min(cuts, key=lambda cut: abs(cut - _USUAL_LENGTH))
-    progress.report("Preparing the cases")
-    exams = [Exam(part, placement, cuts, how.max_cases, how.seed) for part in parts]
-    everyone = {BASELINE: Contender(BASELINE, {})} | contenders
-    records = {name: _examine(name, each, exams, k) for name, each in everyone.items()}
-    segments = Segments(np.concatenate([exam.history_lengths for exam in exams]))
-    results = {
-        name: ModelResult(
-            name,
-            everyone[name].about,
-            groups(record.papers, records[BASELINE].papers, segments),
-            tail=np.mean([paper.tail for paper in record.papers], axis=0).tolist(),
-            seconds=float(np.mean(record.seconds)),
-            swept=everyone[name].swept,
-            **record.insights,
-        )
-        for name, record in records.items()
-    }
-    first = exams[0]
-    kinds = segments.of(first.history_lengths[first.sampled]).tolist()
-    return Evaluation(
-        models={name: results[name] for name in contenders},
-        baseline=results[BASELINE],
-        placement=placement,
-        hidden=hidden,
-        by_time=first.by_time,
-        cuts=cuts,
-        k=k,
-        counts={"events": data.n_events, "customers": len(data.users), "products": data.n_items},
-        segments={name: text for name, text in segments.meanings.items() if name in results[BASELINE].groups},
-        demand=np.mean([exam.demand for exam in exams], axis=0).tolist(),
-        out_of_reach=float(np.mean([exam.out_of_reach for exam in exams])),
-        alike_by=first.alike_by,
-        samples=[
-            Sample(kinds[at], first.given(row), {name: each.samples[at] for name, each in records.items()})
-            for at, row in enumerate(first.sampled)
-        ],
-        skipped=skipped,
-        sweep=next(iter(how.sweep), None),
-    )
-
-
-def _examine(name: str, contender: Contender, exams: list[Exam], k: int) -> _Record:
-    record = _Record([], [], [], {})
-    for at, exam in enumerate(exams):
-        start = time.perf_counter()
-        engine = contender.fit(exam.train, exam.placement)
-        record.seconds.append(time.perf_counter() - start)
-        progress.report(f"Testing {name}" + (f", fold {at + 1} of {len(exams)}" if len(exams) > 1 else ""))
-        record.papers.append(exam.sit(engine, k))
-        if at == 0:
-            record.samples.extend(exam.sample_lists(engine, k))
-            record.insights.update(_insights(engine.pipeline(exam.placement).model))
-    return record
-
-
-def _insights(model: Model) -> dict[str, dict[str, float]]:
-    """What a ranker says of itself, be it the model or one of its parts."""
-    own = {name: getattr(model, name)() for name in ("importances", "source_recall") if hasattr(model, name)}
-    return own or next(filter(None, map(_insights, model.parts.values())), {})

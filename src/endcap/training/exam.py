@@ -20,6 +20,7 @@ from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
 from endcap.models.popular import Popular
 from endcap.training.backtest import engine_of, lists_for
+from endcap.training.replay import Merchandising
 from endcap.training.results import BANDS, Pick
 
 NEW_DAYS = 30
@@ -52,11 +53,18 @@ class Paper:
 
 class Exam:
     def __init__(
-        self, split: Split, placement: str, cuts: Sequence[int], limit: int | None, seed: int
+        self,
+        split: Split,
+        placement: str,
+        rules: Merchandising | None,
+        cuts: Sequence[int],
+        limit: int | None,
+        seed: int,
     ) -> None:
         self.train, self.test = split
-        self.placement, self.cuts = placement, cuts
-        self.cases = cases(split, placement, limit=limit, seed=seed)
+        self.placement, self._rules, self.cuts = placement, rules, cuts
+        self.kind = rules.settings.kind_of(placement) if rules else placement
+        self.cases = cases(split, self.kind, limit=limit, seed=seed)
         if not len(self.cases):
             raise DataError(
                 f"The hidden events give nothing to test the placement {placement!r} on. "
@@ -64,8 +72,8 @@ class Exam:
             )
         train = self.train
         self.history_lengths = np.append(train.histories.lengths, 0)[self.cases.queries.users]
-        self.bestsellers = engine_of(train, placement, Popular().fit(train))
-        self._bestseller_lists = lists_for(self.bestsellers, placement, self.cases, max(cuts))
+        bestsellers = self.under_rules(engine_of(train, self.kind, Popular().fit(train)))
+        self._bestseller_lists = lists_for(bestsellers, placement, self.cases, max(cuts))
         self._audience = np.bincount(train.interests().items, minlength=train.n_items)
         self._traits, self.alike_by = traits_of(train)
         self._bands = _bands(self._audience, train.offered)
@@ -83,6 +91,9 @@ class Exam:
     def out_of_reach(self) -> float:
         """The share of right answers that no list may hold, as they were not on offer at the cut."""
         return float(1 - self.train.offered[self.cases.truth.items].mean())
+
+    def under_rules(self, engine: Engine) -> Engine:
+        return self._rules.over(engine) if self._rules else engine
 
     def sit(self, engine: Engine, k: int) -> Paper:
         """`k` is the length of list that the long tail is measured on."""
@@ -147,7 +158,7 @@ class Exam:
     def _lists_of_unseen(self, engine: Engine, asked: Cases) -> Indices:
         if not len(asked):
             return np.empty((0, max(self.cuts)), np.int32)
-        eligible = Eligible(self._unseen, barred_items(self.placement, asked.queries, self.train))
+        eligible = Eligible(self._unseen, barred_items(self.kind, asked.queries, self.train))
         return engine.pipeline(self.placement).lists(asked.queries, max(self.cuts), eligible).items
 
     def _tail(self, items: Indices) -> Array:

@@ -5,7 +5,7 @@ from math import nan
 
 import numpy as np
 
-from endcap.arrays import Array, Indices, Mask
+from endcap.arrays import Array, Mask
 from endcap.metrics.intervals import Estimate, clustered, estimate, lift
 from endcap.metrics.ratings import mae, rmse
 from endcap.training.exam import NEW_DAYS, Marks, Paper
@@ -65,8 +65,7 @@ def _pooled(marks: list[Marks]) -> Marks:
 
 
 def _group(ours: Marks, baseline: Marks, rows: Mask | slice = slice(None)) -> Group:
-    people: Indices = ours.people[rows]
-    people = np.where(people >= 0, people, -1 - np.arange(len(people)))  # anonymous cases stand alone
+    people = ours.people[rows]
     values = {metric: clustered(per_row[rows], people) for metric, per_row in ours.values.items()}
     lifts = {
         metric: lift(values[metric], clustered(baseline.values[metric][rows], people))

@@ -11,6 +11,7 @@ import polars as pl
 
 from endcap.errors import ConfigError, did_you_mean
 from endcap.metrics.intervals import Estimate
+from endcap.training.audit_results import Audit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,6 +101,7 @@ class Evaluation:
     models: dict[str, ModelResult]  # those asked for, in that order
     baseline: ModelResult
     placement: str
+    kind: str  # the one of the seven that the placement is built on
     hidden: str  # what the models did not see, in words
     by_time: bool  # every hidden event is later than all that the models saw
     cuts: tuple[int, ...]
@@ -110,8 +112,9 @@ class Evaluation:
     out_of_reach: float  # the share of right answers that were not on offer at the cut
     alike_by: str  # what diversity compares
     samples: list[Sample]
-    skipped: dict[str, str]  # why a model of the default set could not run
+    skipped: dict[str, str] = field(default_factory=dict)  # why a model of the default set could not run
     sweep: str | None = None
+    audit: Audit | None = None  # of the most accurate model, where lists are personal
 
     def __getitem__(self, name: str) -> ModelResult:
         if name not in self.models:
@@ -191,9 +194,9 @@ class Evaluation:
         return summary_tables(self)
 
     def __repr__(self) -> str:
-        from endcap.training.report.tables import as_text
+        from endcap.training.report.tables import as_text, preamble
 
-        return as_text(self)
+        return as_text(preamble(self), self.tables())
 
     def _repr_html_(self) -> str:
         from endcap.training.report import render

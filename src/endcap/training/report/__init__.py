@@ -5,7 +5,7 @@ from math import isfinite
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from endcap.training.report import charts, figures
+from endcap.training.report import audit_tables, charts, figures
 from endcap.training.report.story import Story
 from endcap.training.results import Evaluation
 
@@ -20,7 +20,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals.update(Axis=charts.Axis, label_places=charts.label_places)
+    pages.globals.update(Axis=charts.Axis, label_places=charts.label_places, audit_words=audit_tables)
     pages.filters.update(figures.FILTERS)
     pages.tests["finite"] = isfinite
     return pages

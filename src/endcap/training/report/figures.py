@@ -49,12 +49,14 @@ def verdict(change: Estimate) -> str:
 
 FORMS: dict[str, Callable[[float], str]] = {
     "decimal": decimal,
+    "money": lambda value: decimal(value, 2),
     "percent": percent,
     "change": change,
     "plain": lambda value: f"{value:,.10g}",
 }
 FILTERS: dict[str, Callable[..., Any]] = FORMS | {
     "form": lambda value, form: FORMS[form](value),
+    "tick": lambda value, form: FORMS["plain" if form in ("decimal", "money") else form](value),
     "interval": lambda estimate, form="decimal": interval(estimate, FORMS[form]),
     "figure": figure,
     "label": label,

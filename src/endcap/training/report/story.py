@@ -46,8 +46,8 @@ class Story:
         self.rivals = [each for each in found.ranked if each is not found.baseline]
         self.best = self.rivals[0] if self.rivals else found.baseline
         self.lift = self.best.lifts[found.headline]
-        self.place = _PLACES[found.placement]
-        self.given_name = _GIVEN.get(found.placement, "Latest interests")
+        self.place = _PLACES.get(found.placement, found.placement)
+        self.given_name = _GIVEN.get(found.kind, "Latest interests")
         self.bands = list(BANDS)
         self.segment_names = _SEGMENTS
         self.columns = [f"{name}@{found.k}" for name in (*ACCURACY, *VARIETY)]
@@ -75,7 +75,7 @@ class Story:
         return "Bestsellers" if result is self.baseline else result.name
 
     def case_name(self, sample: Sample) -> str:
-        return _CASES.get(self.found.placement) or _SEGMENTS[sample.segment].removesuffix("s")
+        return _CASES.get(self.found.kind) or _SEGMENTS[sample.segment].removesuffix("s")
 
     def tone(self, result: ModelResult) -> str:
         return "base" if result is self.baseline else "best" if result is self.best else ""

@@ -22,11 +22,11 @@ def preamble(found: Evaluation) -> str:
     return "\n".join([f"Hidden from training: {found.hidden}.", scope, *skipped])
 
 
-def as_text(found: Evaluation) -> str:
+def as_text(opening: str, tables: list[Table]) -> str:
     text = StringIO()
     console = Console(file=text, width=160, markup=False, highlight=False, emoji=False, force_jupyter=False)
-    console.print(preamble(found))
-    for title, headers, rows in summary_tables(found):
+    console.print(opening)
+    for title, headers, rows in tables:
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for at, header in enumerate(headers):
             grid.add_column(Text(header), justify="right" if at else "left")
