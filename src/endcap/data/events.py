@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
+from endcap.data.ids import id_text
 from endcap.options import Options
 
 DAY = 86_400.0
@@ -63,6 +64,12 @@ class DataSettings(Options):
         if refused := [name for name in _NEVER_INTEREST if name in given]:
             raise ValueError(f"{refused[0]!r} is never a sign of interest, so it takes no weight")
         return DEFAULT_WEIGHTS | given
+
+    @field_validator("keep_items", mode="before")
+    @classmethod
+    def _as_ids(cls, given: object) -> list[str]:
+        ids = given if isinstance(given, list | tuple | set) else str(given).split(",")
+        return [id_text(each) for each in ids]
 
     def kind_codes(self) -> dict[str, int]:
         """The code of every event name, the shop's own included."""
