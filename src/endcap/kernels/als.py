@@ -7,7 +7,7 @@ from endcap.arrays import Floats, Indices, Offsets
 from endcap.kernels.simd import Width, dot, load, prefetch, store, zeros
 
 _AHEAD = 8  # entries: about the time that memory takes to answer
-_SOLVED = 1e-10  # the squared residual, as a share of the squared solution
+_ROUNDING = 1e-10  # a squared residual below this share of the squared solution is noise
 
 
 @njit(cache=True, nogil=True)
@@ -19,11 +19,13 @@ def improve_rows(
     diagonal: Floats,
     solved: Floats,
     steps: int,
+    tolerance: float,
     width: Width,
 ) -> None:
     """Conjugate gradient on (D + sum (c - 1) y y') x = sum c y, from each row x of `solved`, in place.
 
-    `diagonal` has two rows: D, and its inverse, which is the preconditioner.
+    `diagonal` has two rows: D, and its inverse, which is the preconditioner. A row is done when its
+    squared residual has fallen to `tolerance` of what it was.
     """
     one, last = np.float32(1), np.uint64(max(offsets[-1] - 1, 0))
     for row in range(len(solved)):
@@ -39,13 +41,12 @@ def improve_rows(
             residual = residual + (confidence - (confidence - one) * dot(y, x)) * y
         direction = load(diagonal, 1, width) * residual
         size = dot(residual, direction)
-        enough = _SOLVED * max(size, dot(x, load(diagonal, 0, width) * x))
+        enough = max(tolerance * size, _ROUNDING * dot(x, load(diagonal, 0, width) * x))
         for _ in range(steps):
             if size <= enough:
                 break
             image = load(diagonal, 0, width) * direction
             for at in range(start, stop):
-                prefetch(fixed, columns[min(at + np.uint64(_AHEAD), last)], width)
                 y = load(fixed, columns[at], width)
                 image = image + ((confidences[at] - one) * dot(y, direction)) * y
             curvature = dot(direction, image)

@@ -8,9 +8,10 @@ list alone as in a batch.
 import numpy as np
 from numba import njit
 
-from endcap.arrays import Floats, Indices, Mask, Offsets
+from endcap.arrays import Array, Floats, Indices, Mask, Offsets
 
 _TILE_ROWS, _TILE_ITEMS = 256, 256  # their products stay in the L2 cache
+_ITEM_CODE = 127
 _ROUNDING = 1e-4  # more than float32 can lose in a product, as a share of its bound
 
 
@@ -111,6 +112,26 @@ def _is_barred(offsets: Offsets, barred: Indices, row: int, item: int) -> bool:
 
 
 @njit(cache=True, nogil=True)
+def _round_into(codes: Array, factors: Floats, row: int, largest: int) -> np.float32:
+    """Write the row as integers up to `largest`, and return what one of them is worth."""
+    peak = 1e-30
+    for factor in range(len(codes)):
+        peak = max(peak, abs(factors[row, factor]))
+    for factor in range(len(codes)):
+        codes[factor] = np.rint(factors[row, factor] * (largest / peak))
+    return np.float32(peak / largest)
+
+
+@njit(cache=True, nogil=True)
+def sketch(factors: Floats, order: Indices) -> tuple[Array, Floats]:
+    """A byte for each factor of the items in `order`, and each item's unit: a quarter as much to read."""
+    codes, units = np.empty((len(order), factors.shape[1]), np.int8), np.empty(len(order), np.float32)
+    for place in range(len(order)):
+        units[place] = _round_into(codes[place], factors, np.int64(order[place]), _ITEM_CODE)
+    return codes, units
+
+
+@njit(cache=True, nogil=True)
 def best_by_scan(
     vectors: Floats,
     factors: Floats,
@@ -118,23 +139,39 @@ def best_by_scan(
     order: Indices,
     norms: Floats,
     ceilings: Floats,
+    codes: Array,
+    units: Floats,
+    places: Indices,
     allowed: Mask,
     barred_offsets: Offsets,
     barred: Indices,
     k: int,
 ) -> tuple[Indices, Floats]:
-    """Row by row. `norms` and `ceilings`, the highest bias from there on, run beside `order`."""
-    top = np.full((len(vectors), k), -1, np.int32)
-    best = np.full((len(vectors), k), -np.inf, np.float32)
-    for row in range(len(vectors)):
+    """Row by row, over ascending `places` of `order`. Their `sketch` picks out the items worth scoring.
+
+    `norms` and `ceilings` are the greatest length and bias from each place on.
+    """
+    count, width = vectors.shape
+    top = np.full((count, k), -1, np.int32)
+    best = np.full((count, k), -np.inf, np.float32)
+    query = np.empty(width, np.int16)
+    for row in range(count):
         length = np.float32(np.sqrt(_dot(vectors, row, vectors, row)) * (1 + _ROUNDING))
-        for place in range(len(order) if length > 0 else 0):
-            if length * norms[place] + ceilings[place] < best[row, 0]:
+        unit = _round_into(query, vectors, row, np.int64(min(2**15 - 1, 2**23 // width)))  # sums fit int32
+        slack = np.float32(0)  # each code, on either side, is off by at most a half
+        for factor in range(width):
+            slack += np.float32(0.51 * (abs(query[factor]) + _ITEM_CODE + 1))
+        for at in range(len(places) if length > 0 else 0):
+            place, floor = np.uint32(places[at]), best[row, 0]
+            if length * norms[place] + ceilings[place] < floor:
                 break
+            rough = np.int32(0)
+            for factor in range(width):
+                rough = np.int32(rough + np.int32(codes[place, factor]) * np.int32(query[factor]))
             item = order[place]
-            if allowed[item]:
+            if (np.float32(rough) + slack) * unit * units[place] + bias[item] >= floor and allowed[item]:
                 score = _dot(vectors, row, factors, item) + bias[item]
-                if _worse(best[row, 0], top[row, 0], score, item):  # noqa: SIM102
+                if _worse(floor, top[row, 0], score, item):  # noqa: SIM102
                     if not _is_barred(barred_offsets, barred, row, item):
                         _replace_worst(top, best, row, k, item, score)
     _sort_heaps(top, best)
@@ -153,7 +190,7 @@ def best_by_tiles(
     barred: Indices,
     k: int,
 ) -> tuple[Indices, Floats]:
-    """As `best_by_scan` with all of `order` allowed. Matrix products pick out the items worth scoring."""
+    """As `best_by_scan` over all of `order`. Matrix products pick out the items worth scoring."""
     count, width = vectors.shape
     top = np.full((count, k), -1, np.int32)
     best = np.full((count, k), -np.inf, np.float32)

@@ -15,11 +15,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from endcap.arrays import Floats
+
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument of each call
 
 _CACHE_LINE = 64
 _PIECE = 32  # numbers

@@ -18,8 +18,9 @@ from endcap.models.base import State
 from endcap.models.factors import FactorConfig, FactorModel, damped, in_blocks, random_factors
 from endcap.models.features.new_items import place_new_items
 
-_FIT_STEPS = 3  # each fit starts from the last one's answer
-_FOLD_STEPS = 40  # at most; a short history is solved in a few
+# The most steps for a row, and the share of its squared residual at which it stops sooner.
+_ROUGH = 4, 1e-2  # each pass starts from the last one's answer
+_EXACT = 40, 1e-10
 _SLAB_ROWS = 4096
 _NOISE_SHARE = 0.4
 
@@ -56,14 +57,13 @@ class ALS(FactorModel, name="als"):
         regularization = config.regularization or _NOISE_SHARE * _noise_level(by_person, by_item)
         people = aligned_zeros(data.n_people, config.factors)
         items = random_factors(by_item.lengths > 0, config.factors, 0.1, np.random.default_rng(config.seed))
+        spectrum = None
         for iteration in range(config.iterations):
             progress.report(f"Fitting als: pass {iteration + 1} of {config.iterations}")
             for rows, solved, fixed in ((by_person, people, items), (by_item, items, people)):
-                spectrum, basis = _spectrum(fixed)
-                _transform(fixed, basis)
-                _transform(solved, basis)
+                spectrum = _rebase(fixed, solved, spectrum)
                 diagonal = spectrum + regularization
-                _improve(rows, fixed, np.array([diagonal, 1 / diagonal], np.float32), solved, _FIT_STEPS)
+                _improve(rows, fixed, np.array([diagonal, 1 / diagonal], np.float32), solved, _ROUGH)
         return items, regularization
 
     def vectors(self, queries: Queries) -> Floats:
@@ -78,7 +78,7 @@ class ALS(FactorModel, name="als"):
     def _fold_in(self, confidences: Weighted) -> Floats:
         factors = self.config.factors
         vectors = np.zeros((len(confidences), factors), np.float32)
-        _improve(confidences, self.index.factors, np.ones((2, factors), np.float32), vectors, _FOLD_STEPS)
+        _improve(confidences, self.index.factors, np.ones((2, factors), np.float32), vectors, _EXACT)
         return vectors
 
 
@@ -86,6 +86,18 @@ def _noise_level(by_person: Weighted, by_item: Weighted) -> float:
     """About the largest singular value of a matrix with these entries in random places."""
     energy = np.einsum("i,i", by_person.weights, by_person.weights, dtype=np.float64)
     return sum(float(np.sqrt(energy / np.count_nonzero(rows.lengths))) for rows in (by_person, by_item))
+
+
+def _rebase(fixed: Floats, solved: Floats, solved_spectrum: Array | None) -> Array:
+    """Make the Gram matrix of `fixed` diagonal and return it, leaving all products as they are.
+
+    Each factor also gets the same length on both sides, which least squares alone takes long to reach.
+    """
+    spectrum, basis = _spectrum(fixed)
+    stretch = 1 if solved_spectrum is None else (solved_spectrum @ basis**2 / spectrum) ** 0.25
+    _transform(fixed, basis * stretch)
+    _transform(solved, basis / stretch)
+    return spectrum * stretch**2
 
 
 def _transform(table: Floats, matrix: Array) -> None:
@@ -107,14 +119,16 @@ def _spectrum(table: Floats) -> tuple[Array, Array]:
     with compute.limit_threads(1):
         values, vectors = np.linalg.eigh(sum(grams, np.zeros((table.shape[1],) * 2)))
     # Below this, a value is rounding error, and dividing by it would magnify noise.
-    return np.maximum(values, 1e-6 * values[-1]), vectors
+    return np.maximum(values, 1e-6 * values[-1] + 1e-30), vectors
 
 
-def _improve(rows: Weighted, fixed: Floats, diagonal: Floats, solved: Floats, steps: int) -> None:
+def _improve(
+    rows: Weighted, fixed: Floats, diagonal: Floats, solved: Floats, effort: tuple[int, float]
+) -> None:
     width = width_of(fixed.shape[1])
 
     def block(start: int, stop: int) -> None:
         entries = rows.offsets[start : stop + 1], rows.items, rows.weights
-        improve_rows(*entries, fixed, diagonal, solved[start:stop], steps, width)
+        improve_rows(*entries, fixed, diagonal, solved[start:stop], *effort, width)
 
     in_blocks(block, rows)

@@ -1,13 +1,14 @@
 """The one path from vectors to scores, lists and reasons, for every model whose score is a dot product."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from endcap import compute
-from endcap.arrays import Floats, Indices, Mask
+from endcap.arrays import Array, Floats, Indices, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
@@ -41,11 +42,21 @@ class FactorIndex:
         bias = np.zeros(len(factors), np.float32) if bias is None else bias
         self.bias = np.where((norms > 0) | (bias != 0), bias, np.float32(-np.inf))
         known = np.flatnonzero(self.bias > -np.inf)
-        self._order = known[np.argsort(-norms[known])].astype(np.int32)
-        self._norms = norms[self._order]
-        self._ceilings = np.maximum.accumulate(self.bias[self._order][::-1])[::-1].copy()
-        self._places = np.full(len(factors), -1, np.int32)
-        self._places[self._order] = np.arange(len(known))
+        # Items of nearly equal length stay in index order, which is quicker to read.
+        grades = np.rint(-32 * np.log2(norms[known] + np.float32(1e-30)))
+        self._order = known[np.argsort(grades, kind="stable")].astype(np.int32)
+        self._norms, self._ceilings = (_greatest_onward(each[self._order]) for each in (norms, self.bias))
+        self._every_place = np.arange(len(known), dtype=np.int32)
+        self._place_of = np.full(len(factors), -1, np.int32)
+        self._place_of[self._order] = self._every_place
+
+    @cached_property
+    def _sketch(self) -> tuple[Array, Floats]:
+        return dots.sketch(self.factors, self._order)
+
+    def _places(self, allowed: Mask) -> Indices:
+        places = self._place_of[np.flatnonzero(allowed)]
+        return np.sort(places[places >= 0])
 
     def score(self, vectors: Floats, candidates: Indices) -> Floats:
         return dots.score_candidates(vectors, self.factors, self.bias, candidates)
@@ -57,20 +68,23 @@ class FactorIndex:
     def best(self, vectors: Floats, k: int, eligible: Eligible) -> TopK:
         allowed, barred = eligible.allowed, eligible.barred
         walk = self._order, self._norms, self._ceilings
-        few_rows = len(vectors) < _SCANNED_ROWS
-        if not few_rows or np.count_nonzero(allowed) < _NARROW * len(allowed):
-            places = self._places[np.flatnonzero(allowed)]
-            places = np.sort(places[places >= 0])
-            walk = self._order[places], self._norms[places], self._ceilings[places]
-        items = self.factors, self.bias, *walk
-        if few_rows:
-            return TopK(*dots.best_by_scan(vectors, *items, allowed, barred.offsets, barred.items, k))
+        if len(vectors) < _SCANNED_ROWS:
+            narrow = np.count_nonzero(allowed) < _NARROW * len(allowed)
+            items = self.factors, self.bias, *walk, *self._sketch
+            places = self._places(allowed) if narrow else self._every_place
+            return TopK(*dots.best_by_scan(vectors, *items, places, allowed, barred.offsets, barred.items, k))
+        places = self._places(allowed)
+        offered = self.factors, self.bias, *(each[places] for each in walk)
 
         def block(rows: tuple[int, int]) -> TopK:
             own = barred.between(*rows)
-            return TopK(*dots.best_by_tiles(vectors[slice(*rows)], *items, own.offsets, own.items, k))
+            return TopK(*dots.best_by_tiles(vectors[slice(*rows)], *offered, own.offsets, own.items, k))
 
         return stacked(compute.run(block, compute.even_blocks(len(vectors), _ROWS_PER_BLOCK)), k)
+
+
+def _greatest_onward(values: Floats) -> Floats:
+    return np.maximum.accumulate(values[::-1])[::-1].copy()
 
 
 class FactorModel(Model):

@@ -19,7 +19,7 @@ from endcap.models.factors import (
     weighted_sums,
 )
 from endcap.models.features.new_items import place_new_items
-from endcap.models.sampling import descend, noise_pool
+from endcap.models.sampling import descend, noise_pool, refuse_divergence
 
 _ENOUGH_LINES = 2_000_000  # over all passes
 
@@ -49,9 +49,9 @@ class Item2Vec(FactorModel, name="item2vec"):
     def _fit(self, data: Dataset) -> State:
         config, orders = self.config, data.baskets[0]
         random = np.random.default_rng(config.seed)
-        counts = np.bincount(
-            orders.where(np.repeat(orders.lengths > 1, orders.lengths)).items, None, data.n_items
-        )
+        counts = np.zeros(data.n_items, np.int64)  # of lines that have company
+        np.add.at(counts, orders.items, 1)
+        np.subtract.at(counts, orders.items[orders.offsets[:-1][orders.lengths == 1]], 1)
         rarity = config.subsample * counts.sum() / np.maximum(counts, 1)
         keep = np.minimum(np.sqrt(rarity) + rarity, 1) if config.subsample else np.ones(data.n_items)
         inputs = random_factors(counts > 0, config.factors, 2 / config.factors, random)
@@ -66,6 +66,7 @@ class Item2Vec(FactorModel, name="item2vec"):
 
         iterations = config.iterations or int(np.clip(_ENOUGH_LINES // counts.sum(), 10, 100))
         descend(self.name, step, orders, 2, iterations, config.learning_rate, random)
+        refuse_divergence(self.name, inputs, outputs)
         place_new_items(data, [inputs, outputs], config.new_items)
         return self.state_from(inputs, outputs, counts)
 

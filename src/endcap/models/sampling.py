@@ -11,11 +11,13 @@ from endcap.arrays import Array, Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged, Weighted
+from endcap.errors import ModelError
 from endcap.models.base import State
 from endcap.models.factors import FactorModel, damped, random_factors, weighted_sums
 from endcap.models.features.new_items import place_new_items
 
 _ENTRIES_PER_BLOCK = 2**15
+_RUNAWAY = 100.0  # factors multiply into log odds, so sound ones are near 1
 _REGRESSION_PEOPLE = 20_000  # plenty for a factors x factors map
 _ONE_THREAD_BELOW = 50_000  # entries; on so few, threads would mostly overwrite each other
 
@@ -53,6 +55,12 @@ def descend(
             compute.run(lambda block: step(*block), list(blocks))
 
 
+def refuse_divergence(name: str, *tables: Floats) -> None:
+    """The sigmoid saturates, so a fit can run away and still end finite."""
+    if not all(table.max() < _RUNAWAY for table in tables):
+        raise ModelError(f"Fitting {name!r} diverged. Lower its learning_rate.")
+
+
 class SampledFactors(FactorModel):
     """People's and items' vectors, learned together by gradient steps.
 
@@ -81,10 +89,10 @@ class SampledFactors(FactorModel):
             self._step(*block, *work)
 
         descend(self.name, step, rows, 1, config.iterations, config.learning_rate, random)
+        refuse_divergence(self.name, people, items)
 
         sample = random.permutation(np.flatnonzero(rows.lengths))[:_REGRESSION_PEOPLE].astype(np.int32)
-        # A fit that diverged stays NaN through all of this, and `fit` reports it.
-        with compute.limit_threads(1), np.errstate(all="ignore"):
+        with compute.limit_threads(1):
             slope, intercept = _regress(weighted_sums(_shares(rows.take(sample)), items), people[sample])
             bias += items @ intercept
             place_new_items(data, [items, bias], config.new_items)
