@@ -71,7 +71,7 @@ def implicit_epoch(
         for at in range(met_offsets[row], met_offsets[row + 1]):
             summed = summed + load(implicit, met[at], width)
         start = whole = load(people, row, width) + share * summed
-        bias, kept = person_bias[row], 1.0
+        bias, kept = person_bias[row], np.float32(1)
         for at in range(offsets[row], offsets[row + 1]):
             item = items[at]
             other = load(factors, item, width)
