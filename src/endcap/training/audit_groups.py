@@ -1,5 +1,6 @@
 """Customers grouped by one attribute, and the gaps between what the groups are shown."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -90,8 +91,14 @@ def _partition(attribute: str, values: pl.Series) -> Partition:
         ]
         return Partition(attribute, names, labels.cast(pl.Int32).fill_null(-1).to_numpy())
     spelt = dict(zip(labels, values.str.strip_chars(), strict=True))
-    codes = labels.replace_strict(grouping.groups, default=-1, return_dtype=pl.Int32).fill_null(-1)
-    return Partition(attribute, [spelt[label] for label in grouping.groups], codes.to_numpy())
+    order = sorted(grouping.groups, key=_numbers_by_value)
+    places = {label: at for at, label in enumerate(order)}
+    codes = labels.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1)
+    return Partition(attribute, [spelt[label] for label in order], codes.to_numpy())
+
+
+def _numbers_by_value(label: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), label)
 
 
 def compare(
@@ -105,7 +112,7 @@ def compare(
         for name, measure in measures.items()
         for finding in _findings(part, name, measure, min_group, _FALSE_ALARMS / max(tests, 1))
     ]
-    return breakdowns, findings
+    return breakdowns, sorted(findings, key=lambda each: bool(each.mirrors_history))
 
 
 def _large_groups(codes: Array, values: Array, min_group: int) -> Array:

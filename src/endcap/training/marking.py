@@ -1,7 +1,7 @@
 """From the marks of single cases, over every split, to figures with intervals."""
 
 from collections.abc import Sequence
-from math import nan
+from math import inf, nan
 
 import numpy as np
 
@@ -73,9 +73,11 @@ def _group(ours: Marks, baseline: Marks, rows: Mask | slice = slice(None)) -> Gr
         if metric.partition("@")[0] in ACCURACY
     }
     return Group(
-        len(people), {metric: _never_negative(estimate(each)) for metric, each in values.items()}, lifts
+        len(people), {metric: _in_range(metric, estimate(each)) for metric, each in values.items()}, lifts
     )
 
 
-def _never_negative(score: Estimate) -> Estimate:
-    return score._replace(low=max(score.low, 0.0))
+def _in_range(metric: str, score: Estimate) -> Estimate:
+    """An interval from few cases would reach past what the metric can be."""
+    highest = inf if metric.startswith("novelty") else 1.0
+    return Estimate(score.mean, max(score.low, 0.0), min(score.high, highest))

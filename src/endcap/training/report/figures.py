@@ -15,6 +15,8 @@ def decimal(value: float, digits: int = 3) -> str:
 
 
 def percent(value: float) -> str:
+    if 0 < value < 0.0005:
+        return "<0.1%"
     return f"{value:.{1 if 0 < value < 0.0995 else 0}%}" if isfinite(value) else UNDEFINED
 
 
