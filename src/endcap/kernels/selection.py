@@ -3,7 +3,7 @@
 An entry travels as one int64 key that sorts by value and then by lower column, so selection needs no branches
 and ties always fall the same way. Indices are made unsigned to spare numba's check for negative ones.
 
-`products` and `tables` compile these in: after an edit here, delete their cache files.
+Other kernels compile these in: after an edit here, delete their cache files.
 """
 
 import numpy as np

@@ -9,12 +9,13 @@ from endcap import compute
 from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.ragged import Weighted
+from endcap.kernels.grouping import grouped_order
 from endcap.kernels.rows import row_positions
 from endcap.kernels.selection import strongest_entries
 from endcap.models.algebra import invert, lower_gram
 from endcap.models.base import State
 from endcap.models.interests import InterestModel
-from endcap.models.neighbours import row_sums, top_products
+from endcap.models.neighbours import arrays_of, row_sums, top_products
 from endcap.models.table import state_of
 
 _LINKS = 100  # neighbours of an item that guide the grouping
@@ -57,7 +58,9 @@ class EASE(InterestModel, name="ease"):
             keep = strongest_entries(offsets, weights, config.neighbors) & (weights != 0)
             return Weighted(offsets, np.tile(items, len(group)), weights).where(keep)
 
-        groups = _groups(links, np.argsort(-squares, kind="stable"), config.group_size)
+        seeds = np.argsort(-squares, kind="stable").astype(np.int32)
+        order = grouped_order(arrays_of(links), seeds, config.group_size)
+        groups = [order[start:stop] for start, stop in compute.even_blocks(len(order), config.group_size)]
         return state_of(_assembled(groups, compute.run(solve, groups), data.n_items))
 
 
@@ -76,26 +79,6 @@ def _closest(links: Weighted, count: int) -> Indices:
     """The items with the most weight in all."""
     items, places = np.unique(links.items, return_inverse=True)
     return items[np.argsort(-np.bincount(places, links.weights), kind="stable")[:count]]
-
-
-def _groups(links: Weighted, seeds: Indices, size: int) -> list[Indices]:
-    """Each linked item in one group, which grows outward from a seed, and takes a new seed when it cannot."""
-    free = links.lengths > 0
-    order: list[Indices] = []
-    room = size
-    for seed in seeds.tolist():
-        if not free[seed]:
-            continue
-        joining = np.array([seed], np.int32)
-        while len(joining):
-            order.append(joining)
-            free[joining] = False
-            room -= len(joining)
-            near = links.take(joining)
-            joining = _closest(near.where(free[near.items]), room)
-        room = room or size
-    items = np.concatenate(order) if order else np.empty(0, np.int32)
-    return [items[start:stop] for start, stop in compute.even_blocks(len(items), size)]
 
 
 def _assembled(groups: list[Indices], parts: list[Weighted], n_items: int) -> Weighted:

@@ -18,7 +18,7 @@ from endcap.models.neighbours import row_sums, top_products
 from endcap.models.table import state_of
 
 _MOST_FACTORS = 512
-_NODES_PER_FACTOR = 60
+_NODES_PER_FACTOR, _EDGES_PER_FACTOR = 60, 1500
 
 
 class GraphFilter(InterestModel, name="graph-filter"):
@@ -59,7 +59,9 @@ class GraphFilter(InterestModel, name="graph-filter"):
         factors = config.factors
         if factors is None:
             nodes = min(np.count_nonzero(graph.lengths > 1), np.count_nonzero(table.lengths))
-            factors = min(int(nodes) // _NODES_PER_FACTOR, _MOST_FACTORS)
+            factors = min(
+                int(nodes) // _NODES_PER_FACTOR, len(graph.items) // _EDGES_PER_FACTOR, _MOST_FACTORS
+            )
         if factors and len(table.items):
             values, vectors = leading_eigenvectors(graph, by_item, factors, config.iterations, config.seed)
             vectors *= lift[:, None]
