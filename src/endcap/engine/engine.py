@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -12,15 +13,20 @@ from endcap import compute
 from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.placements import barred_items
-from endcap.data.queries import Eligible, Queries
+from endcap.data.queries import Eligible, Event, Queries, Visit
 from endcap.data.ragged import Ragged
+from endcap.engine.cursors import cursor_after, shown_before
 from endcap.engine.pipeline import Lists, Pipeline
+from endcap.engine.ratings import predicted_rating
 from endcap.engine.requests import Recommendation, Recommendations, Request
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
 from endcap.merchandising.reasons import reasons
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
+
+if TYPE_CHECKING:
+    from endcap.models.onboarding import Onboarding
 
 Answer = TypeVar("Answer")
 Id = str | int
@@ -30,7 +36,7 @@ _REQUESTS_PER_BLOCK = 256
 def _id_list(ids: Id | Iterable[Id] | None) -> list[str]:
     if ids is None:
         return []
-    return [str(ids)] if isinstance(ids, str | int) else [str(each) for each in ids]
+    return [str(ids)] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(map(str, ids))
 
 
 class Engine:
@@ -70,6 +76,8 @@ class Engine:
         filter: str | None = None,
         attributes: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
+        events: Sequence[Event] = (),
+        cursor: str | None = None,
     ) -> Recommendations:
         """One list. With no placement named, a query means search, a cart cart, an item similar, else home."""
         request = Request(
@@ -81,12 +89,27 @@ class Engine:
             text=query,
             placement=placement,
             n=n,
-            exclude=_id_list(exclude),
+            exclude=_id_list(exclude) + shown_before(cursor),
+            events=events,
             filter=filter,
             attributes=attributes,
             context=context,
         )
-        return self.answer([request])[0]
+        answer = self.answer([request])[0]
+        if len(answer) == n:
+            answer.next_cursor = cursor_after(shown_before(cursor) + answer.item_ids)
+        return answer
+
+    def predict(self, user: Id | None, item: Id, *, events: Sequence[Event] = ()) -> float:
+        """The rating that a customer would give. A stranger or an unknown product gets the usual one."""
+        return predicted_rating(self.data, self.models.values(), Visit(user, events=events), item)
+
+    @cached_property
+    def onboarding(self) -> "Onboarding":
+        """Choices to offer a newcomer, and their answers as `events` for `recommend`."""
+        from endcap.models.onboarding import Onboarding
+
+        return Onboarding(self.data)
 
     def answer(self, requests: Sequence[Request]) -> list[Recommendations]:
         """A list with titles and reasons for each request."""

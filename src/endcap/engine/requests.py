@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from html import escape
 from numbers import Integral
 from typing import Any, overload
 
@@ -82,6 +83,18 @@ class Recommendations(Sequence[Recommendation]):
             f"{rank:>3}. {it.item_id}  {it.title}  ({it.reason.text})" for rank, it in enumerate(self, 1)
         ]
         return "\n".join([f"{self.placement}:", *lines, *self.notes])
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, *cells: object) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+        rows = [row("th", "#", "Item", "Title", "Score", "Why")]
+        rows += [
+            row("td", at, it.item_id, it.title, f"{it.score:.3g}", it.reason.text)
+            for at, it in enumerate(self, 1)
+        ]
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return f"<table><caption>{escape(self.placement)}</caption>{''.join(rows)}</table>{notes}"
 
     @property
     def item_ids(self) -> list[str]:
