@@ -29,15 +29,16 @@ def microseconds(model: Model, data: Dataset, visits: list[Visit]) -> float:
     return float(np.median(seconds)) * 1e6
 
 
-def neighbours_found(model: Content, items: np.ndarray) -> float:
-    """Of each item's ten nearest in a full scan, the share that the stored table matches."""
+def neighbours_found(model: Content, items: np.ndarray) -> str:
+    """The stored ten nearest of each item, against those of a full scan."""
     exact = model.products.likeness(
         singly(items), np.tile(np.arange(model.n_items, dtype=np.int32), (len(items), 1))
     )
     exact[np.arange(len(items)), items] = -np.inf
     stored = padded(model.table.take(items), model.config.neighbors)[:, :10]
-    tenth = np.partition(exact, -10)[:, [-10]]
-    return float((np.take_along_axis(exact, stored, 1) >= tenth - 1e-6).mean())
+    found, best = np.take_along_axis(exact, stored, 1), np.partition(exact, -10)[:, -10:]
+    share = (found >= best.min(axis=1, keepdims=True) - 1e-6).mean()
+    return f"{share:.0%} of the true neighbours, {found.sum() / best.sum():.1%} of their cosine"
 
 
 def main() -> None:
@@ -62,7 +63,7 @@ def main() -> None:
         }
         for name, kinds in asked.items():
             seconds, model = harness.timed(lambda name=name, data=data: create(name).fit(data))
-            quality = f"{neighbours_found(model, items):.0%} of true neighbours" if name == "content" else ""
+            quality = neighbours_found(model, items) if name == "content" else ""
             for kind, visits in kinds.items():
                 wait = microseconds(model, data, visits)
                 table.add_row(f"{products:,}", name, f"{seconds:.1f} s", kind, f"{wait:.0f} µs", quality)

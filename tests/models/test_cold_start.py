@@ -9,7 +9,7 @@ from endcap.data.queries import Eligible, Event, Visit
 from endcap.data.ragged import Ragged
 from endcap.data.tables import Tables
 from endcap.errors import ConfigError, ModelError
-from endcap.models import ALS, ColdStart, Content, Demographic, ItemKNN, Why
+from endcap.models import ALS, ColdStart, Content, Demographic, ItemKNN, Why, create
 from endcap.models.features.new_items import place_new_items
 from endcap.models.onboarding import Onboarding
 
@@ -150,3 +150,20 @@ def test_a_new_product_moves_from_the_centroid_to_its_own_vector_as_people_arriv
     place_new_items(build_dataset(Tables(events, items)), [vectors], "centroid")
 
     assert_array_equal(vectors[:, 0].round(4), [2, 4, 50, 3, 6, 9])
+
+
+@pytest.mark.parametrize(
+    "name", ["content", "weighted", "switching", "cascade", "augmented", "meta-level", "cold-start"]
+)
+def test_a_shop_with_no_events_gets_a_model_or_a_message(synthetic, name):
+    data = build_dataset(Tables(synthetic.events.clear(), synthetic.items, synthetic.users))
+    model = create(name)
+    if obstacle := model.obstacle(data):
+        assert name != "content"
+        assert "'" in obstacle  # it names a model that can
+        return
+    queries = data.queries([Visit(viewed=Onboarding(data).items(2)), Visit()])
+    top = model.fit(data).retrieve(queries, 3)
+    assert (top.items[1] == -1).all()
+    assert np.isfinite(top.scores[0]).all() or name in ("cascade", "augmented", "meta-level", "cold-start")
+    assert model.explain(queries, top.items).why.shape == (2, 3)

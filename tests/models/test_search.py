@@ -25,7 +25,12 @@ PRODUCTS = [
 def search():
     items = pl.DataFrame(PRODUCTS, ["item_id", "title", "description", "available"], orient="row")
     events = pl.DataFrame({"user_id": ["u", "v"], "item_id": ["M2", "M2"]})
-    data = build_dataset(Tables(events, items.with_columns(url=pl.lit("https://shop.example/secret"))))
+    data = build_dataset(
+        Tables(
+            events,
+            items.with_columns(url=pl.lit("https://shop.example/secret"), supplier=pl.lit("Secret Ltd")),
+        )
+    )
 
     def ask(text, model=Search().fit(data), **options):  # noqa: B008
         model = Search(**options).fit(data) if options else model
@@ -60,6 +65,7 @@ def search():
         ("b", []),
         ("zebra", []),
         ("zebra striped garden mug", []),
+        ("lantern \udc80", ["L1"]),
         ("  ", []),
         (None, []),
     ],

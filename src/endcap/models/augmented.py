@@ -15,7 +15,7 @@ from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.rows import look_up
 from endcap.models.base import Evidence, State, Why
-from endcap.models.hybrid import Hybrid, Part
+from endcap.models.hybrid import Hybrid, Part, either
 from endcap.models.neighbours import row_sums
 from endcap.models.registry import create
 from endcap.models.table import evidence_from
@@ -89,5 +89,4 @@ class Augmented(Hybrid, name="augmented"):
         if not guessed.any():
             return evidence
         origins = self.parts["first"].explain(queries, np.where(guessed, evidence.sources, -1)).sources
-        traced = evidence_from(origins, Why.ALSO_LIKED)
-        return Evidence(*(np.where(guessed, *pair) for pair in zip(traced, evidence, strict=True)))
+        return either(guessed, evidence_from(origins, Why.ALSO_LIKED), evidence)

@@ -69,7 +69,7 @@ class Content(Model, name="content"):
         ]
         order = frame.select(pl.arg_sort_by([*keys, pl.int_range(pl.len())]).cast(pl.Int32)).to_series()
         table = neighbour_table(
-            products, encoder.vocabulary.height, order.to_numpy(writable=True), self.config.neighbors
+            products, len(encoder.idf), order.to_numpy(writable=True), self.config.neighbors
         )
         described = state_of(products.terms, "terms") | {"vectors": products.vectors}
         return encoder.arrays() | projections | described | state_of(table)

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from pydantic import BeforeValidator, ValidationInfo, field_validator
 
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.models.base import Evidence, Model, State, Why, best_of
@@ -124,9 +124,14 @@ class Blend(Hybrid):
         most = np.max([term for _, term in terms], axis=0, initial=0)
         for part, term in reversed(terms):
             if (led := (term == most) & (term > 0)).any():
-                for ours, theirs in zip(evidence, part.explain(queries, candidates), strict=True):
-                    ours[led] = theirs[led]
+                evidence = either(led, part.explain(queries, candidates), evidence)
         return evidence
+
+
+def either(marked: Mask, chosen: Evidence, otherwise: Evidence) -> Evidence:
+    return Evidence(
+        np.where(marked, chosen.why, otherwise.why), np.where(marked, chosen.sources, otherwise.sources)
+    )
 
 
 def pair_of(first: Floats) -> Floats:

@@ -34,7 +34,7 @@ class Onboarding:
         appeal = np.where(allowed[pool], np.sqrt(self._appeal[pool]) + 1e-3, -np.inf)
         covered = np.zeros(len(pool))
         picks = []
-        for _ in range(min(n, np.count_nonzero(allowed[pool]))):
+        for _ in range(min(n, int(allowed[pool].sum()))):
             at = int(np.argmax(appeal * (1.001 - covered) ** 4))
             picks.append(pool[at])
             appeal[at], allowed[pool[at]] = -np.inf, False

@@ -1,16 +1,19 @@
 """Catalogue rows as TF-IDF vectors of unit length."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Array
+from endcap.arrays import Array, Floats
 from endcap.data.catalogue import Catalogue
 from endcap.data.ragged import Weighted
+from endcap.kernels.rows import group_order, sum_decayed
 from endcap.models.features.fields import FeatureSettings, Field, fields_of
 from endcap.models.features.words import packed, unpacked
+from endcap.models.neighbours import arrays_of, row_sums
+from endcap.models.table import strongest
 
 _TERMS_PER_FIELD = 48  # of a long description, the most telling
 
@@ -21,78 +24,77 @@ class Encoder:
 
     fields: list[Field]
     language: str
-    vocabulary: pl.DataFrame  # `term`, its `code` and its `idf`
+    vocabulary: pl.Enum
+    idf: Floats
 
     @classmethod
     def fitted(cls, frame: pl.DataFrame, settings: FeatureSettings) -> tuple[Self, Weighted]:
         """An encoder, and the frame's own rows."""
         fields = fields_of(frame, settings)
-        terms = _terms(frame, fields, settings.language)
-        holders = terms.group_by("term").agg(pl.col("row").n_unique()).sort("term").with_row_index("code")
+        terms = [field.terms(frame[field.column], settings.language) for field in fields]
+        names = pl.concat([pl.Series(dtype=pl.String), *(each["term"].unique() for each in terms)])
+        vocabulary = pl.Enum(names.unique().sort())
+        counts = [_counts(each, vocabulary, frame.height) for each in terms]
+        holders = np.bincount(_sum(counts, frame.height).items, minlength=names.n_unique())
         # The floor lets a term that every product has still count in a catalogue of two.
-        idf = ((frame.height + 1) / pl.col("row")).log() + 0.1
-        vocabulary = holders.select("term", "code", idf=idf.cast(pl.Float32))
-        encoder = cls(fields, settings.language, vocabulary)
-        return encoder, encoder._rows(terms, frame.height)
+        idf = (np.log((frame.height + 1) / holders) + 0.1).astype(np.float32)
+        encoder = cls(fields, settings.language, vocabulary, idf)
+        return encoder, encoder._rows(fields, counts, frame.height)
 
     def encode(self, frame: pl.DataFrame) -> Weighted:
         """Absent columns read as blank, and terms that training never saw are skipped."""
-        return self._rows(_terms(frame, self.fields, self.language), frame.height)
+        fields = [field for field in self.fields if field.column in frame.columns]
+        terms = [field.terms(frame[field.column], self.language) for field in fields]
+        return self._rows(
+            fields, [_counts(each, self.vocabulary, frame.height) for each in terms], frame.height
+        )
 
-    def _rows(self, terms: pl.DataFrame, count: int) -> Weighted:
-        value, field = pl.col("value"), ("row", "field")
-        # A field weighs as much as its rarest term, however long it is.
-        scale = (pl.col("idf").max() / value.pow(2).sum().sqrt()).over(field)
-        cells = (
-            terms.join(self.vocabulary, on="term")
-            .select(*field, "code", "idf", "weight", value=pl.col("amount") * pl.col("idf"))
-            .sort(*field, "value", "code", descending=[False, False, True, False])
-            .filter(pl.int_range(pl.len()).over(field) < _TERMS_PER_FIELD)
-            .with_columns(value * scale * pl.col("weight"))
-            .group_by("row", "code")
-            .agg(value.sum())
-            .sort("row", "value", "code", descending=[False, True, False])
-            .with_columns(value / value.pow(2).sum().sqrt().over("row"))
-        )
-        return Weighted(
-            np.append(0, np.bincount(cells["row"].to_numpy(), minlength=count).cumsum()),
-            cells["code"].cast(pl.Int32).to_numpy(writable=True),
-            cells["value"].cast(pl.Float32).to_numpy(writable=True),
-        )
+    def _rows(self, fields: list[Field], counts: list[Weighted], rows: int) -> Weighted:
+        blocks = []
+        for field, block in zip(fields, counts, strict=True):
+            amounts = 1 + np.log(block.weights) if field.kind == "text" else block.weights
+            block = strongest(replace(block, weights=amounts * self.idf[block.items]), _TERMS_PER_FIELD)
+            # A field weighs as much as its rarest term, however long it is.
+            rarest = np.zeros(rows, np.float32)
+            np.maximum.at(rarest, block.rows, self.idf[block.items])
+            blocks.append(_of_length(block, rarest * np.float32(field.weight)))
+        return _of_length(_sum(blocks, rows), np.ones(rows, np.float32))
 
     def arrays(self) -> dict[str, Array]:
         return {
             "fields": packed([field.model_dump_json() for field in self.fields]),
-            "vocabulary": packed(self.vocabulary["term"].to_list()),
-            "idf": self.vocabulary["idf"].to_numpy(writable=True),
+            "vocabulary": packed(self.vocabulary.categories.to_list()),
+            "idf": self.idf,
         }
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], language: str) -> Self:
-        terms = pl.Series(unpacked(arrays["vocabulary"]), dtype=pl.String)
-        vocabulary = pl.DataFrame({"term": terms, "idf": np.asarray(arrays["idf"])}).with_row_index("code")
-        return cls(
-            [Field.model_validate_json(text) for text in unpacked(arrays["fields"])], language, vocabulary
-        )
+        fields = [Field.model_validate_json(text) for text in unpacked(arrays["fields"])]
+        return cls(fields, language, pl.Enum(unpacked(arrays["vocabulary"])), arrays["idf"])
 
 
-def _terms(frame: pl.DataFrame, fields: list[Field], language: str) -> pl.DataFrame:
-    schema = {
-        "row": pl.UInt32,
-        "term": pl.String,
-        "amount": pl.Float64,
-        "field": pl.Int32,
-        "weight": pl.Float64,
-    }
-    found = [
-        field.terms(frame[field.column], language).with_columns(field=at, weight=field.weight)
-        for at, field in enumerate(fields)
-        if field.column in frame.columns
-    ]
-    return pl.concat([pl.DataFrame(schema=schema), *found], how="vertical_relaxed")
+def _counts(terms: pl.DataFrame, vocabulary: pl.Enum, rows: int) -> Weighted:
+    code = pl.col("term").cast(vocabulary, strict=False).to_physical()
+    known = terms.select(pl.col("row").cast(pl.Int32), code.cast(pl.Int32), pl.col("amount").cast(pl.Float32))
+    owners, codes, amounts = (column.to_numpy(writable=True) for column in known.drop_nulls())
+    offsets, order = group_order(owners, rows)
+    return _sum([Weighted(offsets, codes[order], amounts[order])], rows)
+
+
+def _sum(blocks: list[Weighted], rows: int) -> Weighted:
+    """Each row's distinct terms, with their weights added."""
+    joined = Weighted(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+    for block in blocks:
+        joined = joined.followed_by(block)
+    return Weighted(*sum_decayed(*arrays_of(joined), np.empty(0), 0.0, 0.0))
+
+
+def _of_length(block: Weighted, lengths: Floats) -> Weighted:
+    scale = lengths / np.maximum(np.sqrt(row_sums(block, np.square(block.weights))), 1e-20)
+    return replace(block, weights=block.weights * scale.astype(np.float32).repeat(block.lengths))
 
 
 def item_features(catalogue: Catalogue, settings: FeatureSettings | None = None) -> tuple[Weighted, int]:
-    """Each product's terms, heaviest first, in a row of unit length (empty if all is blank); and the term count."""
+    """Each product's terms, in a row of unit length (empty if all is blank); and how many terms there are."""
     encoder, rows = Encoder.fitted(catalogue.frame, settings or FeatureSettings())
-    return rows, encoder.vocabulary.height
+    return rows, len(encoder.idf)

@@ -29,6 +29,7 @@ _SIZES = ("xxs", "xs", "s", "m", "l", "xl", "xxl", "xxxl")
 _BOOKKEEPING = re.compile(
     "ids?|uuid|guid|sku|barcode|ean|upc|gtin|isbn|mpn|handle|slug|urls?|link|src|images?|cost|margin|profit"
     "|stock|inventory|qty|quantity|available|availability|status|published|date|at"
+    "|supplier|wholesale|warehouse|internal|private"
 )
 
 
@@ -42,9 +43,11 @@ Language = Annotated[str, AfterValidator(_known_language)]
 
 
 class FeatureSettings(Options):
-    weights: dict[str, NonNegativeFloat] = pydantic.Field({})  # by column; 0 leaves one out
-    kinds: dict[str, Kind] = pydantic.Field({})  # by column, where the guess is wrong
-    ordinal: dict[str, tuple[str, ...]] = pydantic.Field({})  # by column, its values from lowest to highest
+    weights: dict[str, NonNegativeFloat] = pydantic.Field(default={})  # by column; 0 leaves one out
+    kinds: dict[str, Kind] = pydantic.Field(default={})  # by column, where the guess is wrong
+    ordinal: dict[str, tuple[str, ...]] = pydantic.Field(
+        default={}
+    )  # by column, its values from lowest to highest
     language: Language = "english"
 
 
@@ -61,8 +64,7 @@ class Field(BaseModel):
         """`row`, `term` and `amount`. Words share one vocabulary; other terms carry their column's name."""
         if self.kind == "text":
             words = words_by_row(as_text(values))
-            counts = words.group_by("row", term=stemmed(words["word"], language)).len()
-            return counts.select("row", "term", amount=pl.col("len").log() + 1)
+            return words.select("row", term=stemmed(words["word"], language), amount=pl.lit(1.0))
         if self.kind == "labels":
             terms = labels_by_row(values).with_columns(amount=pl.lit(1.0))
         else:
@@ -151,7 +153,7 @@ def guess_kind(values: pl.Series) -> Kind | None:
 
 
 def fields_of(frame: pl.DataFrame, settings: FeatureSettings) -> list[Field]:
-    """Ids, links, cost and stock are left out."""
+    """Ids, links, cost, stock and the shop's private columns are left out."""
     named = [*settings.weights, *settings.kinds, *settings.ordinal]
     # A backtest hides today's prices, so a standard column may be named and yet be absent.
     require_columns(frame, [column for column in named if column not in _STANDARD], "catalogue")

@@ -46,7 +46,7 @@ def place_new_items(data: Dataset, tables: list[Floats], method: NewItems = "aut
 
 
 def _learned(tables: list[Floats]) -> Array:
-    return tables[0].any(axis=1)
+    return np.asarray(tables[0].any(axis=1))
 
 
 def _say_of_content(data: Dataset, tables: list[Floats]) -> Floats:

@@ -30,7 +30,7 @@ _BATCH = 32
 _MOST_TOKENS = 128
 _POOLED_OUTPUTS = ("sentence_embedding", "text_embeds", "image_embeds")
 _PICTURE_TYPES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff")
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_IMAGENET: dict[str, Any] = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
 def text_vectors(texts: list[str], model: str) -> Floats:
@@ -77,7 +77,7 @@ def pictures_of(frame: pl.DataFrame, folder: str) -> list[Path | None]:
 def image_vectors(pictures: list[Path | None], model: str) -> Floats:
     """Zero where there is no picture."""
     session = _session(model, compute.thread_count())
-    settings = _IMAGENET | _settings(model, "preprocessor_config.json")
+    settings: dict[str, Any] = _IMAGENET | _settings(model, "preprocessor_config.json")
     wanted = session.get_inputs()[0]
     size = settings.get("crop_size") or settings.get("size") or 224
     side = wanted.shape[-1] if isinstance(wanted.shape[-1], int) else size

@@ -21,6 +21,7 @@ _MARKUP = r"</?[a-zA-Z][^<>]*>|&#?\w+;"
 
 
 def words_of(text: str) -> list[str]:
+    text = text.encode(errors="replace").decode()  # the stemmer refuses a lone surrogate
     return re.findall(_WORD, re.sub(_SILENT, "", unicodedata.normalize("NFKD", text).lower()))
 
 
