@@ -75,10 +75,20 @@ def measured(work: Callable[[], Any]) -> Measure:
     """Time and peak memory of one run in this process. Linux only."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed pages unseen
-    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = _high_water_megabytes()
+    before = _settled_megabytes()
     seconds, result = timed(work)
     return Measure(seconds, _high_water_megabytes() - before, result)
+
+
+def _settled_megabytes() -> float:
+    """Resident memory once it has stopped falling: polars hands pages back late, which would hide a rise."""
+    last = np.inf
+    while True:
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+        if (now := _high_water_megabytes()) > last - 1:
+            return now
+        last = now
+        time.sleep(0.6)
 
 
 def _high_water_megabytes() -> float:
@@ -86,7 +96,7 @@ def _high_water_megabytes() -> float:
 
 
 def random_dataset(people: int, items: int, events: int, *, seed: int = 0) -> Dataset:
-    """Simulated purchases, each pair once and without dates, so a little fewer than `events`.
+    """Simulated purchases, each pair once and without dates, so fewer than `events`.
 
     Activity and popularity have long tails, and a person mostly keeps to one group of about 200 items.
     """

@@ -177,6 +177,15 @@ def test_negatives_drawn_by_popularity_cancel_the_bestsellers_head_start(data):
     assert uniform > 0.5 > by_popularity
 
 
+def test_rare_items_are_drawn_as_negatives_too():
+    """An item that is never drawn only ever rises, and ends at the head of every list."""
+    common = np.random.default_rng(0).integers(40, size=(4000, 10)).tolist()
+    data = shop_of(common + [[f"rare {number}", number % 40] for number in range(50)])
+    bias = BPR(sampling="popularity").fit(data).state["item_bias"]
+
+    assert bias[data.items.encode(f"rare {number}" for number in range(50))].mean() < 0.5
+
+
 def test_the_noise_pool_holds_items_in_proportion():
-    pool = noise_pool(np.array([0, 1, 3, 0, 4, 0]), np.random.default_rng(0))
+    pool = noise_pool(np.array([0, 1, 3, 0, 4, 0]), 1000, np.random.default_rng(0))
     assert_allclose(np.bincount(pool, minlength=6), np.array([0, 1, 3, 0, 4, 0]) / 8 * len(pool))

@@ -19,7 +19,7 @@ class BPR(SampledFactors, name="bpr"):
 
     class Config(FactorConfig):
         iterations: PositiveInt = 100
-        learning_rate: PositiveFloat = 0.05
+        learning_rate: PositiveFloat = 0.025  # the mean: it falls from twice this to 0
         regularization: NonNegativeFloat = 0.02
         sampling: Literal["uniform", "popularity"] = "uniform"  # of negatives
 
@@ -27,4 +27,5 @@ class BPR(SampledFactors, name="bpr"):
         return choosers if self.config.sampling == "popularity" else choosers > 0
 
     def _step(self, *work: Any) -> None:
-        rank_pairs(*work, self.config.regularization, width_of(self.config.factors))
+        work += self.config.regularization, width_of(self.config.factors)
+        rank_pairs(*work)

@@ -150,6 +150,13 @@ def damped(interests: Weighted, long_history: int | None, scale: float = 1.0) ->
     return Weighted(interests.offsets, interests.items, weights)
 
 
+def item_counts(items: Indices, n_items: int) -> Array:
+    """`np.bincount`, without its 64-bit copy of the input."""
+    counts = np.zeros(n_items, np.int64)
+    np.add.at(counts, items, 1)
+    return counts
+
+
 def random_factors(seen: Mask, factors: int, spread: float, random: np.random.Generator) -> Floats:
     """A starting table, uniform around zero in the rows that have data."""
     table = aligned_zeros(len(seen), factors)

@@ -15,12 +15,14 @@ from endcap.models.factors import (
     FactorCount,
     FactorIndex,
     FactorModel,
+    item_counts,
     random_factors,
     weighted_sums,
 )
 from endcap.models.features.new_items import place_new_items
-from endcap.models.sampling import descend, noise_pool, refuse_divergence
+from endcap.models.sampling import descend, refuse_divergence
 
+_NOISE_POWER = 0.75
 _ENOUGH_LINES = 2_000_000  # over all passes
 
 
@@ -49,23 +51,30 @@ class Item2Vec(FactorModel, name="item2vec"):
     def _fit(self, data: Dataset) -> State:
         config, orders = self.config, data.baskets[0]
         random = np.random.default_rng(config.seed)
-        counts = np.zeros(data.n_items, np.int64)  # of lines that have company
-        np.add.at(counts, orders.items, 1)
-        np.subtract.at(counts, orders.items[orders.offsets[:-1][orders.lengths == 1]], 1)
+        alone = orders.items[orders.offsets[:-1][orders.lengths == 1]]
+        counts = item_counts(orders.items, data.n_items) - item_counts(alone, data.n_items)
         rarity = config.subsample * counts.sum() / np.maximum(counts, 1)
         keep = np.minimum(np.sqrt(rarity) + rarity, 1) if config.subsample else np.ones(data.n_items)
         inputs = random_factors(counts > 0, config.factors, 2 / config.factors, random)
         outputs = aligned_zeros(data.n_items, config.factors)
-        tables = keep.astype(np.float32), noise_pool(counts**0.75, random), inputs, outputs
+        tables = keep.astype(np.float32), inputs, outputs
         shape = config.window, config.negatives, config.shuffle, config.long_order or data.n_items
 
-        def step(rows: Indices, rate: float, seed: np.uint64) -> None:
+        def step(rows: Indices, rate: float, seed: np.uint64, noise: Indices) -> None:
             skip_gram(
-                rows, rate, seed, orders.offsets, orders.items, *tables, *shape, width_of(config.factors)
+                rows,
+                rate,
+                seed,
+                noise,
+                orders.offsets,
+                orders.items,
+                *tables,
+                *shape,
+                width_of(config.factors),
             )
 
         iterations = config.iterations or int(np.clip(_ENOUGH_LINES // counts.sum(), 10, 100))
-        descend(self.name, step, orders, 2, iterations, config.learning_rate, random)
+        descend(self.name, step, orders, 2, counts**_NOISE_POWER, iterations, config.learning_rate, random)
         refuse_divergence(self.name, inputs, outputs)
         place_new_items(data, [inputs, outputs], config.new_items)
         return self.state_from(inputs, outputs, counts)
@@ -75,11 +84,11 @@ class Item2Vec(FactorModel, name="item2vec"):
         """From the two tables of a skip-gram fit, which it takes over, and each item's number of lines."""
         # Negatives push every input one way. That part says nothing of the cart, so it joins the bias.
         centre = (counts / counts.sum()).astype(np.float32) @ inputs
-        np.subtract(inputs, centre, out=inputs, where=inputs.any(axis=1)[:, None])
+        np.subtract(inputs, centre, out=inputs, where=inputs.any(axis=1, keepdims=True))
         lengths = np.sqrt(np.einsum("ij,ij->i", inputs, inputs))
         inputs /= np.maximum(lengths, 1e-30)[:, None]
         # A product is the log odds against the noise, so adding the noise's log share gives a likelihood.
-        bias = outputs @ centre + 0.75 * np.log(np.maximum(counts, 1), dtype=np.float32)
+        bias = outputs @ centre + _NOISE_POWER * np.log(np.maximum(counts, 1), dtype=np.float32)
         return {
             "item_factors": inputs,
             "input_lengths": lengths,
@@ -102,8 +111,8 @@ class Item2Vec(FactorModel, name="item2vec"):
         """Input vectors over the root of the cart's size: its items overlap in what they tell."""
         cart = queries.cart
         sizes = np.repeat(cart.lengths, cart.lengths)
-        weights = self.state["input_lengths"][cart.items] / np.sqrt(sizes, dtype=np.float32)
-        return Weighted(cart.offsets, cart.items, weights), self.index.factors
+        weights = self.state["input_lengths"][cart.items] / np.sqrt(sizes)
+        return Weighted(cart.offsets, cart.items, weights.astype(np.float32)), self.index.factors
 
     def score(self, queries: Queries, candidates: Indices) -> Floats:
         with_cart = self._outputs.score(weighted_sums(*self._carts(queries)), candidates)

@@ -17,12 +17,11 @@ class LogisticMF(SampledFactors, name="logistic-mf"):
     """
 
     class Config(FactorConfig):
-        iterations: PositiveInt = 30
-        learning_rate: PositiveFloat = 0.2
-        regularization: NonNegativeFloat = 0.02
+        iterations: PositiveInt = 50
+        learning_rate: PositiveFloat = 0.05  # the mean: it falls from twice this to 0
+        regularization: NonNegativeFloat = 0.01
         negatives: PositiveInt = 2  # for each chosen item
 
     def _step(self, *work: Any) -> None:
-        classify_pairs(
-            *work, self.config.regularization, self.config.negatives, width_of(self.config.factors)
-        )
+        work += self.config.regularization, self.config.negatives, width_of(self.config.factors)
+        classify_pairs(*work)

@@ -13,18 +13,22 @@ from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged, Weighted
 from endcap.errors import ModelError
 from endcap.models.base import State
-from endcap.models.factors import FactorModel, damped, random_factors, weighted_sums
+from endcap.models.factors import FactorModel, damped, item_counts, random_factors, weighted_sums
 from endcap.models.features.new_items import place_new_items
 
 _ENTRIES_PER_BLOCK = 2**15
+_DRAWS_PER_SLOT = 32
 _RUNAWAY = 100.0  # factors multiply into log odds, so sound ones are near 1
-_REGRESSION_PEOPLE = 20_000  # plenty for a factors x factors map
+_REGRESSION_PEOPLE = 10_000  # plenty for a factors x factors map
 _ONE_THREAD_BELOW = 50_000  # entries; on so few, threads would mostly overwrite each other
 
 
-def noise_pool(weights: Array, random: np.random.Generator) -> Indices:
-    """A shuffled pool, a power of two long, that holds each item in proportion to its weight."""
-    size = 1 << max(12, int(4 * np.count_nonzero(weights)).bit_length())
+def noise_pool(weights: Array, draws: int, random: np.random.Generator) -> Indices:
+    """A shuffled pool, a power of two long, that holds each item in proportion to its weight.
+
+    Shares are rounded at random, so a rare item is missing from some pools: draw one for each pass.
+    """
+    size = 1 << max(4 * int(np.count_nonzero(weights)), draws // _DRAWS_PER_SLOT, 256).bit_length()
     edges = (
         np.ceil(np.cumsum(weights) * (size / weights.sum()) - random.random()).clip(0, size).astype(np.int64)
     )
@@ -35,14 +39,15 @@ def noise_pool(weights: Array, random: np.random.Generator) -> Indices:
 
 def descend(
     name: str,
-    step: Callable[[Indices, float, np.uint64], None],
+    step: Callable[[Indices, float, np.uint64, Indices], None],
     rows: Ragged,
     shortest: int,
+    noise: Array,
     iterations: int,
     rate: float,
     random: np.random.Generator,
 ) -> None:
-    """Call `step(rows, rate, seed)` over the rows in a new order each pass, as the rate falls to 0."""
+    """Call `step(rows, rate, seed, pool)` over the rows, in a new order each pass, as the rate falls to 0."""
     order = np.flatnonzero(rows.lengths >= shortest).astype(np.int32)
     count = max(len(rows.items) // _ENTRIES_PER_BLOCK, 1)
     schedule = np.linspace(rate, 0, iterations * count, endpoint=False).reshape(iterations, count)
@@ -51,7 +56,8 @@ def descend(
             progress.report(f"Fitting {name}: pass {iteration + 1} of {iterations}")
             random.shuffle(order)
             seeds = random.integers(2**64, size=count, dtype=np.uint64)
-            blocks = zip(np.array_split(order, count), schedule[iteration], seeds, strict=True)
+            pools = [noise_pool(noise, len(rows.items), random)] * count
+            blocks = zip(np.array_split(order, count), schedule[iteration], seeds, pools, strict=True)
             compute.run(lambda block: step(*block), list(blocks))
 
 
@@ -79,16 +85,24 @@ class SampledFactors(FactorModel):
     def _fit(self, data: Dataset) -> State:
         config, rows = self.config, data.interests()
         random = np.random.default_rng(config.seed)
-        choosers = np.bincount(rows.items, minlength=data.n_items)
+        choosers = item_counts(rows.items, data.n_items)
         people = random_factors(rows.lengths > 0, config.factors, 1 / config.factors, random)
         items = random_factors(choosers > 0, config.factors, 1 / config.factors, random)
         bias = np.zeros(data.n_items, np.float32)
-        work = rows.offsets, rows.items, noise_pool(self._noise(choosers), random), people, items, bias
 
         def step(*block: Any) -> None:
-            self._step(*block, *work)
+            self._step(*block, rows.offsets, rows.items, people, items, bias)
 
-        descend(self.name, step, rows, 1, config.iterations, config.learning_rate, random)
+        descend(
+            self.name,
+            step,
+            rows,
+            1,
+            self._noise(choosers),
+            config.iterations,
+            2 * config.learning_rate,
+            random,
+        )
         refuse_divergence(self.name, people, items)
 
         sample = random.permutation(np.flatnonzero(rows.lengths))[:_REGRESSION_PEOPLE].astype(np.int32)

@@ -9,7 +9,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
 from endcap.models.base import State
-from endcap.models.factors import FactorConfig, FactorCount, FactorModel, damped
+from endcap.models.factors import FactorConfig, FactorCount, FactorModel, damped, item_counts
 from endcap.models.features.new_items import place_new_items
 
 
@@ -29,7 +29,7 @@ class TruncatedSVD(FactorModel, name="truncated-svd"):
 
         config = self.config
         rows = damped(data.interests(), config.long_history)
-        seen = np.bincount(rows.items, minlength=data.n_items) > 0
+        seen = item_counts(rows.items, data.n_items) > 0
         factors = min(
             config.factors, max(min(np.count_nonzero(rows.lengths), np.count_nonzero(seen)) // 3, 1)
         )
