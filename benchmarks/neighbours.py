@@ -16,7 +16,7 @@ from endcap.data.queries import Eligible, Visit
 from endcap.data.synthetic import synthetic_ratings
 from endcap.models import EASE, GraphFilter, ItemKNN, RP3beta, UserKNN
 
-K = 100
+K = 100  # peers get one more, since they count an item as its own neighbour
 PLAIN = {"weight_power": 0, "max_history": 100_000}  # peers read ones, and the whole of a history
 
 
@@ -48,7 +48,6 @@ def item_neighbours(results, options):
         model = ItemKNN(neighbors=K, similarity="cosine", shrinkage=0, activity_damping=0, **PLAIN)
         return model.fit(data).table
 
-    # Peers count an item as its own nearest neighbour.
     def with_implicit(matrix):
         model = CosineRecommender(K=K + 1, num_threads=thread_count())
         model.fit(matrix, show_progress=False)
@@ -94,7 +93,7 @@ def linear_models(results, options):
         ),
         "rp3beta": (
             RP3beta(alpha=1, beta=0.6, neighbors=K, prune_by="target", **PLAIN),
-            partial(RP3betaRecommender, alpha=1, beta=0.6, top_k=K, n_threads=thread_count()),
+            partial(RP3betaRecommender, alpha=1, beta=0.6, top_k=K + 1, n_threads=thread_count()),
         ),
     }
     sets = {

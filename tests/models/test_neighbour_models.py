@@ -188,6 +188,12 @@ def test_the_thread_count_changes_nothing(tastes, spec):
         assert_array_equal(states[1][name], array)
 
 
+@pytest.mark.parametrize("spec", SPECS, ids=str)
+def test_events_that_show_no_interest_give_no_list(spec):
+    data = endcap.read(pl.DataFrame({"user_id": ["u", "u"], "item_id": ["A", "B"], "rating": [1.0, 2.0]}))
+    assert listed(create(spec).fit(data), data, viewed=["A"]) == []
+
+
 @pytest.fixture(scope="module")
 def ring():
     """People times items is past 2**31, and a full table of items would take 17 GB."""

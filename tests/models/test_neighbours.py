@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -13,7 +13,6 @@ from endcap.data.ragged import Ragged, Weighted
 from endcap.models.neighbours import in_pieces, nearest_columns, top_products
 from endcap.models.table import strongest, table_scores, table_top
 
-examples = settings(derandomize=True, deadline=None, max_examples=40)
 seeds = st.integers(0, 10_000)
 
 
@@ -26,7 +25,6 @@ def whole_numbers(rng, rows, columns, density):
     return rng.integers(-2, 4, (rows, columns)) * (rng.random((rows, columns)) < density)
 
 
-@examples
 @given(seeds, st.sampled_from([1, 3, 60, 500]), st.sampled_from([0.02, 0.2, 0.9]), st.integers(1, 3))
 def test_top_products_are_the_best_of_the_dense_product(seed, k, density, min_support):
     rng = np.random.default_rng(seed)
@@ -73,7 +71,6 @@ def test_the_thread_count_changes_nothing():
     assert_array_equal(tables[0].weights, tables[1].weights)
 
 
-@examples
 @given(
     seeds,
     st.sampled_from([1, 5, 70]),
@@ -102,6 +99,25 @@ def test_a_table_answers_as_the_dense_product_does(seed, k, rows, shape):
     values = np.take_along_axis(expected, best, 1)
     assert_array_equal(top.scores[:, :width], values)
     assert_array_equal(top.items[:, :width], np.where(values > -np.inf, best, -1))
+
+
+def test_barring_nobody_from_a_row_that_reaches_every_column():
+    eligible = Eligible(np.ones(8, np.bool_), Ragged.of([[-1]]))
+    assert table_top(sparse([[1]]), sparse([range(1, 9)]), 2, eligible).items.tolist() == [[7, 6]]
+
+
+def test_a_full_table_answers_as_its_sparse_form_does():
+    rng = np.random.default_rng(0)
+    sources, full = sparse(rng.random((300, 90)) < 0.05), rng.normal(size=(90, 90)).astype(np.float32)
+    full[rng.random(full.shape) < 0.5] = 0
+    eligible = Eligible(rng.random(90) < 0.9, sources.plain())
+    candidates = rng.integers(-1, 90, (300, 20)).astype(np.int32)
+    answers = [
+        (*table_top(sources, table, 3, eligible), *table_scores(sources, table, candidates))
+        for table in (full, sparse(full))
+    ]
+    for one, other in zip(*answers, strict=True):
+        assert_array_equal(one, other)
 
 
 def test_a_long_history_keeps_its_weightiest_and_then_its_latest_items():

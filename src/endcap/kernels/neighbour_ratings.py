@@ -13,14 +13,14 @@ def _similarity(sums: Array, other: int, measure: int, entries: int) -> float:
     """Over the entries that two rows share. `entries` counts those of both rows."""
     shared, dot, own_squares, other_squares = sums[other, 0], sums[other, 1], sums[other, 2], sums[other, 3]
     if measure == JACCARD:
-        return shared / (entries - shared)  # type: ignore[no-any-return]
+        return shared / (entries - shared)
     if measure == PEARSON:
         own_total, other_total = sums[other, 4], sums[other, 5]
         dot = shared * dot - own_total * other_total
         own_squares = shared * own_squares - own_total**2
         other_squares = shared * other_squares - other_total**2
     spread = own_squares * other_squares
-    return dot / np.sqrt(spread) if spread > 1e-12 else 0.0  # type: ignore[no-any-return]
+    return dot / np.sqrt(spread) if spread > 1e-12 else 0.0
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

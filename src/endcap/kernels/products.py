@@ -43,8 +43,8 @@ def top_of_product(
     items, values = np.empty(room, np.int32), np.empty(room, np.float32)
     sums, support = np.zeros(width, np.float32), np.zeros(width, np.int32)
     touched, every = np.empty(2 * width + 1, np.int32), np.empty(width, np.int32)
-    for column in range(width):
-        every[column] = column
+    for at in range(width):
+        every[at] = at
     keys, stops = np.empty(4 * k + 64, np.int64), np.empty(k + 1, np.int64)
     shrink = np.float32(max(shrinkage, 1e-30))
     filled = np.int64(0)
@@ -73,10 +73,10 @@ def top_of_product(
             sums[row] = 0
         seen = every if crowded else touched[:count]
         if min_support > 1:
-            for column in seen:
-                sums[column] *= support[column] >= min_support
-            for column in seen:
-                support[column] = 0
+            for each in seen:
+                sums[each] *= support[each] >= min_support
+            for each in seen:
+                support[each] = 0
         norm, floor, held = row_norms[row], key_of(np.float32(0), np.uint32(0)), np.int64(0)
         for at in range(len(seen)):
             column = np.uint32(seen[at])
@@ -87,7 +87,7 @@ def top_of_product(
             keys[np.uint64(held)] = key
             held += key > floor
             if held == len(keys):
-                floor, held = select(keys, held, k), k
+                floor, held = select(keys, held, k), np.int64(k)
         lengths[row - rows[0]] = write_best(keys, held, k, stops, items, values, filled)
         filled += lengths[row - rows[0]]
     return lengths, items[:filled], values[:filled]

@@ -6,29 +6,33 @@ and ties always fall the same way. Indices are made unsigned to spare numba's ch
 Other kernels compile these in: after an edit here, delete their cache files.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from endcap.arrays import Floats, Indices, Mask, Offsets
+
+Number = Any  # to numba, a Python number and a numpy scalar are the same thing
 
 _LOW = 0x7FFFFFFF
 _SHORT_RUN = 48  # up to here, counting each key's rank beats partitioning
 
 
 @njit(cache=True, nogil=True)
-def key_of(value: float, column: int) -> int:
+def key_of(value: Number, column: Number) -> Number:
     bits = np.int64(np.float32(value).view(np.int32))
-    return ((bits ^ ((bits >> 31) & _LOW)) << 32) | (_LOW - np.int64(column))  # type: ignore[return-value]
+    return ((bits ^ ((bits >> 31) & _LOW)) << 32) | (_LOW - np.int64(column))
 
 
 @njit(cache=True, nogil=True)
-def _entry(key: int) -> tuple[int, float]:
+def _entry(key: Number) -> tuple[Number, Number]:
     bits = key >> 32
-    return _LOW - (key & _LOW), np.int32(bits ^ ((bits >> 31) & _LOW)).view(np.float32)  # type: ignore[return-value]
+    return _LOW - (key & _LOW), np.int32(bits ^ ((bits >> 31) & _LOW)).view(np.float32)
 
 
 @njit(cache=True, nogil=True)
-def _partition(keys: Offsets, start: int, stop: int) -> int:
+def _partition(keys: Offsets, start: Number, stop: Number) -> Number:
     """Move a middling key to its place in descending order, and return that place."""
     last, chosen = stop - 1, (start + stop) // 2
     if (keys[start] > keys[chosen]) != (keys[start] > keys[last]):
@@ -49,7 +53,7 @@ def _partition(keys: Offsets, start: int, stop: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def select(keys: Offsets, count: int, k: int) -> int:
+def select(keys: Offsets, count: Number, k: Number) -> Number:
     """Bring the k largest of `count` keys to the front, and return the least of them."""
     start, stop = np.int64(0), count
     while stop - start > 1:
@@ -60,13 +64,13 @@ def select(keys: Offsets, count: int, k: int) -> int:
             start = edge + 1
         else:
             stop = edge
-    return keys[k - 1]  # type: ignore[no-any-return]
+    return keys[k - 1]
 
 
 @njit(cache=True, nogil=True)
 def write_best(
-    keys: Offsets, count: int, k: int, stops: Offsets, items: Indices, values: Floats, to: int
-) -> int:
+    keys: Offsets, count: Number, k: Number, stops: Offsets, items: Indices, values: Floats, to: Number
+) -> Number:
     """Write the k best entries from position `to`, best first; return how many. `stops` is scratch."""
     if count > k:
         select(keys, count, k)
@@ -89,7 +93,7 @@ def write_best(
 
 
 @njit(cache=True, nogil=True)
-def strongest_entries(offsets: Offsets, weights: Floats, limit: int) -> Mask:
+def strongest_entries(offsets: Offsets, weights: Floats, limit: Number) -> Mask:
     """Marks the `limit` entries of each row that are furthest from zero. Of equals, the later stay."""
     keep = np.ones(len(weights), np.bool_)
     for row in range(len(offsets) - 1):

@@ -3,13 +3,13 @@
 import numpy as np
 from numba import njit
 
-from endcap.arrays import Array, Floats, Indices, Mask, Offsets
+from endcap.arrays import Floats, Indices, Mask, Offsets
 from endcap.kernels.products import product_work
-from endcap.kernels.selection import key_of, select, write_best
+from endcap.kernels.selection import Number, key_of, select, write_best
 
 
 @njit(cache=True, nogil=True)
-def _hashing(entries: int, width: int, total: int) -> tuple[int, int, int]:
+def _hashing(entries: int, width: int, total: Number) -> tuple[int, int, int]:
     """Size, multiplier and shift of a table for `entries` columns. Where it pays, one slot a column."""
     size = 8
     while size < 3 * entries:
@@ -24,14 +24,14 @@ def _hashing(entries: int, width: int, total: int) -> tuple[int, int, int]:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _slot(held: Indices, multiplier: int, shift: int, column: int) -> Array:
+def _slot(held: Indices, multiplier: int, shift: int, column: Number) -> Number:
     mask = len(held) - 1
     slot = np.uint64((column * multiplier >> shift) & mask)
     while (held[slot] + 1) * (
         held[slot] - column
     ) != 0:  # neither free nor its own, in one predictable branch
         slot = np.uint64((np.int64(slot) + 1) & mask)
-    return slot  # type: ignore[return-value]
+    return slot
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -81,19 +81,20 @@ def top_of_sums(
                 scale = own + other - dot if union else own * other
                 sums[used] = dot / (scale + shrinkage) if counts else -np.inf
         for at in range(barred_offsets[row], barred_offsets[row + 1]):
-            slot = _slot(held, multiplier, shift, barred[at])
-            if held[slot] >= 0:
-                sums[slot] = -np.inf
+            if barred[at] >= 0:
+                slot = _slot(held, multiplier, shift, barred[at])
+                if held[slot] >= 0:
+                    sums[slot] = -np.inf
         floor, kept = key_of(np.float32(-np.inf), np.uint32(0)), np.int64(0)
         for at in range(count):
-            place = np.uint32(touched[at])
-            column = np.uint32(held[place])
-            key = key_of(sums[place], column)
-            held[place], sums[place] = -1, 0
+            slot = np.uint64(touched[at])
+            column = np.uint32(held[slot])
+            key = key_of(sums[slot], column)
+            held[slot], sums[slot] = -1, 0
             keys[np.uint64(kept)] = key
             kept += (key > floor) & allowed[column]
             if kept == len(keys):
-                floor, kept = select(keys, kept, k), k
+                floor, kept = select(keys, kept, k), np.int64(k)
         write_best(keys, kept, k, stops, top, best, row * k)
     return top.reshape(rows, k), best.reshape(rows, k)
 
@@ -167,7 +168,7 @@ def top_of_full_sums(
             kept += (key > floor) & allowed[column] & (sums[column] != 0)
             sums[column] = 0
             if kept == len(keys):
-                floor, kept = select(keys, kept, k), k
+                floor, kept = select(keys, kept, k), np.int64(k)
         write_best(keys, kept, k, stops, top, best, row * k)
     return top.reshape(rows, k), best.reshape(rows, k)
 

@@ -74,7 +74,7 @@ def leading_eigenvectors(
 ) -> tuple[Floats, Floats]:
     """The largest eigenvalues of `matrix.T @ matrix`, and their vectors as columns, by subspace iteration.
 
-    The largest must be 1. There are fewer than `count` where the rank is lower.
+    None may exceed 1. There are fewer than `count` where the rank is lower.
     """
     width = len(by_column)
     basis = np.random.default_rng(seed).standard_normal(
@@ -94,7 +94,7 @@ def leading_eigenvectors(
         steps = 2 if shift > 0.04 else 1
         _in_tiles(partial(multiply, basis, basis, steps), basis.shape[1], _STRIP)
         squares, turn = _eigen(basis, basis, basis.shape[1])
-        basis = _turned(basis, turn / np.sqrt(squares))
+        basis = _turned(basis, (turn / np.sqrt(squares)).astype(np.float32))
         # Centring the unwanted eigenvalues on zero makes them die out faster.
         shift = np.float32(0.45 * (squares.min(initial=1) ** (0.5 / steps) + shift))
     image, shift = np.empty_like(basis), np.float32(0)

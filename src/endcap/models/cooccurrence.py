@@ -25,7 +25,7 @@ class Cooccurrence(TableModel, name="cooccurrence"):
         neighbors: PositiveInt = 100
         half_life_days: PositiveFloat | None = None  # the shop's default if not set
         size_damping: Annotated[float, Field(ge=0, le=2)] = 0.5
-        popularity_damping: Annotated[float, Field(ge=0, le=1)] = 0.5
+        popularity_damping: Annotated[float, Field(ge=0, le=1)] = 0.25
         shrinkage: NonNegativeFloat = 1.0
         min_support: PositiveInt = 1  # orders that a pair must share
         max_order: Annotated[int, Field(ge=2)] = 250  # a longer order is read in pieces of this many lines

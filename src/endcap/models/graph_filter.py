@@ -47,6 +47,14 @@ class GraphFilter(InterestModel, name="graph-filter"):
         both = np.repeat(row_sums(matrix).clip(min=1), matrix.lengths) * degrees[matrix.items]
         graph = replace(matrix, weights=matrix.weights / np.sqrt(both))
         by_item, lift = graph.transposed(data.n_items), degrees**config.popularity
+        factors = config.factors
+        if factors is None:
+            nodes = int(min(np.count_nonzero(graph.lengths > 1), np.count_nonzero(by_item.lengths)))
+            factors = min(nodes // _NODES_PER_FACTOR, len(graph.items) // _EDGES_PER_FACTOR, _MOST_FACTORS)
+        # Before the table, so that the two peaks of memory do not add up.
+        if factors:
+            values, vectors = leading_eigenvectors(graph, by_item, factors, config.iterations, config.seed)
+            vectors *= lift[:, None]
         table = top_products(
             by_item,
             graph,
@@ -56,15 +64,7 @@ class GraphFilter(InterestModel, name="graph-filter"):
             column_norms=1 / lift,
             skip_diagonal=True,
         )
-        factors = config.factors
-        if factors is None:
-            nodes = min(np.count_nonzero(graph.lengths > 1), np.count_nonzero(table.lengths))
-            factors = min(
-                int(nodes) // _NODES_PER_FACTOR, len(graph.items) // _EDGES_PER_FACTOR, _MOST_FACTORS
-            )
-        if factors and len(table.items):
-            values, vectors = leading_eigenvectors(graph, by_item, factors, config.iterations, config.seed)
-            vectors *= lift[:, None]
+        if factors:
             _add_products(table, vectors, config.boost - config.flatten * values, lift**-2)
         return state_of(table)
 
