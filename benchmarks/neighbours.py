@@ -191,7 +191,7 @@ PARTS = {"items": item_neighbours, "linear": linear_models, "ratings": knn_ratin
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="by default, all but 'large'")
-    parser.add_argument("--ratings", type=int, default=500_000, help="simulated ratings; Surprise is slow")
+    parser.add_argument("--ratings", type=int, default=300_000, help="simulated ratings; Surprise is slow")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # implicit warns of its own conversions
     results = harness.Results("Neighbours")
