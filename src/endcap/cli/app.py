@@ -12,7 +12,19 @@ from endcap.cli.output import note, say
 from endcap.errors import EndcapError
 
 # Each is a function, or a group of them, in the file of its name, which imports nothing heavy until it is called.
-COMMANDS = ("demo", "inspect", "train", "recommend", "batch", "evaluate", "audit", "models", "serve")
+COMMANDS = (
+    "demo",
+    "inspect",
+    "train",
+    "recommend",
+    "explain",
+    "batch",
+    "evaluate",
+    "audit",
+    "rules",
+    "models",
+    "serve",
+)
 
 
 def _show_version(asked: bool) -> None:

@@ -2,26 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
 from endcap import compute
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Mask
 from endcap.data.dataset import Dataset
-from endcap.data.placements import barred_items
-from endcap.data.queries import Eligible, Event, Queries, Visit
+from endcap.data.placements import NEVER_PADDED
+from endcap.data.queries import Event, Queries, Visit
 from endcap.data.ragged import Ragged
-from endcap.engine.cursors import cursor_after, shown_before
+from endcap.engine.answers import answers_of, lists_of, reasons_of
+from endcap.engine.explanations import Explanation, explanation
+from endcap.engine.pages import page
 from endcap.engine.pipeline import Lists, Pipeline
 from endcap.engine.ratings import predicted_rating
-from endcap.engine.requests import Recommendation, Recommendations, Request
+from endcap.engine.requests import Id, Recommendations, Request
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
-from endcap.merchandising.reasons import reasons
+from endcap.merchandising.merchandiser import Merchandiser
+from endcap.merchandising.reasons import Reason
+from endcap.merchandising.rulebook import BoundRule, check_against_catalogue
+from endcap.merchandising.rules import Rule
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
 
@@ -29,14 +32,7 @@ if TYPE_CHECKING:
     from endcap.models.onboarding import Onboarding
 
 Answer = TypeVar("Answer")
-Id = str | int
 _REQUESTS_PER_BLOCK = 256
-
-
-def _id_list(ids: Id | Iterable[Id] | None) -> list[str]:
-    if ids is None:
-        return []
-    return [str(ids)] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(map(str, ids))
 
 
 class Engine:
@@ -49,12 +45,15 @@ class Engine:
         fallback: FixedOrder,
         settings: EngineSettings | None = None,
         summary: Mapping[str, Any] | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         self.data = data
         self.models = dict(models)
         self.fallback = fallback
         self.settings = settings or EngineSettings()
         self.summary = dict(summary or {})
+        self.shelf = Shelf(data) if shelf is None else shelf
+        self._rules = [BoundRule(rule, self.shelf) for rule in self.settings.rules]
         self._pipelines: dict[str, Pipeline] = {}
 
     def __repr__(self) -> str:
@@ -65,7 +64,6 @@ class Engine:
         self,
         user: Id | None = None,
         *,
-        visitor: str | None = None,
         item: Id | None = None,
         cart: Id | Iterable[Id] | None = None,
         viewed: Id | Iterable[Id] | None = None,
@@ -74,31 +72,36 @@ class Engine:
         n: int = 10,
         exclude: Id | Iterable[Id] | None = None,
         filter: str | None = None,
-        attributes: Mapping[str, Any] | None = None,
-        context: Mapping[str, Any] | None = None,
-        events: Sequence[Event] = (),
         cursor: str | None = None,
+        **more: Any,
     ) -> Recommendations:
-        """One list. With no placement named, a query means search, a cart cart, an item similar, else home."""
-        request = Request(
-            user=user,
-            visitor=visitor,
-            item=None if item is None else str(item),
-            cart=_id_list(cart),
-            viewed=_id_list(viewed),
-            text=query,
+        """One list. With no placement named, a query means search, a cart cart, an item similar, else home.
+
+        `more` has the other fields of `Request`: visitor, events, attributes, context, dismissed_brands,
+        dismissed_categories, opted_out, trusted, now and explore.
+        """
+        request = Request.of(
+            user,
+            item=item,
+            cart=cart,
+            viewed=viewed,
+            query=query,
             placement=placement,
             n=n,
-            exclude=_id_list(exclude) + shown_before(cursor),
-            events=events,
+            exclude=exclude,
             filter=filter,
-            attributes=attributes,
-            context=context,
+            cursor=cursor,
+            **more,
         )
-        answer = self.answer([request])[0]
-        if len(answer) == n:
-            answer.next_cursor = cursor_after(shown_before(cursor) + answer.item_ids)
-        return answer
+        return answers_of(self.pipeline(request.chosen_placement), [request], self.settings.reasons)[0]
+
+    def page(self, user: Id | None = None, *, name: str = "home", **asked: Any) -> list[Recommendations]:
+        """Several rows, each with a `title`, and no product twice. Takes what `recommend` takes."""
+        return page(self, name, Request.of(user, **asked))
+
+    def explain(self, product: Id, user: Id | None = None, **asked: Any) -> Explanation:
+        """Why a product is, or is not, in the list that `recommend(user, **asked)` gives."""
+        return explanation(self, product, Request.of(user, **asked))
 
     def predict(self, user: Id | None, item: Id, *, events: Sequence[Event] = ()) -> float:
         """The rating that a customer would give. A stranger or an unknown product gets the usual one."""
@@ -107,30 +110,65 @@ class Engine:
     @cached_property
     def onboarding(self) -> "Onboarding":
         """Choices to offer a newcomer, and their answers as `events` for `recommend`."""
-        from endcap.models.onboarding import Onboarding
+        from endcap.engine.onboarding import RuledOnboarding
 
-        return Onboarding(self.data)
+        return RuledOnboarding(self.pipeline("home").rules)
 
     def answer(self, requests: Sequence[Request]) -> list[Recommendations]:
         """A list with titles and reasons for each request."""
-        return self._in_blocks(requests, self._answer_block)
+        return self._in_blocks(
+            requests, lambda pipeline, alike: answers_of(pipeline, alike, self.settings.reasons)
+        )
 
     def lists(self, requests: Sequence[Request]) -> list[tuple[Indices, Floats]]:
-        """The same lists as `answer`, as bare indices into `data.items` with their scores."""
+        """The same lists as `answer`, as bare indices into `shelf.ids` with their scores."""
 
-        def block(placement: str, alike: Sequence[Request]) -> list[tuple[Indices, Floats]]:
-            lists = self._lists(placement, alike)
+        def block(pipeline: Pipeline, alike: Sequence[Request]) -> list[tuple[Indices, Floats]]:
+            lists = lists_of(pipeline, alike)
             counts = (lists.items >= 0).sum(axis=1).tolist()
             return [(lists.items[row, :count], lists.scores[row, :count]) for row, count in enumerate(counts)]
 
         return self._in_blocks(requests, block)
 
-    def rank(self, placement: str, queries: Queries, n: int, excluded: Ragged | None = None) -> Lists:
-        """Lists for queries that already hold indices, as a backtest's do."""
-        pipeline = self.pipeline(placement)
-        barred = barred_items(pipeline.kind, queries, self.data)
-        eligible = Eligible(self.data.offered, barred if excluded is None else barred.followed_by(excluded))
-        return pipeline.lists(queries, n, eligible)
+    def rank(
+        self,
+        placement: str,
+        queries: Queries,
+        n: int,
+        excluded: Ragged | None = None,
+        *,
+        allowed: Mask | None = None,
+        now: float | None = None,
+    ) -> Lists:
+        """Lists for queries that already hold indices, as a backtest's do. `allowed` replaces what is on sale."""
+        return self.pipeline(placement).lists(queries, n, excluded, on_sale=allowed, now=now)
+
+    def reasons(self, lists: Lists) -> list[list[Reason]]:
+        """A reason for each slot of what `rank` gave."""
+        explained = reasons_of(
+            self.pipeline(lists.placement), lists, self.settings.reasons, lists.asked.contexts
+        )
+        return [said for said, _ in explained]
+
+    def with_settings(self, settings: EngineSettings | None = None, **sections: Any) -> "Engine":
+        """A copy that shares the models and the shelf. Each of `sections` replaces that section whole.
+
+        New rules are checked against the catalogue first; on an error, this engine is as it was.
+        """
+        settings = settings or self.settings
+        if sections:
+            kept = {name: getattr(settings, name) for name in settings.model_fields_set}
+            settings = type(settings).parse(kept | sections)
+        copy = Engine(self.data, self.models, self.fallback, settings, self.summary, self.shelf)
+        changed = [rule for rule in settings.rules if rule not in self.settings.rules]
+        check_against_catalogue(copy._rules, changed, self.shelf)
+        return copy
+
+    def with_rules(self, rules: Iterable[Rule | Mapping[str, Any]]) -> "Engine":
+        """`with_settings`, with these rules in place of all the present ones."""
+        return self.with_settings(
+            rules=tuple(rule if isinstance(rule, Rule) else Rule.parse(rule) for rule in rules)
+        )
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a shop folder, or add a version to one."""
@@ -140,27 +178,34 @@ class Engine:
 
     def pipeline(self, placement: str) -> Pipeline:
         if placement not in self._pipelines:
-            kind = self.settings.kind_of(placement)
+            settings, kind = self.settings, self.settings.kind_of(placement)
             model = self.models.get(placement) or self.models.get(kind)
-            if model is None and kind in ("buy_again", "search"):
+            if model is None and kind in NEVER_PADDED:
                 raise ConfigError(f"This engine has no model for {kind!r}. Train one with `endcap.train`.")
+            in_force = [
+                bound
+                for bound in self._rules
+                if bound.rule.enabled and {placement, kind} & set(bound.rule.placements or [kind])
+            ]
+            how = settings.diversity_of(placement), settings.sensitive, settings.merchandising
+            rules = Merchandiser(kind, self.shelf, in_force, self.fallback.order, *how)
             taste = self.models.get("home") if kind == "search" else None
             self._pipelines[placement] = Pipeline(
-                kind, self.data, model or self.fallback, self.fallback, taste
+                placement, kind, model or self.fallback, self.fallback, rules, taste
             )
         return self._pipelines[placement]
 
     def _in_blocks(
-        self, requests: Sequence[Request], work: Callable[[str, Sequence[Request]], list[Answer]]
+        self, requests: Sequence[Request], work: Callable[[Pipeline, Sequence[Request]], list[Answer]]
     ) -> list[Answer]:
         if len(requests) == 1:
-            return work(requests[0].chosen_placement, requests)
+            return work(self.pipeline(requests[0].chosen_placement), requests)
         groups = defaultdict(list)
         for at, request in enumerate(requests):
-            groups[request.chosen_placement, request.n, request.filter].append(at)
+            groups[request.chosen_placement, request.n].append(at)
         blocks = [
-            (key[0], places[start:stop])
-            for key, places in groups.items()
+            (self.pipeline(placement), places[start:stop])
+            for (placement, _), places in groups.items()
             for start, stop in compute.even_blocks(len(places), _REQUESTS_PER_BLOCK)
         ]
         done = compute.run(lambda block: work(block[0], [requests[at] for at in block[1]]), blocks)
@@ -168,54 +213,3 @@ class Engine:
         for (_, places), results in zip(blocks, done, strict=True):
             answers.update(zip(places, results, strict=True))
         return [answers[at] for at in range(len(requests))]
-
-    def _lists(self, placement: str, requests: Sequence[Request]) -> Lists:
-        kind = self.pipeline(placement).kind
-        queries = self.data.queries([_as_visit(request, kind) for request in requests])
-        excluded = Ragged.of([self.data.items.known(request.exclude) for request in requests])
-        return self.rank(placement, queries, requests[0].n, excluded)
-
-    def _answer_block(self, placement: str, requests: Sequence[Request]) -> list[Recommendations]:
-        pipeline, lists = self.pipeline(placement), self._lists(placement, requests)
-        said = reasons(self.data, lists.asked, lists.items, pipeline.evidence(lists))
-        ids, titles = self.data.items.names, self.data.catalogue.titles
-        unknown = np.diff(lists.asked.history.offsets) == 0
-        answers = []
-        for row, request in enumerate(requests):
-            stranger = bool(unknown[row]) and pipeline.kind in _NOTHING_KNOWN
-            slots = zip(
-                lists.items[row].tolist(),
-                lists.scores[row].tolist(),
-                said[row],
-                lists.filled[row].tolist(),
-                strict=False,
-            )
-            items = [
-                Recommendation(ids[item], titles[item], score, reason, fallback=filled or stranger)
-                for item, score, reason, filled in slots
-            ]
-            notes = [_NOTHING_KNOWN[pipeline.kind]] if stranger else []
-            if len(items) < request.n:
-                notes.append(f"Only {len(items)} of the {request.n} products asked for are eligible.")
-            fallback = stranger or (bool(items) and items[0].fallback)
-            answers.append(Recommendations(placement, items, fallback, tuple(notes)))
-        return answers
-
-
-_NOTHING_KNOWN = {
-    "home": "Nothing is known of this shopper yet, so this is a fallback list.",
-    "discover": "Nothing is known of this shopper yet, so this is a fallback list.",
-    "similar": "The product is not in the catalogue, so this is a fallback list.",
-    "cart": "The cart holds no known product, so this is a fallback list.",
-}
-
-
-def _as_visit(request: Request, kind: str) -> Request:
-    """Put the product asked about where this kind of placement looks for it."""
-    if kind == "similar":
-        return replace(request, viewed=request.viewed[-1:] if request.item is None else [request.item])
-    if request.item is None:
-        return request
-    if kind == "cart":
-        return replace(request, cart=[*request.cart, request.item])
-    return replace(request, viewed=[*request.viewed, request.item])

@@ -1,14 +1,22 @@
 """The one path from queries to lists, in a backtest, a batch and the service alike."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.dataset import Dataset
-from endcap.data.placements import NEVER_PADDED
+from endcap.data.placements import NEVER_PADDED, barred_items
 from endcap.data.queries import Eligible, Queries, TopK
-from endcap.models.base import Evidence, Model, best_of
+from endcap.data.ragged import Ragged
+from endcap.kernels.rows import fill_in_order
+from endcap.merchandising.arranging import Arranged, Shortlist, arranged, with_room
+from endcap.merchandising.controls import Ask
+from endcap.merchandising.layouts import Claim, Layout
+from endcap.merchandising.merchandiser import Merchandiser, Situation
+from endcap.merchandising.variants import Variants
+from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
 
 _MATCHES_TO_ORDER = 100
@@ -19,55 +27,178 @@ _PERSONAL_SAY = 0.5  # the person's favourite match beats one that fits the word
 class Lists:
     """(rows, n), padded with -1."""
 
+    placement: str
+    asked: Queries  # as the model saw them
+    layouts: Sequence[Layout]  # by row
     items: Indices
     scores: Floats
-    filled: Mask  # slots that the fallback filled
-    asked: Queries  # as the model saw them
+    filled: Mask  # slots whose product the model did not propose
+    causes: Indices
+    more: Mask  # by row: eligible products remain
+
+    def sources(self, row: int) -> list[tuple[str, tuple[str, ...], Claim | None]]:
+        """For each slot: what placed its product, what moved it up or down, and the claim that it met."""
+        layout, items = self.layouts[row], self.items[row]
+        boosts = [(f"rule:{boost.name}", boost.degree.take(items).tolist()) for boost in layout.boosts]
+        slots = []
+        for at, (item, filled, code) in enumerate(
+            zip(items.tolist(), self.filled[row].tolist(), self.causes[row].tolist(), strict=True)
+        ):
+            if item < 0:
+                break
+            cause = None if code == -1 else layout.cause(code)
+            if cause and 0 <= code < len(layout.claims):
+                slots.append((cause, (), layout.claims[code]))
+                continue
+            moved = tuple([name for name, degrees in boosts if degrees[at]]) if boosts else ()
+            slots.append(("fallback" if filled else "model", (*moved, cause) if cause else moved, None))
+        return slots
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
     """One placement's stages."""
 
+    placement: str
     kind: str
-    data: Dataset
     model: Model
     fallback: FixedOrder
+    rules: Merchandiser
     taste: Model | None = None  # orders a search's matches for the person
 
-    def lists(self, queries: Queries, n: int, eligible: Eligible) -> Lists:
-        asked = self._focus(queries)
-        items, scores = self._rank(asked, n, eligible)
-        filled = np.zeros(items.shape, np.bool_)
-        if self.kind not in NEVER_PADDED and items[:, -1].min(initial=0) < 0:
-            empty = items < 0
-            self.fallback.fill(items, eligible)
-            filled = empty & (items >= 0)
-            floor = scores.min(axis=1, initial=0, where=~empty, keepdims=True)
-            scores = np.where(filled, floor, scores)
-        return Lists(items, scores, filled, asked)
+    def lists(
+        self,
+        queries: Queries,
+        n: int,
+        excluded: Ragged | None = None,
+        *,
+        asks: Sequence[Ask] | None = None,
+        seen: Ragged | None = None,
+        shown: Sequence[int] | None = None,
+        on_sale: Mask | None = None,
+        now: float | None = None,
+    ) -> Lists:
+        """`shown` counts each row's slots on earlier pages; those of their products in `seen` still crowd this one."""
+        rules, asked, barred = self.rules, self.focus(queries), self.barred(queries, excluded)
+        seen = seen or Ragged.empty(len(queries))
+        situations = rules.situations(queries, asks, shown, now)
+        alike: dict[Situation, list[int]] = defaultdict(list)
+        for row, situation in enumerate(situations):
+            alike[situation].append(row)
+        layouts, parts = {}, []
+        for situation, rows in alike.items():
+            layouts[situation] = layout = rules.layout(situation, n)
+            eligible = Eligible(rules.allowed(situation.limits, on_sale), barred)
+            if len(alike) == 1:
+                done = self._arrange(asked, eligible, layout, seen)
+                return Lists(self.placement, asked, [layout] * len(rows), *done[:-1])
+            some = np.array(rows, np.int32)
+            parts.append(self._arrange(asked.take(some), eligible.take(some), layout, seen.take(some))[:-1])
+        if not parts:
+            nothing = [np.empty((0, n), kind) for kind in (np.int32, np.float32, np.bool_, np.int32)]
+            parts.append((*nothing, np.empty(0, np.bool_)))
+        order = np.argsort([row for rows in alike.values() for row in rows])
+        columns = [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
+        return Lists(self.placement, asked, [layouts[situation] for situation in situations], *columns)
 
-    def evidence(self, lists: Lists) -> Evidence:
-        if not lists.filled.any():
-            return self.model.explain(lists.asked, lists.items)
-        ranked = self.model.explain(lists.asked, np.where(lists.filled, -1, lists.items))
-        filling = self.fallback.explain(lists.asked, lists.items)
-        return Evidence(*(np.where(lists.filled, *pair) for pair in zip(filling, ranked, strict=True)))
+    def barred(self, queries: Queries, excluded: Ragged | None) -> Ragged:
+        barred = barred_items(self.kind, queries, self.rules.shelf.data)
+        barred = barred if excluded is None else barred.followed_by(excluded)
+        return Variants.on(self.rules.shelf).with_siblings(barred)
 
-    def _focus(self, queries: Queries) -> Queries:
+    def focus(self, queries: Queries) -> Queries:
         """A product page and a cart are about their products, whoever is looking."""
         if self.kind not in ("similar", "cart"):
             return queries
-        nobody = np.full(len(queries), -1, np.int32)
+        data, nobody = self.rules.shelf.data, np.full(len(queries), -1, np.int32)
         if self.kind == "similar":
-            return self.data.queries_for(nobody, viewed=queries.viewed)
-        return self.data.queries_for(nobody, cart=queries.cart)
+            return data.queries_for(nobody, viewed=queries.viewed)
+        return data.queries_for(nobody, cart=queries.cart)
 
-    def _rank(self, queries: Queries, n: int, eligible: Eligible) -> TopK:
-        if self.taste is None:
-            return self.model.retrieve(queries, n, eligible)
-        matches, fit = self.model.retrieve(queries, max(n, _MATCHES_TO_ORDER), eligible)
-        taste = self.taste.score(queries, matches)
+    def shortlist(self, asked: Queries, wanted: int, eligible: Eligible) -> Shortlist:
+        """At least `wanted` deep, in whole bands, so that a later page goes on from the same ranking."""
+        band = self.rules.settings.shortlist
+        items, scores = self._rank(asked, -(-wanted // band) * band, self._as_trained(eligible))
+        empty = items < 0
+        if self.kind not in NEVER_PADDED and np.count_nonzero(empty):
+            barred = eligible.barred
+            fill_in_order(items, self.rules.bestsellers, eligible.allowed, barred.offsets, barred.items)
+            scores = np.where(empty, self.fallback.score(asked, self._known(items)).clip(0), scores)
+        return Shortlist(items, scores, empty)
+
+    def evidence(self, lists: Lists) -> Evidence:
+        items = self._known(lists.items)
+        if not np.count_nonzero(lists.filled):
+            return self.model.explain(lists.asked, items)
+        evidence = self.fallback.explain(lists.asked, items)
+        if items is not lists.items:
+            evidence.why[items != lists.items] = Why.NEW.value
+        if lists.filled.all():
+            return evidence
+        ranked = self.model.explain(lists.asked, np.where(lists.filled, np.int32(-1), items))
+        return Evidence(*(np.where(lists.filled, *pair) for pair in zip(evidence, ranked, strict=True)))
+
+    def _arrange(self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged) -> Arranged:
+        before = int(seen.lengths.max()) if len(seen.items) else 0
+        shortlist = self.shortlist(asked, before + layout.n + 1, eligible)
+        done = arranged(self.rules, layout, shortlist, eligible, asked.history, seen)
+        if np.count_nonzero(done.dry):
+            for row in np.flatnonzero(done.dry & (shortlist.items[:, -1] >= 0)).tolist():
+                span = row, row + 1
+                one = Shortlist(*(part[slice(*span)] for part in shortlist))
+                deeper = self._dig(
+                    asked.between(*span), eligible.between(*span), layout, seen.between(*span), one
+                )
+                for whole, part in zip(done, deeper, strict=True):
+                    whole[row] = part[0]
+        return done
+
+    def _dig(
+        self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged, pool: Shortlist
+    ) -> Arranged:
+        """Caps or variants have used up one row's shortlist: go on asking for what the list has room for."""
+        barred = eligible.barred.followed_by(Variants.on(self.rules.shelf).with_siblings(seen))
+        while (done := arranged(self.rules, layout, pool, eligible, asked.history, seen)).dry[0]:
+            room = eligible.allowed & with_room(self.rules, layout, done)
+            room[pool.items[pool.items >= 0]] = False
+            more = self.shortlist(asked, layout.n, Eligible(room, barred))
+            if more.items[0, 0] < 0 and (done.items[0, -1] < 0):
+                # Nothing is left within the caps, so those that may give way need something to give way to.
+                room = eligible.allowed & with_room(self.rules, layout, done, only_strict=True)
+                room[pool.items[pool.items >= 0]] = False
+                more = self.shortlist(asked, layout.n, Eligible(room, barred))
+            if more.items[0, 0] < 0:
+                break
+            pool = Shortlist(*(np.concatenate(pair, axis=1) for pair in zip(pool, more, strict=True)))
+        return done._replace(more=done.more | (done.items[:, -1] >= 0))
+
+    def _known(self, items: Indices) -> Indices:
+        """A product added since training is padding to a model."""
+        shelf = self.rules.shelf
+        return (
+            items
+            if len(shelf) == shelf.data.n_items
+            else np.where(items < shelf.data.n_items, items, np.int32(-1))
+        )
+
+    def _as_trained(self, eligible: Eligible) -> Eligible:
+        known = self.rules.shelf.data.n_items
+        if len(eligible.allowed) == known:
+            return eligible
+        return replace(
+            eligible,
+            allowed=eligible.allowed[:known],
+            barred=eligible.barred.where(eligible.barred.items < known),
+        )
+
+    def _rank(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
+        matches, fit = top = self.model.retrieve(queries, k, eligible)
+        if self.taste is None or not len(queries.history.items):
+            return top
+        head = slice(min(_MATCHES_TO_ORDER, self.rules.settings.shortlist))
+        taste = self.taste.score(queries, np.ascontiguousarray(matches[:, head]))
         place = (taste[:, None, :] > taste[:, :, None]).sum(axis=2)
-        boost = np.where(np.isfinite(taste), _PERSONAL_SAY / np.sqrt(1 + place), 0)
-        return best_of(matches, (fit * (1 + boost)).astype(np.float32), n, eligible)
+        personal = np.isfinite(taste) & (queries.history.lengths > 0)[:, None]
+        fit[:, head] *= 1 + np.where(personal, _PERSONAL_SAY / np.sqrt(1 + place), 0)
+        order = np.argsort(-fit, axis=1, kind="stable")
+        return TopK(np.take_along_axis(matches, order, 1), np.take_along_axis(fit, order, 1))

@@ -1,29 +1,54 @@
 """What a caller asks for, and what comes back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from numbers import Integral
 from typing import Any, overload
 
-from endcap.data.queries import Visit
-from endcap.errors import ConfigError
+from endcap.errors import ConfigError, did_you_mean
+from endcap.merchandising.controls import Ask
 from endcap.merchandising.reasons import Reason
 
 MAX_N = 1000
+Id = str | int
+
+
+def id_list(ids: Id | Iterable[Id] | None) -> list[str]:
+    if ids is None:
+        return []
+    return [str(ids)] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(map(str, ids))
 
 
 @dataclass(slots=True)
-class Request(Visit):
+class Request(Ask):
     item: str | None = None
     placement: str | None = None
     n: int = 10
     exclude: Sequence[str] = ()
-    filter: str | None = None
+    cursor: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.n, Integral) or not 1 <= self.n <= MAX_N:
             raise ConfigError(f"n must be a whole number from 1 to {MAX_N}, not {self.n!r}.")
+
+    @staticmethod
+    def of(
+        user: Id | None = None,
+        *,
+        item: Id | None = None,
+        cart: Id | Iterable[Id] | None = None,
+        viewed: Id | Iterable[Id] | None = None,
+        exclude: Id | Iterable[Id] | None = None,
+        query: str | None = None,
+        **fields: Any,
+    ) -> "Request":
+        """From the arguments of `Engine.recommend`."""
+        if unknown := fields.keys() - _FIELDS:
+            known = [*_FIELDS, "query"]
+            raise ConfigError(f"A request has no {min(unknown)!r}.{did_you_mean(min(unknown), known)}")
+        ids = {"cart": id_list(cart), "viewed": id_list(viewed), "exclude": id_list(exclude)}
+        return Request(user=user, item=None if item is None else str(item), text=query, **ids, **fields)
 
     @property
     def chosen_placement(self) -> str:
@@ -36,6 +61,9 @@ class Request(Visit):
         return "home" if self.item is None else "similar"
 
 
+_FIELDS = frozenset(Request.__match_args__) - {"text"}
+
+
 @dataclass(slots=True)
 class Recommendation:
     item_id: str
@@ -44,17 +72,21 @@ class Recommendation:
     reason: Reason
     sponsored: bool = False
     fallback: bool = False  # it fills a slot that the placement's model had nothing for
+    placed_by: str = "model"  # or fallback, rule:NAME, price_spread, serendipity, exploration
+    moved_by: tuple[str, ...] = ()  # rule:NAME, diversity, cap_gave_way
 
-    def to_dict(self) -> dict[str, Any]:
-        reason = self.reason
-        return {
+    def to_dict(self, trusted: bool = True) -> dict[str, Any]:
+        body = {
             "item_id": self.item_id,
             "title": self.title,
             "score": self.score,
-            "reason": {"kind": reason.kind, "text": reason.text, "item_id": reason.item_id},
+            "reason": self.reason.to_dict(),
             "sponsored": self.sponsored,
             "fallback": self.fallback,
         }
+        if trusted:
+            body["placed_by"], body["moved_by"] = self.placed_by, list(self.moved_by)
+        return body
 
 
 @dataclass(slots=True)
@@ -64,6 +96,8 @@ class Recommendations(Sequence[Recommendation]):
     fallback: bool = False  # nothing was known of the person or product asked about
     notes: tuple[str, ...] = ()  # why the list is a fallback, or short
     next_cursor: str | None = None
+    trusted: bool = True  # if not, `to_dict` names no rule
+    title: str | None = None  # as a row of a page
 
     @overload
     def __getitem__(self, at: int) -> Recommendation: ...
@@ -82,7 +116,7 @@ class Recommendations(Sequence[Recommendation]):
         lines = [
             f"{rank:>3}. {it.item_id}  {it.title}  ({it.reason.text})" for rank, it in enumerate(self, 1)
         ]
-        return "\n".join([f"{self.placement}:", *lines, *self.notes])
+        return "\n".join([f"{self.title or self.placement}:", *lines, *self.notes])
 
     def _repr_html_(self) -> str:
         def row(tag: str, *cells: object) -> str:
@@ -94,7 +128,9 @@ class Recommendations(Sequence[Recommendation]):
             for at, it in enumerate(self, 1)
         ]
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        return f"<table><caption>{escape(self.placement)}</caption>{''.join(rows)}</table>{notes}"
+        return (
+            f"<table><caption>{escape(self.title or self.placement)}</caption>{''.join(rows)}</table>{notes}"
+        )
 
     @property
     def item_ids(self) -> list[str]:
@@ -104,7 +140,8 @@ class Recommendations(Sequence[Recommendation]):
         return {
             "placement": self.placement,
             "next_cursor": self.next_cursor,
-            "items": [item.to_dict() for item in self.items],
+            "items": [item.to_dict(self.trusted) for item in self.items],
             "fallback": self.fallback,
             "notes": list(self.notes),
+            **({"title": self.title} if self.title else {}),
         }

@@ -1,10 +1,19 @@
-"""What a shop may set about its lists."""
+"""What a shop may set about its lists. Each field is a section of endcap.toml."""
 
-from typing import Any
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
 
 from endcap.data.placements import PLACEMENTS, PlacementKind
 from endcap.errors import ConfigError, did_you_mean
+from endcap.merchandising.expressions import parse
+from endcap.merchandising.reasons import Wording
+from endcap.merchandising.rules import Rule, contradiction
+from endcap.merchandising.sensitive import Sensitive
+from endcap.merchandising.settings import NO_DIVERSITY, Diversity, Merchandising
 from endcap.options import Options
+
+_MEANT_TO_BE_ALIKE = ("similar", "search", "buy_again")
 
 
 class Placement(Options):
@@ -12,10 +21,48 @@ class Placement(Options):
 
     kind: PlacementKind | None = None  # what it is built on; one of the seven is its own
     model: str | dict[str, Any] | None = None  # trained for it, in place of the engine's choice
+    diversity: Diversity | None = None  # in place of the shop's
+
+
+class Row(Options):
+    """One row of a page."""
+
+    placement: str
+    about: Literal["last_purchase", "last_view", "top_category"] | None = (
+        None  # drawn from the person's history
+    )
+    title: str | None = None  # may hold {source} or {category}, as `about` gives them
+    filter: str | None = None
+    n: Annotated[int, Field(ge=1, le=100)] | None = None
+
+    @model_validator(mode="after")
+    def _parses(self) -> Self:
+        if self.filter:
+            parse(self.filter)
+        return self
 
 
 class EngineSettings(Options):
     placements: dict[str, Placement] = {}  # noqa: RUF012
+    rules: tuple[Rule, ...] = ()
+    diversity: Diversity = Diversity()
+    merchandising: Merchandising = Merchandising()
+    sensitive: Sensitive = Sensitive()
+    reasons: Wording = Wording()
+    pages: dict[str, Annotated[tuple[Row, ...], Field(max_length=20)]] = {}  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if problem := contradiction(self.rules):
+            raise ValueError(problem)
+        named = [(f"Rule {rule.name!r}", name) for rule in self.rules for name in rule.placements]
+        named += [(f"The page {page!r}", row.placement) for page, rows in self.pages.items() for row in rows]
+        for owner, placement in named:
+            try:
+                self.kind_of(placement)
+            except ConfigError as error:
+                raise ValueError(f"{owner}: {error}") from None
+        return self
 
     def kind_of(self, placement: str) -> str:
         if placement in PLACEMENTS:
@@ -28,3 +75,10 @@ class EngineSettings(Options):
         if kind is None:
             raise ConfigError(f"The placement {placement!r} needs a `kind`: one of {', '.join(PLACEMENTS)}.")
         return kind
+
+    def diversity_of(self, placement: str) -> Diversity:
+        kind = self.kind_of(placement)
+        for name in (placement, kind):
+            if name in self.placements and (own := self.placements[name].diversity):
+                return own
+        return NO_DIVERSITY if kind in _MEANT_TO_BE_ALIKE else self.diversity

@@ -1,21 +1,37 @@
-"""Why an item is in a list, as data and as a sentence."""
+"""Why an item is in a list, as data and as a sentence that the shop can reword or translate."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from string import Formatter
+from typing import Any
 
-import numpy as np
+from pydantic import field_validator
 
-from endcap.arrays import Indices
-from endcap.data.dataset import Dataset
-from endcap.data.events import CART, PURCHASE, RATING, WISHLIST
-from endcap.data.queries import Queries
-from endcap.kernels.rows import look_up
-from endcap.models.base import Evidence, Why
+from endcap.data.events import CART, CLICK, PICK, PICK_CATEGORY, PURCHASE, RATING, VIEW, WISHLIST
+from endcap.errors import did_you_mean
+from endcap.merchandising.sensitive import Guarded
+from endcap.merchandising.shelf import Shelf
+from endcap.models.base import Why
+from endcap.options import Options
 
 TEMPLATES = {
     "together": "Often chosen with {source}",
-    "also_liked": "Because you {did} {source}",
+    "because_bought": "Because you bought {source}",
+    "because_carted": "Because you put {source} in your cart",
+    "because_saved": "Because you saved {source}",
+    "because_liked": "Because you liked {source}",
+    "because_viewed": "Because you viewed {source}",
+    "because_picked": "Because you picked {source}",
+    "because_picked_category": "Because you picked {category}",
+    "because_noticed": "Because of your interest in {source}",
     "resembles": "Similar to {source}",
-    "again": "You {did} this before",
+    "again_bought": "You bought this before",
+    "again_carted": "You put this in your cart before",
+    "again_saved": "You saved this",
+    "again_liked": "You liked this",
+    "again_viewed": "You viewed this",
+    "again_picked": "You picked this",
+    "again_noticed": "You showed interest in this",
     "popular": "Popular in the shop",
     "popular_in_category": "Popular in {category}",
     "trending": "Selling faster than usual",
@@ -25,33 +41,108 @@ TEMPLATES = {
     "matches": "Matches your search",
     "new": "New in the shop",
     "catalogue": "More from the shop",
+    "suggested": "Suggested for you",  # where the true reason would name something sensitive
+    "editorial": "Picked by the shop",
+    "sponsored": "Sponsored",
+    # The titles of a page's rows.
+    "row_for_you": "Picked for you",
+    "row_popular": "Popular in the shop",
+    "row_because_bought": "Because you bought {source}",
+    "row_because_viewed": "Because you viewed {source}",
+    "row_trending": "Trending now",
+    "row_trending_in": "Trending in {category}",
+    "row_new_for_you": "New for you",
+    "row_buy_again": "Buy again",
 }
 _KINDS = [why.name.lower() for why in Why]
-_DEEDS = {PURCHASE: "bought", CART: "picked", WISHLIST: "saved", RATING: "liked"}
+_DEEDS = {
+    PURCHASE: "bought",
+    CART: "carted",
+    WISHLIST: "saved",
+    RATING: "liked",
+    VIEW: "viewed",
+    CLICK: "viewed",
+    PICK: "picked",
+}
+
+
+class Wording(Options):
+    language: str = "en"  # unless the request's context has a `language`
+    templates: dict[str, dict[str, str]] = {}  # noqa: RUF012  # by language, then by name
+
+    @field_validator("templates")
+    @classmethod
+    def _fit_their_names(cls, given: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for name, text in (each for templates in given.values() for each in templates.items()):
+            if name not in TEMPLATES:
+                raise ValueError(f"There is no template {name!r}.{did_you_mean(name, TEMPLATES)}")
+            if not text.strip():
+                raise ValueError(f"The template {name!r} is empty")
+            if not _blanks(text) <= (known := _blanks(TEMPLATES[name])):
+                allowed = " and ".join(f"{{{blank[0]}}}" for blank in known) or "nothing"
+                raise ValueError(f"The template {name!r} may have {allowed} in braces")
+        return {_tag(language): templates for language, templates in given.items()}
+
+    def templates_for(self, context: Mapping[str, Any] | None) -> Mapping[str, str]:
+        """The nearest language: fr-CA, then fr, then the shop's, then English."""
+        if not self.templates:
+            return TEMPLATES
+        own = _tag(self.language)
+        asked = _tag(str((context or {}).get("language") or own))
+        found = dict(TEMPLATES)
+        for tag in (asked,) if asked.startswith("en") else (own, asked):
+            found |= self.templates.get(tag.split("-")[0], {}) | self.templates.get(tag, {})
+        return found
+
+
+def _tag(language: str) -> str:
+    return language.lower().replace("_", "-")
+
+
+def _blanks(template: str) -> set[tuple[Any, ...]]:
+    return {tuple(blank) for _, *blank in Formatter().parse(template) if blank[0] is not None}
 
 
 @dataclass(slots=True)
 class Reason:
     kind: str
     text: str
-    item_id: str | None = None  # the product that the sentence names
+    item_id: str | None = None  # the product that it rests on
+    category: str | None = None  # or the category
+    template: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "text": self.text,
+            "item_id": self.item_id,
+            "category": self.category,
+            "template": self.template,
+        }
 
 
-def reasons(data: Dataset, queries: Queries, items: Indices, evidence: Evidence) -> list[list[Reason]]:
-    """A reason for each slot of (rows, n) lists."""
-    history = queries.history
-    shown_interest = np.where(history.weights > 0, history.items, -2)
-    deeds = look_up(history.offsets, shown_interest, history.kinds.astype(np.float32), evidence.sources, -1.0)
-    titles, categories = data.catalogue.titles, data.catalogue.values("category")
+def plain_reason(kind: str, templates: Mapping[str, str]) -> Reason:
+    return Reason(kind, templates[kind].format(), None, None, kind)
 
-    def reason(item: int, why: int, source: int, deed: float) -> Reason:
-        kind = _KINDS[why]
-        did = _DEEDS.get(int(deed), "viewed")
-        text = TEMPLATES[kind].format(source=titles[source], did=did, category=categories[item])
-        return Reason(kind, text, data.items[source] if source >= 0 else None)
 
-    columns = items.tolist(), evidence.why.tolist(), evidence.sources.tolist(), deeds.tolist()
-    return [
-        [reason(*slot) for slot in zip(*row, strict=True) if slot[0] >= 0]
-        for row in zip(*columns, strict=True)
-    ]
+def reason_for(
+    item: int, why: int, source: int, deed: int, shelf: Shelf, guarded: Guarded, templates: Mapping[str, str]
+) -> Reason:
+    """`why` and `source` are a model's evidence; `deed` is the kind of the person's event with the source."""
+    kind = name = _KINDS[why]
+    if source < 0 and why != Why.POPULAR_IN_CATEGORY:
+        return plain_reason(kind if why > Why.AGAIN else "catalogue", templates)
+    named = item if source < 0 else source
+    if guarded.present and guarded.bits[named]:
+        return plain_reason("suggested", templates)
+    if source < 0 or deed == PICK_CATEGORY:
+        if not (category := shelf.value("category", named)):
+            return plain_reason("catalogue", templates)
+        if source >= 0:
+            kind, name = "picked_category", "because_picked_category"
+        return Reason(kind, templates[name].format(category=category), None, category, name)
+    if kind in ("also_liked", "again"):
+        if deed < 0:
+            return plain_reason("suggested", templates)
+        name = f"{'again' if kind == 'again' else 'because'}_{_DEEDS.get(deed, 'noticed')}"
+    return Reason(kind, templates[name].format(source=shelf.titles[source]), shelf.ids[source], None, name)

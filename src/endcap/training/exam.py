@@ -10,17 +10,15 @@ from endcap.arrays import Array, Indices, Mask
 from endcap.data.cases import Cases, cases
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
-from endcap.data.placements import barred_items
-from endcap.data.queries import Eligible
 from endcap.data.splits import Split
 from endcap.engine.engine import Engine
 from endcap.errors import DataError
-from endcap.merchandising.reasons import reasons
+from endcap.merchandising.sensitive import Guarded
 from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
 from endcap.models.popular import Popular
 from endcap.training.backtest import engine_of, lists_for
-from endcap.training.replay import Merchandising
+from endcap.training.replay import ShopRules
 from endcap.training.results import BANDS, Pick
 
 NEW_DAYS = 30
@@ -56,7 +54,7 @@ class Exam:
         self,
         split: Split,
         placement: str,
-        rules: Merchandising | None,
+        rules: ShopRules | None,
         cuts: Sequence[int],
         limit: int | None,
         seed: int,
@@ -74,6 +72,7 @@ class Exam:
         self.history_lengths = np.append(train.histories.lengths, 0)[self.cases.queries.users]
         bestsellers = self.under_rules(engine_of(train, self.kind, Popular().fit(train)))
         self._bestseller_lists = lists_for(bestsellers, placement, self.cases, max(cuts))
+        self._sensitive = Guarded.on(bestsellers.shelf, bestsellers.settings.sensitive).bits
         self._audience = np.bincount(train.interests().items, minlength=train.n_items)
         self._traits, self.alike_by = traits_of(train)
         self._bands = _bands(self._audience, train.offered)
@@ -120,21 +119,24 @@ class Exam:
     def sample_lists(self, engine: Engine, k: int) -> list[list[Pick]]:
         sample = self.cases.take(self.sampled)
         lists = engine.rank(self.placement, sample.queries, k)
-        said = reasons(self.train, lists.asked, lists.items, engine.pipeline(self.placement).evidence(lists))
-        titles = self.train.catalogue.titles
+        said = engine.reasons(lists)
         return [
-            [Pick(titles[item], reason.text, bool(hit)) for item, reason, hit in zip(*row, strict=False)]
+            [Pick(self._title(item), reason.text, bool(hit)) for item, reason, hit in zip(*row, strict=False)]
             for row in zip(lists.items, said, hits(lists.items, sample.truth), strict=True)
         ]
 
     def given(self, row: int) -> list[str]:
         """What a case's request showed, latest first."""
-        queries, titles = self.cases.queries, self.train.catalogue.titles
+        queries = self.cases.queries
         if (text := queries.texts[row]) is not None:
             return [text]
         history = queries.history.between(row, row + 1)
         latest = dict.fromkeys(history.items[history.weights > 0][::-1].tolist())
-        return [titles[item] for item in list(latest)[:_TITLES_GIVEN]]
+        return [self._title(item) for item in list(latest)[:_TITLES_GIVEN]]
+
+    def _title(self, item: int) -> str:
+        """Samples are real people's, and a report gets passed around."""
+        return "(a sensitive product)" if self._sensitive[item] else self.train.catalogue.titles[item]
 
     def _draw_samples(self, rng: np.random.Generator) -> Array:
         """From the longest history to the shortest, and blind to how any model fares."""
@@ -158,8 +160,7 @@ class Exam:
     def _lists_of_unseen(self, engine: Engine, asked: Cases) -> Indices:
         if not len(asked):
             return np.empty((0, max(self.cuts)), np.int32)
-        eligible = Eligible(self._unseen, barred_items(self.kind, asked.queries, self.train))
-        return engine.pipeline(self.placement).lists(asked.queries, max(self.cuts), eligible).items
+        return engine.rank(self.placement, asked.queries, max(self.cuts), allowed=self._unseen).items
 
     def _tail(self, items: Indices) -> Array:
         counts = np.bincount(self._bands[items[items >= 0]], minlength=len(BANDS))

@@ -1,0 +1,46 @@
+"""endcap explain"""
+
+from typing import Annotated
+
+import typer
+
+from endcap.cli.flags import Count, Filter, Placement, ShopFolder
+from endcap.cli.output import AsJson, print_json, print_table, say
+
+
+def explain(
+    folder: ShopFolder,
+    item: Annotated[str, typer.Option(metavar="ID", help="The product to trace.")],
+    user: Annotated[str | None, typer.Option(metavar="ID", help="A customer's id or e-mail address.")] = None,
+    visitor: Annotated[str | None, typer.Option(metavar="ID", help="A visitor who is not signed in.")] = None,
+    placement: Placement = None,
+    anchor: Annotated[str | None, typer.Option(metavar="ID", help="The product being looked at.")] = None,
+    cart: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A product in the cart; repeat it.")
+    ] = None,
+    viewed: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A product viewed in this visit.")
+    ] = None,
+    query: Annotated[str | None, typer.Option(metavar="TEXT", help="What the shopper searched for.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="ID", help="A product to leave out.")] = None,
+    filter: Filter = None,
+    n: Count = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Trace one product through the stages of a list: why it was shown, or why it was not."""
+    from endcap.shop.shop import Shop
+
+    asked = {"visitor": visitor, "item": anchor, "cart": cart, "viewed": viewed, "query": query}
+    shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter}
+    traced = Shop(folder).engine.explain(item, user, **asked, **shape)
+    if as_json:
+        print_json(traced.to_dict())
+        return
+    rows = [
+        (step.stage, step.outcome, None if step.score is None else f"{step.score:.4g}", step.text)
+        for step in traced.steps
+    ]
+    print_table(
+        f"{traced.item_id} {traced.title}, in {traced.placement}", ("Stage", "Outcome", "Score", "Why"), rows
+    )
+    say(traced.verdict)

@@ -1,0 +1,174 @@
+"""Requests in the shop's own ids on the way in; titles, reasons and notes on the way out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from endcap.data.events import DISMISS
+from endcap.data.queries import Queries, Visit
+from endcap.data.ragged import Ragged
+from endcap.engine.cursors import cursor_after, shown_before
+from endcap.engine.pipeline import Lists, Pipeline
+from endcap.engine.requests import Recommendation, Recommendations, Request
+from endcap.kernels.arranging import strongest_kinds
+from endcap.merchandising.layouts import Claim
+from endcap.merchandising.reasons import Reason, Wording, plain_reason, reason_for
+from endcap.merchandising.shelf import Shelf
+
+_REMEMBERED = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
+_NOTHING_KNOWN = {
+    "home": "Nothing is known of this shopper yet, so this is a fallback list.",
+    "discover": "Nothing is known of this shopper yet, so this is a fallback list.",
+    "similar": "The product is not in the catalogue, so this is a fallback list.",
+    "cart": "The cart holds no known product, so this is a fallback list.",
+}
+_OPTED_OUT = "This shopper has opted out of personalisation, so their history is not used."
+_GAVE_WAY = "A cap gave way, because too few other products are eligible."
+
+Sources = list[tuple[str, tuple[str, ...], Claim | None]]
+
+
+class Indexed(NamedTuple):
+    queries: Queries
+    excluded: Ragged | None
+    seen: Ragged | None
+    shown: list[int] | None
+
+
+def indexed(shelf: Shelf, kind: str, requests: Sequence[Request]) -> Indexed:
+    queries = shelf.data.queries([_as_visit(request, kind) for request in requests])
+    grown = len(shelf) > shelf.data.n_items
+    if not grown and not any(each.exclude or each.cursor or each.opted_out for each in requests):
+        return Indexed(queries, None, None, None)
+    excluded, seen, shown = [], [], []
+    for request in requests:
+        earlier = shown_before(request.cursor)
+        items, left_out = shelf.known(earlier), shelf.known(request.exclude)
+        if request.opted_out:
+            history = shelf.data.queries([request]).history
+            left_out += history.items[history.kinds == DISMISS].tolist()
+        if grown:
+            left_out += _added_and_barred(shelf, kind, request)
+        excluded.append(left_out + items if len(items) > _REMEMBERED else left_out)
+        seen.append([] if len(items) > _REMEMBERED else items)
+        shown.append(len(earlier))
+    return Indexed(queries, Ragged.of(excluded), Ragged.of(seen), shown)
+
+
+def lists_of(pipeline: Pipeline, requests: Sequence[Request]) -> Lists:
+    """The requests agree in `n`."""
+    queries, excluded, seen, shown = indexed(pipeline.rules.shelf, pipeline.kind, requests)
+    return pipeline.lists(queries, int(requests[0].n), excluded, asks=requests, seen=seen, shown=shown)
+
+
+def _as_visit(request: Request, kind: str) -> Visit:
+    """Put the product asked about where this kind of placement looks for it."""
+    viewed, cart = request.viewed, request.cart
+    if kind == "similar":
+        viewed = viewed[-1:] if request.item is None else [request.item]
+    elif request.item is not None and kind == "cart":
+        cart = [*cart, request.item]
+    elif request.item is not None:
+        viewed = [*(() if request.opted_out else viewed), request.item]
+    elif request.opted_out:
+        viewed = ()
+    if request.opted_out:
+        return Visit(cart=cart, viewed=viewed, text=request.text, context=request.context)
+    if viewed is request.viewed and cart is request.cart:
+        return request
+    return Visit(
+        request.user,
+        request.visitor,
+        cart,
+        viewed,
+        request.text,
+        request.events,
+        request.attributes,
+        request.context,
+    )
+
+
+def _added_and_barred(shelf: Shelf, kind: str, request: Request) -> list[int]:
+    """A query has no place for a product added since training, so `barred_items` cannot see it."""
+    names = [*request.cart, request.item]
+    names += [
+        each.item for each in request.events if kind == "discover" or each.kind in ("dismiss", "return")
+    ]
+    if kind in ("discover", "similar"):
+        names += request.viewed
+    return [item for item in shelf.known(names) if item >= shelf.data.n_items]
+
+
+def reasons_of(
+    pipeline: Pipeline, lists: Lists, wording: Wording, contexts: Sequence[Mapping[str, Any] | None]
+) -> list[tuple[list[Reason], Sources]]:
+    shelf, guarded, history = pipeline.rules.shelf, pipeline.rules.guarded, lists.asked.history
+    why, sources = pipeline.evidence(lists)
+    deeds = strongest_kinds(history.offsets, history.items, history.kinds, history.weights, sources)
+    rows = zip(lists.items.tolist(), why.tolist(), sources.tolist(), deeds.tolist(), strict=True)
+    found = []
+    for row, columns in enumerate(rows):
+        templates, slots = wording.templates_for(contexts[row]), lists.sources(row)
+        said = [
+            (claim and _claimed(claim, shelf, templates))
+            or reason_for(item, code, source, deed, shelf, guarded, templates)
+            for (_, _, claim), item, code, source, deed in zip(slots, *columns, strict=False)
+        ]
+        found.append((said, slots))
+    return found
+
+
+def _claimed(claim: Claim, shelf: Shelf, templates: Mapping[str, str]) -> Reason | None:
+    """The reason where a rule is the reason. A product that meets a quota keeps the model's."""
+    if claim.stage == "sponsored" or (claim.stage == "new" and "created_at" in shelf):
+        return plain_reason(claim.stage, templates)
+    if claim.rule is None or claim.stage not in ("pin", "collection"):
+        return None
+    own = claim.rule.rule.reason
+    return Reason("editorial", own) if own else plain_reason("editorial", templates)
+
+
+def answers_of(pipeline: Pipeline, requests: Sequence[Request], wording: Wording) -> list[Recommendations]:
+    lists = lists_of(pipeline, requests)
+    ids, titles = pipeline.rules.shelf.ids, pipeline.rules.shelf.titles
+    ends, answers = lists.asked.history.offsets.tolist(), []
+    explained = reasons_of(pipeline, lists, wording, [request.context for request in requests])
+    for row, (request, (said, slots)) in enumerate(zip(requests, explained, strict=True)):
+        stranger = ends[row] == ends[row + 1] and pipeline.kind in _NOTHING_KNOWN
+        earlier = shown_before(request.cursor)
+        # A boost shows in a score, and would tell a browser each product's margin.
+        scores = (
+            lists.scores[row].tolist()
+            if request.trusted
+            else [1 / (len(earlier) + at + 1) for at in range(len(said))]
+        )
+        items = [
+            Recommendation(
+                ids[item],
+                titles[item],
+                score,
+                reason,
+                reason.kind == "sponsored",
+                placed_by == "fallback" or (stranger and claim is None),
+                placed_by,
+                moved_by,
+            )
+            for item, score, reason, (placed_by, moved_by, claim) in zip(
+                lists.items[row].tolist(), scores, said, slots, strict=False
+            )
+        ]
+        notes = []
+        if request.opted_out and pipeline.kind not in ("similar", "cart"):
+            notes.append(_OPTED_OUT)
+        elif stranger:
+            notes.append(_NOTHING_KNOWN[pipeline.kind])
+        if len(items) < request.n:
+            notes.append(f"Only {len(items)} of the {request.n} products asked for are eligible.")
+        if lists.layouts[row].caps and any("cap_gave_way" in item.moved_by for item in items):
+            notes.append(_GAVE_WAY)
+        ranked = next((placed_by for placed_by, _, claim in slots if claim is None), None)
+        cursor = cursor_after(earlier + [item.item_id for item in items]) if lists.more[row] else None
+        fallback = stranger or ranked == "fallback"
+        answers.append(
+            Recommendations(pipeline.placement, items, fallback, tuple(notes), cursor, request.trusted)
+        )
+    return answers

@@ -1,0 +1,241 @@
+"""From a shortlist to a list: fixed slots, quotas, caps and diversity, greedily and in one pass."""
+
+import numpy as np
+from numba import njit
+
+from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets
+
+# Why a slot holds what it does: a claim's row, a cap's row plus the number of claims, or one of these.
+RANKED, DIVERSITY, GAVE_WAY = -1, -2, -3
+# The columns of `claims`. One with START < STOP takes those columns of the pool, in their order.
+START, STOP, FIXED, OVER_CAPS = range(4)
+# How closed a candidate is.
+_OPEN, _CAPPED, _SHUT = 0, 1, 2
+_RESERVE = 2**30  # the band of what is in the pool only for a claim
+_FAMILIAR = 0.5  # a product that the person already buys feels this much of a crowd
+
+
+@njit(cache=True, nogil=True)
+def _measure(
+    pool: Indices, scores: Floats, filled: Mask, first: int, size: int, bands: Indices, scale: Array
+) -> None:
+    """Cut a ranking into bands, and put each band's scores on (0, 1]: `scale` gets the zero and the span."""
+    start, band = first, 0
+    while start < len(pool):
+        stop = start + 1
+        if pool[start] >= 0:
+            while (
+                stop < len(pool)
+                and pool[stop] >= 0
+                and (stop - first) % size
+                and filled[stop] == filled[start]
+            ):
+                stop += 1
+            spread = np.float64(scores[start]) - scores[stop - 1]
+            margin = spread / (stop - start) if spread > 0 else max(abs(np.float64(scores[start])), 1.0)
+            for at in range(start, stop):
+                bands[at], scale[0, at], scale[1, at] = band, scores[stop - 1] - margin, spread + margin
+            band += 1
+        start = stop
+
+
+@njit(cache=True, nogil=True)
+def _best(bands: Indices, worth: Array, closed: Codes, limit: int, member: Mask) -> int:
+    best = -1
+    for at in range(len(bands)):
+        if not member[at] or closed[at] > limit:
+            continue
+        if best < 0 or bands[at] < bands[best] or (bands[at] == bands[best] and worth[at] > worth[best]):
+            best = at
+    return best
+
+
+@njit(cache=True, nogil=True)
+def _crowd(
+    item: int, traits: Indices, group: int, near: Indices, closed: Codes, values: Array, dial: float
+) -> None:
+    """Once `item` is shown, its variants are out, and what is like it is worth less."""
+    rate = np.log(1 - min(dial, 0.9999)) / 4
+    for at in range(len(closed)):
+        if near[at, 3] == group:
+            closed[at] = _SHUT + 1
+        elif dial > 0:
+            likeness = 0.0
+            for trait in range(3):
+                if near[at, trait] >= 0 and near[at, trait] == traits[item, trait]:
+                    likeness = max(likeness, dial if trait == 2 else 1.0)
+            if likeness > 0:
+                values[2, at] += likeness * values[3, at]
+                values[1, at] = values[0, at] * np.exp(rate * values[2, at] ** 2)
+
+
+@njit(cache=True, nogil=True)
+def _count(
+    pick: int, buckets: Indices, caps: Indices, tally: Indices, closed: Codes, stopped_by: Indices
+) -> None:
+    for cap in range(len(caps)):
+        bucket = buckets[cap, pick]
+        if bucket >= 0:
+            for at in range(len(closed)):
+                if buckets[cap, at] == bucket:
+                    tally[cap, at] += 1
+                    if tally[cap, at] >= caps[cap, 0] and closed[at] < _CAPPED + caps[cap, 1]:
+                        closed[at], stopped_by[at] = _CAPPED + caps[cap, 1], cap
+
+
+@njit(cache=True, nogil=True)
+def arrange(
+    pool: Indices,
+    scores: Floats,
+    filled: Mask,
+    first: int,
+    band_size: int,
+    lift: Floats,
+    familiar: Floats,
+    traits: Indices,
+    groups: Indices,
+    dial: float,
+    seen_offsets: Offsets,
+    seen: Indices,
+    claims: Indices,
+    due: Indices,
+    members: Mask,
+    caps: Indices,
+    buckets: Indices,
+) -> tuple[Indices, Floats, Mask, Indices, Mask, Mask]:
+    """Each row's items, scores, fallback flags and causes, then whether more remain and whether it ran dry.
+
+    pool: (rows, width). Reserves for the claims, then from `first` the ranking, best first; -1 is padding.
+    lift, familiar: like `pool`, or empty. The log of each boost; above 0 for what the person has chosen before.
+    due: (claims, n). A fixed claim's slots; for a quota, how many members the list must have by each slot.
+    members: (rows, claims, width). caps: (caps, 2), the most and whether strict. buckets: (rows, caps, width).
+    """
+    rows, width, n = len(pool), pool.shape[1], due.shape[1]
+    items, causes = np.full((rows, n), -1, np.int32), np.full((rows, n), RANKED, np.int32)
+    shown, fillers = np.full((rows, n), -np.inf, np.float32), np.zeros((rows, n), np.bool_)
+    more, dry = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
+    bands, stopped_by, picks = np.empty(width, np.int32), np.empty(width, np.int32), np.empty(n, np.int32)
+    near, tally = np.empty((width, 4), np.int32), np.empty((len(caps), width), np.int32)
+    closed, anyone, counts = (
+        np.empty(width, np.uint8),
+        np.ones(width, np.bool_),
+        np.empty(len(claims), np.int32),
+    )
+    scale = np.empty((2, width))
+    values = np.empty(
+        (4, width)
+    )  # boosted relevance; the same after crowding; the crowd; how much it is felt
+    for row in range(rows):
+        bands[:], tally[:], picks[:], counts[:] = _RESERVE, 0, -1, 0
+        _measure(pool[row], scores[row], filled[row], first, band_size, bands, scale)
+        for at in range(width - 1, -1, -1):
+            item = pool[row, at]
+            closed[at], near[at, 3] = (_OPEN, groups[item]) if item >= 0 else (_SHUT + 1, -1)
+            for trait in range(3):
+                near[at, trait] = traits[item, trait] if item >= 0 else -1
+            relevance = 0.0
+            if item >= 0 and at >= first:
+                relevance = (scores[row, at] - scale[0, at]) / scale[1, at]
+            elif item >= 0:
+                # A reserve has no score, so it borrows from the leaders of its category.
+                relevance = 0.1 / (at + 1)
+                for other in range(first, min(first + 20, width)):
+                    if near[at, 2] >= 0 and near[at, 2] == near[other, 2]:
+                        relevance += values[0, other]
+            values[0, at] = relevance * np.exp(lift[row, at]) if len(lift) else relevance
+            values[1, at], values[2, at] = values[0, at], 0.0
+            values[3, at] = _FAMILIAR if len(familiar) and familiar[row, at] > 0 else 1.0
+        for item in seen[seen_offsets[row] : seen_offsets[row + 1]]:
+            _crowd(item, traits, groups[item], near, closed, values, dial)
+
+        # The fixed claims take their slots in order of precedence; the last round fills the rest.
+        for turn in range(len(claims) + 1):
+            if turn < len(claims) and not claims[turn, FIXED]:
+                continue
+            for slot in range(n):
+                if picks[slot] >= 0:
+                    continue
+                pick, cause = -1, RANKED
+                for claim in range(len(claims)):
+                    if turn < len(claims):
+                        wanting = claim == turn and due[claim, slot] > 0
+                    else:
+                        wanting = not claims[claim, FIXED] and counts[claim] < due[claim, slot]
+                    if wanting and pick < 0:
+                        limit = _SHUT if claims[claim, OVER_CAPS] else _OPEN
+                        for at in range(claims[claim, START], claims[claim, STOP]):
+                            if pick < 0 and closed[at] <= limit:
+                                pick = at
+                        if claims[claim, START] == claims[claim, STOP]:
+                            pick = _best(bands, values[1], closed, limit, members[row, claim])
+                        cause = claim
+                if pick < 0 and turn == len(claims):
+                    pick, cause = _best(bands, values[1], closed, _OPEN, anyone), RANKED
+                    if pick < 0 or pick < first:
+                        dry[row] = True
+                    if pick < 0:
+                        pick, cause = _best(bands, values[1], closed, _CAPPED, anyone), GAVE_WAY
+                    elif dial > 0 or len(caps):
+                        plain = _best(bands, values[0], closed, _SHUT, anyone)
+                        if plain != pick:
+                            cause = DIVERSITY if closed[plain] == _OPEN else len(claims) + stopped_by[plain]
+                if pick < 0:
+                    continue
+                picks[slot], causes[row, slot] = pick, cause
+                if not 0 <= cause < len(claims) and pick >= first:
+                    own = scale[0, pick] + values[1, pick] * scale[1, pick]
+                    moved = values[2, pick] > 0 or (len(lift) > 0 and lift[row, pick] != 0)
+                    shown[row, slot] = 0 if filled[row, pick] else own if moved else scores[row, pick]
+                for claim in range(len(claims)):
+                    counts[claim] += members[row, claim, pick]
+                _count(pick, buckets[row], caps, tally, closed, stopped_by)
+                _crowd(pool[row, pick], traits, near[pick, 3], near, closed, values, dial)
+
+        # Close the gaps of a short list. Scores never rise down a list; a placed product takes its neighbour's.
+        length, floor = 0, np.float32(np.inf)
+        for slot in range(n):
+            if picks[slot] >= 0:
+                score = shown[row, slot]
+                if score > -np.inf:
+                    score = floor = min(score, floor)
+                items[row, length], fillers[row, length] = pool[row, picks[slot]], filled[row, picks[slot]]
+                shown[row, length], causes[row, length] = score, causes[row, slot]
+                length += 1
+        floor = floor if floor < np.inf else np.float32(0)
+        for slot in range(n - 1, -1, -1):
+            if slot >= length:
+                shown[row, slot], causes[row, slot] = -np.inf, RANKED
+            else:
+                floor = shown[row, slot] = max(floor, shown[row, slot])
+        more[row] = length > 0 and (
+            pool[row, width - 1] >= 0 or _best(bands, values[0], closed, _SHUT, anyone) >= 0
+        )
+    return items, shown, fillers, causes, more, dry
+
+
+@njit(cache=True, nogil=True)
+def strongest_kinds(
+    offsets: Offsets, items: Indices, kinds: Codes, weights: Floats, sought: Indices
+) -> Indices:
+    """The kind of each row's weightiest event with each sought item, or -1."""
+    found = np.full(sought.shape, -1, np.int32)
+    for row in range(len(sought)):
+        for column in range(sought.shape[1]):
+            most, item = 0.0, sought[row, column]
+            for at in range(offsets[row], offsets[row + 1] if item >= 0 else 0):
+                if items[at] == item and weights[at] > most:
+                    most, found[row, column] = weights[at], kinds[at]
+    return found
+
+
+@njit(cache=True, nogil=True)
+def bits_chosen(
+    offsets: Offsets, items: Indices, kinds: Codes, weights: Floats, glances: Mask, bits: Array
+) -> Array:
+    """For each row, the union of its items' bits, over events of some weight whose kind is no glance."""
+    found = np.zeros(len(offsets) - 1, np.int64)
+    for row in range(len(found)):
+        for at in range(offsets[row], offsets[row + 1]):
+            if weights[at] > 0 and not glances[kinds[at]]:
+                found[row] |= bits[items[at]]
+    return found

@@ -1,0 +1,129 @@
+"""A product attribute as arrays that a condition can test. Numbers, flags and times are float64, NaN if blank."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from endcap.arrays import Array, Indices, Mask
+
+Scalar = str | float | tuple[Any, ...] | None
+
+
+def scalar(value: Any) -> Scalar:
+    """A value as conditions compare it: text in lower case, a time in seconds, None where blank."""
+    if isinstance(value, str):
+        return value.strip().lower() or None
+    if isinstance(value, Integral | np.bool_):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value) if value == value else None
+    if isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if isinstance(value, list | tuple | set):
+        return tuple(map(scalar, value))
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    codes: Indices  # into `names`; -1 where blank
+    names: pl.Series  # distinct, in lower case
+
+    def where(self, test: Callable[[pl.Series], pl.Series]) -> Mask:
+        """Each distinct text is tested once."""
+        passed = test(self.names).to_numpy()
+        found = np.flatnonzero(passed)
+        if len(found) == 1:
+            return self.codes == int(found[0])
+        return np.append(passed, False).take(self.codes)
+
+    def among(self, names: Iterable[str]) -> Mask:
+        wanted = list(names)
+        return self.where(lambda known: known == wanted[0] if len(wanted) == 1 else known.is_in(wanted))
+
+    def expanded(self) -> pl.Series:
+        return self.names.gather(pl.Series(self.codes).replace(-1, None))
+
+    def recoded(self, other: "Texts") -> "Texts":
+        """`other`, under these names and any more that it needs."""
+        names = pl.concat([self.names, other.names.filter(~other.names.is_in(self.names.implode()))])
+        shared = names.is_in(other.names.implode())
+        places = dict(zip(names.filter(shared), shared.arg_true(), strict=True))
+        return Texts(np.array([*(places[name] for name in other.names), -1], np.int32)[other.codes], names)
+
+
+@dataclass(frozen=True, eq=False)
+class Tags:
+    """Several texts for each product."""
+
+    size: int
+    owners: Indices  # the product of each text
+    texts: Texts
+
+    def marking(self, chosen: Mask) -> Mask:
+        marked = np.zeros(self.size, np.bool_)
+        marked[self.owners[chosen]] = True
+        return marked
+
+
+Column = Array | Texts | Tags
+
+
+def column_of(values: pl.Series) -> Column:
+    kind = values.dtype
+    if isinstance(kind, pl.List | pl.Array):
+        pairs = values.to_frame("text").with_row_index("owner").explode("text").drop_nulls()
+        return Tags(len(values), pairs["owner"].cast(pl.Int32).to_numpy(), _texts(pairs["text"]))
+    if kind in (pl.Datetime, pl.Date):
+        return (values.dt.epoch("us") / 1e6).to_numpy()
+    if kind.is_numeric() or kind == pl.Boolean:
+        return values.cast(pl.Float64).to_numpy()
+    return _texts(values)
+
+
+def _texts(values: pl.Series) -> Texts:
+    text = values.cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None).alias("")
+    names = text.drop_nulls().unique(maintain_order=True)
+    codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int32).fill_null(-1)
+    return Texts(codes.to_numpy(writable=True), names)
+
+
+def value_at(column: Column, item: int) -> Scalar:
+    if isinstance(column, Texts):
+        return column.names[code] if (code := int(column.codes[item])) >= 0 else None
+    if isinstance(column, Tags):
+        return tuple(value_at(column.texts, at) for at in np.flatnonzero(column.owners == item).tolist())
+    return scalar(column[item])
+
+
+def is_blank(column: Column) -> Mask:
+    if isinstance(column, Tags):
+        return ~column.marking(column.texts.codes >= 0)
+    return column.codes < 0 if isinstance(column, Texts) else np.isnan(column)
+
+
+def with_rows(array: Array, size: int, rows: Indices, values: Any, blank: Any) -> Array:
+    """A copy grown to `size`, with new values in `rows`. A request under way keeps the old array."""
+    grown = np.concatenate([array, np.full((size - len(array), *array.shape[1:]), blank, array.dtype)])
+    grown[rows] = values
+    return grown
+
+
+def patched(column: Column, size: int, rows: Indices, values: pl.Series) -> Column:
+    change: Any = column_of(values)
+    if isinstance(column, Texts):
+        change = column.recoded(change)
+        return Texts(with_rows(column.codes, size, rows, change.codes, -1), change.names)
+    if isinstance(column, Tags):
+        kept, texts = ~np.isin(column.owners, rows), column.texts.recoded(change.texts)
+        codes = np.concatenate([column.texts.codes[kept], texts.codes])
+        return Tags(
+            size, np.concatenate([column.owners[kept], rows[change.owners]]), Texts(codes, texts.names)
+        )
+    return with_rows(column, size, rows, change, np.nan)

@@ -1,0 +1,85 @@
+"""What a single request brings to the rules, and the customer's own say."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from endcap.data.dataset import Dataset
+from endcap.data.events import DISMISS, PURCHASE
+from endcap.data.queries import Queries, Visit
+from endcap.merchandising.columns import Scalar, scalar, value_at
+from endcap.merchandising.conditions import Condition, Values
+from endcap.merchandising.expressions import ANCHOR, USER, spelling
+from endcap.merchandising.shelf import Shelf
+
+USER_FACTS = ("id", "orders")  # known without a file of customers
+
+
+@dataclass(slots=True)
+class Ask(Visit):
+    filter: str | None = None
+    dismissed_brands: Sequence[str] = ()
+    dismissed_categories: Sequence[str] = ()
+    opted_out: bool = False  # of personalisation
+    trusted: bool = True  # false for a browser, which may not learn private attributes
+    now: float | None = None  # for rules' schedules, in seconds since 1970; by default the wall clock
+    explore: Mapping[int, Sequence[str]] | None = (
+        None  # by position, products to try there, the first eligible
+    )
+
+
+def without_people(data: Dataset, users: Iterable[object]) -> Dataset:
+    """The data to train on once these customers have opted out. Only what they dismissed is kept."""
+    events = data.histories
+    return data.select(~np.isin(events.rows, data.users.known(users)) | (events.kinds == DISMISS))
+
+
+@dataclass(slots=True)
+class Facts:
+    """One row's anchor., user. and context. values."""
+
+    shelf: Shelf
+    queries: Queries
+    row: int
+    kind: str
+    ask: Ask | None
+
+    def of(self, condition: Condition) -> Values:
+        columns = condition.columns
+        return tuple([self._value(name.scope, columns[name]) for name in condition.expression.given])
+
+    def _value(self, scope: str, column: str) -> Scalar:
+        if scope == ANCHOR:
+            viewed, cart = self.queries.viewed[self.row], self.queries.cart[self.row]
+            items = cart if self.kind == "cart" or not len(viewed) else viewed
+            return value_at(self.shelf.column(column), items[-1]) if len(items) else None
+        if scope == USER:
+            return self._of_user(column)
+        return _looked_up(self.queries.contexts[self.row], column)
+
+    def _of_user(self, column: str) -> Scalar:
+        data, ask, row = self.shelf.data, self.ask, self.row
+        if (given := _looked_up(ask.attributes if ask else self.queries.attributes[row], column)) is not None:
+            return given
+        person = data.person(ask) if ask and ask.opted_out else int(self.queries.users[row])
+        is_customer = 0 <= person < len(data.users)
+        if column in data.user_attributes:
+            return scalar(data.user_attributes.values(column)[person]) if is_customer else None
+        if column == "orders":
+            history = self.queries.history
+            span = slice(*history.offsets[row : row + 2])
+            return len(set(history.baskets[span][history.kinds[span] == PURCHASE].tolist()))
+        if column != "id":
+            return None
+        if ask and ask.user is not None:
+            return scalar(str(ask.user))
+        return scalar(data.users[person]) if is_customer else None
+
+
+def _looked_up(given: Mapping[str, Any] | None, column: str) -> Scalar:
+    if not given:
+        return None
+    wanted = spelling(column)
+    return next((scalar(value) for name, value in given.items() if spelling(name) == wanted), None)
