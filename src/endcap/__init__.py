@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from endcap.shop.shop import Shop, load
     from endcap.training.audit import audit
     from endcap.training.evaluate import evaluate
+    from endcap.training.preview import preview
     from endcap.training.train import train
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "audit",
     "evaluate",
     "load",
+    "preview",
     "read",
     "train",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "train": "endcap.training.train",
     "evaluate": "endcap.training.evaluate",
     "audit": "endcap.training.audit",
+    "preview": "endcap.training.preview",
     "load": "endcap.shop.shop",
     "Shop": "endcap.shop.shop",
     "EndcapError": "endcap.errors",

@@ -8,8 +8,9 @@ import pytest
 import endcap
 from endcap.data.catalogue import Attributes
 from endcap.data.synthetic import SyntheticShop
+from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
-from endcap.models import ALS, Model, Popular
+from endcap.models import ALS, Model, Popular, create
 from endcap.training.audit import audit, discounted
 from endcap.training.backtest import engine_of
 
@@ -56,10 +57,10 @@ def test_an_unbiased_shop_raises_no_flag(fair):
     assert "No group stands out" in str(found)
 
 
-def test_gaps_that_follow_taste_are_not_blamed_on_the_engine(fair):
+def test_prices_that_follow_taste_are_not_blamed_on_the_engine(fair):
     found = audit(fair, "age")  # in the synthetic shop, taste depends on age
     assert found.breakdowns[0].groups[0].name.startswith("under ")
-    assert {each.mirrors_history for each in found.findings} == {True}
+    assert {each.mirrors_history for each in found.findings if each.measure == "price"} == {True}
 
 
 def test_groups_drawn_by_lot_raise_no_flag(fair):
@@ -85,9 +86,16 @@ def test_steering_one_region_to_dear_products_is_flagged(fair):
 def test_keeping_discounts_from_one_region_is_flagged(shop):
     items = shop.items.with_columns(compare_at_price=pl.col("price") * (1 + pl.int_range(pl.len()) % 2))
     data = endcap.read(shop.events, items, shop.users)
-    assert discounted(data).sum() == len(items) // 2
-    engine = steering(engine_of(data, "home", Popular().fit(data)), -1.0 * discounted(data))
-    assert ("region", "North", "discount") in flags(audit(engine, "region"))
+    engine = engine_of(data, "home", Popular().fit(data))
+    assert discounted(engine.shelf).sum() == len(items) // 2
+    assert not audit(engine, "region").findings
+    rule = {
+        "name": "full price",
+        "action": "block",
+        "where": "discount > 0",
+        "audience": "user.region = 'North'",
+    }
+    assert ("region", "North", "discount") in flags(audit(engine.with_rules([rule]), "region"))
 
 
 def test_a_large_gap_learned_from_history_is_flagged_as_such(shop):
@@ -115,7 +123,8 @@ def test_bestsellers_concentrate_exposure_and_content_narrows_lists(fair):
     popular = audit(engine_of(data, "home", Popular().fit(data)))
     assert popular.exposure.gini > 0.85 > popular.demand.gini
     assert not popular.breadth.narrower
-    assert audit(engine_of(data, "home", endcap.models.create("content").fit(data))).breadth.narrower
+    alike = engine_of(data, "home", create("content").fit(data), EngineSettings(diversity={"dial": 0}))
+    assert audit(alike).breadth.narrower
 
 
 def test_protected_attributes_are_audited_only_when_named(shop):

@@ -47,6 +47,15 @@ def test_no_customer_is_named(found, data):
     assert not any(name in html for name in data.users.names)
 
 
+def test_a_sample_does_not_give_away_a_sensitive_purchase():
+    events = pl.DataFrame({"user_id": list("uuuvvv"), "item_id": list("ABCEBD")})
+    items = pl.DataFrame({"item_id": list("ABCDEFGH"), "title": ["Pregnancy test", *["Tea"] * 7]})
+    events = pl.concat([events, pl.DataFrame({"user_id": "w", "item_id": list("BCDEFGH")})])
+    html = endcap.evaluate(endcap.read(events, items), "popular", split="last").to_html()
+    assert "(a sensitive product)" in html
+    assert "Pregnancy" not in html
+
+
 def test_a_ranker_shows_what_it_relies_on(found):
     name, result = next(iter(found.models.items()))
     ranker = replace(result, importances={"Price": 1, "Days since bought": 3}, source_recall={"Repeats": 0.4})

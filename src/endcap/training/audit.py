@@ -5,7 +5,6 @@ from math import ceil
 from typing import Annotated
 
 import numpy as np
-import polars as pl
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from endcap import progress
@@ -18,6 +17,8 @@ from endcap.engine.engine import Engine
 from endcap.engine.requests import MAX_N
 from endcap.errors import ConfigError, DataError
 from endcap.kernels.rows import best_in_rows
+from endcap.merchandising.derived import FULL_PRICES
+from endcap.merchandising.shelf import Shelf
 from endcap.metrics.disparity import gini
 from endcap.metrics.intervals import difference, estimate
 from endcap.metrics.variety import diversity, mean_of_lists, traits_of
@@ -28,7 +29,6 @@ from endcap.training.backtest import lists_for, ndcg_of
 from endcap.training.replay import Replay
 
 PERSONAL_KINDS = ("home", "discover", "buy_again")
-_FULL_PRICES = ("compare_at_price", "regular_price", "list_price")
 _SALE_DAYS, _SALE_DEPTH = 14, 0.1
 
 
@@ -84,6 +84,7 @@ class Auditor:
         data, people, k = engine.data, self._people, self.how.k
         queries = data.queries_for(people)
         lists = lists_for(engine, placement, Cases(queries, Ragged.empty(len(people))), k)
+        lists[lists >= data.n_items] = -1  # added since training, so nothing is known to compare them by
         interests, nothing = queries.interests(), Ragged.empty(len(people))
         own, _ = best_in_rows(
             interests.offsets,
@@ -98,9 +99,10 @@ class Auditor:
         variety = Measure(diversity(lists, traits), diversity(own, traits))
         measures = {"accuracy": Measure(_mean_by_person(tested, ndcg, data.n_people)[people])}
         notes = []
-        prices = np.where(np.isnan(listed := data.catalogue.numbers("price")), data.prices, listed)
+        listed = engine.shelf.numbers("price")[: data.n_items]
+        prices = np.where(np.isnan(listed), data.prices, listed)
         logs = np.log(prices, out=np.full(len(prices), np.nan), where=prices > 0)
-        on_sale = discounted(data)
+        on_sale = discounted(engine.shelf)
         for name, of_items, known, lack in (
             ("price", logs, not np.isnan(logs).all(), "No product has a price, so price level"),
             (
@@ -147,18 +149,11 @@ class Auditor:
         )
 
 
-def discounted(data: Dataset) -> Mask:
+def discounted(shelf: Shelf) -> Mask:
     """By the catalogue, where it says; else products that lately sold well under their usual price."""
-    catalogue = data.catalogue
-    stated = [
-        catalogue.numbers(name) > catalogue.numbers("price") for name in _FULL_PRICES if name in catalogue
-    ]
-    for name in ("discount", "on_sale", "promotion"):
-        if name in catalogue:
-            text = catalogue.column(name).cast(pl.String).str.strip_chars().fill_null("")
-            stated.append(~text.str.contains(r"(?i)^([0.,% ]*|false|no?|none)$").to_numpy())
-    if stated:
-        return np.logical_or.reduce(stated)
+    data = shelf.data
+    if any(name in data.catalogue for name in ("discount", "on_sale", *FULL_PRICES)):
+        return (np.fmax(shelf.numbers("discount"), shelf.numbers("on_sale")) > 0)[: data.n_items]
     events = data.histories
     lately = (data.paid > 0) & (events.times > data.end - _SALE_DAYS * DAY)
     items = events.items[lately]

@@ -83,7 +83,8 @@ class Contender:
 
     def fit(self, data: Dataset, placement: str) -> Engine:
         if self.name == AUTO:
-            return train(data, **self.settings | {"backtest": False})
+            needed = (placement, "home") if placement == "search" else (placement,)
+            return train(data, **self.settings | {"backtest": False, "placements": needed})
         return engine_of(data, placement, self.model().fit(data))
 
 

@@ -22,7 +22,7 @@ from endcap.training.audit import PERSONAL_KINDS, Auditor, AuditSettings
 from endcap.training.comparison import compare, summary_length
 from endcap.training.contenders import line_up, usual_models
 from endcap.training.exam import Exam
-from endcap.training.replay import Merchandising
+from endcap.training.replay import ShopRules
 from endcap.training.results import Evaluation
 
 _AUDITED = 5000
@@ -118,7 +118,7 @@ def evaluate(
         raise ConfigError(
             f"Lists for {placement!r} are not made for one customer, so there is no audit by {by}."
         )
-    rules = engine_settings and Merchandising(engine_settings, data.catalogue)
+    rules = engine_settings and ShopRules(engine_settings, data.catalogue)
     with compute.limit_threads(how.threads):
         parts, hidden = _splits(data, split, how)
         skipped = {

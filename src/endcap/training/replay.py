@@ -17,7 +17,7 @@ _CASES = 2000
 AnyModel = TypeVar("AnyModel", bound=Model)
 
 
-class Merchandising(NamedTuple):
+class ShopRules(NamedTuple):
     """A shop's rules and placements, with today's catalogue: a backtest's own has no stock for them to read."""
 
     settings: EngineSettings
@@ -34,6 +34,7 @@ class Replay:
         self.present = engine
         self._max_cases = max_cases
         self._fitted: dict[int, Model] = {}  # by identity, since placements may share a model
+        self._engines: dict[str, Engine] = {}
         self._cases: dict[str, Cases] = {}
 
     @cached_property
@@ -52,15 +53,20 @@ class Replay:
         return self._cases[kind]
 
     def engine(self, placement: str) -> Engine:
-        """Models that know only the past, under today's rules."""
+        """Models refitted on the past (a ranker keeps its trees), under today's rules."""
+        if placement not in self._engines:
+            self._engines[placement] = self._taken_back(placement)
+        return self._engines[placement]
+
+    def _taken_back(self, placement: str) -> Engine:
         present = self.present
         kind = present.settings.kind_of(placement)
         needed = {placement, kind, *(["home"] if kind == "search" else [])}
         models = {name: self._refitted(model) for name, model in present.models.items() if name in needed}
         past = Engine(self.split.train, models, self._refitted(present.fallback))
-        return Merchandising(present.settings, present.data.catalogue).over(past)
+        return ShopRules(present.settings, present.data.catalogue).over(past)
 
     def _refitted(self, model: AnyModel) -> AnyModel:
         if id(model) not in self._fitted:
-            self._fitted[id(model)] = model.unfitted().fit(self.split.train)
+            self._fitted[id(model)] = model.refitted(self.split.train)
         return cast("AnyModel", self._fitted[id(model)])
