@@ -46,15 +46,12 @@ def stopped_selling(histories: Histories, items: int, end: float, after_days: fl
     shop_pace = recent / np.count_nonzero(sales) / after_days
     long_for_any = (silence >= after_days) & (np.maximum(own_pace, shop_pace) * silence >= _MISSED_SALES)
     long_for_it = (silence >= after_days * 2 / 3) & (own_pace * silence >= 2 * _MISSED_SALES)
-    return long_for_any | long_for_it | _only_returned(histories, items)
-
-
-def _only_returned(histories: Histories, items: int) -> Mask:
-    """Sold before the export begins, and never since."""
-    returns = np.bincount(histories.items[histories.kinds == RETURN], minlength=items)
-    if not returns.any():
-        return returns > 0
-    return (returns > 0) & (returns == np.bincount(histories.items, minlength=items))
+    only_returned = np.zeros(items, np.bool_)  # sold before the export begins, and never since
+    only_returned[histories.items[histories.kinds == RETURN]] = True
+    only_returned &= sales == 0
+    if only_returned.any():
+        only_returned[histories.items[histories.kinds != RETURN]] = False
+    return long_for_any | long_for_it | only_returned
 
 
 def statuses(stated: pl.Series, listed: int, stopped: Mask, charges: Mask, kept: Mask) -> Codes:

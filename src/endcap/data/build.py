@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.compute import balanced_blocks, even_blocks, run
 from endcap.data.availability import stated_availability, statuses, stopped_selling
 from endcap.data.catalogue import Attributes, Catalogue
 from endcap.data.charges import names_a_charge
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
-from endcap.data.numbering import evaluate, number_ids
+from endcap.data.numbering import evaluate
 from endcap.data.people import People, index_people
 from endcap.data.products import Products, index_products
 from endcap.data.tables import CONTEXT_COLUMNS, Outcome, Tables, with_blanks
@@ -23,6 +24,8 @@ from endcap.kernels.rows import group_order
 
 _VISIT_GAP_SECONDS = 1800
 _UNWEIGHTED = 255
+_KINDS_NAMED = 10
+_BLOCK_ROWS = 500_000
 
 
 def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Dataset:
@@ -38,10 +41,9 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
     catalogue = Catalogue(products.frame)
     wanted = _kept_by_name(products, settings)
     charges = names_a_charge(catalogue.column("title").fill_null(products.ids.ids)) & ~wanted
+    if _has(events, "rating") and not (kinds == PURCHASE).any():
+        charges[:] = False  # nothing is sold here, and a film or a book may be called anything
     if charges.any():
-        charges[products.of_events[kept & (kinds == RATING)]] = (
-            False  # a film or a book may be called anything
-        )
         kept = _leave_out(kept, np.append(charges, False)[products.of_events], "not a product", set_aside)
 
     people = index_people(tables, kept)
@@ -108,24 +110,24 @@ def _with_rating_scale(settings: DataSettings, events: pl.DataFrame) -> DataSett
 
 def _kinds(events: pl.DataFrame, settings: DataSettings, set_aside: Counter[str]) -> tuple[Codes, Mask]:
     """Each event's kind, and whether it is one to learn from."""
-    kept = np.ones(events.height, np.bool_)
     if "event" not in events.columns:
-        return np.full(events.height, PURCHASE, np.uint8), kept
-    numbers, names = number_ids(events, "event", kept)
+        return np.full(events.height, PURCHASE, np.uint8), np.ones(events.height, np.bool_)
     known = settings.kind_codes()
-    codes = [known.get(name, _UNWEIGHTED) for name in names]
-    kinds = np.array([*codes, PURCHASE], np.uint8)[numbers]
+    names = events.lazy().group_by("event").len().drop_nulls().sort("len", "event", descending=True).collect()
+    codes = {name: known[name] for name in names["event"] if name in known}
+    code = pl.when(pl.col("event").is_null()).then(pl.lit(PURCHASE, pl.UInt8))
+    for name, number in codes.items():  # a few comparisons beat a look-up
+        code = code.when(pl.col("event") == name).then(pl.lit(number, pl.UInt8))  # type: ignore[assignment]
+    kinds = evaluate(events, code.otherwise(pl.lit(_UNWEIGHTED, pl.UInt8)))
     kept = (kinds != IMPRESSION) & (kinds != SEARCH) & (kinds != _UNWEIGHTED)
-    if not kept.all():
-        counts = np.bincount(numbers[~kept], minlength=len(names))
-        for at in np.argsort(-counts, kind="stable").tolist():
-            why = "has no weight" if codes[at] == _UNWEIGHTED else "is no sign of interest in a product"
-            set_aside[f"{names[at]!r} {why}" if len(set_aside) < 10 else "other events"] += int(counts[at])
-    if not kept.any() and _UNWEIGHTED in codes:
-        name = names[codes.index(_UNWEIGHTED)]
+    for name, count in names.iter_rows():
+        if codes.get(name) in (None, IMPRESSION, SEARCH):
+            why = "is no sign of interest in a product" if name in codes else "has no weight"
+            set_aside[f"{name!r} {why}" if len(set_aside) < _KINDS_NAMED else "other events"] += count
+    if not kept.any() and (unknown := next((name for name in names["event"] if name not in known), None)):
         raise DataError(
-            f"No event is of a kind that endcap knows; one is {name!r}. Give it a weight with "
-            f"--set weights.{name}=1, or name another column with --column event=HEADER."
+            f"No event is of a kind that endcap knows; one is {unknown!r}. Give it a weight with "
+            f"--set weights.{unknown}=1, or name another column with --column event=HEADER."
         )
     return kinds, kept
 
@@ -143,7 +145,7 @@ def _kept_by_name(products: Products, settings: DataSettings) -> Mask:
 def _floats(events: pl.DataFrame, column: str, rows: Offsets) -> Floats:
     if not _has(events, column):
         return np.full(len(rows), np.nan, np.float32)
-    return evaluate(events, pl.col(column).cast(pl.Float32)).take(rows)
+    return _gathered(evaluate(events, pl.col(column).cast(pl.Float32)), rows)
 
 
 def _histories(
@@ -152,23 +154,37 @@ def _histories(
     """Events by person and time, not yet weighed, and the row that each came from."""
     offsets, rows = group_order(people.of_events + 1, people.total + 1)
     offsets, rows = offsets[1:] - offsets[1], rows[offsets[1] :]
-    times = np.zeros(len(rows))
-    if has_time:
-        times = evaluate(events, pl.col("timestamp").dt.epoch("us").fill_null(0) / 1e6)
-        returns = np.flatnonzero(kinds == RETURN)
-        if len(returns) or (times[1:] < times[:-1]).any():
-            exact = times[returns]
-            times[returns] = np.nextafter(exact, np.inf)  # on the same date, a return follows its purchase
-            sort_rows(offsets, rows, times)
-            times[returns] = exact
-        times = times.take(rows)
-    kinds = kinds.take(rows)
-    values = np.abs(_floats(events, "quantity", rows))
+    times = _in_time_order(events, offsets, rows, kinds) if has_time else np.zeros(len(rows))
+    kinds, items = _gathered(kinds, rows), _gathered(items, rows)
+    values = _floats(events, "quantity", rows)
+    np.abs(values, out=values)
     for kind, column in ((RATING, "rating"), (VIEW, "dwell")):
         if len(chosen := np.flatnonzero(kinds == kind)):
             values[chosen] = _floats(events, column, rows[chosen])
-    baskets = _baskets(events, offsets, rows, times)
-    return Histories(offsets, items.take(rows), times, kinds, values, baskets, values), rows
+    return Histories(
+        offsets, items, times, kinds, values, _baskets(events, offsets, rows, times), values
+    ), rows
+
+
+def _in_time_order(events: pl.DataFrame, offsets: Offsets, rows: Offsets, kinds: Codes) -> Times:
+    """Sort each person's `rows` in place, and return their times."""
+    times = evaluate(events, pl.col("timestamp").dt.epoch("us").fill_null(0) / 1e6)
+    returns = np.flatnonzero(kinds == RETURN)
+    if len(returns) or (times[1:] < times[:-1]).any():
+        exact = times[returns]
+        times[returns] = np.nextafter(exact, np.inf)  # on the same date, a return follows its purchase
+        blocks = balanced_blocks(offsets) if len(rows) > _BLOCK_ROWS else [(0, len(offsets) - 1)]
+        run(lambda block: sort_rows(offsets[block[0] : block[1] + 1], rows, times), blocks)
+        times[returns] = exact
+    return _gathered(times, rows)
+
+
+def _gathered(values: Array, rows: Offsets) -> Array:
+    """`values[rows]`, on every core."""
+    taken = np.empty(len(rows), values.dtype)
+    blocks = [slice(*block) for block in even_blocks(len(rows), _BLOCK_ROWS)]
+    run(lambda block: values.take(rows[block], out=taken[block], mode="clip"), blocks)
+    return taken
 
 
 def _baskets(events: pl.DataFrame, offsets: Offsets, rows: Offsets, times: Times) -> Indices:
@@ -179,7 +195,7 @@ def _baskets(events: pl.DataFrame, offsets: Offsets, rows: Offsets, times: Times
     hashes = (
         pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash(at)) for at, name in enumerate(given)
     )
-    keys = evaluate(events, pl.coalesce(hashes).fill_null(0)).take(rows)
+    keys = _gathered(evaluate(events, pl.coalesce(hashes).fill_null(0)), rows)
     if len(loose := np.flatnonzero(keys == 0)):
         keys[loose] = np.cumsum(np.diff(times[loose], prepend=0) > _VISIT_GAP_SECONDS)
     return number_distinct(offsets, keys, np.ones(len(keys), np.bool_))[0]

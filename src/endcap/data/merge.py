@@ -31,22 +31,28 @@ def merge_tables(old: Tables, new: Tables) -> Tables:
 
 def with_buyers_of_returns(events: pl.DataFrame) -> pl.DataFrame:
     """A refund often names its order and nobody: it belongs to whoever placed the order."""
-    if "event" not in events.columns or not (returned := events["event"].eq_missing("return")).any():
+    if "event" not in events.columns:
         return events
-    people = [name for name in PERSON_COLUMNS if name in events.columns]
+    returned = pl.col("event") == "return"
     for key in ("order_ref", "order_id"):
-        if key in events.columns:
-            sent_back = pl.col(key).is_in(events[key].filter(returned).drop_nulls().implode())
-            orders = events.filter(~returned, sent_back).unique(key, keep="first")
-            if orders.height:
-                events = events.with_columns(
-                    pl.when(returned & pl.col(name).is_null())
-                    .then(pl.col(key).replace_strict(orders[key], orders[name], default=None))
-                    .otherwise(name)
-                    .alias(name)
-                    for name in people
-                    if name != key
-                )
+        people = [name for name in PERSON_COLUMNS if name != key and name in events.columns]
+        if key not in events.columns or not people:
+            continue
+        unclaimed = returned & pl.col(people[0]).is_null()
+        wanted = events.lazy().filter(unclaimed).select(key).drop_nulls().collect()[key]
+        if wanted.is_empty():
+            continue
+        known = pl.any_horizontal(pl.col(people).is_not_null())
+        orders = (
+            events.lazy().filter(pl.col(key).is_in(wanted.implode()), known, ~returned).select(key, *people)
+        )
+        if (buyers := orders.unique(key, keep="first").collect()).height:
+            theirs = {
+                name: pl.col(key).replace_strict(buyers[key], buyers[name], default=None) for name in people
+            }
+            events = events.with_columns(
+                pl.col(name).fill_null(pl.when(unclaimed).then(theirs[name])) for name in people
+            )
     return events
 
 
@@ -58,7 +64,11 @@ def _is_void(events: pl.DataFrame, voided: pl.DataFrame | None) -> pl.Expr:
     if voided is None or "order_id" not in events.columns:
         return pl.lit(False)
     ordered = pl.col("event").fill_null("purchase").is_in(["purchase", "return"])
-    cancelled = pl.col("order_id").is_in(voided["order_id"].implode())
+    whole, lines = voided.filter(pl.col("item_id").is_null()), voided.drop_nulls("item_id")
+    cancelled = pl.col("order_id").is_in(whole["order_id"].implode())
+    if lines.height:
+        line = pl.concat_str("order_id", "item_id", separator="\0")
+        cancelled |= line.is_in(lines.select(line).to_series().implode())
     return cancelled & ordered if "event" in events.columns else cancelled
 
 

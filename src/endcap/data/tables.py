@@ -20,6 +20,7 @@ class Reading:
     format: str = ""
     subject: Subject | None = None  # none for a file in a folder that is no export
     columns: dict[str, str] = field(default_factory=dict)  # endcap's name -> the file's
+    named: dict[str, str] = field(default_factory=dict)  # those of them that the user had to name
     date_order: str | None = None  # where the dates showed it, or were told it
     kept: int = 0
     set_aside: dict[str, int] = field(default_factory=dict)  # reason -> rows
@@ -65,7 +66,8 @@ class Tables:
         `sku`, `product_ref` (a platform's second id for the product), `name`, `price`, `stock`, `available`.
     identities: `alias`, an e-mail address of the customer `user_id`.
     sign_ins: `visitor_id` and the `user_id` that it signed in as, where no event shows it.
-    voided: the `order_id` of orders that are no purchase; `final` unless it may yet be paid.
+    voided: the `order_id` of orders that are no purchase, with an `item_id` if only that line is void;
+        `final` unless it may yet be paid.
     """
 
     FRAMES: ClassVar = ("events", "items", "users", "variants", "identities", "sign_ins", "voided")
@@ -82,11 +84,11 @@ class Tables:
 
     @property
     def mapping(self) -> dict[str, str]:
-        """How the files were read, as `ReadOptions.remembered` takes it."""
-        mapping = {}
+        """What could not be recognised in the files, as `ReadOptions.remembered` takes it."""
+        mapping: dict[str, str] = {}
         for reading in self.readings:
             prefix = "" if reading.subject == "events" else f"{reading.subject}."
-            mapping |= {prefix + name: header for name, header in reading.columns.items()}
+            mapping |= {prefix + name: header for name, header in reading.named.items()}
             if reading.date_order:
                 mapping[prefix + "date_order"] = reading.date_order
         return mapping

@@ -35,6 +35,7 @@ _NO = (
 _UNIT = r"(?:\p{Sc}|[\p{L}]{1,3}\.?\s?\p{Sc}|[A-Z]{3}|(?i:kr|fr|rs|zł|r)\.?)"
 _BEFORE, _AFTER = rf"\(?[-+]?\s?{_UNIT}?\s?[-+]?", r"[\s\p{Sc}\p{L}.%]{0,8}[-)]?"
 _NUMBER = rf"^{_BEFORE}(\d[\d.,'\u2019 ]*|[.,]\d+)((?:[eE][-+]?\d+)?){_AFTER}$"
+_NEGATIVE = r"^\D*[-(\u2212]|[^,.]-$"
 _POINT_DECIMAL = r"\.\d{1,2}$|\.\d{4,}$|^0?\.\d|^\d{4,}\.\d|,.*\.|,\d{3},"
 _COMMA_DECIMAL = r",\d{1,2}$|,\d{4,}$|^0?,\d|^\d{4,},\d|\..*,|\.\d{3}\."
 
@@ -50,7 +51,8 @@ def of_distinct(values: pl.Series, change: Callable[[pl.Series], pl.Series]) -> 
 
 def tidy(values: pl.Series) -> pl.Series:
     """Text without the space around it, its accents in one form; blank is null."""
-    return values.cast(pl.String).str.strip_chars(_SPACE).str.normalize("NFC").replace("", None)
+    text = values.cast(pl.String).str.strip_chars(_SPACE).str.replace_all("\u00a0", " ", literal=True)
+    return text.str.normalize("NFC").replace("", None)
 
 
 def keywords(values: pl.Series) -> pl.Series:
@@ -106,7 +108,7 @@ class Cells:
                 )
             ):
                 self.refuse(rows, name, long[0], _ROUNDED)
-        text = values.cast(pl.String)
+        text = values.bin.encode("hex") if values.dtype == pl.Binary else values.cast(pl.String)
         if values.dtype.is_integer():
             return text
         odd = text.to_frame().lazy().filter(~pl.col(name).str.contains(_PLAIN_ID)).unique().collect()[name]
@@ -119,7 +121,7 @@ class Cells:
         lower = clean.str.to_lowercase()
         if name in ("user_id", "email", "visitor_id"):
             clean = lower.zip_with(clean.str.contains("@", literal=True).fill_null(False), clean)
-        clean = clean.set(lower.is_in(_NO_ID).fill_null(False), None)
+        clean = clean.set((lower.is_in(_NO_ID) | ~lower.str.contains(r"[^[:punct:]]")).fill_null(False), None)
         changed = odd.ne_missing(clean)
         return text.replace(odd.filter(changed), clean.filter(changed)) if changed.any() else text
 
@@ -161,7 +163,7 @@ class Cells:
         numbers = plain.cast(pl.Float64, strict=False).set(~well_formed.fill_null(False), None)
         if len(bad := written.filter(numbers.is_null() & ~text.str.to_lowercase().is_in(BLANK))):
             self.refuse(rows, name, bad[0], "which is no finite number. Correct or clear it.")
-        return (-numbers).zip_with(text.str.contains(r"^\D*[-(]|[^,.]-$"), numbers)
+        return (-numbers).zip_with(text.str.contains(_NEGATIVE), numbers)
 
     def flags(self, rows: pl.DataFrame, name: str, *, strict: bool = True) -> pl.Series:
         """Yes or no, in the words that shops use; a count is yes above zero. Unless `strict`, others are blank."""
@@ -169,7 +171,10 @@ class Cells:
 
         def read(written: pl.Series) -> pl.Series:
             words = keywords(written)
-            flags = written.str.strip_prefix("'").str.replace(",", ".").cast(pl.Float64, strict=False) > 0
+            counted = words.str.contains(r"^[\d ]+$")
+            flags = (words.str.contains("[1-9]") & ~written.str.contains(_NEGATIVE)).set(
+                ~counted.fill_null(False), None
+            )
             flags = flags.set(words.str.contains(f"^({_YES})$").fill_null(False), True)
             flags = flags.set(words.str.contains(f"^({_NO})$").fill_null(False), False)
             if strict and len(

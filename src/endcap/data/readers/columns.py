@@ -1,10 +1,11 @@
 """Which of a sheet's columns is which of endcap's."""
 
 from collections.abc import Mapping
+from itertools import product
 
 from endcap.data.readers.containers.sheet import Sheet
 from endcap.data.readers.options import ReadOptions, flag_prefix, for_subject
-from endcap.data.readers.vocabulary import COMMON, Vocabulary, fold, tiers, without_unit
+from endcap.data.readers.vocabulary import BARE_PRODUCT, COMMON, Vocabulary, fold, tiers, without_unit
 from endcap.data.tables import Subject
 from endcap.errors import ConfigError, DataError, did_you_mean
 
@@ -13,40 +14,54 @@ _DECISIVE = ("user_id", "item_id", "order_id", "timestamp", "event", "rating")
 _HEADERS_SHOWN = 30
 
 
+def named_columns(sheet: Sheet, subject: Subject, options: ReadOptions) -> dict[str, str]:
+    """What the user said of the columns: now, or of an earlier file if this one has the same headers."""
+    earlier = {
+        name: header
+        for name, header in for_subject(options.remembered, subject).items()
+        if name in COMMON[subject]
+    }
+    fits = all(_position(sheet, header) is not None for header in earlier.values() if header)
+    return (earlier if fits else {}) | for_subject(options.columns, subject)
+
+
 def match_columns(
     sheet: Sheet, subject: Subject, vocabulary: Vocabulary, options: ReadOptions, *, strict: bool = True
 ) -> dict[str, int]:
-    """Positions by endcap's names: those that the user named, then remembered ones, then recognised ones."""
-    told = for_subject(options.columns, subject)
+    """Positions by endcap's names. A name given an empty header is left unmatched."""
+    named = named_columns(sheet, subject, options)
     found: dict[str, int] = {}
-    for name, header in told.items():
+    for name, header in named.items():
         if (at := _position(sheet, header)) is not None:
             found[name] = at
         elif header and strict:
             hint = did_you_mean(header, sheet.headers) or f" {listing(sheet)}"
             raise DataError(f"{sheet.name} has no column {header!r}, which was named as {name}.{hint}")
-    remembered = {
-        name: _position(sheet, header)
-        for name, header in for_subject(options.remembered, subject).items()
-        if name in vocabulary
-    }
-    if all(remembered.get(name, 0) is not None for name in ("item_id", "sku", "user_id")):
-        for name, at in remembered.items():
-            if at is not None and name not in told and at not in found.values():
-                found[name] = at
-    for spelling in (fold, lambda header: fold(without_unit(header))):
-        folded = [spelling(header) for header in sheet.headers]
-        for name, entry in vocabulary.items():
-            if name in found or name in told:
-                continue
-            for tier in tiers(entry):
-                places = [at for known in tier for at, each in enumerate(folded) if each == known]
-                places = [at for at in dict.fromkeys(places) if at not in found.values()]
-                if len(places) > 1 and name in _DECISIVE and strict:
-                    raise _ambiguous(sheet, subject, name, places)
-                if places:
-                    found[name] = places[0]
-                    break
+    spellings = [
+        [fold(header) for header in sheet.headers],
+        [fold(without_unit(header)) for header in sheet.headers],
+    ]
+
+    def match(name: str, entry: str) -> None:
+        for tier, folded in product(tiers(entry), spellings):
+            places = [at for known in tier for at, each in enumerate(folded) if each == known]
+            places = [at for at in dict.fromkeys(places) if at not in found.values()]
+            if len(places) > 1 and name in _DECISIVE and strict:
+                raise _ambiguous(sheet, subject, name, places)
+            if places:
+                found[name] = places[0]
+                return
+
+    for name, entry in vocabulary.items():
+        if name == "title" and not {"item_id", "sku", "variant_id"} & {*found, *named}:
+            match("item_id", BARE_PRODUCT)
+            bare = found.get("item_id")
+            if name not in named:
+                match(name, entry)
+            if bare is not None:
+                found.setdefault(name, bare)
+        elif name not in named:
+            match(name, entry)
     return {name: found[name] for name in {**vocabulary, **found} if name in found}
 
 

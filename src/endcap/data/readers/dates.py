@@ -31,6 +31,8 @@ _OTHER_SPELLINGS = (
     r"^(?P<day>\d{1,2})(?:st|nd|rd|th)?[-/. ]*(?P<month>\p{L}{3,})[-/., ]*(?P<year>\d{4}|\d\d)$",
     r"^(?P<month>\p{L}{3,})[-/. ]*(?P<day>\d{1,2})(?:st|nd|rd|th)?[-/., ]+(?P<year>\d{4}|\d\d)$",
 )
+_YEARS = (1800, 9999)
+_NO_DATE = r"^(nat$|0000-00-00|0001-01-01)"  # what pandas and databases write for none
 _SPREADSHEET_DAYS = (20_000, 80_000)  # since 1899: the years 1954 to 2119
 _SPREADSHEET_1970 = 25_569
 
@@ -53,22 +55,32 @@ def shortcut(name: str, preview: pl.Series) -> pl.Expr | None:
     )
 
 
+def misread(times: pl.Series) -> bool:
+    """Whether a year is out of all reason, as when a shortcut takes 15-03-24 for a date in the year 15."""
+    if times.dtype != pl.Datetime or not times.count():
+        return False
+    first, last = pl.select(first=pl.lit(times).min().dt.year(), last=pl.lit(times).max().dt.year()).row(0)
+    return first is None or last is None or first < _YEARS[0] or last > _YEARS[1]
+
+
 def read_times(cells: Cells, rows: pl.DataFrame, name: str) -> pl.Series:
     values = rows[name]
-    if values.dtype in (pl.Date, pl.Datetime):
-        zone = getattr(values.dtype, "time_zone", None)
-        if zone:
-            return values.dt.convert_time_zone("UTC").cast(UTC)
-        return pl.select(_localised(pl.lit(values).cast(pl.Datetime("us")), cells)).to_series()
-    if values.dtype.is_numeric():
+    if getattr(values.dtype, "time_zone", None):
+        times = values.dt.convert_time_zone("UTC").cast(UTC)
+    elif values.dtype in (pl.Date, pl.Datetime):
+        times = pl.select(_localised(pl.lit(values).cast(pl.Datetime("us")), cells)).to_series()
+    elif values.dtype.is_numeric():
         times = _from_numbers(cells, values)
     else:
         rows = rows.with_columns(cells.text(rows, name))
-        times = of_distinct(rows[name], lambda distinct: _from_text(cells, rows, distinct))
+        times = of_distinct(rows[name], lambda distinct: _from_text(cells, rows, distinct)).cast(UTC)
+    if misread(times):
+        times = pl.select(pl.when(times.dt.year().is_between(*_YEARS)).then(times)).to_series()
     if times.null_count() > rows[name].null_count():
-        written = rows[name].filter(times.is_null() & rows[name].is_not_null())
-        text = written.cast(pl.String).str.to_lowercase()
-        if len(bad := written.filter(~text.is_in([*BLANK, "nat"]) & ~text.str.starts_with("0000-00-00"))):
+        as_text = pl.col(name).cast(pl.String, strict=False).fill_null("?")
+        rows = rows.filter(times.is_null(), pl.col(name).is_not_null()).with_columns(as_text)
+        text = rows[name].str.to_lowercase()
+        if len(bad := rows[name].filter(~text.is_in(BLANK) & ~text.str.contains(_NO_DATE))):
             cells.refuse(rows, name, bad[0], "which is no date. Write it as in 2024-03-31 14:05.")
     return times.alias(name)
 

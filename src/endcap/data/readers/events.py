@@ -8,7 +8,7 @@ from endcap.data.merge import with_buyers_of_returns
 from endcap.data.readers.cells import Cells
 from endcap.data.readers.containers.sheet import ROW
 from endcap.data.readers.dates import read_times
-from endcap.data.readers.kinds import OTHER, event_kinds
+from endcap.data.readers.kinds import CANCEL, OTHER, event_kinds, mostly_kinds
 from endcap.data.readers.orders import (
     spread_over_orders,
     with_returned_lines,
@@ -16,14 +16,17 @@ from endcap.data.readers.orders import (
     without_write_offs,
 )
 from endcap.data.tables import CONTEXT_COLUMNS, PERSON_COLUMNS, Reading, Tables
+from endcap.errors import DataError
 
 PRODUCT_COLUMNS = ("item_id", "sku", "variant_id", "title")  # the first that a row fills is its item
 WHO_COLUMNS = (*PERSON_COLUMNS, "email")
 NUMBER_COLUMNS = ("price", "quantity", "rating", "dwell")
 _IDS = (*WHO_COLUMNS, *PRODUCT_COLUMNS[:3], "event_id", "order_ref")
 _TEXTS = ("title", "category", "brand", "query", *CONTEXT_COLUMNS)
-_WORKING = ("email", "status", "payment_status", "cancelled_at", "time_of_day", ROW)
-_GUEST = r"(?i)^(guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?|gast)$"
+_WORKING = ("email", "status", "payment_status", "cancelled_at", "time_of_day", "type", ROW)
+_GUEST = (
+    r"(?i)^(0|-1|guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?|gast)$"
+)
 
 
 def read_events(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -> Tables:
@@ -55,6 +58,11 @@ def read_events(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -
         rows = rows.with_columns(pl.col("event").fill_null("purchase"))
     reading.kept = rows.height
     rows = rows.select(name for name in rows.columns if name == "item_id" or rows[name].count())
+    if rows.height and not {*PERSON_COLUMNS, "order_ref"} & set(rows.columns):
+        raise DataError(
+            f"No row of {reading.name} names a customer, visitor, session or order. "
+            "Export it with one of those, or name the right column with --column user_id=HEADER."
+        )
     return Tables(rows, identities=identities, sign_ins=sign_ins, voided=voided, readings=(reading,))
 
 
@@ -79,6 +87,9 @@ def _with_customers(rows: pl.DataFrame, reading: Reading) -> tuple[pl.DataFrame,
             rows = rows.with_columns(pl.col("user_id").replace(name, None))
     if "email" not in rows.columns:
         return rows, None
+    if "user_id" in rows.columns and _are_names(rows["user_id"]):
+        reading.notes.append("customers are told apart by e-mail address, since two may share a name")
+        return rows.with_columns(user_id=pl.coalesce("email", "user_id")), None
     pairs = _pairs(rows, "email", "user_id")
     rows = rows.with_columns(
         user_id=pl.coalesce(name for name in ("user_id", "email") if name in rows.columns)
@@ -86,15 +97,23 @@ def _with_customers(rows: pl.DataFrame, reading: Reading) -> tuple[pl.DataFrame,
     return rows, None if pairs is None else pairs.rename({"email": "alias"})
 
 
+def _are_names(ids: pl.Series) -> bool:
+    sample = ids.drop_nulls().head(1000)
+    return 2 * sample.str.contains(r"^\D+ \D+$").sum() > len(sample)
+
+
 def _stand_ins(rows: pl.DataFrame) -> list[str]:
     """Ids that a shop gives to every guest: a word, or a 0 that behaves like no one customer."""
     user = rows["user_id"]
-    maybe = user.filter(
-        user.is_in(["0", "-1"]) | (user.is_between(pl.lit("A"), pl.lit("x")) & (user.str.len_bytes() <= 16))
+    maybe = (
+        rows.lazy()
+        .select("user_id")
+        .filter(pl.col("user_id").str.contains(_GUEST))
+        .unique()
+        .collect()["user_id"]
     )
-    maybe = maybe.unique(maintain_order=True)
-    found = maybe.filter(maybe.str.contains(_GUEST)).to_list()
-    for name in maybe.filter(maybe.is_in(["0", "-1"])):
+    found = sorted(set(maybe) - {"0", "-1"})
+    for name in sorted(set(maybe) & {"0", "-1"}):
         theirs = rows.filter(user == name)
         if name == "-1" or ("email" in rows.columns and theirs["email"].drop_nulls().n_unique() > 1):
             found.append(name)
@@ -109,6 +128,10 @@ def _stand_ins(rows: pl.DataFrame) -> list[str]:
 
 
 def _with_kinds(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -> pl.DataFrame:
+    if "type" in rows.columns:
+        header = cells.reading.columns.pop("type")
+        if "event" not in rows.columns and mostly_kinds(rows["type"]):
+            rows, cells.reading.columns["event"] = rows.rename({"type": "event"}), header
     if "event" in rows.columns:
         rows = rows.with_columns(event=event_kinds(rows["event"], own_events))
         rows = cells.reading.without(
@@ -121,11 +144,16 @@ def _with_kinds(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -
         if name in rows.columns:
             rows = rows.with_columns(pl.when(named).then(name)) if not named.all() else rows
             rows = rows.with_columns(cells.numbers(rows, name))
-    if "quantity" in rows.columns and (rows["quantity"] < 0).any():
-        event = pl.col("event").fill_null("purchase") if "event" in rows.columns else pl.lit("purchase")
-        sent_back = (pl.col("quantity") < 0) & event.is_in(["purchase", "cancel"])
-        rows = rows.with_columns(event=pl.when(sent_back).then(pl.lit("return")).otherwise(event))
-    return rows
+    if "quantity" not in rows.columns or not (sent_back := rows["quantity"] < 0).any():
+        return rows
+    if "event" not in rows.columns:
+        return rows.with_columns(
+            event=pl.when(sent_back).then(pl.lit("return")).otherwise(pl.lit("purchase"))
+        )
+    ordered = pl.col("event").fill_null("purchase").is_in(["purchase", CANCEL])
+    return rows.with_columns(
+        pl.when(ordered & sent_back).then(pl.lit("return")).otherwise("event").alias("event")
+    )
 
 
 def _with_times(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ CANCEL = "cancel"  # news that an order is void
 OTHER = "other"  # known, and no sign of interest in a product
 
 _SPELLINGS = {
-    "purchase": "purchase, purchased, transaction, buy, bought, order, ordered, sale, sold, order completed, "
+    "purchase": "purchase, purchased, transaction, buy, bought, order, ordered, sale, sold, payment, order completed, "
     "completed order, order placed, placed order, ordered product, checkout completed, product purchased",
     "cart": "cart, add to cart, added to cart, add cart, cart add, add to basket, add to bag, basket, "
     "product added, added product, product added to cart",
@@ -33,6 +33,12 @@ _SPELLINGS = {
     "order updated, session start, first visit, user engagement, scroll, identify, page, screen, login",
 }
 _KINDS = {fold(name): kind for kind, names in _SPELLINGS.items() for name in names.split(",")}
+
+
+def mostly_kinds(names: pl.Series) -> bool:
+    """Whether a column such as "Type" holds kinds of event, and not, say, types of product."""
+    counts = names.cast(pl.String).drop_nulls().alias("name").value_counts(sort=True).head(50)
+    return 2 * sum(count for name, count in counts.iter_rows() if fold(name) in _KINDS) > len(names)
 
 
 def event_kinds(names: pl.Series, own: Collection[str] = ()) -> pl.Series:

@@ -21,15 +21,14 @@ def spread_over_orders(rows: pl.DataFrame, *names: str) -> pl.DataFrame:
     """Many exports give an order's customer and date on its first line only."""
     if "order_id" not in rows.columns:
         return rows
-    order = pl.col("order_id")
+    orders = rows["order_id"]
     for name in names:
         if name in rows.columns and rows[name].has_nulls():
-            value = pl.col(name)
-            if rows.select(
-                ((order == order.shift()) & (value.is_null() != value.is_null().shift())).any()
-            ).item():
-                known = rows.select(order, value).drop_nulls().unique("order_id", keep="first")
-                rows = rows.with_columns(value.fill_null(order.replace_strict(*known, default=None)))
+            blank = rows[name].is_null()
+            changes = (blank != blank.shift()).arg_true()
+            if (orders.gather(changes) == orders.gather(changes - 1)).any():
+                known = rows.select("order_id", name).drop_nulls().unique("order_id", keep="first")
+                rows = rows.with_columns(rows[name].fill_null(orders.replace_strict(*known, default=None)))
     return rows
 
 
@@ -38,6 +37,8 @@ def without_void_orders(rows: pl.DataFrame, reading: Reading) -> tuple[pl.DataFr
     statuses = [
         of_distinct(rows[name], keywords) for name in ("status", "payment_status") if name in rows.columns
     ]
+    if not statuses and "cancelled_at" not in rows.columns and not _may_cancel(rows):
+        return rows, None
     final, passing, stated = pl.lit(False), pl.lit(False), pl.lit(False)
     for status in statuses:
         final |= pl.lit(status.str.contains(_VOID_FOR_GOOD).fill_null(False))
@@ -73,7 +74,13 @@ def without_void_orders(rows: pl.DataFrame, reading: Reading) -> tuple[pl.DataFr
     ).any()
     voided = orders.agg(whole=whole, final=pl.col("_final").any()).filter("whole").drop("whole")
     gone = pl.lit(marked["_gone"]) | (ordered & pl.col("order_id").is_in(voided["order_id"].implode()))
-    return reading.without(rows, gone, _REASON), voided
+    lines = marked.filter(named, "_final").join(voided, on="order_id", how="anti")
+    lines = lines.select("order_id", "item_id", final=True).unique(maintain_order=True)
+    return reading.without(rows, gone, _REASON), pl.concat([lines, voided], how="diagonal")
+
+
+def _may_cancel(rows: pl.DataFrame) -> bool:
+    return "event" in rows.columns and (rows["item_id"].has_nulls() or (rows["event"] == CANCEL).any())
 
 
 def without_write_offs(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 from endcap.data.readers import dates, events, items, users
 from endcap.data.readers.attributes import attribute_columns
 from endcap.data.readers.cells import Cells
-from endcap.data.readers.columns import match_columns, missing
+from endcap.data.readers.columns import match_columns, missing, named_columns
 from endcap.data.readers.containers.records import Records
 from endcap.data.readers.containers.sheet import Sheet
 from endcap.data.readers.formats import RECORD_FORMATS, SHEET_FORMATS
@@ -68,7 +68,7 @@ class Export:
         if isinstance(layout, RecordFormat):
             assert isinstance(self._content, Records)
             cells.reading.columns = {**layout.paths, **for_subject(self._options.columns, subject)}
-            cells.decimal = "."
+            cells.options = self._options.model_copy(update={"decimal": "."})
             rows = layout.rows(cells, self._content, cells.reading.columns)
         else:
             assert isinstance(self._content, Sheet)
@@ -89,10 +89,13 @@ def _sheet_rows(sheet: Sheet, layout: SheetFormat, cells: Cells) -> pl.DataFrame
         raise missing(sheet, subject, "the customer, visitor, session or order", "user_id")
     if key == "sku" and not layout.prepare:
         columns, key = {"item_id" if name == key else name: at for name, at in columns.items()}, "item_id"
+    cells.reading.named = named_columns(sheet, subject, cells.options)
     cells.separator = sheet.separator
     cells.reading.columns = {name: sheet.headers[at] for name, at in columns.items()}
     if subject == "events":
         rows = sheet.load(columns, _shortcuts(sheet, columns, cells))
+        if sheet.separator and "timestamp" in rows.columns and dates.misread(rows["timestamp"]):
+            rows = sheet.load(columns)
         unused = [header for at, header in enumerate(sheet.headers) if header and at not in columns.values()]
         if "timestamp" not in columns:
             cells.reading.notes.append(

@@ -17,5 +17,11 @@ def read_users(cells: Cells, rows: pl.DataFrame) -> Tables:
     rows = reading.without(rows, pl.col("user_id").is_null(), "no customer id")
     rows = reading.without(rows, ~pl.col("user_id").is_last_distinct(), "the same customer is in a later row")
     reading.kept = rows.height
-    users = pl.DataFrame([rows["user_id"], *read_attributes(cells, rows)])
+    # Addresses are stored only as hashed ids, so a second column of them is not kept.
+    attributes = [each for each in read_attributes(cells, rows) if not _has_addresses(each)]
+    users = pl.DataFrame([rows["user_id"], *attributes])
     return Tables(users=users, identities=identities if identities.height else None, readings=(reading,))
+
+
+def _has_addresses(values: pl.Series) -> bool:
+    return values.dtype == pl.String and values.str.contains(r"\w@[\w-]+\.\w").any()

@@ -20,7 +20,7 @@ _CUSTOMER = (
     "code client, id cliente, klantnummer, customer unique id; buyer user id, account id, account number, "
     "account no, household id, household key, person id, reviewer id, contact id, member number, uid, "
     "loyalty id, card number; user, customer, client, buyer, member, shopper, kunde, cliente, klant, "
-    "username, buyer username"
+    "username, buyer username; customer name, client name, buyer name"
 )
 _EMAIL = (
     "email, email address, customer email, user email, buyer email, client email, customer email address; "
@@ -28,7 +28,7 @@ _EMAIL = (
 )
 _PRODUCT = (
     "item id; product id, article id, movie id, book id, id product, lineitem product id, prod id, goods id, "
-    "listing id, iid, asin, id produit, id producto"
+    "listing id, iid, id produit, id producto; asin"
 )
 _SKU = (
     "sku; product sku, item sku, lineitem sku, variant sku, seller sku, sku code, sku id, stock code, "
@@ -37,10 +37,13 @@ _SKU = (
     "artikelnummer, artikelnr, art nr, code article, reference produit, product key; isbn, ean, upc, gtin, barcode"
 )
 _VARIANT = "variant id; variation id, product variant id, lineitem variant id"
+BARE_PRODUCT = (
+    "product, item, article, artikel, produkt, produit, producto"  # a title, or the id if none other
+)
 _TITLE = (
     "title; product name, product title, item name, item title, lineitem name, lineitem title, article name, "
     "prod name, listing title, movie title, artikelname, produktname, nom du produit; "
-    "product, item, article, artikel, produkt, produit, producto, bezeichnung, designation, titel"
+    f"{BARE_PRODUCT}, bezeichnung, designation, titel"
 )
 _CATEGORY = (
     "category; product category, item category, category name, category code, categories, product type, "
@@ -69,14 +72,16 @@ EVENTS: Vocabulary = {
     "sku": _SKU,
     "title": f"{_TITLE}; description, product description, item description; name",
     "timestamp": "timestamp; event time, event timestamp, datetime, occurred at, order date, ordered at, "
-    "order time stamp, order datetime, order date time, purchase date, purchased at, invoice date, sale date, "
-    "transaction date, date ordered, date purchased, placed at, order purchase timestamp, order created at, "
-    "bestelldatum, date de commande; created at, date created, created, created on, created date, date added, "
+    "order time stamp, order datetime, order date time, purchase date, purchased at, sale date, "
+    "date ordered, date purchased, placed at, order purchase timestamp, order created at, "
+    "bestelldatum, date de commande; invoice date, transaction date; "
+    "created at, date created, created, created on, created date, date added, "
     "sold at, sold on, date sold, sales date, ts, t dat, unix review time, review date, rated at; "
     "date, event date, datum, fecha, day; time, when, order time; paid at, date paid, paid date",
     "time_of_day": "time, time of day, order time, transaction time, invoice time, uhrzeit, zeit, heure, hora",
     "event": "event; event type, event name, action, action type, interaction, interaction type, behavior, "
     "behaviour, behavior type, activity, activity type",
+    "type": "transaction type, line type, record type; type, kind",  # an event, if its values say so
     "status": "order status; status, order state, bestellstatus, statut",
     "payment_status": "financial status, payment status",
     "cancelled_at": "cancelled at, canceled at, cancelled on, cancellation date, date cancelled; "

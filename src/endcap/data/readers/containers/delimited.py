@@ -76,13 +76,13 @@ class Delimited(Sheet):
     def requote(self) -> None:
         """For inch marks in bare fields, and spaces before quoted ones."""
         # Tab-separated feeds quote nothing, and their text may open with a quotation mark.
-        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)[: 1 + (self.separator == "\t")]:
+        for quote in ('"', None) if self.separator == "\t" else ('"',):
             with (
                 self.path.open(encoding="utf-8-sig", newline="") as text,
                 self.scratch.open("w", encoding="utf-8", newline="") as copy,
             ):
                 rows = csv.reader(
-                    text, delimiter=self.separator, skipinitialspace=True, strict=True, quoting=quoting
+                    text, delimiter=self.separator, skipinitialspace=True, strict=True, quotechar=quote
                 )
                 try:
                     csv.writer(copy, delimiter=self.separator).writerows(
@@ -105,7 +105,7 @@ def read_delimited(text: Text, named: Sequence[str], scratch: Path) -> Sheet:
     check_line(text.name, text.longest_line)
     if re.match(r"\s*\d+::", text.head):
         return _double_colons(text)
-    lines = [line for line in text.head[:_SNIFFED_CHARACTERS].split("\n") if line.strip()]
+    lines = [line for line in text.head[:_SNIFFED_CHARACTERS].replace("\0", "").split("\n") if line.strip()]
     dialect = (
         Sniffer().sniff("\n".join(lines[:-1] if len(lines) > 2 else lines), delimiters=",;\t|")
         if lines

@@ -52,7 +52,10 @@ class Records:
             raise DataError(
                 f"{name} holds no list of records. Give a JSON array of objects, or one object a line."
             )
-        return Records(name, b"\n".join(map(orjson.dumps, records)), records[:_SAMPLED_RECORDS])
+        try:
+            return Records(name, b"\n".join(map(orjson.dumps, records)), records[:_SAMPLED_RECORDS])
+        except orjson.JSONEncodeError as error:
+            raise DataError(f"{name} is not plain JSON ({error}). Send long ids as text.") from None
 
     @cached_property
     def _keys(self) -> set[str]:

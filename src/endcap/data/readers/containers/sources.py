@@ -182,7 +182,7 @@ def _as_polars(source: Any) -> pl.DataFrame:
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
     try:
-        return pl.from_pandas(column).alias(name)
+        return pl.Series(pl.from_pandas(column)).alias(name)
     except (ImportError, TypeError, ValueError, OverflowError):  # no pyarrow, or values of several types
         return series_of(name, column.astype(object).where(column.notna(), None).tolist())
 

@@ -10,6 +10,7 @@ from charset_normalizer import from_bytes
 from endcap.data.readers.containers.limits import LINE_BYTES, MEGABYTE
 from endcap.errors import DataError
 
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LINE_END = re.compile(rb"[\r\n]\0?")
 
 
@@ -24,12 +25,11 @@ def as_utf8(name: str, path: Path, encoding: str | None, scratch: Path) -> Text:
     """The file itself, or a copy at `scratch` if it is in another encoding or has old Mac line ends."""
     sample, longest = _survey(path)
     if encoding is None:
-        best = from_bytes(
-            sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-        ).best()
-        if best is None:
+        matches = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS, threshold=100, preemptive_behaviour=False)
+        if not matches:
             raise undecodable(name)
-        encoding = best.encoding
+        # Not `best()`, which judges by letters and takes some good UTF-8 for Windows-1252.
+        encoding = max(matches, key=lambda match: match.multi_byte_usage).encoding
     try:
         with path.open(encoding=encoding) as text:
             head = text.read(MEGABYTE // 4) + text.readline(MEGABYTE)

@@ -25,6 +25,7 @@ def _products(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
     withdrawn = ~cells.flags(rows, "status", strict=False) | ~cells.flags(rows, "published", strict=False)
     sells_on, stock = cells.flags(rows, "policy", strict=False), cells.numbers(rows, "stock")
     tracked = cells.text(rows, "tracker").is_not_null() if "tracker" in rows.columns else stock.is_not_null()
+    orderable = ~tracked | sells_on.fill_null(False) | (stock > 0)
     rows = rows.with_columns(*(cells.text(rows, name) for name in texts), published=~withdrawn)
     options = pl.concat_str(_OPTIONS, separator=" / ", ignore_nulls=True)
     title = pl.col("title").first(ignore_nulls=True).over("item_id")
@@ -34,7 +35,7 @@ def _products(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
         is_variant=pl.any_horizontal(pl.col("sku", "price", *_OPTIONS).is_not_null()),
         published=pl.col("published").all().over("item_id"),
         stock=pl.when(tracked).then(stock),
-        available=(~tracked | sells_on.fill_null(False) | (stock > 0)).fill_null(True),
+        available=cells.flags(rows, "available").fill_null(orderable).fill_null(True),
         category=pl.coalesce("category", "taxonomy"),
         url="/products/" + pl.col("item_id"),
     )
@@ -176,6 +177,7 @@ API_PRODUCTS = RecordFormat(
         "option1": "variants[].title",
         "price": "variants[].price",
         "stock": "variants[].inventory_quantity",
+        "available": "variants[].available",
         "tracker": "variants[].inventory_management",
         "policy": "variants[].inventory_policy",
     },

@@ -6,7 +6,7 @@ import polars as pl
 
 from endcap.data.readers.cells import Cells, keywords, unescaped
 from endcap.data.readers.containers.records import Records
-from endcap.data.readers.containers.sheet import ROW
+from endcap.data.readers.containers.sheet import ROW, Sheet
 from endcap.data.readers.formats.base import RecordFormat, SheetFormat
 
 _LIST_ENTRY = r"(?:\\,|[^,\s])(?:\\,|[^,])*"  # a comma inside a name has a backslash before it
@@ -41,33 +41,38 @@ def _with_variants(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+# The exporter writes its headers in the shop's language: here English, German, French and Spanish.
+_COLUMNS = {
+    "item_id": "ID",
+    "group_id": "Parent, Übergeordnetes Produkt, Superior",
+    "type": "Type, Typ, Tipo",
+    "sku": "SKU, Artikelnummer, UGS",
+    "title": "Name, Nom, Nombre",
+    "description": "Description, Beschreibung, Descripción",
+    "summary": "Short description, Kurzbeschreibung, Description courte, Descripción corta",
+    "category": "Categories, Kategorien, Categorías",
+    "brand": "Brands, Marken, Marques, Marcas",
+    "tags": "Tags, Schlagwörter, Étiquettes, Etiquetas",
+    "price": "Regular price, Regulärer Preis, Tarif régulier, Precio normal",
+    "sale_price": "Sale price, Angebotspreis, Tarif promo, Precio rebajado",
+    "stock": "Stock, Bestand, Inventario",
+    "available": "In stock?, Vorrätig?, En stock ?, ¿En inventario?, ¿Existencias?",
+    "published": "Published, Veröffentlicht, Publié, Publicado",
+    "visibility": "Visibility in catalog, Sichtbarkeit im Katalog, Visibilité dans le catalogue, "
+    "Visibilidad en el catálogo",
+    "image_url": "Images, Bilder, Imágenes",
+}
+
+
+def _is_product_list(sheet: Sheet) -> bool:
+    def has(name: str) -> bool:
+        return any(map(sheet.has, _COLUMNS[name].split(",")))
+
+    return has("type") and has("title") and has("price") and (has("group_id") or has("published"))
+
+
 PRODUCTS = SheetFormat(
-    "WooCommerce products",
-    "items",
-    lambda sheet: (
-        sheet.has("Type", "Name", "Regular price") and (sheet.has("Parent") or sheet.has("Published"))
-    ),
-    {
-        "item_id": "ID",
-        "group_id": "Parent",
-        "type": "Type",
-        "sku": "SKU",
-        "title": "Name",
-        "description": "Description",
-        "summary": "Short description",
-        "category": "Categories",
-        "brand": "Brands",
-        "tags": "Tags",
-        "price": "Regular price",
-        "sale_price": "Sale price",
-        "stock": "Stock",
-        "available": "In stock?",
-        "published": "Published",
-        "visibility": "Visibility in catalog",
-        "image_url": "Images",
-    },
-    _products,
-    attributes=r"featured|^meta: [^_]",
+    "WooCommerce products", "items", _is_product_list, _COLUMNS, _products, attributes=r"featured|^meta: [^_]"
 )
 
 
