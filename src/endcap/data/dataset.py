@@ -63,6 +63,10 @@ class Dataset:
         return bool((self.histories.kinds == RATING).any())
 
     @cached_property
+    def has_views(self) -> bool:
+        return bool((self.histories.kinds == VIEW).any())
+
+    @cached_property
     def half_life_days(self) -> float | None:
         return self.settings.half_life_days if self.has_time else None
 
@@ -81,7 +85,9 @@ class Dataset:
         if not self.n_events:
             return Ragged.empty(0), np.empty(0, np.float32)
         offsets, order = group_order(events.baskets, int(events.baskets.max()) + 1)
-        ends, items, _ = sum_decayed(offsets, events.items[order], events.weights[order], events.times, 0.0, 0.0)
+        ends, items, _ = sum_decayed(
+            offsets, events.items[order], events.weights[order], events.times, 0.0, 0.0
+        )
         used = np.flatnonzero(np.diff(ends))
         ages = np.maximum(self.end - events.times[order[offsets[used]]], 0).astype(np.float32)
         return Ragged(np.append(ends[used], ends[-1]), items), ages
@@ -94,7 +100,11 @@ class Dataset:
         if not counted.any():
             counted = events.weights > 0
         total = np.count_nonzero(counted)
-        return 1 - np.count_nonzero(last_of_each(events.offsets, events.items, counted)) / total if total else 0.0
+        return (
+            1 - np.count_nonzero(last_of_each(events.offsets, events.items, counted)) / total
+            if total
+            else 0.0
+        )
 
     @cached_property
     def prices(self) -> Floats:
@@ -102,7 +112,9 @@ class Dataset:
         priced = self.paid > 0
         items = self.histories.items[priced]
         count = np.bincount(items, minlength=self.n_items)
-        total = np.bincount(items, np.log(self.paid[priced]), self.n_items)  # one mistyped price counts little
+        total = np.bincount(
+            items, np.log(self.paid[priced]), self.n_items
+        )  # one mistyped price counts little
         mean = np.exp(total / np.maximum(count, 1))
         return np.where(count > 0, mean, self.catalogue.numbers("price")).astype(np.float32)
 
@@ -166,7 +178,9 @@ class Dataset:
             [visit.context for visit in visits],
         )
 
-    def queries_for(self, people: Indices, viewed: Ragged | None = None, cart: Ragged | None = None) -> Queries:
+    def queries_for(
+        self, people: Indices, viewed: Ragged | None = None, cart: Ragged | None = None
+    ) -> Queries:
         """`queries` for callers that already hold indices."""
         nothing = Ragged.empty(len(people))
         history = self.histories.take(people)
@@ -187,7 +201,11 @@ class Dataset:
 
     @cached_property
     def _kind_codes(self) -> dict[str, int]:
-        return {name: code for name, code in self.settings.kind_codes().items() if code not in (IMPRESSION, SEARCH)}
+        return {
+            name: code
+            for name, code in self.settings.kind_codes().items()
+            if code not in (IMPRESSION, SEARCH)
+        }
 
     def _recent(self, visit: Visit, viewed: list[int], cart: list[int]) -> list[tuple[Any, ...]]:
         """The visit's events as (item, time, kind, value, basket)."""

@@ -56,15 +56,19 @@ class Holdout:
             "share": "an eighth of the events, drawn at random",
         }[self.method]
 
-    def windows(self, data: Dataset, seed: int = 0) -> Iterator[Split]:
-        """Splits whose hidden events never overlap, the latest first; a split's history may hold earlier ones'
-        hidden events only where nothing has an order."""
+    @property
+    def pace(self) -> float:
+        """1, or less for a log too short to hide a whole fortnight of."""
+        return self.days / _HORIZON_DAYS or 1.0
+
+    def windows(self, data: Dataset, seed: int = 0, overlapping: bool = False) -> Iterator[Split]:
+        """Splits that hide different events, the latest first. `overlapping` dated ones share half their days."""
         events = data.histories
         if self.method == "days":
-            while data.n_events:
+            while data.histories.times.min(initial=np.inf) <= data.end - self.days * DAY:
                 split = by_time(data, self.days)
                 yield split
-                data = split.train
+                data = data.before(data.end - self.days * DAY / 2) if overlapping else split.train
             return
         rng = np.random.default_rng(seed)
         if self.method == "last":

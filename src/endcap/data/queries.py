@@ -50,7 +50,7 @@ class Queries:
     texts: Sequence[str | None]
     attributes: Sequence[Mapping[str, Any] | None]
     contexts: Sequence[Mapping[str, Any] | None]
-    _interests: dict[float | None, Weighted] = field(default_factory=dict, init=False, repr=False)
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # work that stages share
 
     def __len__(self) -> int:
         return len(self.users)
@@ -58,9 +58,9 @@ class Queries:
     def interests(self, half_life_days: float | None = None) -> Weighted:
         """Distinct items with decayed weights, as `Dataset.interests`. Shared by models: do not write."""
         half_life = half_life_days or self.half_life_days
-        if half_life not in self._interests:
-            self._interests[half_life] = self.history.interests(self.now, half_life)
-        return self._interests[half_life]
+        if half_life not in self.memo:
+            self.memo[half_life] = self.history.interests(self.now, half_life)
+        return self.memo[half_life]
 
     def take(self, rows: Indices) -> Self:
         picked = rows.tolist()

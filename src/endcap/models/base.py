@@ -97,13 +97,20 @@ class Model(ABC):
         """A new model with the same settings, but for `changes`."""
         return type(self)(**self.config.model_dump(exclude_unset=True) | changes)
 
+    def refitted(self, data: Dataset) -> Self:
+        """A copy fitted on other events of the same shop. A model may keep what is slow to learn and to age."""
+        return self.unfitted().fit(data)
+
     def obstacle(self, data: Dataset) -> str | None:
         """Why this model cannot serve the data, and which one can; None if it can."""
         return None
 
-    def fit(self, data: Dataset) -> Self:
+    def check(self, data: Dataset) -> None:
         if obstacle := self.obstacle(data):
             raise ModelError(f"The model {self.name!r} cannot be used here: {obstacle}")
+
+    def fit(self, data: Dataset) -> Self:
+        self.check(data)
         progress.report(f"Fitting {self.name}")
         state = self._fit(data)
         # The maximum is NaN if any value is, and takes no scratch memory.

@@ -16,6 +16,9 @@ ModelSpec = str | Model | Mapping[str, Any]
 def all_models() -> dict[str, type[Model]]:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         import_module(f"endcap.models.{module.name}")
+    import_module(
+        "endcap.ranking.ranker"
+    )  # built on this layer, so it is found by name, as a plug-in would be
     return {name: model for name, model in sorted(MODELS.items()) if model.listed}
 
 

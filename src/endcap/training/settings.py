@@ -1,12 +1,10 @@
 """What a shop may set about training."""
 
-from typing import Literal
-
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from endcap.data.placements import PLACEMENTS, PlacementKind
 from endcap.options import Options
-
-Objective = Literal["purchases", "revenue", "margin", "engagement", "discovery"]
+from endcap.ranking.objectives import Objective
 
 
 class TrainSettings(Options):
@@ -15,3 +13,4 @@ class TrainSettings(Options):
     seed: NonNegativeInt = 0
     threads: PositiveInt | None = None
     backtest: bool = True  # false skips the figures that `train` prints, and the time that they take
+    placements: tuple[PlacementKind, ...] = PLACEMENTS  # the others get a plain model and no backtest

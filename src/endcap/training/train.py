@@ -1,74 +1,118 @@
 """From a dataset to an engine."""
 
+from dataclasses import replace
 from typing import Any
 
 from endcap import compute, progress
-from endcap.data.cases import cases
 from endcap.data.dataset import Dataset
-from endcap.data.holdout import Holdout, default_split
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
-from endcap.metrics.intervals import estimate
+from endcap.errors import ConfigError
+from endcap.models.base import Model
+from endcap.models.fits import Fits
 from endcap.models.popular import Popular
 from endcap.models.registry import ModelSpec, create, spec_of
-from endcap.training.backtest import ndcg_of
+from endcap.ranking.objectives import item_values
+from endcap.ranking.ranker import Ranker
+from endcap.ranking.signals import Signals
+from endcap.ranking.windows import Recipe
+from endcap.training.auto import Plan, plan_for, welcoming
+from endcap.training.scorecard import scorecard
 from endcap.training.settings import TrainSettings
+from endcap.training.simple import phase_of, plain_models
+from endcap.training.trial import Trial
 
-_DEFAULTS = {
-    "home": "item-knn",
-    "discover": "item-knn",
-    "cart": "cooccurrence",
-    "similar": "content",
-    "buy_again": "buy-again",
-    "trending": "trending",
-    "search": "search",
-}
+_NAMED_MODEL_SERVES = ("home", "discover", "cart", "similar")
 
 
 def train(
     data: Dataset, model: ModelSpec = "auto", *, settings: EngineSettings | None = None, **options: Any
 ) -> Engine:
-    """Fit a model for every placement. `options` are the fields of `TrainSettings`."""
-    how = TrainSettings.parse(options, "train")
-    specs: dict[str, ModelSpec] = dict(_DEFAULTS)
-    if create("content").obstacle(data):
-        specs["similar"] = "item-knn"
-    if model != "auto":
-        specs |= dict.fromkeys(("home", "discover", "cart", "similar"), model)
+    """Choose, backtest and fit a model for every placement. `options` are the fields of `TrainSettings`.
 
-    def fit(part: Dataset) -> Engine:
-        fitted = {
-            id(spec): create(spec).fit(part) for spec in {id(spec): spec for spec in specs.values()}.values()
-        }
-        return Engine(
-            part, {name: fitted[id(spec)] for name, spec in specs.items()}, Popular().fit(part), settings
+    A named model serves home, discover, cart and similar; a placement's own `model` setting outranks it.
+    """
+    if not isinstance(data, Dataset):
+        raise ConfigError(
+            f"train takes a Dataset, not a {type(data).__name__}. Make one with endcap.read(...)."
         )
-
+    how, settings = TrainSettings.parse(options, "train"), settings or EngineSettings()
+    item_values(data, how.objective)  # refuses an objective that the data cannot measure
+    named = _named_models(data, model, settings, how)
     with compute.limit_threads(how.threads):
-        engine = fit(data)
+        recipe = replace(Recipe.fitting(data, how.seed), any_interest=how.objective == "engagement")
+        test = next(recipe.holdout.windows(data, how.seed), None) if how.backtest else None
+        if test is not None and any(create(spec).obstacle(test.train) for spec in named.values()):
+            test = None
+        open_kinds = tuple(kind for kind in how.placements if kind not in named)
+        if model == "auto":
+            plan = plan_for(
+                recipe, test.train if test else data, how.model_copy(update={"placements": open_kinds})
+            )
+        else:
+            plan = Plan(recipe, how, plain_models(data))
+        plan.singles |= named
+
+        def fitted(fits: Fits, signals: Signals | None) -> dict[str, Model]:
+            models = plan.models(fits, signals)
+            return welcoming(models, fits.data) | {name: models[name] for name in named}
+
         rows = []
-        if how.backtest and data.n_events:
-            progress.report("Backtesting")
-            split = default_split(data)
-            past = fit(split.train)
-            plain = Engine(split.train, {}, past.fallback)
-            for name in ("home", "discover", "cart", "similar"):
-                if len(asked := cases(split, name, limit=5000)) > 1:
-                    rows.append(
-                        {
-                            "placement": name,
-                            "who": None,
-                            "model": engine.models[name].name,
-                            "cases": len(asked),
-                            "metric": "ndcg@10",
-                            "score": list(estimate(ndcg_of(past, name, asked))),
-                            "baselines": {"bestsellers": list(estimate(ndcg_of(plain, name, asked)))},
-                        }
-                    )
-    engine.summary = {"held_out": Holdout.fitting(data).describe(), "backtest": rows, "notes": []}
-    asked = how.model_dump(mode="json", exclude_unset=True, exclude={"threads", "backtest"})
-    engine.summary["asked"] = {
-        "model": model if isinstance(model, str) else spec_of(create(model)),
-        "train": asked,
+        if test is not None:
+            trial = Trial(test, plan.recipe, how.objective)
+            signals = plan.signals(trial.fits)
+            rows = scorecard(trial, fitted(trial.fits, signals), how.placements)
+            plan.absorb(trial, signals)
+            del trial, signals, test
+        progress.report("Refitting on the whole history")
+        fits = Fits(data)
+        if signals := plan.signals(fits):
+            plan.learn(signals)
+        models = fitted(fits, signals)
+        return Engine(data, models, Popular().fit(data), settings, _summary(plan, model, models, rows))
+
+
+def _named_models(
+    data: Dataset, model: ModelSpec, settings: EngineSettings, how: TrainSettings
+) -> dict[str, ModelSpec]:
+    """What the user chose, by placement. One that cannot serve the data says so before any work starts."""
+    named: dict[str, ModelSpec] = {} if model == "auto" else dict.fromkeys(_NAMED_MODEL_SERVES, model)
+    named |= {name: own.model for name, own in settings.placements.items() if own.model not in (None, "auto")}
+    for placement, spec in named.items():
+        unfitted = create(spec)
+        unfitted.check(data)
+        if isinstance(unfitted, Ranker):
+            named[placement] = unfitted.unfitted(kind=settings.kind_of(placement), objective=how.objective)
+        elif "seed" in unfitted.Config.model_fields and how.seed and "seed" not in spec_of(unfitted):
+            named[placement] = unfitted.unfitted(seed=how.seed)
+    return named
+
+
+def _summary(
+    plan: Plan, model: ModelSpec, models: dict[str, Model], rows: list[dict[str, Any]]
+) -> dict[str, Any]:
+    phase, about_phase = phase_of(plan.recipe.data)
+    notes = [about_phase] if about_phase else list(plan.notes)
+    if plan.how.objective not in ("purchases", "engagement") and not plan.ranked:
+        notes.append(
+            f"Only the ranker orders by {plan.how.objective}; here the objective just chose among models."
+        )
+    asked = plan.how.model_dump(
+        mode="json", exclude_unset=True, exclude={"threads", "backtest", "placements"}
+    )
+    return {
+        "phase": phase,
+        "held_out": plan.recipe.holdout.describe(),
+        "backtest": rows,
+        "notes": notes,
+        "ranker": {
+            kind: {
+                "lift": plan.lifts.get(kind),
+                "recall": each.source_recall(),
+                "dropped": each.dropped_sources(),
+            }
+            for kind, each in models.items()
+            if isinstance(each, Ranker) and kind != "buy_again"
+        },
+        "asked": {"model": model if isinstance(model, str) else spec_of(create(model)), "train": asked},
     }
-    return engine

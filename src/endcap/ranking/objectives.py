@@ -1,0 +1,33 @@
+"""What a hit on each product is worth to the shop."""
+
+from typing import Literal
+
+import numpy as np
+
+from endcap.arrays import Floats
+from endcap.data.dataset import Dataset
+from endcap.errors import ConfigError
+
+Objective = Literal["purchases", "revenue", "margin", "engagement", "discovery"]
+
+
+def item_values(data: Dataset, objective: str) -> Floats:
+    """Positive, and 1 for the middling product. Engagement changes which events are hits, and not their worth."""
+    if objective in ("purchases", "engagement"):
+        return np.ones(data.n_items, np.float32)
+    if objective == "discovery":
+        values = (1.0 + np.bincount(data.interests().items, minlength=data.n_items)) ** -0.5
+    else:
+        listed = data.catalogue.numbers("price")
+        values = np.where(np.isnan(listed), data.prices, listed)
+        if objective == "margin":
+            values = values - data.catalogue.numbers("cost")
+        if not (values > 0).any():
+            needs = (
+                "prices above costs: give a catalogue with `price` and `cost`"
+                if objective == "margin"
+                else "prices"
+            )
+            raise ConfigError(f"The objective {objective!r} needs {needs}. Add them, or choose 'purchases'.")
+    middling = np.median(values[values > 0])
+    return np.nan_to_num(values / middling, nan=1).clip(0.01, 100).astype(np.float32)

@@ -1,0 +1,91 @@
+"""Rolling windows: signals fitted on what came before each, and examples from what happened in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from endcap import progress
+from endcap.data.cases import Cases, cases
+from endcap.data.dataset import Dataset
+from endcap.data.holdout import Holdout
+from endcap.data.splits import Split
+from endcap.models.base import State
+from endcap.models.fits import Fits
+from endcap.ranking.examples import Examples, examples_of
+from endcap.ranking.signals import Signals, describe
+from endcap.ranking.sources import Specs, default_quotas, default_sources
+
+_ENOUGH_CASES = 40_000
+_MOST_WINDOWS, _FEWEST_WINDOWS = 10, 2
+_EVENTS_TO_REFIT = 10_000_000  # over all windows: fitting the signals is most of a large shop's training
+_EXAMPLES_PER_WINDOW = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How one shop's signals and examples are made."""
+
+    data: Dataset
+    holdout: Holdout
+    sources: Specs
+    seed: int = 0
+    any_interest: bool = False  # views and clicks count as right answers too
+
+    @staticmethod
+    def fitting(data: Dataset, seed: int = 0) -> "Recipe":
+        holdout = Holdout.fitting(data)
+        return Recipe(data, holdout, default_sources(data, holdout), seed)
+
+    @cached_property
+    def _described(self) -> State:
+        return describe(self.data)
+
+    def signals(self, fits: Fits) -> Signals:
+        made = Signals(sources=self.sources, method=self.holdout.method, pace=self.holdout.pace)
+        return made.fit_with(fits, self._described)
+
+    def cases(self, split: Split, kind: str, limit: int, seed: int = 0) -> Cases:
+        return cases(split, kind, limit=limit, seed=self.seed + seed, any_interest=self.any_interest)
+
+    def examples(self, signals: Signals, split: Split, kind: str) -> Examples | None:
+        """None where the window has nothing to teach."""
+        dated = self.holdout.method == "days"
+        asked = self.cases(split, kind, _ENOUGH_CASES // 4 if dated else _ENOUGH_CASES, seed=1)
+        # Strangers all look alike, so a few teach as much as many.
+        strangers = asked.first_timers
+        asked = asked.take(np.flatnonzero(~strangers | (strangers.cumsum() <= max(len(asked) // 20, 20))))
+        if not len(asked):
+            return None
+        quotas = default_quotas(signals.features.sources, kind, self.holdout.method)
+        kept = float(np.clip(_EXAMPLES_PER_WINDOW / len(asked) / 400, 0.08, 0.3))
+        examples = examples_of(signals, split.train, kind, asked, quotas, kept, self.seed)
+        return examples if len(examples.sizes) else None
+
+    def earlier_windows(self, past: Dataset) -> Iterator[Split]:
+        """The latest first. A small shop's overlap by half, which makes more of its few cases."""
+        count = int(
+            np.clip(_EVENTS_TO_REFIT // max(self.data.n_events, 1) - 2, _FEWEST_WINDOWS, _MOST_WINDOWS)
+        )
+        windows = self.holdout.windows(past, self.seed + 1, overlapping=count == _MOST_WINDOWS)
+        for _, split in zip(range(count), windows, strict=False):
+            if split.train.n_events * 3 < past.n_events:
+                return
+            yield split
+
+    def gather(self, past: Dataset, kinds: Sequence[str]) -> dict[str, list[Examples]]:
+        """Examples from the windows of `past`, until each kind of list has enough."""
+        found: dict[str, list[Examples]] = {kind: [] for kind in kinds}
+        for split in self.earlier_windows(past):
+            progress.report(f"Gathering examples for the ranker, window {max(map(len, found.values())) + 1}")
+            signals = self.signals(Fits(split.train))
+            for kind in kinds:
+                if examples := self.examples(signals, split, kind):
+                    found[kind].append(examples)
+            kinds = [
+                kind for kind in kinds if sum(len(each.sizes) for each in found[kind]) < _ENOUGH_CASES / 2
+            ]
+            if not kinds:
+                break
+        return found
