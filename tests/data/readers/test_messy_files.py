@@ -201,3 +201,9 @@ def test_the_shops_own_events_count_once_they_have_a_weight(saved, listed):
 def test_any_table_as_text(saved):
     cells = read_cells(saved("Mailing\n\nrequest_id;user_id\n1;007\n\n"), ["request_id", "user_id"])
     assert cells.to_dicts() == [{"request_id": "1", "user_id": "007"}]
+
+
+def test_a_label_in_another_letter_case_is_the_same_label(saved):
+    data = read(items=saved("sku,category,colour\na,MUGS,Red\nb,Mugs,red\nc,Mugs,\n"))
+    assert data.catalogue.values("category") == ["Mugs"] * 3
+    assert data.catalogue.values("colour") == ["Red", "Red", None]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from endcap.data.readers.cells import BLANK, Cells
+from endcap.data.readers.cells import BLANK, Cells, one_spelling
 from endcap.data.readers.containers.sheet import Sheet
 
 PREFIX = "attribute:"  # until the standard columns have been read
@@ -53,4 +53,4 @@ def _typed(cells: Cells, rows: pl.DataFrame, name: str) -> pl.Series:
     mark = "[.,]" if "," in (cells.options.decimal, cells.decimal) or cells.separator == ";" else r"\."
     if filled.str.contains(rf"^-?(0|[1-9]\d{{0,10}})({mark}\d+)?([eE]-\d+)?$").all():
         return filled.str.replace(",", ".").cast(pl.Float64, strict=False)
-    return text
+    return one_spelling(text)

@@ -61,6 +61,17 @@ def keywords(values: pl.Series) -> pl.Series:
     return text.str.replace_all(r"[\W_]+", " ").str.strip_chars().replace("", None)
 
 
+def one_spelling(labels: pl.Series) -> pl.Series:
+    """Labels that differ only in letter case, all in the commonest form."""
+    lower = labels.str.to_lowercase()
+    if lower.n_unique() == labels.n_unique():
+        return labels
+    counts = labels.drop_nulls().to_frame("label").group_by("label", maintain_order=True).len()
+    usual = counts.sort("len", descending=True, maintain_order=True)["label"]
+    usual = usual.filter(usual.str.to_lowercase().is_first_distinct())
+    return lower.replace(usual.str.to_lowercase(), usual)
+
+
 def without_markup(values: pl.Series) -> pl.Series:
     text = values.str.replace_all(r"(?is)<(script|style)\b.*?</(script|style)>|</?[a-z!][^>]*>", " ")
     return tidy(unescaped(text).str.replace_all(r"\s+", " "))

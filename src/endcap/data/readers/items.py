@@ -5,7 +5,7 @@ from itertools import takewhile
 import polars as pl
 
 from endcap.data.readers.attributes import read_attributes
-from endcap.data.readers.cells import Cells, without_markup
+from endcap.data.readers.cells import Cells, one_spelling, without_markup
 from endcap.data.readers.dates import read_times
 from endcap.data.tables import Tables
 from endcap.data.variants import summed_up
@@ -22,7 +22,9 @@ def read_items(cells: Cells, rows: pl.DataFrame) -> Tables:
         *(cells.ids(rows, name) for name in ("item_id", "group_id", *_OTHER_IDS)),
         *(cells.text(rows, name) for name in ("title", "name")),
     ).with_columns(item_id=pl.coalesce(KEY_COLUMNS))
-    rows = reading.without(rows, pl.col("item_id").is_null(), "no product id")
+    rows = reading.without(
+        rows, ~pl.col("item_id").fill_null("").str.contains("[^[:punct:]]"), "no product id"
+    )
     described = pl.DataFrame([rows["title"], *_descriptions(cells, rows), *read_attributes(cells, rows)])
     product = _product_of(rows)
     grouped = product != rows["item_id"]
@@ -78,7 +80,8 @@ def _product_of(rows: pl.DataFrame) -> pl.Series:
 
 
 def _descriptions(cells: Cells, rows: pl.DataFrame) -> list[pl.Series]:
-    columns = [cells.text(rows, name) for name in ("category", "brand", "url", "image_url")]
+    columns = [one_spelling(cells.text(rows, name)) for name in ("category", "brand")]
+    columns += [cells.text(rows, name) for name in ("url", "image_url")]
     columns += [without_markup(cells.text(rows, "description")), _tags(cells, rows)]
     cells.learn_decimal(rows, "price", "cost", "sale_price")
     columns.append(cells.numbers(rows, "cost"))

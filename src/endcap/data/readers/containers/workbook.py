@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import polars as pl
 
 from endcap.data.readers.containers.sheet import HEADER_SEARCH_ROWS, Sheet, header_row
 from endcap.errors import DataError
+
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it warns of every empty column
 
 
 def read_workbook(name: str, path: Path, named: Sequence[str]) -> Iterator[Sheet]:
