@@ -3,10 +3,8 @@
 import argparse
 import ctypes
 import gc
-import multiprocessing
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,19 +48,6 @@ def timed(work: Callable[[], Any], *, warm_up: Callable[[], Any] | None = None, 
         result = work()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
-
-
-def peak_megabytes(prepare: Callable[..., Callable[[], Any]], *arguments: Any) -> float:
-    """How far resident memory rises while `prepare(*arguments)()` runs, in a fresh process. Linux only.
-
-    `prepare` is a module-level function that loads the data, warms up, and returns the work to measure.
-    """
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_rise, prepare, arguments).result()
-
-
-def _rise(prepare: Callable[..., Callable[[], Any]], arguments: tuple[Any, ...]) -> float:
-    return measured(prepare(*arguments)).megabytes
 
 
 class Measure(NamedTuple):
