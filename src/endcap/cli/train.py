@@ -76,23 +76,29 @@ def show_backtest(engine: "Engine") -> None:
     summary = engine.summary
     for text in summary.get("notes", ()):
         say(text)
+    for placement, ranker in summary.get("ranker", {}).items():
+        found = ", ".join(
+            f"{source} {recall:.0%}" for source, recall in ranker["recall"].items() if recall >= 0.005
+        )
+        dropped = f" Dropped, as adding nothing: {', '.join(ranker['dropped'])}." if ranker["dropped"] else ""
+        say(f"Later choices that each source proposed for {placement}: {found}.{dropped}")
     tested = summary.get("backtest", [])
-    baselines = list(dict.fromkeys(name for row in tested for name in row["baselines"]))
     rows: list[list[object]] = []
     for row in tested:
         mean, low, high = row["score"]
-        others = [
-            f"{row['baselines'][name][0]:.3f}" if name in row["baselines"] else "" for name in baselines
-        ]
+        against = ", ".join(f"{name} {figures[0]:.3f}" for name, figures in row["baselines"].items())
         placement = f"{row['placement']}, {row['who']}" if row.get("who") else row["placement"]
         rows.append(
-            [placement, row["model"], f"{row['cases']:,}", f"{mean:.3f}", f"{low:.3f}-{high:.3f}", *others]
+            [placement, row["model"], f"{row['cases']:,}", f"{mean:.3f}", f"{low:.3f}-{high:.3f}", against]
         )
     seen = {row["placement"] for row in tested}
     rows += [[placement, model.name] for placement, model in engine.models.items() if placement not in seen]
     if not tested:
         print_table("Models (no backtest)", ("Placement", "Model"), rows)
         return
-    metrics = ", ".join(dict.fromkeys(row["metric"] for row in tested))
-    title = f"Backtest on {summary['held_out']} ({metrics}; higher is better)"
-    print_table(title, ("Placement", "Model", "Cases", "Score", "95% interval", *baselines), rows)
+    title = f"Backtest on {summary['held_out']} (NDCG@10; higher is better)"
+    print_table(title, ("Placement", "Model", "Cases", "Score", "95% interval", "Against"), rows)
+    if "trending" in seen:
+        say("Trending is marked by the share of its top 20 that went on to rise.")
+    if "search" in seen:
+        say("Search is marked on made-up queries: a word from the title of something that was later bought.")

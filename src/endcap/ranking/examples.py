@@ -1,6 +1,6 @@
 """Training rows: each hidden choice that made the shortlist, beside a sample of the products passed over."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,20 @@ class Examples:
             np.concatenate([getattr(part, name) for part in parts]) for name in Examples.__match_args__[:-1]
         ]
         return Examples(*arrays, sum(part.wanted for part in parts))  # type: ignore[call-arg]
+
+    def at_most(self, count: int, seed: int) -> "Examples":
+        """Whole cases, drawn at random, that hold about `count` examples."""
+        if len(self.gains) <= count:
+            return self
+        cases = np.random.default_rng(seed).random(len(self.sizes)) < count / len(self.gains)
+        rows = cases.repeat(self.sizes)
+        return replace(
+            self,
+            values=self.values[rows],
+            gains=self.gains[rows],
+            shifts=self.shifts[rows],
+            sizes=self.sizes[cases],
+        )
 
     def useful_columns(self) -> Indices:
         """Features that vary, less those that repeat another: a cart's recent items are all its items."""

@@ -57,18 +57,21 @@ class Ranker(Model, name="ranker"):
         if not found:
             raise ModelError(f"The history holds no examples of {kind!r} lists for a ranker. Use 'auto'.")
         self.parts = {"signals": (signals := recipe.signals(Fits(data)))}
-        return self.learn(Examples.joined(found), signals, compute.thread_count())
+        return self.learn(Examples.joined(found), signals, data.n_events, compute.thread_count())
 
     @property
     def _taught_as(self) -> str:
         return "home" if self.config.kind == "buy_again" else self.config.kind
 
-    def learn(self, examples: Examples, signals: Signals, threads: int) -> State:
-        """What `over` needs. It holds for any signals of the same recipe."""
+    def learn(self, examples: Examples, signals: Signals, events: int, threads: int) -> State:
+        """What `over` needs; it holds for any signals of the same recipe. The work follows the shop's `events`."""
         config, sources = self.config, signals.features.sources
-        forest, gains = train_forest(examples, config.trees, config.seed, threads)
+        rows = int(
+            np.clip(events // 3, 30_000, 500_000)
+        )  # the network takes a fifth of the trees' time, so it sees more
+        forest, gains = train_forest(examples.at_most(rows, config.seed), config.trees, config.seed, threads)
         with compute.limit_threads(1):
-            network = train_network(examples, config.seed)
+            network = train_network(examples.at_most(5 * rows, config.seed), config.seed)
         bits = 1 << np.arange(len(sources))
         found, alone = (examples.named_by[:, None] & bits) > 0, examples.named_by[:, None] == bits
         quotas = default_quotas(sources, self._taught_as, signals.config.method)

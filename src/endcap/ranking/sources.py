@@ -42,7 +42,7 @@ def default_sources(data: Dataset, holdout: Holdout) -> Specs:
                 length_damping=1,
             ),
         }
-    broad = forecast(factors=2 * factors, popularity_damping=0.5)
+    broad = forecast(factors=2 * factors, popularity_damping=0.5, passes=1)
     if holdout.method == "share":
         return {
             "graph": table("graph-filter", factors=0, neighbors=100 if large else 400),

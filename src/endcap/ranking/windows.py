@@ -19,7 +19,7 @@ from endcap.ranking.sources import Specs, default_quotas, default_sources
 
 _ENOUGH_CASES = 40_000
 _MOST_WINDOWS, _FEWEST_WINDOWS = 10, 2
-_EVENTS_TO_REFIT = 10_000_000  # over all windows: fitting the signals is most of a large shop's training
+_EVENTS_TO_REFIT = 13_000_000  # over all windows: fitting the signals is most of a large shop's training
 _EXAMPLES_PER_WINDOW = 250_000
 
 
