@@ -118,7 +118,7 @@ def evaluate(
         raise ConfigError(
             f"Lists for {placement!r} are not made for one customer, so there is no audit by {by}."
         )
-    rules = engine_settings and ShopRules(engine_settings, data.catalogue)
+    rules = ShopRules(engine_settings, data.catalogue) if engine_settings else None
     with compute.limit_threads(how.threads):
         parts, hidden = _splits(data, split, how)
         skipped = {
