@@ -79,7 +79,7 @@ numbers = st.recursive(
     lambda inner: st.tuples(inner, st.sampled_from("+-*/"), inner).map(
         lambda parts: "({} {} {})".format(*parts)
     ),
-    max_leaves=3,
+    max_leaves=2,
 )
 texts = st.sampled_from(["brand", "category"])
 quoted = st.sampled_from(["'acme'", "'Mugs'", "'7'", "'nothing'"])

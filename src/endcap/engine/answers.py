@@ -7,7 +7,7 @@ from endcap.data.events import DISMISS
 from endcap.data.queries import Queries, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.cursors import cursor_after, shown_before
-from endcap.engine.pipeline import Lists, Pipeline
+from endcap.engine.pipeline import Lists, Pipeline, Sources
 from endcap.engine.requests import Recommendation, Recommendations, Request
 from endcap.kernels.arranging import strongest_kinds
 from endcap.merchandising.layouts import Claim
@@ -23,8 +23,6 @@ _NOTHING_KNOWN = {
 }
 _OPTED_OUT = "This shopper has opted out of personalisation, so their history is not used."
 _GAVE_WAY = "A cap gave way, because too few other products are eligible."
-
-Sources = list[tuple[str, tuple[str, ...], Claim | None]]
 
 
 class Indexed(NamedTuple):
@@ -101,7 +99,7 @@ def _added_and_barred(shelf: Shelf, kind: str, request: Request) -> list[int]:
 def reasons_of(
     pipeline: Pipeline, lists: Lists, wording: Wording, contexts: Sequence[Mapping[str, Any] | None]
 ) -> list[tuple[list[Reason], Sources]]:
-    shelf, guarded, history = pipeline.rules.shelf, pipeline.rules.guarded, lists.asked.history
+    shelf, guarded, history = pipeline.rules.shelf, pipeline.rules.goods.guarded, lists.asked.history
     why, sources = pipeline.evidence(lists)
     deeds = strongest_kinds(history.offsets, history.items, history.kinds, history.weights, sources)
     rows = zip(lists.items.tolist(), why.tolist(), sources.tolist(), deeds.tolist(), strict=True)

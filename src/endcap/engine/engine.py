@@ -20,6 +20,7 @@ from endcap.engine.ratings import predicted_rating
 from endcap.engine.requests import Id, Recommendations, Request
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
+from endcap.merchandising.expressions import parse
 from endcap.merchandising.merchandiser import Merchandiser
 from endcap.merchandising.reasons import Reason
 from endcap.merchandising.rulebook import BoundRule, check_against_catalogue
@@ -93,7 +94,8 @@ class Engine:
             cursor=cursor,
             **more,
         )
-        return answers_of(self.pipeline(request.chosen_placement), [request], self.settings.reasons)[0]
+        with self.shelf.steady:
+            return answers_of(self.pipeline(request.chosen_placement), [request], self.settings.reasons)[0]
 
     def page(self, user: Id | None = None, *, name: str = "home", **asked: Any) -> list[Recommendations]:
         """Several rows, each with a `title`, and no product twice. Takes what `recommend` takes."""
@@ -141,7 +143,8 @@ class Engine:
         now: float | None = None,
     ) -> Lists:
         """Lists for queries that already hold indices, as a backtest's do. `allowed` replaces what is on sale."""
-        return self.pipeline(placement).lists(queries, n, excluded, on_sale=allowed, now=now)
+        with self.shelf.steady:
+            return self.pipeline(placement).lists(queries, n, excluded, on_sale=allowed, now=now)
 
     def reasons(self, lists: Lists) -> list[list[Reason]]:
         """A reason for each slot of what `rank` gave."""
@@ -169,6 +172,13 @@ class Engine:
         return self.with_settings(
             rules=tuple(rule if isinstance(rule, Rule) else Rule.parse(rule) for rule in rules)
         )
+
+    def warm_filters(self) -> None:
+        """Load the parser and the usual columns now, so that no shopper's first filter waits for them."""
+        parse("price > 0")
+        for name in self.shelf.names:
+            if name not in ("description", "url", "image_url"):
+                self.shelf.column(name)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a shop folder, or add a version to one."""
@@ -198,8 +208,12 @@ class Engine:
     def _in_blocks(
         self, requests: Sequence[Request], work: Callable[[Pipeline, Sequence[Request]], list[Answer]]
     ) -> list[Answer]:
+        def steadily(pipeline: Pipeline, alike: Sequence[Request]) -> list[Answer]:
+            with self.shelf.steady:
+                return work(pipeline, alike)
+
         if len(requests) == 1:
-            return work(self.pipeline(requests[0].chosen_placement), requests)
+            return steadily(self.pipeline(requests[0].chosen_placement), requests)
         groups = defaultdict(list)
         for at, request in enumerate(requests):
             groups[request.chosen_placement, request.n].append(at)
@@ -208,7 +222,7 @@ class Engine:
             for (placement, _), places in groups.items()
             for start, stop in compute.even_blocks(len(places), _REQUESTS_PER_BLOCK)
         ]
-        done = compute.run(lambda block: work(block[0], [requests[at] for at in block[1]]), blocks)
+        done = compute.run(lambda block: steadily(block[0], [requests[at] for at in block[1]]), blocks)
         answers: dict[int, Answer] = {}
         for (_, places), results in zip(blocks, done, strict=True):
             answers.update(zip(places, results, strict=True))

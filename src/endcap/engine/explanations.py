@@ -96,7 +96,7 @@ def _eligibility(
         status = shelf.data.status[item] if item < shelf.data.n_items else Status.UNAVAILABLE
         steps = [Step("availability", "stopped", _OFF_SALE.get(status, "It is sold out or hidden."))]
     for stage, name, passing in rules.gates(limits):
-        topics = ", ".join(rules.guarded.topics_of(item)).replace("_", " ")
+        topics = ", ".join(rules.goods.guarded.topics_of(item)).replace("_", " ")
         passed, stopped = {
             "block": (f"The rule {name!r} does not block it.", f"The rule {name!r} blocks it."),
             "filter": (f"It meets the rule {name!r}.", f"It does not meet the rule {name!r}."),

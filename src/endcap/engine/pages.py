@@ -41,9 +41,6 @@ def page(engine: "Engine", name: str, request: Request) -> list[Recommendations]
     """A row that has nothing true to show under its title is left out."""
     if request.placement or request.cursor:
         raise ConfigError("A page takes no placement or cursor: its rows name their placements.")
-    if request.filter:
-        # The shop's own filters may read private attributes, so the caller's is checked apart.
-        engine.pipeline("home").rules.filter_of(request)
     templates = engine.settings.reasons.templates_for(request.context)
     themes, taken, rows = _themes(engine, request), [*request.exclude, *request.cart], []
     for row in _rows_of(engine, name):
@@ -53,18 +50,20 @@ def page(engine: "Engine", name: str, request: Request) -> list[Recommendations]
         if kind in NEVER_PADDED and not {row.placement, kind} & engine.models.keys():
             continue
         blanks, changes = themes.get(row.about, ({}, {}))
-        filters = [text for text in (request.filter, row.filter, changes.get("filter")) if text]
-        joined = filters[0] if len(filters) == 1 else " AND ".join(f"({text}\n)" for text in filters)
-        shape = {"placement": row.placement, "n": row.n or request.n, "exclude": taken, "filter": joined}
-        answer = engine.answer([replace(request, **changes | shape, trusted=True)])[0]
+        filters = [*request.shop_filters, *changes.get("shop_filters", ()), *filter(None, [row.filter])]
+        shape = {
+            "placement": row.placement,
+            "n": row.n or request.n,
+            "exclude": taken,
+            "shop_filters": filters,
+        }
+        answer = engine.answer([replace(request, **changes | shape)])[0]
         if row.title is None and kind != "home":
             answer.items = [item for item in answer if not item.fallback]
         if not answer.items:
             continue
         answer.title = _title(row, kind, answer, templates, blanks)
-        answer.next_cursor, answer.trusted = None, request.trusted
-        for at, item in enumerate(() if request.trusted else answer, 1):
-            item.score = 1 / at
+        answer.next_cursor = None
         rows.append(answer)
         taken = taken + answer.item_ids
     return rows
@@ -98,7 +97,7 @@ def _title(
 
 def _themes(engine: "Engine", request: Request) -> dict[str | None, tuple[dict[str, str], dict[str, Any]]]:
     """For each theme that this person has: the words for its title, and what it changes in the request."""
-    shelf, bits = engine.shelf, engine.pipeline("home").rules.guarded.bits
+    shelf, bits = engine.shelf, engine.pipeline("home").rules.goods.guarded.bits
     history = indexed(shelf, "home", [request]).queries.history
     refused = set(history.refused.items.tolist())
     events = zip(history.items.tolist(), history.kinds.tolist(), history.weights.tolist(), strict=True)
@@ -115,6 +114,6 @@ def _themes(engine: "Engine", request: Request) -> dict[str | None, tuple[dict[s
     for category, _ in categories.most_common():
         if category and category.lower() not in dismissed:
             quoted = category.replace("'", "''")
-            themes["top_category"] = {"category": category}, {"filter": f"category = '{quoted}'"}
+            themes["top_category"] = {"category": category}, {"shop_filters": [f"category = '{quoted}'"]}
             break
     return themes

@@ -10,20 +10,24 @@ from endcap.arrays import Floats, Indices, Mask
 from endcap.data.placements import NEVER_PADDED, barred_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
+from endcap.kernels.arranging import RANKED
 from endcap.kernels.rows import fill_in_order
 from endcap.merchandising.arranging import Arranged, Shortlist, arranged, with_room
 from endcap.merchandising.controls import Ask
 from endcap.merchandising.layouts import Claim, Layout
 from endcap.merchandising.merchandiser import Merchandiser, Situation
-from endcap.merchandising.variants import Variants
 from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
 
+Sources = list[tuple[str, tuple[str, ...], Claim | None]]
+
+_ONE_EMPTY_ROW = Ragged.empty(1)
+_UNMOVED = (("model", (), None), ("fallback", (), None))
 _MATCHES_TO_ORDER = 100
 _PERSONAL_SAY = 0.5  # the person's favourite match beats one that fits the words up to 50% better
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Lists:
     """(rows, n), padded with -1."""
 
@@ -36,17 +40,20 @@ class Lists:
     causes: Indices
     more: Mask  # by row: eligible products remain
 
-    def sources(self, row: int) -> list[tuple[str, tuple[str, ...], Claim | None]]:
+    def sources(self, row: int) -> Sources:
         """For each slot: what placed its product, what moved it up or down, and the claim that it met."""
         layout, items = self.layouts[row], self.items[row]
         boosts = [(f"rule:{boost.name}", boost.degree.take(items).tolist()) for boost in layout.boosts]
-        slots = []
+        slots: Sources = []
         for at, (item, filled, code) in enumerate(
             zip(items.tolist(), self.filled[row].tolist(), self.causes[row].tolist(), strict=True)
         ):
             if item < 0:
                 break
-            cause = None if code == -1 else layout.cause(code)
+            if code == RANKED and not boosts:
+                slots.append(_UNMOVED[filled])
+                continue
+            cause = layout.cause(code)
             if cause and 0 <= code < len(layout.claims):
                 slots.append((cause, (), layout.claims[code]))
                 continue
@@ -80,8 +87,13 @@ class Pipeline:
     ) -> Lists:
         """`shown` counts each row's slots on earlier pages; those of their products in `seen` still crowd this one."""
         rules, asked, barred = self.rules, self.focus(queries), self.barred(queries, excluded)
-        seen = seen or Ragged.empty(len(queries))
         situations = rules.situations(queries, asks, shown, now)
+        if seen is None:
+            seen = _ONE_EMPTY_ROW if len(situations) == 1 else Ragged.empty(len(situations))
+        if situations and situations.count(situations[0]) == len(situations):
+            layout, allowed = rules.layout(situations[0], n), rules.allowed(situations[0].limits, on_sale)
+            done = self._arrange(asked, Eligible(allowed, barred), layout, seen)
+            return Lists(self.placement, asked, [layout] * len(situations), *done[:-1])
         alike: dict[Situation, list[int]] = defaultdict(list)
         for row, situation in enumerate(situations):
             alike[situation].append(row)
@@ -89,9 +101,6 @@ class Pipeline:
         for situation, rows in alike.items():
             layouts[situation] = layout = rules.layout(situation, n)
             eligible = Eligible(rules.allowed(situation.limits, on_sale), barred)
-            if len(alike) == 1:
-                done = self._arrange(asked, eligible, layout, seen)
-                return Lists(self.placement, asked, [layout] * len(rows), *done[:-1])
             some = np.array(rows, np.int32)
             parts.append(self._arrange(asked.take(some), eligible.take(some), layout, seen.take(some))[:-1])
         if not parts:
@@ -104,16 +113,25 @@ class Pipeline:
     def barred(self, queries: Queries, excluded: Ragged | None) -> Ragged:
         barred = barred_items(self.kind, queries, self.rules.shelf.data)
         barred = barred if excluded is None else barred.followed_by(excluded)
-        return Variants.on(self.rules.shelf).with_siblings(barred)
+        return self.rules.goods.variants.with_siblings(barred)
 
     def focus(self, queries: Queries) -> Queries:
         """A product page and a cart are about their products, whoever is looking."""
         if self.kind not in ("similar", "cart"):
             return queries
         data, nobody = self.rules.shelf.data, np.full(len(queries), -1, np.int32)
-        if self.kind == "similar":
-            return data.queries_for(nobody, viewed=queries.viewed)
-        return data.queries_for(nobody, cart=queries.cart)
+        about = queries.viewed if self.kind == "similar" else queries.cart
+        viewed, cart = (about, None) if self.kind == "similar" else (None, about)
+        if len(queries.history.items) > len(about.items):
+            return data.queries_for(nobody, viewed, cart)
+        clock, blank, nothing = (
+            (data.end, data.half_life_days),
+            [None] * len(nobody),
+            Ragged.empty(len(nobody)),
+        )
+        return Queries(
+            nobody, queries.history, viewed or nothing, cart or nothing, *clock, blank, blank, blank
+        )
 
     def shortlist(self, asked: Queries, wanted: int, eligible: Eligible) -> Shortlist:
         """At least `wanted` deep, in whole bands, so that a later page goes on from the same ranking."""
@@ -122,8 +140,8 @@ class Pipeline:
         empty = items < 0
         if self.kind not in NEVER_PADDED and np.count_nonzero(empty):
             barred = eligible.barred
-            fill_in_order(items, self.rules.bestsellers, eligible.allowed, barred.offsets, barred.items)
-            scores = np.where(empty, self.fallback.score(asked, self._known(items)).clip(0), scores)
+            fill_in_order(items, self.rules.goods.bestsellers, eligible.allowed, barred.offsets, barred.items)
+            scores = np.where(empty, np.maximum(self.fallback.score(asked, self._known(items)), 0), scores)
         return Shortlist(items, scores, empty)
 
     def evidence(self, lists: Lists) -> Evidence:
@@ -157,7 +175,7 @@ class Pipeline:
         self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged, pool: Shortlist
     ) -> Arranged:
         """Caps or variants have used up one row's shortlist: go on asking for what the list has room for."""
-        barred = eligible.barred.followed_by(Variants.on(self.rules.shelf).with_siblings(seen))
+        barred = eligible.barred.followed_by(self.rules.goods.variants.with_siblings(seen))
         while (done := arranged(self.rules, layout, pool, eligible, asked.history, seen)).dry[0]:
             room = eligible.allowed & with_room(self.rules, layout, done)
             room[pool.items[pool.items >= 0]] = False

@@ -14,6 +14,7 @@ from endcap.merchandising.settings import NO_DIVERSITY, Diversity, Merchandising
 from endcap.options import Options
 
 _MEANT_TO_BE_ALIKE = ("similar", "search", "buy_again")
+_CART_DIAL = 0.18  # people fill a cart with several flavours or patterns of one thing
 
 
 class Placement(Options):
@@ -81,4 +82,6 @@ class EngineSettings(Options):
         for name in (placement, kind):
             if name in self.placements and (own := self.placements[name].diversity):
                 return own
+        if kind == "cart":
+            return self.diversity.model_copy(update={"dial": self.diversity.dial * _CART_DIAL})
         return NO_DIVERSITY if kind in _MEANT_TO_BE_ALIKE else self.diversity

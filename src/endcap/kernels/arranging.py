@@ -10,7 +10,9 @@ RANKED, DIVERSITY, GAVE_WAY = -1, -2, -3
 # The columns of `claims`. One with START < STOP takes those columns of the pool, in their order.
 START, STOP, FIXED, OVER_CAPS = range(4)
 # How closed a candidate is.
-_OPEN, _CAPPED, _SHUT = 0, 1, 2
+_OPEN, _CAPPED, _SHUT, _GONE = range(4)
+# The rows of `values`: relevance with boosts, the same after crowding, the crowd, and how much of it is felt.
+_BOOSTED, _WORTH, _CROWD, _FELT = range(4)
 _RESERVE = 2**30  # the band of what is in the pool only for a claim
 _FAMILIAR = 0.5  # a product that the person already buys feels this much of a crowd
 
@@ -40,33 +42,40 @@ def _measure(
 
 
 @njit(cache=True, nogil=True)
-def _best(bands: Indices, worth: Array, closed: Codes, limit: int, member: Mask) -> int:
-    best = -1
+def _best(
+    bands: Indices, values: Array, which: int, closed: Codes, limit: int, member: Mask, falling: int
+) -> int:
+    """From column `falling` on, relevance only falls, so the search can end early."""
+    best, band, worth = -1, _RESERVE + 1, 0.0
     for at in range(len(bands)):
         if not member[at] or closed[at] > limit:
             continue
-        if best < 0 or bands[at] < bands[best] or (bands[at] == bands[best] and worth[at] > worth[best]):
-            best = at
+        if bands[at] < band or (bands[at] == band and values[which, at] > worth):
+            best, band, worth = at, bands[at], values[which, at]
+        elif at >= falling and (bands[at] > band or values[_BOOSTED, at] <= worth):
+            break
     return best
 
 
 @njit(cache=True, nogil=True)
 def _crowd(
-    item: int, traits: Indices, group: int, near: Indices, closed: Codes, values: Array, dial: float
+    item: int, traits: Indices, groups: Indices, near: Indices, closed: Codes, values: Array, dial: float
 ) -> None:
-    """Once `item` is shown, its variants are out, and what is like it is worth less."""
-    rate = np.log(1 - min(dial, 0.9999)) / 4
+    """Once `item` is shown, its variants are out, and what is like it is worth less: at first barely."""
+    group = groups[item] if len(groups) else item
     for at in range(len(closed)):
-        if near[at, 3] == group:
-            closed[at] = _SHUT + 1
-        elif dial > 0:
-            likeness = 0.0
-            for trait in range(3):
-                if near[at, trait] >= 0 and near[at, trait] == traits[item, trait]:
-                    likeness = max(likeness, dial if trait == 2 else 1.0)
-            if likeness > 0:
-                values[2, at] += likeness * values[3, at]
-                values[1, at] = values[0, at] * np.exp(rate * values[2, at] ** 2)
+        if near[3, at] == group:
+            closed[at] = _GONE
+    if dial == 0:
+        return
+    rate = -3 * dial / max(1 - dial, 1e-3) / 4**3
+    opening, closing, category = traits[item, 0], traits[item, 1], traits[item, 2]
+    for at in range(len(closed)):
+        same_kind = near[0, at] == opening or near[1, at] == closing
+        if same_kind or near[2, at] == category:
+            crowd = values[_CROWD, at] + (1.0 if same_kind else dial / 2) * values[_FELT, at]
+            values[_CROWD, at] = crowd
+            values[_WORTH, at] = values[_BOOSTED, at] * np.exp(max(rate * crowd * crowd * crowd, -600.0))
 
 
 @njit(cache=True, nogil=True)
@@ -107,6 +116,7 @@ def arrange(
 
     pool: (rows, width). Reserves for the claims, then from `first` the ranking, best first; -1 is padding.
     lift, familiar: like `pool`, or empty. The log of each boost; above 0 for what the person has chosen before.
+    groups: by product, or empty where none has a variant. seen: by row, what earlier pages showed.
     due: (claims, n). A fixed claim's slots; for a quota, how many members the list must have by each slot.
     members: (rows, claims, width). caps: (caps, 2), the most and whether strict. buckets: (rows, caps, width).
     """
@@ -115,24 +125,27 @@ def arrange(
     shown, fillers = np.full((rows, n), -np.inf, np.float32), np.zeros((rows, n), np.bool_)
     more, dry = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
     bands, stopped_by, picks = np.empty(width, np.int32), np.empty(width, np.int32), np.empty(n, np.int32)
-    near, tally = np.empty((width, 4), np.int32), np.empty((len(caps), width), np.int32)
+    near, tally = np.empty((4, width), np.int32), np.empty((len(caps), width), np.int32)
     closed, anyone, counts = (
         np.empty(width, np.uint8),
         np.ones(width, np.bool_),
         np.empty(len(claims), np.int32),
     )
     scale = np.empty((2, width))
-    values = np.empty(
-        (4, width)
-    )  # boosted relevance; the same after crowding; the crowd; how much it is felt
+    values = np.empty((4, width))
+    falling = width if len(lift) else first
     for row in range(rows):
         bands[:], tally[:], picks[:], counts[:] = _RESERVE, 0, -1, 0
         _measure(pool[row], scores[row], filled[row], first, band_size, bands, scale)
+        for at in range(width):
+            item = pool[row, at]
+            closed[at] = _OPEN if item >= 0 else _GONE
+            near[3, at] = groups[item] if item >= 0 and len(groups) else item
+            for trait in range(3):
+                code = traits[max(item, 0), trait]
+                near[trait, at] = code if code >= 0 else -2  # one blank is not like another
         for at in range(width - 1, -1, -1):
             item = pool[row, at]
-            closed[at], near[at, 3] = (_OPEN, groups[item]) if item >= 0 else (_SHUT + 1, -1)
-            for trait in range(3):
-                near[at, trait] = traits[item, trait] if item >= 0 else -1
             relevance = 0.0
             if item >= 0 and at >= first:
                 relevance = (scores[row, at] - scale[0, at]) / scale[1, at]
@@ -140,13 +153,15 @@ def arrange(
                 # A reserve has no score, so it borrows from the leaders of its category.
                 relevance = 0.1 / (at + 1)
                 for other in range(first, min(first + 20, width)):
-                    if near[at, 2] >= 0 and near[at, 2] == near[other, 2]:
-                        relevance += values[0, other]
-            values[0, at] = relevance * np.exp(lift[row, at]) if len(lift) else relevance
-            values[1, at], values[2, at] = values[0, at], 0.0
-            values[3, at] = _FAMILIAR if len(familiar) and familiar[row, at] > 0 else 1.0
+                    if near[2, at] >= 0 and near[2, at] == near[2, other]:
+                        relevance += values[_BOOSTED, other]
+            values[_BOOSTED, at] = (
+                relevance * np.exp(lift[row, at]) if len(lift) and lift[row, at] else relevance
+            )
+            values[_WORTH, at], values[_CROWD, at] = values[_BOOSTED, at], 0.0
+            values[_FELT, at] = _FAMILIAR if len(familiar) and familiar[row, at] > 0 else 1.0
         for item in seen[seen_offsets[row] : seen_offsets[row + 1]]:
-            _crowd(item, traits, groups[item], near, closed, values, dial)
+            _crowd(item, traits, groups, near, closed, values, dial)
 
         # The fixed claims take their slots in order of precedence; the last round fills the rest.
         for turn in range(len(claims) + 1):
@@ -167,29 +182,29 @@ def arrange(
                             if pick < 0 and closed[at] <= limit:
                                 pick = at
                         if claims[claim, START] == claims[claim, STOP]:
-                            pick = _best(bands, values[1], closed, limit, members[row, claim])
+                            pick = _best(bands, values, _WORTH, closed, limit, members[row, claim], falling)
                         cause = claim
                 if pick < 0 and turn == len(claims):
-                    pick, cause = _best(bands, values[1], closed, _OPEN, anyone), RANKED
+                    pick, cause = _best(bands, values, _WORTH, closed, _OPEN, anyone, falling), RANKED
                     if pick < 0 or pick < first:
                         dry[row] = True
                     if pick < 0:
-                        pick, cause = _best(bands, values[1], closed, _CAPPED, anyone), GAVE_WAY
+                        pick, cause = _best(bands, values, _WORTH, closed, _CAPPED, anyone, falling), GAVE_WAY
                     elif dial > 0 or len(caps):
-                        plain = _best(bands, values[0], closed, _SHUT, anyone)
+                        plain = _best(bands, values, _BOOSTED, closed, _SHUT, anyone, falling)
                         if plain != pick:
                             cause = DIVERSITY if closed[plain] == _OPEN else len(claims) + stopped_by[plain]
                 if pick < 0:
                     continue
                 picks[slot], causes[row, slot] = pick, cause
                 if not 0 <= cause < len(claims) and pick >= first:
-                    own = scale[0, pick] + values[1, pick] * scale[1, pick]
-                    moved = values[2, pick] > 0 or (len(lift) > 0 and lift[row, pick] != 0)
+                    own = scale[0, pick] + values[_WORTH, pick] * scale[1, pick]
+                    moved = values[_CROWD, pick] > 0 or (len(lift) > 0 and lift[row, pick] != 0)
                     shown[row, slot] = 0 if filled[row, pick] else own if moved else scores[row, pick]
                 for claim in range(len(claims)):
                     counts[claim] += members[row, claim, pick]
                 _count(pick, buckets[row], caps, tally, closed, stopped_by)
-                _crowd(pool[row, pick], traits, near[pick, 3], near, closed, values, dial)
+                _crowd(pool[row, pick], traits, groups, near, closed, values, dial)
 
         # Close the gaps of a short list. Scores never rise down a list; a placed product takes its neighbour's.
         length, floor = 0, np.float32(np.inf)
@@ -208,7 +223,7 @@ def arrange(
             else:
                 floor = shown[row, slot] = max(floor, shown[row, slot])
         more[row] = length > 0 and (
-            pool[row, width - 1] >= 0 or _best(bands, values[0], closed, _SHUT, anyone) >= 0
+            pool[row, width - 1] >= 0 or _best(bands, values, _BOOSTED, closed, _SHUT, anyone, falling) >= 0
         )
     return items, shown, fillers, causes, more, dry
 

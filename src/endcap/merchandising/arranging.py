@@ -11,12 +11,12 @@ from endcap.data.queries import Eligible
 from endcap.data.ragged import Ragged
 from endcap.kernels.arranging import GAVE_WAY, arrange
 from endcap.kernels.rows import fill_in_order, look_up
-from endcap.merchandising.diversity import CATEGORY, OPENING, traits_of
+from endcap.merchandising.diversity import CATEGORY, OPENING
 from endcap.merchandising.layouts import Layout
 from endcap.merchandising.merchandiser import Merchandiser
-from endcap.merchandising.variants import Variants
 
 _NOTHING = np.empty((0, 0), np.float32)
+_NO_GROUPS = np.empty(0, np.int32)
 
 
 class Shortlist(NamedTuple):
@@ -50,11 +50,11 @@ def arranged(
         _with_reserves(rules, layout, shortlist, eligible) if layout.reserved else shortlist
     )
     rows, width = pool.shape
-    traits, dial = rules.shelf.described(traits_of), rules.diversity.dial
+    (_, variants, traits, _), dial = rules.goods, rules.diversity.dial
     lift = familiar = _NOTHING
     if layout.boosts:
         degrees = np.array([boost.degree.take(pool) for boost in layout.boosts], np.float32)
-        lift = (degrees * layout.log_strengths[:, None, None]).sum(axis=0)
+        lift = np.einsum("b,brw->rw", layout.log_strengths, degrees)
     if dial and len(history.items):
         familiar = look_up(history.offsets, history.items, history.weights, pool, 0.0)
     members = np.zeros((rows, len(layout.claims), width), np.bool_)
@@ -67,14 +67,15 @@ def arranged(
     for at, cap in enumerate(layout.caps):
         buckets[:, at] = cap.buckets.take(pool)
     ranking = pool, scores, filled, layout.reserved, rules.settings.shortlist, lift
-    likeness = familiar, traits, Variants.on(rules.shelf).groups, dial, seen.offsets, seen.items
+    groups = _NO_GROUPS if variants.members is None else variants.groups
+    likeness = familiar, traits, groups, dial, seen.offsets, seen.items
     return Arranged(*arrange(*ranking, *likeness, layout.table, layout.due, members, layout.limits, buckets))
 
 
 def with_room(rules: Merchandiser, layout: Layout, done: Arranged, only_strict: bool = False) -> Mask:
     """The products that one row's list could still take without passing a cap or repeating a product."""
     placed = done.items[(done.items >= 0) & ((done.causes != GAVE_WAY) | only_strict)]
-    groups = Variants.on(rules.shelf).groups
+    groups = rules.goods.variants.groups
     room = ~np.isin(groups, groups[placed])
     for cap, (most, strict) in zip(layout.caps, layout.limits, strict=True):
         if only_strict and not strict:

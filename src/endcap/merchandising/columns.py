@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from functools import cached_property, reduce
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +13,9 @@ import polars as pl
 from endcap.arrays import Array, Indices, Mask
 
 Scalar = str | float | tuple[Any, ...] | None
+
+_MOST_LOOKED_UP = 20_000  # distinct texts worth a dictionary
+_MOST_COMPARED = 6
 
 
 def scalar(value: Any) -> Scalar:
@@ -45,7 +49,14 @@ class Texts:
 
     def among(self, names: Iterable[str]) -> Mask:
         wanted = list(names)
-        return self.where(lambda known: known == wanted[0] if len(wanted) == 1 else known.is_in(wanted))
+        if len(self.names) > _MOST_LOOKED_UP or len(wanted) > _MOST_COMPARED:
+            return self.where(lambda known: known.is_in(wanted))
+        found = [self.codes == self._codes[name] for name in wanted if name in self._codes]
+        return reduce(np.logical_or, found) if found else np.zeros(len(self.codes), np.bool_)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.names)}
 
     def expanded(self) -> pl.Series:
         return self.names.gather(pl.Series(self.codes).replace(-1, None))

@@ -73,9 +73,14 @@ class _Reading:
         if key in ("and", "or"):
             sides = self.where(node.this, wanted), self.where(node.expression, wanted)
             return _both(*sides) if wanted == (key == "and") else _either(*sides)
-        if self._values and key in ("in", "like", "ilike") and _is_fixed(node):
-            place = self._condition.expression.text, node.sql(), wanted
-            return self._shelf.cached(place, self._condition.reads, lambda: self._test(node, wanted))
+        if key in ("in", "like", "ilike"):
+            # These are the dear tests, so each outlives a change of price, or of the anchor.
+            names = [name_of(each) for each in node.walk() if each.key == "column"]
+            if all(name.scope == ITEM for name in names):
+                reads = [self._condition.columns[name] for name in names]
+                return self._shelf.cached(
+                    (self._condition, id(node), wanted), reads, lambda: self._test(node, wanted)
+                )
         return self._test(node, wanted)
 
     def _test(self, node: Any, wanted: bool) -> Any:
@@ -179,6 +184,8 @@ class _Reading:
                     lambda names: compare(names.cast(float, strict=False), right).fill_null(False)
                 )
             text = self._as_text(right, second)
+            if text is not None and key in ("eq", "neq"):
+                return left.among([text]) if key == "eq" else ~left.among([text]) & (left.codes >= 0)
             return text is not None and left.where(lambda names: compare(names, text))
         if isinstance(left, str) and isinstance(right, str):
             return compare(left, right)
@@ -223,15 +230,15 @@ class _Reading:
         pattern = "".join(wildcards.get(mark) or f"\\x{{{ord(mark):x}}}" for mark in parts.strip("%"))
         pattern = "(?s)" + "^" * (not parts.startswith("%")) + pattern + "$" * (not parts.endswith("%"))
         if isinstance(value, Texts):
-            return value.where(lambda names: names.str.contains(pattern) == wanted)
+            literal = re.fullmatch("%[^%_]+%", parts) is not None
+            found = value.where(
+                lambda names: names.str.contains(parts[1:-1] if literal else pattern, literal=literal)
+            )
+            return found if wanted else ~found & (value.codes >= 0)
         if (text := self._as_text(value, node.this)) is None:
             return False
         # The same engine as for columns: it takes linear time on any pattern.
         return pl.Series([text]).str.contains(pattern)[0] == wanted
-
-
-def _is_fixed(node: Any) -> bool:
-    return not any(each.key == "column" and each.table for each in node.walk())
 
 
 def _swapped(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

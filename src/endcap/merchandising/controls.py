@@ -20,6 +20,9 @@ USER_FACTS = ("id", "orders")  # known without a file of customers
 @dataclass(slots=True)
 class Ask(Visit):
     filter: str | None = None
+    shop_filters: Sequence[
+        str
+    ] = ()  # more of them, from the shop itself, so they may read private attributes
     dismissed_brands: Sequence[str] = ()
     dismissed_categories: Sequence[str] = ()
     opted_out: bool = False  # of personalisation

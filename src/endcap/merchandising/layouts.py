@@ -1,6 +1,7 @@
 """The rules in force that order a list, in the form that the kernel reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from math import ceil, log
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from endcap.merchandising.shelf import Shelf
 InForce = Sequence[tuple[BoundRule, Values]]
 Explore = tuple[tuple[int, tuple[str, ...]], ...]
 
-_STRENGTHS = {"boost": 2.0, "bury": 10.0}
+STRENGTHS = {"boost": 2.0, "bury": 10.0}
 _FIXED_ORDER = ("pin", "collection", "sponsored")
 _SPARE = 20  # reserves beyond a claim's slots, as caps and variants may use some up
 _MOST_SPARE = 500
@@ -34,6 +35,7 @@ class Claim(NamedTuple):
     reserve: Indices  # where to look beyond the shortlist
     in_order: bool = False  # the reserve alone, in its own order
     size: int = 0  # its columns of the pool
+    position: int = 0  # that an exploration asked for
 
 
 class Boost(NamedTuple):
@@ -62,6 +64,19 @@ class Layout:
     due: Indices = field(init=False)
     reserved: int = 0  # columns of the pool
 
+    def completed(self, shelf: Shelf, boosts: InForce, explore: Explore) -> "Layout":
+        """A copy with the parts that vary most between requests, and cost least to make."""
+        layout, tried = copy(self), dict(explore)
+        layout.boosts = [_boost(shelf, bound, values) for bound, values in boosts]
+        layout.log_strengths = np.array([boost.log_strength for boost in layout.boosts], np.float32)
+        layout.claims = [
+            claim._replace(reserve=np.array(shelf.known(tried[claim.position]), np.int32))
+            if claim.position
+            else claim
+            for claim in self.claims
+        ]
+        return layout
+
     def cause(self, code: int) -> str | None:
         """The rule or stage behind a slot's code."""
         if code < 0:
@@ -70,6 +85,20 @@ class Layout:
             return f"rule:{self.caps[code - len(self.claims)].name}"
         claim = self.claims[code]
         return f"rule:{claim.rule.name}" if claim.rule else claim.stage
+
+
+def _boost(shelf: Shelf, bound: BoundRule, values: Values) -> Boost:
+    def graded() -> Array:
+        degree = shelf.numbers(signal)
+        if signal == "stock_days":
+            degree = (degree - _USUAL_COVER) / (_GLUT - _USUAL_COVER)
+        elif signal == "discount":
+            degree = (degree > 0) * 1.0
+        return (np.fmax(np.minimum(degree, 1), 0) * bound.mask(values)).astype(np.float32)
+
+    signal, strength = bound.by or "", log(bound.rule.strength or STRENGTHS[bound.action])
+    degree = shelf.cached((bound, values, "degree"), bound.reads, graded) if signal else bound.mask(values)
+    return Boost(bound.name, degree, strength if bound.action == "boost" else -strength)
 
 
 class Planner:
@@ -82,7 +111,9 @@ class Planner:
         self._table: list[tuple[int, int, bool, bool]] = []
         self._due: list[Indices] = []
 
-    def plan(self, rules: InForce, diversity: Diversity, sponsored_share: float, explore: Explore) -> Layout:
+    def plan(
+        self, rules: InForce, diversity: Diversity, sponsored_share: float, explored: Iterable[int]
+    ) -> Layout:
         layout, n = self._layout, self._layout.n
         sponsored: set[int] = set()
         for action in _FIXED_ORDER:
@@ -101,20 +132,14 @@ class Planner:
             elif rule.action == "cap":
                 layout.caps.append(Cap(rule.name, self._buckets(bound, values)))
                 limits.append((rule.max, rule.strict))
-            elif rule.action in _STRENGTHS:
-                strength = log(rule.strength or _STRENGTHS[rule.action]) * (
-                    1 if rule.action == "boost" else -1
-                )
-                layout.boosts.append(Boost(rule.name, self._degree(bound, values), strength))
-        for position, names in explore:
-            claim = Claim("exploration", None, None, np.array(self._shelf.known(names), np.int32), True)
+        for position in explored:
+            claim = Claim("exploration", None, None, np.empty(_SPARE, np.int32), True, position=position)
             self._add(claim, [at for slot in self._slots([position]) for at in self._near(slot)], fixed=True)
         self._spread(Claim("serendipity", None, None, _NO_RESERVE), diversity.serendipity)
         if diversity.price_spread and n >= _SHORTEST_SPREAD and "price_tier" in self._shelf:
             last = self._near(n - 1)  # a list cannot be all dear and all cheap, so one slot serves both
             for tier in ("low", "high"):
                 self._add(Claim("price_spread", None, self._outside(tier), _NO_RESERVE), last)
-        layout.log_strengths = np.array([boost.log_strength for boost in layout.boosts], np.float32)
         layout.limits = np.array(limits, np.int32).reshape(-1, 2)
         layout.table = np.array(self._table, np.int32).reshape(-1, 4)
         layout.due = np.array(self._due, np.int32).reshape(-1, n)
@@ -171,20 +196,6 @@ class Planner:
             return np.where(bound.mask(values), codes, np.int32(-1))
 
         return self._shelf.cached((bound, values, "buckets"), bound.reads, make)
-
-    def _degree(self, bound: BoundRule, values: Values) -> Array:
-        if not (signal := bound.by):
-            return bound.mask(values)
-
-        def make() -> Array:
-            degree = self._shelf.numbers(signal)
-            if signal == "stock_days":
-                degree = (degree - _USUAL_COVER) / (_GLUT - _USUAL_COVER)
-            elif signal == "discount":
-                degree = (degree > 0) * 1.0
-            return (np.fmax(np.minimum(degree, 1), 0) * bound.mask(values)).astype(np.float32)
-
-        return self._shelf.cached((bound, values, "degree"), bound.reads, make)
 
     def _outside(self, tier: str) -> Mask:
         shelf = self._shelf

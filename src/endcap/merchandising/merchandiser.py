@@ -1,6 +1,7 @@
 """One placement's rules: what each request may be shown, and the layout of its list."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from time import time
 from typing import NamedTuple
 
@@ -15,24 +16,26 @@ from endcap.errors import ConfigError
 from endcap.kernels.arranging import bits_chosen
 from endcap.merchandising.conditions import Condition, Values
 from endcap.merchandising.controls import Ask, Facts
-from endcap.merchandising.layouts import Explore, InForce, Layout, Planner
+from endcap.merchandising.diversity import traits_of
+from endcap.merchandising.layouts import STRENGTHS, Explore, InForce, Layout, Planner
 from endcap.merchandising.rulebook import BoundRule, condition_on
 from endcap.merchandising.sensitive import Guarded, Sensitive
 from endcap.merchandising.settings import PUBLIC, Diversity, Merchandising
 from endcap.merchandising.shelf import Shelf
+from endcap.merchandising.variants import Variants
 
 States = tuple[Values | None, ...]  # of the rules that are not constant
 
+_GATES = ("block", "filter")
 _GLANCES = np.isin(np.arange(256), (VIEW, CLICK, PICK_CATEGORY))
 
 
 class Limits(NamedTuple):
     """All that decides which products a request may be shown, its own history apart."""
 
-    states: States
+    gates: States
     closed_topics: int
-    filter: Condition | None = None
-    filter_values: Values = ()
+    filters: tuple[tuple[Condition, Values], ...] = ()
     brands: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
 
@@ -41,9 +44,36 @@ class Situation(NamedTuple):
     """Requests in the same situation share their masks, and one call to the model."""
 
     limits: Limits
-    states: States
+    slots: States
+    boosts: States
     shown: int  # on earlier pages
     explore: Explore
+
+
+class Goods(NamedTuple):
+    """What every request needs to know of the products."""
+
+    guarded: Guarded
+    variants: Variants
+    traits: Indices
+    bestsellers: Indices  # then the products added since training
+
+
+class _Group:
+    """Rules that act at one stage."""
+
+    def __init__(self, rules: Iterable[BoundRule]) -> None:
+        self._rules = list(rules)
+        self.varying = [bound for bound in self._rules if not bound.is_constant]
+        self.reads = {name for bound in self._rules for name in bound.reads}
+
+    def states(self, facts: Facts, now: float) -> States:
+        return tuple([bound.state(facts, now) for bound in self.varying]) if self.varying else ()
+
+    def in_force(self, states: States) -> InForce:
+        varying = iter(states)
+        found = [(bound, () if bound.is_constant else next(varying)) for bound in self._rules]
+        return [(bound, values) for bound, values in found if values is not None]
 
 
 class Merchandiser:
@@ -59,95 +89,104 @@ class Merchandiser:
     ) -> None:
         self.kind, self.shelf, self.diversity, self.settings = kind, shelf, diversity, settings
         self._sensitive, self._bestsellers = sensitive, bestsellers
-        self._gates = [bound for bound in rules if bound.action in ("block", "filter")]
-        self._ordering = [bound for bound in rules if bound not in self._gates]
-        self._varying_gates = [bound for bound in self._gates if not bound.is_constant]
-        self._varying = [bound for bound in self._ordering if not bound.is_constant]
-        self._gates_read = {name for bound in self._gates for name in bound.reads}
-        self._layouts_read = {"price_tier", *(name for bound in self._ordering for name in bound.reads)}
+        self._gates = _Group(bound for bound in rules if bound.action in _GATES)
+        self._boosts = _Group(bound for bound in rules if bound.action in STRENGTHS)
+        self._slots = _Group(bound for bound in rules if bound.action not in (*_GATES, *STRENGTHS))
+        self._varies = not all(bound.is_constant for bound in rules)
+        self._gates_read = {"available", "title", "category", "brand", *self._gates.reads}
+        self._slots_read = {"price_tier", *self._slots.reads}
+        self._layouts_read = self._slots_read | self._boosts.reads
+        self._goods: tuple[int, Goods] | None = None
 
     @property
-    def guarded(self) -> Guarded:
-        return Guarded.on(self.shelf, self._sensitive)
-
-    @property
-    def bestsellers(self) -> Indices:
-        """With the products added since training at the end."""
-        known, size = self.shelf.data.n_items, len(self.shelf)
-        if size == known:
-            return self._bestsellers
-        added = np.arange(known, size, dtype=np.int32)
-        return self.shelf.cached((self, "order"), (), lambda: np.concatenate([self._bestsellers, added]))
+    def goods(self) -> Goods:
+        shelf = self.shelf
+        if self._goods is None or self._goods[0] != shelf.version:
+            added = np.arange(shelf.data.n_items, len(shelf), dtype=np.int32)
+            order = np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers
+            goods = Goods(
+                Guarded.on(shelf, self._sensitive), Variants.on(shelf), shelf.described(traits_of), order
+            )
+            self._goods = shelf.version, goods
+        return self._goods[1]
 
     def situations(
         self, queries: Queries, asks: Sequence[Ask] | None, shown: Sequence[int] | None, now: float | None
     ) -> list[Situation]:
-        clock, found = time() if now is None else now, []
+        found = []
         for row, closed in enumerate(self._closed_topics(queries)):
-            ask = asks[row] if asks else None
+            ask, before = asks[row] if asks else None, shown[row] if shown else 0
+            narrows = ask and (
+                ask.filter or ask.shop_filters or ask.dismissed_brands or ask.dismissed_categories
+            )
+            if not (self._varies or narrows or before or closed or (ask and ask.explore)):
+                found.append(_PLAIN)
+                continue
             facts = Facts(self.shelf, queries, row, self.kind, ask)
-            moment = clock if ask is None or ask.now is None else ask.now
-            limits = Limits(tuple([bound.state(facts, moment) for bound in self._varying_gates]), closed)
-            explore: Explore = ()
-            if ask and (ask.filter or ask.dismissed_brands or ask.dismissed_categories):
+            now = time() if now is None else now
+            moment = now if ask is None or ask.now is None else ask.now
+            limits = Limits(self._gates.states(facts, moment), closed)
+            if ask and narrows:
                 limits = self._narrowed(limits, ask, facts)
-            if ask and ask.explore:
-                explore = tuple((position, tuple(names)) for position, names in ask.explore.items())
-            states = tuple([bound.state(facts, moment) for bound in self._varying])
-            found.append(Situation(limits, states, shown[row] if shown else 0, explore))
+            explore = (
+                tuple((at, tuple(names)) for at, names in ask.explore.items()) if ask and ask.explore else ()
+            )
+            ordering = self._slots.states(facts, moment), self._boosts.states(facts, moment)
+            found.append(Situation(limits, *ordering, before, explore))
         return found
 
     def allowed(self, limits: Limits, on_sale: Mask | None = None) -> Mask:
-        def make(start: Mask) -> Mask:
-            for _, _, passing in self.gates(limits):
-                start = start & passing
-            return start
-
+        """`on_sale` replaces what the shelf offers."""
         if on_sale is not None:
-            return make(on_sale)
-        reads = {"available", "title", "category", "brand", *self._gates_read}
-        if limits.filter:
-            reads |= limits.filter.reads
-        return self.shelf.cached((self, limits), reads, lambda: make(self.shelf.offered))
+            return reduce(np.logical_and, (passing for _, _, passing in self.gates(limits)), on_sale)
 
-    def gates(self, limits: Limits) -> Iterator[tuple[str, str, Mask]]:
+        def make() -> Mask:
+            # What all requests share is joined once, and only the rest for each.
+            shared = Limits((None,) * len(limits.gates), limits.closed_topics)
+            if limits == shared:
+                return self.allowed(limits, self.shelf.offered)
+            own = (passing for _, _, passing in self.gates(limits, only_own=True))
+            return reduce(np.logical_and, own, self.allowed(shared))
+
+        reads = self._gates_read
+        for condition, _ in limits.filters:
+            reads = reads | condition.reads
+        return self.shelf.cached((self, limits), reads, make)
+
+    def gates(self, limits: Limits, only_own: bool = False) -> Iterator[tuple[str, str, Mask]]:
         """The stage and name of each test that a product must pass, and who passes it."""
         shelf = self.shelf
-        for bound, values in _in_force(self._gates, limits.states):
-            yield (
-                bound.action,
-                bound.name,
-                bound.mask(values) if bound.action == "filter" else ~bound.mask(values),
-            )
-        if limits.filter:
-            yield (
-                "request_filter",
-                limits.filter.expression.text,
-                limits.filter.mask(shelf, limits.filter_values),
-            )
+        for bound, values in self._gates.in_force(limits.gates):
+            if not (only_own and bound.is_constant):
+                mask = bound.mask(values)
+                yield bound.action, bound.name, mask if bound.action == "filter" else ~mask
+        for condition, values in limits.filters:
+            yield "request_filter", condition.expression.text, condition.mask(shelf, values)
         for column, names in (("brand", limits.brands), ("category", limits.categories)):
             if names:
                 yield "dismissed", column, ~shelf.texts(column).where(_named_or_under(names))
-        if closed := limits.closed_topics:
-            bits = self.guarded.bits
-            key = self._sensitive.judge, closed
-            yield "sensitive", "", shelf.cached(key, ("title", "category"), lambda: bits & closed == 0)
+        if limits.closed_topics and not only_own:
+            yield "sensitive", "", self.goods.guarded.bits & limits.closed_topics == 0
 
     def layout(self, situation: Situation, n: int) -> Layout:
-        def make() -> Layout:
-            planner = Planner(self.shelf, self.bestsellers, n, situation.shown, self.kind not in NEVER_PADDED)
-            rules = _in_force(self._ordering, situation.states)
-            return planner.plan(rules, self.diversity, self.settings.sponsored_share, situation.explore)
+        shelf, (_, slots, boosts, shown, explore) = self.shelf, situation
 
-        if situation.explore:
-            return make()
-        return self.shelf.cached((self, n, situation.states, situation.shown), self._layouts_read, make)
+        def plan() -> Layout:
+            planner = Planner(shelf, self.goods.bestsellers, n, shown, self.kind not in NEVER_PADDED)
+            share = self.settings.sponsored_share
+            return planner.plan(self._slots.in_force(slots), self.diversity, share, dict(explore))
+
+        def make() -> Layout:
+            planned = shelf.cached((self, "plan", n, slots, shown, *dict(explore)), self._slots_read, plan)
+            return planned.completed(shelf, self._boosts.in_force(boosts), explore)
+
+        return make() if explore else shelf.cached((self, n, slots, boosts, shown), self._layouts_read, make)
 
     def _closed_topics(self, queries: Queries) -> list[int]:
         """A search says what it wants, and buying again offers only what was chosen."""
-        guarded = self.guarded
+        guarded = self.goods.guarded
         if not guarded.present or self.kind in NEVER_PADDED:
-            return [0] * len(queries)
+            return [0] * len(queries.users)
         history = queries.history
         chosen = bits_chosen(
             history.offsets, history.items, history.kinds, history.weights, _GLANCES, guarded.bits
@@ -161,36 +200,39 @@ class Merchandiser:
             tuple(sorted({name.strip().lower() for name in ([names] if isinstance(names, str) else names)}))
             for names in (ask.dismissed_brands, ask.dismissed_categories)
         )
-        if not ask.filter or (isinstance(ask.filter, str) and ask.filter.isspace()):
-            return Limits(limits.states, limits.closed_topics, None, (), brands, categories)
-        condition = self.filter_of(ask)
-        values, closed, shelf = facts.of(condition), limits.closed_topics, self.shelf
-        if closed:
-            # Asking for the wine aisle is choosing it.
-            closed &= ~shelf.cached(
-                (condition, values, "topics"),
-                {"title", "category", *condition.reads},
-                lambda: self.guarded.mostly(condition.mask(shelf, values)),
+        conditions = [self._condition(text, ()) for text in ask.shop_filters]
+        if ask.filter and not str(ask.filter).isspace():
+            conditions.append(
+                self._condition(ask.filter, tuple(ask.attributes or ()) if ask.trusted else None)
             )
-        return Limits(limits.states, closed, condition, values, brands, categories)
+        filters, closed = tuple([(each, facts.of(each)) for each in conditions]), limits.closed_topics
+        for condition, values in filters if closed else ():
+            closed &= ~self._topics_asked_for(condition, values)
+        return Limits(limits.gates, closed, filters, brands, categories)
 
-    def filter_of(self, ask: Ask) -> Condition:
-        if not isinstance(text := ask.filter, str):
+    def _topics_asked_for(self, condition: Condition, values: Values) -> int:
+        """Asking for the wine aisle is choosing it."""
+        shelf, reads = self.shelf, {"title", "category", *condition.reads}
+        return shelf.cached(
+            (condition, values, "topics"),
+            reads,
+            lambda: self.goods.guarded.mostly(condition.mask(shelf, values)),
+        )
+
+    def _condition(self, text: object, of_users: tuple[str, ...] | None) -> Condition:
+        """`of_users` has the customer's attributes that came with the request; None means a browser."""
+        if not isinstance(text, str):
             raise ConfigError(f'A filter is text, such as "price < 20", not {type(text).__name__}.')
-        of_users = tuple(ask.attributes or ()) if ask.trusted else None
 
         def make() -> Condition:
             public = {*PUBLIC, *self.settings.public}
-            names = [name for name in self.shelf.names if ask.trusted or name in public]
+            names = [name for name in self.shelf.names if of_users is not None or name in public]
             return condition_on(self.shelf, text, names, of_users)
 
         return self.shelf.cached((self, text, of_users), (), make)
 
 
-def _in_force(rules: Sequence[BoundRule], states: States) -> InForce:
-    varying = iter(states)
-    found = [(bound, () if bound.is_constant else next(varying)) for bound in rules]
-    return [(bound, values) for bound, values in found if values is not None]
+_PLAIN = Situation(Limits((), 0), (), (), 0, ())
 
 
 def _named_or_under(names: tuple[str, ...]) -> Callable[[pl.Series], pl.Series]:

@@ -55,6 +55,7 @@ TEMPLATES = {
     "row_buy_again": "Buy again",
 }
 _KINDS = [why.name.lower() for why in Why]
+_NAME_A_SOURCE = frozenset(_KINDS[: Why.AGAIN + 1])
 _DEEDS = {
     PURCHASE: "bought",
     CART: "carted",
@@ -130,8 +131,8 @@ def reason_for(
 ) -> Reason:
     """`why` and `source` are a model's evidence; `deed` is the kind of the person's event with the source."""
     kind = name = _KINDS[why]
-    if source < 0 and why != Why.POPULAR_IN_CATEGORY:
-        return plain_reason(kind if why > Why.AGAIN else "catalogue", templates)
+    if source < 0 and kind != "popular_in_category":
+        return plain_reason("catalogue" if kind in _NAME_A_SOURCE else kind, templates)
     named = item if source < 0 else source
     if guarded.present and guarded.bits[named]:
         return plain_reason("suggested", templates)

@@ -50,6 +50,13 @@ _HARMLESS = _listed(
 _COLOURS = frozenset(
     _listed("wine, champagne, tobacco, cognac, brandy, whisky, whiskey, bourbon, merlot, sherry")
 )
+# These mean the goods wherever they stand in a title.
+_UNMISTAKABLE = frozenset(
+    _listed(
+        "cigarette, nicotine, e liquid, condom, contraceptive, dildo, erectile, pregnancy, maternity, prenatal, "
+        "antenatal, ovulation, laxative, antihistamine, decongestant, ibuprofen, paracetamol, acetaminophen, aspirin"
+    )
+)
 _PACKING = frozenset(
     _listed(
         "ml, cl, l, oz, fl, g, mg, x, pk, pack, box, case, carton, bottle, can, keg, of, ct, count, abv, year, old, "
@@ -86,7 +93,7 @@ class Sensitive(Options):
 def _words(text: str | None) -> list[str]:
     """In lower case and, roughly, singular."""
     found = re.findall(r"[^\W\d_]+", (text or "").lower().replace("&", " and "))
-    return [re.sub(r"(?<=ss)es$|(?<=[^s]{3})s$", "", word) if word != "spirits" else word for word in found]
+    return [re.sub(r"(?<=ss)es$|(?<=..[^s])s$", "", word) if word != "spirits" else word for word in found]
 
 
 def _phrase(text: str | None) -> str:
@@ -125,21 +132,23 @@ class Judge:
         aisle, named = "".join(levels), _phrase(title)
         if any(word in levels[-1] for word in harmless):
             aisle = ""
+        if any(word in named for word in harmless):
+            title, named = None, ""
         # A title is about its last word, sizes apart: a WINE BAG is a bag.
-        head = _words(_DETAILS.split(title or "")[0])
-        ending = ""
-        while head and not any(word in named for word in harmless):
-            ending += f" {' '.join(head[-4:])} |"
+        head, endings = _words(_DETAILS.split(title or "")[0]), ""
+        while head:
+            endings += f" {' '.join(head[-4:])} |"
             if head.pop() not in _PACKING:
                 break
-        may_be_colour = bool(category) and not _BROAD_CATEGORY.search(aisle)
+        colours = _COLOURS if category and not _BROAD_CATEGORY.search(aisle) else ()
+
+        def names_it(word: str) -> bool:
+            if word.strip() in _UNMISTAKABLE:
+                return word in named
+            return f"{word}|" in endings and word.strip() not in colours
+
         return sum(
-            1 << bit
-            for bit, words in enumerate(topics)
-            if any(
-                word in aisle or (f"{word}|" in ending and not (may_be_colour and word.strip() in _COLOURS))
-                for word in words
-            )
+            1 << bit for bit, words in enumerate(topics) if any(w in aisle or names_it(w) for w in words)
         )
 
 

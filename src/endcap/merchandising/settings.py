@@ -15,7 +15,7 @@ PUBLIC = (
 
 
 class Diversity(Options):
-    dial: Share = 0.2  # 0 is relevance alone
+    dial: Share = 0.25  # 0 is relevance alone
     price_spread: bool = True  # a list of five or more is not all dear or all cheap
     serendipity: Annotated[int, Field(ge=0, le=20)] = 0  # slots for categories that are new to the person
 

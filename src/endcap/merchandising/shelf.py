@@ -17,6 +17,7 @@ from endcap.data.ids import id_text
 from endcap.errors import DataError
 from endcap.merchandising.columns import Column, Tags, Texts, column_of, patched, with_rows
 from endcap.merchandising.derived import DERIVED
+from endcap.merchandising.steady import Steady
 
 Made = TypeVar("Made")
 Describer = Callable[[pl.DataFrame], Array]  # a row of the result depends on that row of the frame alone
@@ -53,6 +54,8 @@ class Shelf:
         self._cache: OrderedDict[Hashable, tuple[Any, Collection[str]]] = OrderedDict()
         self._capacity = min(max(_CACHE_BYTES // max(data.n_items, 1), 128), 2048)
         self._lock = RLock()
+        self.steady = Steady()
+        self.version = 0  # counts updates
 
     def __len__(self) -> int:
         return len(self.offered)
@@ -147,7 +150,7 @@ class Shelf:
 
         A change of `stock` or `available` decides anew whether the product is on sale.
         """
-        with self._lock:
+        with self.steady.changing(), self._lock:
             by_column: dict[str, dict[str, Any]] = {}
             for name, values in changes.items():
                 for column, value in values.items():
@@ -164,6 +167,7 @@ class Shelf:
                 self._changes.setdefault(column, {}).update(zip(rows[column], values.to_list(), strict=True))
             stale = {*typed} - {"available"} | self._restock(changes, added)
             self._refresh(stale, rows | {"item_id": added}, added)
+            self.version += 1
 
     def _type(self, name: str) -> Any:
         return _STANDARD_TYPES.get(name) or self._types.get(name, pl.String)
