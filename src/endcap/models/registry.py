@@ -26,7 +26,9 @@ def model_class(name: str) -> type[Model]:
     if name not in MODELS and name.replace("-", "_").isidentifier():
         with suppress(ModuleNotFoundError):
             import_module(f"endcap.models.{name.replace('-', '_')}")
-    if name not in MODELS and name not in all_models():
+    if name not in MODELS:
+        all_models()
+    if name not in MODELS:
         raise ConfigError(
             f"There is no model {name!r}.{did_you_mean(name, MODELS)} `endcap models` lists them."
         )
