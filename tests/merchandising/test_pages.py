@@ -62,7 +62,8 @@ def test_a_page_has_themed_rows_and_nothing_twice(plain, regular):
 
 @pytest.mark.parametrize("asked", [{"user": "nobody"}, {"opted_out": True}])
 def test_a_strangers_page_claims_nothing_personal(plain, regular, asked):
-    assert [row.title for row in plain.page(**{"user": regular} | asked)] == [
+    new = {"name": "new", "action": "new", "min": 1, "days": 300}
+    assert [row.title for row in plain.with_rules([new]).page(**{"user": regular} | asked)] == [
         "Popular in the shop",
         "Trending now",
     ]

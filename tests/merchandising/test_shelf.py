@@ -52,6 +52,12 @@ def test_stock_and_rules_follow_in_every_copy_of_the_engine(shop):
     assert found(ruled) == "034567"
 
 
+def test_new_stock_does_not_bring_back_a_hidden_product(ordered):
+    shop = ordered(stock=[0, 4, None, 1], available=[False, False, False, True])
+    shop.shelf.update({name: {"stock": 9} for name in "012"})
+    assert found(shop) == "03"
+
+
 def test_a_new_product_can_be_filtered_placed_and_dismissed(shop):
     ruled = shop.with_rules([{"name": "new", "action": "new", "min": 1}])
     assert found(ruled, "price > 1 AND 'old' IN tags", n=2) == "01"

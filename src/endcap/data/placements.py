@@ -2,6 +2,8 @@
 
 from typing import Literal, get_args
 
+import numpy as np
+
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE, RATING
 from endcap.data.queries import Eligible, Queries
@@ -18,7 +20,9 @@ def barred_items(kind: str, queries: Queries, data: Dataset) -> Ragged:
     history = queries.history
     if kind == "discover":
         return history.plain()
-    barred = history.refused.followed_by(queries.cart)
+    # Only an event of no weight can be a refusal, and most histories have none.
+    has_refusals = np.count_nonzero(history.weights) < len(history.weights)
+    barred = history.refused.followed_by(queries.cart) if has_refusals else queries.cart
     if kind == "similar":
         return barred.followed_by(queries.viewed)
     if kind == "home" and data.repeat_rate < _RARE_REPEATS:

@@ -13,7 +13,9 @@ from endcap.kernels.arranging import strongest_kinds
 from endcap.merchandising.layouts import Claim
 from endcap.merchandising.reasons import Reason, Wording, plain_reason, reason_for
 from endcap.merchandising.shelf import Shelf
+from endcap.models.base import Why
 
+_BY_CATEGORY = Why.POPULAR_IN_CATEGORY.value
 _REMEMBERED = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
 _NOTHING_KNOWN = {
     "home": "Nothing is known of this shopper yet, so this is a fallback list.",
@@ -106,11 +108,14 @@ def reasons_of(
     found = []
     for row, columns in enumerate(rows):
         templates, slots = wording.templates_for(contexts[row]), lists.sources(row)
-        said = [
-            (claim and _claimed(claim, shelf, templates))
-            or reason_for(item, code, source, deed, shelf, guarded, templates)
-            for (_, _, claim), item, code, source, deed in zip(slots, *columns, strict=False)
-        ]
+        said: list[Reason] = []
+        made: dict[tuple[int, int, int], Reason] = {}  # most of a list rests on a few products
+        for (_, _, claim), item, code, source, deed in zip(slots, *columns, strict=False):
+            reason = _claimed(claim, shelf, templates) if claim else None
+            key = code, source, item if code == _BY_CATEGORY else -1
+            if reason is None and (reason := made.get(key)) is None:
+                reason = made[key] = reason_for(item, code, source, deed, shelf, guarded, templates)
+            said.append(reason)
         found.append((said, slots))
     return found
 

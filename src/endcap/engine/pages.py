@@ -51,15 +51,17 @@ def page(engine: "Engine", name: str, request: Request) -> list[Recommendations]
             continue
         blanks, changes = themes.get(row.about, ({}, {}))
         filters = [*request.shop_filters, *changes.get("shop_filters", ()), *filter(None, [row.filter])]
-        shape = {
+        shape: dict[str, Any] = {
             "placement": row.placement,
             "n": row.n or request.n,
             "exclude": taken,
             "shop_filters": filters,
         }
         answer = engine.answer([replace(request, **changes | shape)])[0]
-        if row.title is None and kind != "home":
-            answer.items = [item for item in answer if not item.fallback]
+        if row.about or (row.title is None and kind != "home"):
+            # Bestsellers that fill a list, or pins alone, would make its title untrue.
+            kept = [item for item in answer if not item.fallback]
+            answer.items = kept if any(item.placed_by == "model" for item in kept) else []
         if not answer.items:
             continue
         answer.title = _title(row, kind, answer, templates, blanks)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from endcap.arrays import Floats, Indices, Mask
+from endcap.arrays import Array, Floats, Indices, Mask
 from endcap.data.placements import NEVER_PADDED, barred_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
@@ -42,7 +42,7 @@ class Lists:
 
     def sources(self, row: int) -> Sources:
         """For each slot: what placed its product, what moved it up or down, and the claim that it met."""
-        layout, items = self.layouts[row], self.items[row]
+        layout, items = self.layouts[row], self.items[row].astype(np.intp)
         boosts = [(f"rule:{boost.name}", boost.degree.take(items).tolist()) for boost in layout.boosts]
         slots: Sources = []
         for at, (item, filled, code) in enumerate(
@@ -97,7 +97,8 @@ class Pipeline:
         alike: dict[Situation, list[int]] = defaultdict(list)
         for row, situation in enumerate(situations):
             alike[situation].append(row)
-        layouts, parts = {}, []
+        layouts = {}
+        parts: list[Sequence[Array]] = []
         for situation, rows in alike.items():
             layouts[situation] = layout = rules.layout(situation, n)
             eligible = Eligible(rules.allowed(situation.limits, on_sale), barred)
@@ -151,10 +152,11 @@ class Pipeline:
         evidence = self.fallback.explain(lists.asked, items)
         if items is not lists.items:
             evidence.why[items != lists.items] = Why.NEW.value
-        if lists.filled.all():
+        if np.count_nonzero(lists.filled) == lists.filled.size:
             return evidence
         ranked = self.model.explain(lists.asked, np.where(lists.filled, np.int32(-1), items))
-        return Evidence(*(np.where(lists.filled, *pair) for pair in zip(evidence, ranked, strict=True)))
+        why = np.where(lists.filled, evidence.why, ranked.why)
+        return Evidence(why, np.where(lists.filled, evidence.sources, ranked.sources))
 
     def _arrange(self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged) -> Arranged:
         before = int(seen.lengths.max()) if len(seen.items) else 0
@@ -163,7 +165,7 @@ class Pipeline:
         if np.count_nonzero(done.dry):
             for row in np.flatnonzero(done.dry & (shortlist.items[:, -1] >= 0)).tolist():
                 span = row, row + 1
-                one = Shortlist(*(part[slice(*span)] for part in shortlist))
+                one = Shortlist._make(part[slice(*span)] for part in shortlist)
                 deeper = self._dig(
                     asked.between(*span), eligible.between(*span), layout, seen.between(*span), one
                 )

@@ -29,7 +29,7 @@ class Request(Ask):
     cursor: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.n, Integral) or not 1 <= self.n <= MAX_N:
+        if not isinstance(self.n, (int, Integral)) or not 1 <= self.n <= MAX_N:
             raise ConfigError(f"n must be a whole number from 1 to {MAX_N}, not {self.n!r}.")
 
     @staticmethod
@@ -44,11 +44,19 @@ class Request(Ask):
         **fields: Any,
     ) -> "Request":
         """From the arguments of `Engine.recommend`."""
-        if unknown := fields.keys() - _FIELDS:
-            known = [*_FIELDS, "query"]
-            raise ConfigError(f"A request has no {min(unknown)!r}.{did_you_mean(min(unknown), known)}")
-        ids = {"cart": id_list(cart), "viewed": id_list(viewed), "exclude": id_list(exclude)}
-        return Request(user=user, item=None if item is None else str(item), text=query, **ids, **fields)
+        if fields and (unknown := fields.keys() - _FIELDS):
+            raise ConfigError(
+                f"A request has no {min(unknown)!r}.{did_you_mean(min(unknown), [*_FIELDS, 'query'])}"
+            )
+        return Request(
+            user=user,
+            item=None if item is None else str(item),
+            cart=id_list(cart),
+            viewed=id_list(viewed),
+            exclude=id_list(exclude),
+            text=query,
+            **fields,
+        )
 
     @property
     def chosen_placement(self) -> str:

@@ -52,20 +52,21 @@ def arranged(
     rows, width = pool.shape
     (_, variants, traits, _), dial = rules.goods, rules.diversity.dial
     lift = familiar = _NOTHING
+    places = pool.astype(np.intp)  # or each `take` would convert them anew
     if layout.boosts:
-        degrees = np.array([boost.degree.take(pool) for boost in layout.boosts], np.float32)
+        degrees = np.array([boost.degree.take(places) for boost in layout.boosts], np.float32)
         lift = np.einsum("b,brw->rw", layout.log_strengths, degrees)
     if dial and len(history.items):
         familiar = look_up(history.offsets, history.items, history.weights, pool, 0.0)
     members = np.zeros((rows, len(layout.claims), width), np.bool_)
     for at, claim in enumerate(layout.claims):
         if claim.members is not None:
-            members[:, at] = claim.members.take(pool)
+            members[:, at] = claim.members.take(places)
         elif claim.stage == "serendipity":
             members[:, at] = _unfamiliar(traits, history, pool)
     buckets = np.empty((rows, len(layout.caps), width), np.int32)
     for at, cap in enumerate(layout.caps):
-        buckets[:, at] = cap.buckets.take(pool)
+        buckets[:, at] = cap.buckets.take(places)
     ranking = pool, scores, filled, layout.reserved, rules.settings.shortlist, lift
     groups = _NO_GROUPS if variants.members is None else variants.groups
     likeness = familiar, traits, groups, dial, seen.offsets, seen.items

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from functools import cached_property, reduce
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,9 @@ def scalar(value: Any) -> Scalar:
     """A value as conditions compare it: text in lower case, a time in seconds, None where blank."""
     if isinstance(value, str):
         return value.strip().lower() or None
-    if isinstance(value, Integral | np.bool_):
+    if isinstance(value, (int, np.integer, np.bool_)):
         return int(value)
-    if isinstance(value, Real):
+    if isinstance(value, (float, np.floating, Decimal)):
         return float(value) if value == value else None
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
@@ -51,12 +51,26 @@ class Texts:
         wanted = list(names)
         if len(self.names) > _MOST_LOOKED_UP or len(wanted) > _MOST_COMPARED:
             return self.where(lambda known: known.is_in(wanted))
-        found = [self.codes == self._codes[name] for name in wanted if name in self._codes]
+        found = [self._narrow == self._codes[name] for name in wanted if name in self._codes]
         return reduce(np.logical_or, found) if found else np.zeros(len(self.codes), np.bool_)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.names)}
+        return {name: code for code, name in enumerate(self._listed)}
+
+    @cached_property
+    def _narrow(self) -> Array:
+        """Half the memory to scan."""
+        return self.codes.astype(np.int16)
+
+    @cached_property
+    def _listed(self) -> list[str]:
+        return self.names.to_list()
+
+    def at(self, item: int) -> str | None:
+        if (code := int(self.codes[item])) < 0:
+            return None
+        return self.names[code] if len(self.names) > _MOST_LOOKED_UP else self._listed[code]
 
     def expanded(self) -> pl.Series:
         return self.names.gather(pl.Series(self.codes).replace(-1, None))
@@ -107,9 +121,9 @@ def _texts(values: pl.Series) -> Texts:
 
 def value_at(column: Column, item: int) -> Scalar:
     if isinstance(column, Texts):
-        return column.names[code] if (code := int(column.codes[item])) >= 0 else None
+        return column.at(item)
     if isinstance(column, Tags):
-        return tuple(value_at(column.texts, at) for at in np.flatnonzero(column.owners == item).tolist())
+        return tuple(column.texts.at(at) for at in np.flatnonzero(column.owners == item).tolist())
     return scalar(column[item])
 
 

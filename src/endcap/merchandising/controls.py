@@ -55,9 +55,12 @@ class Facts:
 
     def _value(self, scope: str, column: str) -> Scalar:
         if scope == ANCHOR:
-            viewed, cart = self.queries.viewed[self.row], self.queries.cart[self.row]
-            items = cart if self.kind == "cart" or not len(viewed) else viewed
-            return value_at(self.shelf.column(column), items[-1]) if len(items) else None
+            for rows in (
+                (self.queries.cart,) if self.kind == "cart" else (self.queries.viewed, self.queries.cart)
+            ):
+                if len(rows.items) and len(items := rows[self.row]):
+                    return value_at(self.shelf.column(column), items[-1])
+            return None
         if scope == USER:
             return self._of_user(column)
         return _looked_up(self.queries.contexts[self.row], column)

@@ -115,7 +115,8 @@ def parse(text: str) -> Expression:
     if tree is None:
         _fail(text, "This is no condition. Write one like price < 20.", 0)
     positions: dict[Name, int] = {}
-    needed, optional = set(), set()
+    needed: set[Name] = set()
+    optional: set[Name] = set()
     expression = Expression(text, tree, positions, (), frozenset())
     for node in tree.dfs():
         if node.key not in CONDITIONS | _VALUES and node.key not in _FUNCTIONS:

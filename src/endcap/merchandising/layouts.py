@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from math import ceil, log
 from typing import NamedTuple
 
@@ -67,7 +68,10 @@ class Layout:
     def completed(self, shelf: Shelf, boosts: InForce, explore: Explore) -> "Layout":
         """A copy with the parts that vary most between requests, and cost least to make."""
         layout, tried = copy(self), dict(explore)
-        layout.boosts = [_boost(shelf, bound, values) for bound, values in boosts]
+        layout.boosts = [
+            shelf.cached((bound, values, Boost), bound.reads, partial(_boost, shelf, bound, values))
+            for bound, values in boosts
+        ]
         layout.log_strengths = np.array([boost.log_strength for boost in layout.boosts], np.float32)
         layout.claims = [
             claim._replace(reserve=np.array(shelf.known(tried[claim.position]), np.int32))
@@ -88,16 +92,15 @@ class Layout:
 
 
 def _boost(shelf: Shelf, bound: BoundRule, values: Values) -> Boost:
-    def graded() -> Array:
-        degree = shelf.numbers(signal)
-        if signal == "stock_days":
-            degree = (degree - _USUAL_COVER) / (_GLUT - _USUAL_COVER)
-        elif signal == "discount":
-            degree = (degree > 0) * 1.0
-        return (np.fmax(np.minimum(degree, 1), 0) * bound.mask(values)).astype(np.float32)
-
-    signal, strength = bound.by or "", log(bound.rule.strength or STRENGTHS[bound.action])
-    degree = shelf.cached((bound, values, "degree"), bound.reads, graded) if signal else bound.mask(values)
+    degree: Array = bound.mask(values)
+    if bound.by:
+        signal = shelf.numbers(bound.by)
+        if bound.by == "stock_days":
+            signal = (signal - _USUAL_COVER) / (_GLUT - _USUAL_COVER)
+        elif bound.by == "discount":
+            signal = (signal > 0) * 1.0
+        degree = (np.fmax(np.minimum(signal, 1), 0) * degree).astype(np.float32)
+    strength = log(bound.rule.strength or STRENGTHS[bound.action])
     return Boost(bound.name, degree, strength if bound.action == "boost" else -strength)
 
 

@@ -42,12 +42,8 @@ class BoundRule:
                 raise ConfigError(
                     f"There is no product attribute {self.by!r}.{hint or did_you_mean(self.by, names)}"
                 )
-            self.reads = {
-                *(self.where.reads if self.where else ()),
-                self.by,
-                "age_days" * (self.action == "new"),
-            }
-            self.reads -= {None, ""}
+            self.reads = set(self.where.reads if self.where else ())
+            self.reads.update(filter(None, [self.by, "age_days" if self.action == "new" else None]))
             self.hidden = [name for name in self.reads if name not in shelf]
             self.given = self.where.expression.given if self.where else ()
             self._try_out()
@@ -64,7 +60,9 @@ class BoundRule:
 
     def state(self, facts: Facts, now: float) -> Values | None:
         """The request's values that it reads, or None if it is not in force."""
-        if not self._starts <= now < self._ends or any(name not in self._shelf for name in self.hidden):
+        if not self._starts <= now < self._ends or (
+            self.hidden and not all(map(self._shelf.__contains__, self.hidden))
+        ):
             return None
         if audience := self._audience:
             who = facts.of(audience)

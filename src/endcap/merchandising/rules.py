@@ -43,6 +43,12 @@ _TAKES = {
     "quota": {"min", "share"},
     "new": {"min", "share", "days"},
 }
+_MAY_CLASH = {
+    "pin": {"pin"},
+    "boost": {"bury"},
+    "cap": {"quota"},
+    "block": set(_TAKES) - {"block", "bury", "cap"},
+}
 
 
 class Rule(Options):
@@ -180,6 +186,8 @@ def contradiction(rules: Sequence[Rule]) -> str | None:
 
 
 def _clash(one: Rule, other: Rule) -> str | None:
+    if other.action not in _MAY_CLASH.get(one.action, ()):
+        return None
     actions, same_products = (
         (one.action, other.action),
         (one.where, set(one.items)) == (other.where, set(other.items)),
@@ -191,7 +199,7 @@ def _clash(one: Rule, other: Rule) -> str | None:
             return f"they pin {one.items[0]!r} to two positions"
     if actions == ("boost", "bury") and same_products and one.by == other.by and one.meets(other):
         return "one boosts what the other buries"
-    if one.action == "block" and other.action not in ("block", "bury", "cap") and one.covers(other):
+    if one.action == "block" and one.covers(other):
         listed = not one.where and other.items and set(other.items) <= set(one.items)
         if same_products or listed:
             return "one blocks all that the other would show"

@@ -186,6 +186,6 @@ def _shares(data: Dataset, bits: Array, topics: int) -> list[float]:
     sales = np.bincount(events.items[events.kinds == PURCHASE], minlength=data.n_items)
     members = [bits[: data.n_items] >> bit & 1 for bit in range(topics)]
     return [
-        max(member @ amounts / max(amounts.sum(), 1) for amounts in (sales, data.offered))
+        max(float(member @ amounts / max(amounts.sum(), 1)) for amounts in (sales, data.offered))
         for member in members
     ]

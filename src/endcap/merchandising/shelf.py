@@ -159,12 +159,12 @@ class Shelf:
             typed = {column: self._typed(column, [*values.values()]) for column, values in by_column.items()}
             added = self._add([id_text(name) for name in changes if self.find(name) < 0])
             rows = {column: self.known(values) for column, values in by_column.items()}
-            for column, values in typed.items():
-                if values.dtype != pl.Null:
+            for column, series in typed.items():
+                if series.dtype != pl.Null:
                     if column not in self._types:
                         self._columns.pop(column, None)
-                    self._types[column] = values.dtype
-                self._changes.setdefault(column, {}).update(zip(rows[column], values.to_list(), strict=True))
+                    self._types[column] = series.dtype
+                self._changes.setdefault(column, {}).update(zip(rows[column], series.to_list(), strict=True))
             stale = {*typed} - {"available"} | self._restock(changes, added)
             self._refresh(stale, rows | {"item_id": added}, added)
             self.version += 1
@@ -207,13 +207,20 @@ class Shelf:
             if values.get("available") is not None:
                 offered[item] = self.value("available", item)
             elif values.get("stock") is not None:
-                # A product that the shop has hidden since training stays hidden, whatever its stock.
-                hidden = self._changes.get("available", {}).get(item) is False
-                offered[item] = self.value("stock", item) > 0 and not hidden
+                offered[item] = self.value("stock", item) > 0 and not self._is_hidden(item)
         if np.array_equal(offered, self.offered):
             return set()
         self.offered = offered
         return {"available"}
+
+    def _is_hidden(self, item: int) -> bool:
+        """Marked unavailable for a reason other than its stock, so that new stock does not bring it back."""
+        if self.value("available", item) is not False:
+            return False
+        if item in self._changes.get("available", ()):
+            return True
+        stock = self.data.catalogue.column("stock")[item]
+        return stock is None or stock > 0
 
     def _refresh(self, stale: set[str], rows: dict[str, list[int]], added: list[int]) -> None:
         derived = {name for name, how in DERIVED.items() if added or stale & {*how.needs, *how.also_reads}}
