@@ -15,16 +15,8 @@ from endcap.engine.engine import Engine
 from endcap.errors import ConfigError, ModelError
 from endcap.models.popular import Popular
 from endcap.models.registry import create
+from endcap.training.train import train
 
-MODELS = {
-    "home": "item-knn",
-    "discover": "item-knn",
-    "cart": "cooccurrence",
-    "similar": "content",
-    "buy_again": "buy-again",
-    "trending": "trending",
-    "search": "search",
-}
 PADDED = [name for name in PLACEMENTS if name not in NEVER_PADDED]
 
 
@@ -37,10 +29,7 @@ def shop(bought, products, **columns):
     items = pl.DataFrame(
         {"item_id": list(products), "title": [f"Thing {name}" for name in products], **columns}
     )
-    data = build_dataset(Tables(events, items))
-    return Engine(
-        data, {name: create(model).fit(data) for name, model in MODELS.items()}, Popular().fit(data)
-    )
+    return train(build_dataset(Tables(events, items)), backtest=False)
 
 
 def ask(engine, placement, user="u1", item="A", **more):

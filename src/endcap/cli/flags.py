@@ -23,3 +23,12 @@ Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to liste
 Port = Annotated[
     int, typer.Option(min=0, max=65535, metavar="P", help="The port to listen on; 0 picks a free one.")
 ]
+User = Annotated[str | None, typer.Option(metavar="ID", help="A customer's id or e-mail address.")]
+Visitor = Annotated[str | None, typer.Option(metavar="ID", help="A visitor who is not signed in.")]
+Anchor = Annotated[str | None, typer.Option(metavar="ID", help="The product being looked at.")]
+Cart = Annotated[list[str] | None, typer.Option(metavar="ID", help="A product in the cart; repeat it.")]
+Viewed = Annotated[
+    list[str] | None, typer.Option(metavar="ID", help="A product viewed in this visit; oldest first.")
+]
+Query = Annotated[str | None, typer.Option(metavar="TEXT", help="What the shopper searched for.")]
+Exclude = Annotated[list[str] | None, typer.Option(metavar="ID", help="A product to leave out.")]

@@ -1,10 +1,20 @@
 """endcap recommend"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from endcap.cli.flags import Count, Filter, Placement, ShopFolder
+from endcap.cli.flags import (
+    Anchor,
+    Cart,
+    Count,
+    Exclude,
+    Filter,
+    Placement,
+    Query,
+    ShopFolder,
+    User,
+    Viewed,
+    Visitor,
+)
 from endcap.cli.output import AsJson, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -14,17 +24,13 @@ if TYPE_CHECKING:
 def recommend(
     folder: ShopFolder,
     placement: Placement = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="A customer's id or e-mail address.")] = None,
-    visitor: Annotated[str | None, typer.Option(metavar="ID", help="A visitor who is not signed in.")] = None,
-    item: Annotated[str | None, typer.Option(metavar="ID", help="The product being looked at.")] = None,
-    cart: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A product in the cart; repeat it.")
-    ] = None,
-    viewed: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A product viewed in this visit; oldest first.")
-    ] = None,
-    query: Annotated[str | None, typer.Option(metavar="TEXT", help="What the shopper searched for.")] = None,
-    exclude: Annotated[list[str] | None, typer.Option(metavar="ID", help="A product to leave out.")] = None,
+    user: User = None,
+    visitor: Visitor = None,
+    item: Anchor = None,
+    cart: Cart = None,
+    viewed: Viewed = None,
+    query: Query = None,
+    exclude: Exclude = None,
     filter: Filter = None,
     n: Count = 10,
     as_json: AsJson = False,

@@ -88,4 +88,4 @@ def _looked_up(given: Mapping[str, Any] | None, column: str) -> Scalar:
     if not given:
         return None
     wanted = spelling(column)
-    return next((scalar(value) for name, value in given.items() if spelling(name) == wanted), None)
+    return next((scalar(value) for name, value in given.items() if spelling(str(name)) == wanted), None)

@@ -129,7 +129,9 @@ class Merchandiser:
             if ask and narrows:
                 limits = self._narrowed(limits, ask, facts)
             explore = (
-                tuple((at, tuple(names)) for at, names in ask.explore.items()) if ask and ask.explore else ()
+                tuple((at, _listed(names)) for at, names in ask.explore.items())
+                if ask and ask.explore
+                else ()
             )
             ordering = self._slots.states(facts, moment), self._boosts.states(facts, moment)
             found.append(Situation(limits, *ordering, before, explore))
@@ -197,7 +199,7 @@ class Merchandiser:
 
     def _narrowed(self, limits: Limits, ask: Ask, facts: Facts) -> Limits:
         brands, categories = (
-            tuple(sorted({name.strip().lower() for name in ([names] if isinstance(names, str) else names)}))
+            tuple(sorted({str(name).strip().lower() for name in _listed(names)}))
             for names in (ask.dismissed_brands, ask.dismissed_categories)
         )
         conditions = [self._condition(text, ()) for text in ask.shop_filters]
@@ -233,6 +235,10 @@ class Merchandiser:
 
 
 _PLAIN = Situation(Limits((), 0), (), (), 0, ())
+
+
+def _listed(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
 
 
 def _named_or_under(names: tuple[str, ...]) -> Callable[[pl.Series], pl.Series]:
