@@ -189,7 +189,8 @@ class Engine:
     def pipeline(self, placement: str) -> Pipeline:
         if placement not in self._pipelines:
             settings, kind = self.settings, self.settings.kind_of(placement)
-            model = self.models.get(placement) or self.models.get(kind)
+            model = self.models.get(settings.model_key(placement))
+            model = model or self.models.get(placement) or self.models.get(kind)
             if model is None and kind in NEVER_PADDED:
                 raise ConfigError(f"This engine has no model for {kind!r}. Train one with `endcap.train`.")
             in_force = [

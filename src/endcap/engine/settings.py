@@ -14,6 +14,7 @@ from endcap.merchandising.settings import NO_DIVERSITY, Diversity, Merchandising
 from endcap.options import Options
 
 _MEANT_TO_BE_ALIKE = ("similar", "search", "buy_again")
+_MODES_OF: dict[str | None, tuple[str, ...]] = {"search": ("live",), "buy_again": ("live", "precomputed")}
 _CART_DIAL = 0.18  # people fill a cart with several flavours or patterns of one thing
 
 
@@ -23,6 +24,8 @@ class Placement(Options):
     kind: PlacementKind | None = None  # what it is built on; one of the seven is its own
     model: str | dict[str, Any] | None = None  # trained for it, in place of the engine's choice
     diversity: Diversity | None = None  # in place of the shop's
+    mode: Literal["live", "precomputed", "hybrid"] = "live"  # the others take effect at the next training
+    depth: Annotated[int, Field(ge=10, le=1000)] = 50  # of each stored list or pool
 
 
 class Row(Options):
@@ -63,6 +66,10 @@ class EngineSettings(Options):
                 self.kind_of(placement)
             except ConfigError as error:
                 raise ValueError(f"{owner}: {error}") from None
+        for name, own in self.placements.items():
+            kind = name if name in PLACEMENTS else own.kind
+            if own.mode not in (modes := _MODES_OF.get(kind, (own.mode,))):
+                raise ValueError(f"The placement {name!r} cannot be {own.mode}. Make it {' or '.join(modes)}")
         return self
 
     def kind_of(self, placement: str) -> str:
@@ -76,6 +83,11 @@ class EngineSettings(Options):
         if kind is None:
             raise ConfigError(f"The placement {placement!r} needs a `kind`: one of {', '.join(PLACEMENTS)}.")
         return kind
+
+    def model_key(self, placement: str) -> str:
+        """The name, among an engine's models, of the one that answers in the placement's mode."""
+        own = self.placements.get(placement)
+        return placement if own is None or own.mode == "live" else f"{placement}:{own.mode}"
 
     def diversity_of(self, placement: str) -> Diversity:
         kind = self.kind_of(placement)

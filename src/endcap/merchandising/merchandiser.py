@@ -155,6 +155,10 @@ class Merchandiser:
             reads = reads | condition.reads
         return self.shelf.cached((self, limits), reads, make)
 
+    def allowed_for_anyone(self) -> Mask:
+        """What passes the rules that hold whoever asks, and whenever."""
+        return self.allowed(Limits((None,) * len(self._gates.varying), 0))
+
     def gates(self, limits: Limits, only_own: bool = False) -> Iterator[tuple[str, str, Mask]]:
         """The stage and name of each test that a product must pass, and who passes it."""
         shelf = self.shelf

@@ -1,0 +1,107 @@
+"""Stored lists, added together for each request."""
+
+import numpy as np
+from numba import njit
+
+from endcap.arrays import Array, Codes, Floats, Indices, Offsets
+
+FULL_SHARE = 65535  # a stored score is a uint16 share of its list's best
+_STEPS = 8  # of the visit, the latest
+_FADE = 0.7  # with each step back
+_STRANGERS_SAY = 0.2  # of a pool's own, where the pool is nobody's and there is a visit to go by
+
+Table = tuple[Indices, Array, Codes, Indices]  # (rows, depth): items, shares, whys and sources
+Blend = tuple[Offsets, Indices, Floats, Codes, Indices]
+
+
+@njit(cache=True, nogil=True)
+def _add(
+    table: Table, row: int, weight: float, slots: Indices, largest: Floats, blend: Blend, used: int
+) -> int:
+    """An item's reason comes from the list that gave it most."""
+    listed, shares, listed_whys, listed_sources = table
+    _, items, scores, whys, sources = blend
+    mask = len(slots) - 1
+    for column in range(listed.shape[1]):
+        item = listed[row, column]
+        if item < 0:
+            break
+        slot = (item * 2654435761 >> 12) & mask
+        while slots[slot] >= 0 and items[slots[slot]] != item:
+            slot = (slot + 1) & mask
+        if slots[slot] < 0:
+            slots[slot], items[used], scores[used], largest[used] = used, item, 0, -1
+            used += 1
+        at, gain = slots[slot], weight * shares[row, column] / FULL_SHARE
+        scores[at] += gain
+        if gain > largest[at]:
+            largest[at], whys[at], sources[at] = gain, listed_whys[row, column], listed_sources[row, column]
+    return used
+
+
+@njit(cache=True, nogil=True)
+def blend_pools(
+    people: Indices,
+    offsets: Offsets,
+    history: Indices,
+    weights: Floats,
+    trained: Offsets,
+    by_person: Table,
+    by_item: Table,
+    shared: Table,
+    pool_say: float,
+    top_up_say: float,
+) -> Blend:
+    """Each row's own list, the lists of what it has done since training, and the top-ups, summed by item.
+
+    `trained` are the offsets of the histories that the lists were made from. The first row of `shared` is
+    a stranger's list, and the others are top-ups. An empty `by_item` leaves the visit out.
+    """
+    steps = _STEPS if len(by_item[0]) else 0
+    most = by_person[0].shape[1] + steps * by_item[0].shape[1] + shared[0].size
+    size, room = 4, len(people) * most
+    while size < 2 * most:
+        size *= 2
+    ends, largest = np.zeros(len(people) + 1, np.int64), np.empty(room, np.float32)
+    items, sources = np.empty(room, np.int32), np.empty(room, np.int32)
+    scores, whys = np.empty(room, np.float32), np.empty(room, np.uint8)
+    blend, slots = (ends, items, scores, whys, sources), np.empty(size, np.int32)
+    visit, says = np.empty(_STEPS, np.int32), np.empty(_STEPS)
+    used = 0
+    for row in range(len(people)):
+        slots[:] = -1
+        person, first = people[row], offsets[row]
+        if person >= 0:
+            first += trained[person + 1] - trained[person]
+        count, total, fade = 0, 0.0, 1.0
+        for at in range(offsets[row + 1] - 1, first - 1, -1):
+            if count == steps:
+                break
+            if weights[at] > 0 and history[at] < len(by_item[0]):
+                visit[count], says[count] = history[at], np.sqrt(weights[at]) * fade
+                total, fade, count = total + says[count], fade * _FADE, count + 1
+        if 0 <= person < len(by_person[0]) and by_person[0][person, 0] >= 0:
+            used = _add(by_person, np.int64(person), pool_say if count else 1.0, slots, largest, blend, used)
+        elif pool_say or not count:
+            say = pool_say * _STRANGERS_SAY if count else 1.0
+            used = _add(shared, np.int64(0), say, slots, largest, blend, used)
+        for step in range(count):
+            say = (1 - pool_say) * says[step] / total
+            used = _add(by_item, np.int64(visit[step]), say, slots, largest, blend, used)
+        for extra in range(1, len(shared[0])):
+            used = _add(shared, extra, top_up_say, slots, largest, blend, used)
+        ends[row + 1] = used
+    return blend
+
+
+@njit(cache=True, nogil=True)
+def evidence_in(blend: Blend, candidates: Indices, no_reason: int) -> tuple[Codes, Indices]:
+    ends, items, _, whys, sources = blend
+    why, source = np.full(candidates.shape, no_reason, np.uint8), np.full(candidates.shape, -1, np.int32)
+    for row in range(len(candidates)):
+        for column in range(candidates.shape[1]):
+            for at in range(ends[row], ends[row + 1]):
+                if items[at] == candidates[row, column]:
+                    why[row, column], source[row, column] = whys[at], sources[at]
+                    break
+    return why, source
