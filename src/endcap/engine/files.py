@@ -4,10 +4,10 @@ import json
 import os
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,38 +18,71 @@ from endcap.errors import EndcapError, ModelError
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
+Read = TypeVar("Read")
+
 _MAPPED_FROM_BYTES = 2**18  # a mapping holds a file descriptor, which a small array is not worth
 _CHUNK_BYTES = 2**20
 
 
 class Writer:
-    def __init__(self, root: Path) -> None:
+    """Where there is a manifest already, this writes its next revision, and keeps files under `unchanged`.
+
+    No file is ever written over: a server may have it mapped, and a backup may be copying it.
+    """
+
+    def __init__(self, root: Path, unchanged: tuple[str, ...] = ()) -> None:
         self._root = root
         self._checksums: dict[str, int] = {}
+        earlier = read_versioned(root / MANIFEST) if (root / MANIFEST).exists() else {}
+        self._revision = earlier.get("revision", 0) + 1 if earlier else 0
+        self._kept = {
+            name: crc for name, crc in earlier.get("files", {}).items() if name.startswith(unchanged)
+        }
 
-    @contextmanager
-    def _creating(self, name: str) -> Iterator[Path]:
+    def _write(self, stem: str, suffix: str, write: Callable[[BinaryIO], object]) -> str:
+        if (name := stem + suffix) in self._kept:
+            self._checksums[name] = self._kept[name]
+            return name
+        name = f"{stem}.r{self._revision}{suffix}" if self._revision else name
         path = self._root / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield path
+        with path.open("wb") as file:
+            write(file)
         sync(path)
         self._checksums[name] = _checksum(path)
+        return name
 
     def array(self, name: str, array: Array) -> str:
-        with self._creating(f"{name}.npy") as path:
-            np.save(path, array, allow_pickle=False)
-        return f"{name}.npy"
+        return self._write(name, ".npy", lambda file: np.save(file, array, allow_pickle=False))
 
     def frame(self, name: str, frame: pl.DataFrame) -> str:
-        with self._creating(f"{name}.parquet") as path, path.open("wb") as file:
-            frame.write_parquet(file)
-        return f"{name}.parquet"
+        return self._write(name, ".parquet", frame.write_parquet)
 
     def finish(self, contents: dict[str, Any]) -> None:
-        manifest = {"format_version": FORMAT_VERSION, **contents, "files": self._checksums}
-        replace_text(self._root / MANIFEST, json.dumps(manifest, indent=1))
         for folder in {(self._root / name).parent for name in self._checksums} | {self._root.parent}:
             sync(folder)
+        manifest = {"format_version": FORMAT_VERSION, "revision": self._revision, **contents}
+        replace_text(self._root / MANIFEST, json.dumps(manifest | {"files": self._checksums}, indent=1))
+        remove_unlisted(self._root)
+
+
+def remove_unlisted(root: Path) -> None:
+    """Delete what an earlier revision, or one that was cut short, left beside the manifest's files."""
+    listed = {root / name for name in (MANIFEST, *read_versioned(root / MANIFEST)["files"])}
+    for path in [path for path in root.rglob("*") if path.is_file() and path not in listed]:
+        path.unlink()
+        sync(path.parent)
+
+
+def read_revised(root: Path, read: Callable[["Reader"], Read]) -> Read:
+    """`read`, again if an erasure replaces the files meanwhile."""
+    while True:
+        reader = Reader(root)
+        try:
+            return read(reader)
+        except FileNotFoundError:
+            if read_versioned(root / MANIFEST) == reader.manifest:
+                raise
 
 
 class Reader:

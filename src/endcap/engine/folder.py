@@ -5,6 +5,7 @@ current.json      which model and which history are in use
 models/v000002/   a model version
 history/v000002/  every export that was imported, merged
 keys/             readable by the owner alone
+erased.json       keyed hashes of the people who must never come back
 """
 
 import json
@@ -16,12 +17,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from endcap import progress
 from endcap.engine.addresses import AddressHasher
-from endcap.engine.files import FORMAT_VERSION, MANIFEST, read_versioned, replace_text, reporting_damage, sync
+from endcap.engine.files import FORMAT_VERSION, read_versioned, replace_text, reporting_damage, sync
 from endcap.errors import ConfigError, ModelError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 KEPT_MODELS = 3
 ADDRESS_KEY = "email"
@@ -32,6 +36,7 @@ START_AGAIN = "Restore the folder from a backup, or run `endcap train` on the fu
 class Current(NamedTuple):
     model: str
     history: str | None  # none where the model was fitted on a part of a dataset
+    kept: tuple[str, ...] = ()  # the other models, the one that served last at the end
 
 
 class Folder:
@@ -52,35 +57,56 @@ class Folder:
             raise ModelError(f"{self.path} {state}. Make one with `endcap train ORDERS --out {self.path}`.")
         with reporting_damage(str(self._pointer), START_AGAIN):
             pointer = read_versioned(self._pointer)
-            return Current(pointer["model"], pointer["history"])
+            return Current(pointer["model"], pointer["history"], tuple(pointer.get("kept", ())))
 
     def versions(self) -> list[str]:
         """The kept models, oldest first."""
-        return sorted(path.parent.name for path in self.models.glob(f"{_VERSION}/{MANIFEST}"))
+        current = self.current()
+        return sorted([current.model, *current.kept])
 
     def switch(self, current: Current) -> None:
         replace_text(self._pointer, json.dumps({"format_version": FORMAT_VERSION, **current._asdict()}))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One writer at a time. If the first training fails, no folder is left behind."""
-        from filelock import FileLock, Timeout
+        """One writer at a time, for as long as it takes to write. Training does not hold this."""
+        with self._holding(self._lock(".lock"), "writing to"):
+            yield
 
+    @cached_property
+    def training_lock(self) -> "BaseFileLock":
+        """Shared by every replica that shares the folder, and freed when its holder dies."""
+        return self._lock(".training.lock")
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """One training at a time. If the first one fails, no folder is left behind."""
         if self.path.exists() and not self.path.is_dir():
             raise ConfigError(f"{self.path} is a file. Name a folder for the shop, new or existing.")
         is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        with self._holding(self.training_lock, "training"):
+            try:
+                yield
+            finally:
+                if is_new and not self.is_trained:
+                    shutil.rmtree(self.path, ignore_errors=True)
+
+    def _lock(self, name: str) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(self.path / name)
+
+    @contextmanager
+    def _holding(self, lock: "BaseFileLock", doing: str) -> Iterator[None]:
         try:
             lock.acquire(blocking=False)
-        except Timeout:
-            progress.report(f"Waiting for another process that is writing to {self.path}")
+        except TimeoutError:
+            progress.report(f"Waiting for another process that is {doing} {self.path}")
             lock.acquire()
         try:
             yield
         finally:
-            if is_new and not self.is_trained:
-                shutil.rmtree(self.path, ignore_errors=True)
             lock.release()
 
     @contextmanager
@@ -91,17 +117,19 @@ class Folder:
         try:
             yield name
         finally:
-            current = None
-            with suppress(ModelError):
-                current = self.current()
-            if current and current.model == name:
-                kept = self.versions()[-KEPT_MODELS:]
-                stale = [path for path in self.models.glob(_VERSION) if path.name not in kept]
-                stale += [path for path in self.histories.glob(_VERSION) if path.name != current.history]
-            else:
-                stale = [self.models / name, self.histories / name]
-            for path in stale:
-                shutil.rmtree(path, ignore_errors=True)
+            try:
+                self.prune()
+            except ModelError:  # nothing says which of the others are in use
+                for parent in (self.models, self.histories):
+                    shutil.rmtree(parent / name, ignore_errors=True)
+
+    def prune(self) -> None:
+        """Remove the versions that are no longer kept, and what a killed writer left. Hold `locked`."""
+        current, kept = self.current(), self.versions()
+        stale = [path for path in self.models.glob(_VERSION) if path.name not in kept]
+        stale += [path for path in self.histories.glob(_VERSION) if path.name != current.history]
+        for path in stale:
+            shutil.rmtree(path)
 
     def key_file(self, name: str) -> Path:
         return self.path / "keys" / f"{name}.key"

@@ -7,7 +7,7 @@ import polars as pl
 
 from endcap.data.tables import Tables
 from endcap.engine.addresses import AddressHasher, holds_hashes
-from endcap.engine.files import Reader, Writer, reporting_damage
+from endcap.engine.files import Reader, Writer, read_revised, reporting_damage
 from endcap.engine.folder import START_AGAIN, Folder
 from endcap.errors import ModelError
 
@@ -27,7 +27,7 @@ def hashed(tables: Tables, hasher: AddressHasher) -> Tables:
 
 def write_history(folder: Folder, version: str, tables: Tables, mapping: dict[str, str]) -> None:
     """`tables` are already hashed. `mapping` is how the exports' headers were understood."""
-    writer = Writer(folder.histories / version)
+    writer = Writer(folder.histories / version, unchanged=_ABOUT_PRODUCTS)
     frames = _frames(tables)
     has_hashes = any(holds_hashes(column) for frame in frames.values() for column in frame)
     writer.finish(
@@ -47,11 +47,14 @@ def read_history(folder: Folder) -> tuple[Tables, dict[str, str]]:
             f"{folder.path} holds a model but not the export that it was fitted on, so there is nothing to add "
             "to. Run `endcap train` on the full export with --replace."
         )
-    with reporting_damage(f"The imported history in {folder.histories / version}", START_AGAIN):
-        reader = Reader(folder.histories / version)
+
+    def read(reader: Reader) -> tuple[Tables, dict[str, str]]:
         if fingerprint := reader.manifest["email_key"]:
             folder.hasher_of(fingerprint)
         frames: dict[str, Any] = {
             name: reader.frame(file) for name, file in reader.manifest["tables"].items()
         }
         return Tables(**frames), reader.manifest["columns"]
+
+    with reporting_damage(f"The imported history in {folder.histories / version}", START_AGAIN):
+        return read_revised(folder.histories / version, read)

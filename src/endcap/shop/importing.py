@@ -33,7 +33,7 @@ def train_into(
     on_read: Callable[[Dataset], None] | None,
 ) -> None:
     """`sources` are the events, items and users, any of which may be None."""
-    with folder.locked():
+    with folder.training():
         changes = dict(changes_for(ShopSettings.of(folder.settings), model, assignments))
         changes |= {("read", name): value for name, value in reading.items() if name in _LASTING_READING}
         settings = ShopSettings.of(
