@@ -133,8 +133,9 @@ def item_features(
         for feature in range(compared):
             total, weight = np.float32(0), np.float32(1e-20)
             for at in range(leads[0][row], leads[0][row + 1]):
-                total += leads[2][at, 0] * table[leads[1][at], feature]
-                weight += leads[2][at, 0]
+                say = leads[2][at, 0] + leads[2][at, 1]
+                total += say * table[leads[1][at], feature]
+                weight += say
             for place in range(candidates.shape[1]):
                 out[row, column + width + 2 * feature, place] = total / weight
                 out[row, column + width + 2 * feature + 1, place] = (

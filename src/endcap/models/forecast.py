@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from endcap.arrays import Floats
 from endcap.data.dataset import Dataset
 from endcap.data.histories import decay_rate
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
+from endcap.models.algebra import leading_eigenvectors
 from endcap.models.base import Model, State
 from endcap.models.factors import FactorCount, FactorModel, in_blocks, weighted_sums
 from endcap.models.neighbours import row_sums
@@ -33,7 +34,7 @@ class Forecast(FactorModel, name="forecast"):
         regularization: PositiveFloat = 2.0  # in units of the weakest direction kept
         popularity_damping: Exponent = 0.25
         length_damping: Exponent = 0.7
-        passes: NonNegativeInt = 2
+        passes: PositiveInt = 2
         seed: NonNegativeInt = 0
 
     def _rows(self, data: Dataset) -> tuple[Weighted, Weighted]:
@@ -67,11 +68,19 @@ class Forecast(FactorModel, name="forecast"):
         ).astype(np.float32)
         inputs = replace(inputs, weights=inputs.weights * by_row * by_item[inputs.items])
         targets = replace(targets, weights=targets.weights * by_row)
-        directions, people, strengths = leading_directions(
-            inputs, data.n_items, config.factors, config.passes, config.seed
+        # Scaled so that no eigenvalue exceeds 1: none is larger than a row sum of the Gram matrix.
+        bound = np.bincount(inputs.items, inputs.weights * row_sums(inputs).repeat(inputs.lengths)).max(
+            initial=0
         )
-        outputs = product(targets.transposed(data.n_items), people)
-        outputs /= strengths + np.float32(config.regularization * strengths[-1] + 1e-20)
+        if not bound:
+            return dict.fromkeys(("history_factors", "item_factors"), np.zeros((data.n_items, 1), np.float32))
+        scale = np.float32(bound**-0.5)
+        inputs = replace(inputs, weights=inputs.weights * scale)
+        strengths, directions = leading_eigenvectors(
+            inputs, inputs.transposed(data.n_items), config.factors, config.passes, config.seed
+        )
+        outputs = product(targets.transposed(data.n_items), product(inputs, directions))
+        outputs *= scale / (strengths + np.float32(config.regularization) * strengths[-1])
         directions *= by_item[:, None]
         return {"history_factors": directions, "item_factors": outputs}
 
@@ -91,33 +100,3 @@ def product(rows: Weighted, table: Floats) -> Floats:
 
     in_blocks(block, rows)
     return result
-
-
-def leading_directions(
-    matrix: Weighted, columns: int, rank: int, passes: int, seed: int
-) -> tuple[Floats, Floats, Floats]:
-    """Right singular vectors, the rows in their terms, and the squared singular values, largest first."""
-
-    def axes(vectors: Floats) -> tuple[Floats, Floats]:
-        strengths, turn = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
-        kept = max(1, np.count_nonzero(strengths > 1e-6 * strengths[-1]))
-        return strengths[::-1][:kept].clip(1e-30).astype(np.float32), turn[:, ::-1][:, :kept].astype(
-            np.float32
-        )
-
-    def orthonormal(vectors: Floats) -> Floats:
-        strengths, turn = axes(vectors)
-        return vectors @ (turn / np.sqrt(strengths))
-
-    flipped = matrix.transposed(columns)
-    rows = np.random.default_rng(seed).standard_normal((len(matrix), rank), np.float32)
-    for _ in range(passes + 1):
-        directions = orthonormal(product(flipped, rows))
-        rows = product(matrix, directions)
-        if len(matrix) < columns:  # cheap on the short side, and it keeps weak directions within float32
-            scaled = orthonormal(rows)
-            rows = rows if _ == passes else scaled
-        elif _ < passes:
-            rows /= np.sqrt(np.einsum("ij,ij->j", rows, rows)).clip(1e-20)
-    strengths, turn = axes(rows)
-    return directions @ turn, rows @ turn, strengths

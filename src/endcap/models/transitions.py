@@ -1,7 +1,7 @@
 """What people choose just after, and just before, each product."""
 
 from math import log
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -14,9 +14,10 @@ from endcap.kernels.rows import group_order, sum_decayed
 from endcap.models.base import State
 from endcap.models.neighbours import top_products
 from endcap.models.steps import StepCounter
-from endcap.models.table import TableModel, state_of
+from endcap.models.table import TableModel, state_of, strongest
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
+_LINKS_TO_HOP = 40
 _MOST_PAIRS = 40_000_000  # a large log needs fewer steps ahead to fill the table
 
 
@@ -37,6 +38,7 @@ class Transitions(TableModel, name="transitions"):
         half_life_days: PositiveFloat | None = None  # the shop's default if not set
         popularity_damping: Annotated[float, Field(ge=0, le=1)] = 0.2
         shrinkage: NonNegativeFloat = 1.0
+        hops: Literal[1, 2] = 1  # 2 goes on to what followed the followers, which fills a sparse table
 
     def _fit(self, data: Dataset) -> State:
         config = self.config
@@ -71,6 +73,9 @@ class Transitions(TableModel, name="transitions"):
             shrinkage=config.shrinkage,
             skip_diagonal=True,
         )
+        if config.hops == 2:
+            closest = strongest(table, _LINKS_TO_HOP)
+            table = top_products(closest, closest, data.n_items, config.neighbors, skip_diagonal=True)
         return state_of(table)
 
     def _prepare(self, data: Dataset) -> None:

@@ -8,9 +8,11 @@ import numpy as np
 
 from endcap.arrays import Floats, Indices, Offsets, Times
 from endcap.data.dataset import Dataset
+from endcap.data.events import DAY
 from endcap.data.histories import Histories, decay_rate
 from endcap.data.queries import Eligible, Queries
 from endcap.kernels import affinity, habits
+from endcap.kernels.exposure import exposure_features
 from endcap.kernels.leads import fading, lead_vectors, leads
 from endcap.kernels.shortlist import nominate, strongest_leads
 from endcap.models.base import Model, State
@@ -62,6 +64,7 @@ class FeatureMaker:
     ) -> None:
         self._state, self._demographics = state, demographics
         self._steps, self._rates = StepCounter(data), _fading_rates(method, pace)
+        self._dated = method == "days"
         self._scratch = threading.local()
         self._identity = np.arange(data.n_items, dtype=np.int32)
         self.tables = arrays_of(matrix_in(state))
@@ -75,6 +78,12 @@ class FeatureMaker:
         self._cycles = state["stats"][:, state["stat_names"].tolist().index("repurchase cycle")].copy()
         self._context = ContextLifts(state)
         self.layout = Layout(state)
+        self._exposure = None
+        if "period_shares" in state:
+            column = self.layout.names.index
+            present = state["stats"][:, column("popularity: in small orders, 5 days")].copy()
+            taken = np.array([column("own history: lasting"), column("own history: last month")], np.int32)
+            self._exposure = state["period_edges"], state["period_shares"], present, taken
         self.sources = ["own", *state["table_names"].tolist(), "factors", "trending", "new", "popular"]
 
     def buffers(self) -> tuple[Indices, Floats, Floats]:
@@ -97,7 +106,8 @@ class FeatureMaker:
         steps = self._steps(events)
         left = fading(events.times, steps, queries.now, self._rates)
         own = leads(events.offsets, events.items, events.weights, steps, left, self.buffers()[0])
-        history = events.offsets, events.items, events.weights, events.times, steps, left
+        times = events.times if self._dated else queries.now - steps * DAY  # with no dates, a step is a day
+        history = events.offsets, events.items, events.weights, times, steps, left
         vectors = [lead_vectors(*own, inputs) for inputs, _ in self._vectors]
         digest = queries.memo[self] = Digest(
             events, history, own, strongest_leads(*own, _MOST_LEADS), vectors
@@ -121,6 +131,8 @@ class FeatureMaker:
         into = candidates, slots, out
         affinity.item_features(leads, state["stats"], len(COMPARED), candidates, out, at["items"])
         habits.own_features(history, events.kinds, events.values, now, self._cycles, *into, at["own"])
+        if self._exposure and self._dated:
+            exposure_features(history, *self._exposure, candidates, out, at["exposure"])
         affinity.table_features(leads, self.tables, self._identity, len(self._identity), *into, at["tables"])
         for source, (_, outputs) in enumerate(self._vectors):
             column = at["vectors"] + source * len(VECTOR_FEATURES)

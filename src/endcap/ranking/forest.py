@@ -31,7 +31,7 @@ class Forest(NamedTuple):
         shape = len(trees), -(-splits // SPLITS_PER_PASS) * SPLITS_PER_PASS
         forest = Forest(
             np.zeros(shape, np.int32),
-            np.full(shape, np.inf, np.float32),
+            np.full(shape, np.finfo(np.float32).max, np.float32),
             np.zeros(shape, np.uint32),
             np.zeros((len(trees), MOST_LEAVES + 1), np.float32),
         )

@@ -10,7 +10,8 @@ from endcap.models.buy_again import repurchase_habits
 
 _HALF_LIVES = (1.5, 5, 15, 45)
 _WEEKS = 8
-COMPARED = ("price", "popularity")  # the first columns; each is also set against the person's usual
+_PERIOD_ENDS = (0, 4, 8, 14, 21, 30, 42, 56, 75, 95, 120, 150, 185, 225, 270, 320)  # days ago
+COMPARED = ("price", "popularity", "era")  # the first columns; each is also set against the person's usual
 
 
 def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
@@ -35,6 +36,7 @@ def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
     stats = {
         "price": np.nan_to_num(prices, nan=np.nanmedian(prices) if np.isfinite(prices).any() else 0),
         "popularity": np.log(share(votes) + 1e-3),
+        "era": np.zeros(count) if data.has_time else _eras(data),
         "popularity: in small orders": share(order_share),
         "repeat rate: events per person": sales / (fans + 1),
         "repeat rate": repeat_rates,
@@ -47,6 +49,11 @@ def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
         ends = np.zeros(len(items), np.bool_)
         ends[events.offsets[1:][events.lengths > 0] - 1] = True
         stats["popularity: as a last choice"] = (total(ends) + 0.5) / (sales + 3)
+        stats["popularity: as a first choice"] = (total(np.roll(ends, 1)) + 0.5) / (sales + 3)
+        stats["popularity: lately"] = share(
+            0.6 ** (events.offsets[1:].repeat(events.lengths) - np.arange(len(items)))
+        )
+        stats["repeat rate: at once"] = (total((items == np.roll(items, -1)) & ~ends) + 0.3) / (sales + 5)
         return {name: column.astype(np.float32) for name, column in stats.items()}
 
     age = (np.maximum(data.end - events.times, 0) / (DAY * pace)).astype(np.float32)
@@ -95,3 +102,33 @@ def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
             weights = priced * fresh[half_life]
             stats[f"discount: last {half_life:g} days"] = total(weights * discount) / (total(weights) + 0.5)
     return {name: column.astype(np.float32) for name, column in stats.items()}
+
+
+def _eras(data: Dataset) -> Array:
+    """With no dates, how late each item comes: the numbers that best put every step of a history at +1."""
+    events = data.histories
+    within = np.diff(events.rows) == 0
+    before, after = events.items[:-1][within], events.items[1:][within]
+    links = np.bincount(before, minlength=data.n_items) + np.bincount(after, minlength=data.n_items)
+    eras = np.zeros(data.n_items)
+    for _ in range(30):
+        pull = np.bincount(after, eras[before] + 1, data.n_items) + np.bincount(
+            before, eras[after] - 1, data.n_items
+        )
+        eras = 0.2 * eras + 0.8 * pull / (links + 0.5)
+    return eras
+
+
+def period_shares(data: Dataset, pace: float) -> dict[str, Array]:
+    """Each item's share of the events in periods that lengthen into the past, and the time that each ends."""
+    events = data.histories
+    edges = data.end - np.array(_PERIOD_ENDS[::-1]) * DAY * pace
+    periods = np.searchsorted(edges, events.times).clip(0, len(edges) - 1)
+    counts = np.bincount(
+        events.items * np.int64(len(edges)) + periods, events.weights > 0, data.n_items * len(edges)
+    )
+    counts = counts.reshape(-1, len(edges))
+    return {
+        "period_edges": edges,
+        "period_shares": (counts / np.maximum(counts.sum(axis=0), 1)).astype(np.float32),
+    }

@@ -14,6 +14,9 @@ _OWN = (
     *("repurchase cycle", "due", "share of recent orders"),
 )
 _GROUP = ("lasting", "recent", "days since", "product's share", "expected", "lift")
+_EXPOSURE = tuple(
+    f"{span} {name}" for span in ("lasting", "recent") for name in ("chances", "lift", "outlook")
+)
 _WEIGHTINGS = ("lasting", "recent", "last", "closest")
 VECTOR_FEATURES = ("lasting", "recent", "lasting cosine", "recent cosine")
 
@@ -28,6 +31,7 @@ class Layout:
         blocks = {
             "items": [*state["stat_names"].tolist(), *usual],
             "own": [*(f"customer: {name}" for name in _ROW), *(f"own history: {name}" for name in _OWN)],
+            "exposure": [f"against the crowd: {name}" for name in _EXPOSURE if "period_shares" in state],
             "tables": [f"{table}: {name}" for table in tables for name in _WEIGHTINGS],
             "vectors": [f"{source}: {name}" for source in vectors for name in VECTOR_FEATURES],
             "groups": [

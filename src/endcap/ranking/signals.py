@@ -22,15 +22,15 @@ from endcap.models.base import Model, State, Why
 from endcap.models.content import Content
 from endcap.models.cooccurrence import Cooccurrence
 from endcap.models.demographic import Demographic
+from endcap.models.factors import FactorModel
 from endcap.models.fits import Fits
-from endcap.models.forecast import Forecast
 from endcap.models.popular import Popular
 from endcap.models.table import TableModel, matrix_in, state_of, strongest
 from endcap.models.trending import Trending
 from endcap.ranking.context import context_lifts
 from endcap.ranking.features import FeatureMaker
 from endcap.ranking.groups import groupings
-from endcap.ranking.item_stats import item_stats
+from endcap.ranking.item_stats import item_stats, period_shares
 
 _POOL_NUMBERS = 200_000  # of the best sellers' vectors, which every request scans
 _TERMS_PER_ITEM = 24
@@ -81,7 +81,7 @@ class Signals(Model, name="signals"):
         state |= _fixed_lists(data, popular, pace) | _group_signals(
             data, state["groups"], popular.state["scores"]
         )
-        state |= context_lifts(data)
+        state |= context_lifts(data) | (period_shares(data, pace) if data.has_time else {})
         self.parts = {"popular": popular}
         if (demographic := Demographic()).obstacle(data) is None:
             self.parts["demographic"] = demographic.fit(data)
@@ -92,17 +92,15 @@ class Signals(Model, name="signals"):
         vectors: dict[str, State] = {}
         for name, spec in self.config.sources.items():
             model = fits(spec)
-            if isinstance(model, Forecast):
+            if isinstance(model, FactorModel):
                 vectors[name] = model.state
             elif isinstance(model, TableModel) and isinstance(model.table, Weighted):
                 tables[name] = model.table, model.why
             else:
-                raise ConfigError(
-                    f"The ranker's source {name!r} must keep lists of neighbours, or be a forecast."
-                )
+                raise ConfigError(f"The ranker's source {name!r} must keep lists of neighbours, or vectors.")
         if not vectors or not tables:
             raise ConfigError(
-                "The ranker's sources must include a forecast, and a model such as cooccurrence."
+                "The ranker's sources must include one with vectors, such as forecast, and one with neighbours."
             )
         if "alike_offsets" in described:
             tables["content"] = matrix_in(described, "alike"), Why.RESEMBLES
@@ -119,7 +117,7 @@ class Signals(Model, name="signals"):
         }
         for at, learned in enumerate(vectors.values()):
             state[f"inputs_{at}"], state[f"outputs_{at}"] = (
-                learned["history_factors"],
+                learned.get("history_factors", learned["item_factors"]),
                 learned["item_factors"],
             )
         return state | {"pool": bestsellers[: _POOL_NUMBERS // state["outputs_0"].shape[1]]}

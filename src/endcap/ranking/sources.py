@@ -31,9 +31,8 @@ def default_sources(data: Dataset, holdout: Holdout) -> Specs:
             ),
             "next steps": table("transitions", half_life_days=90 * pace),
             "forecast": forecast(
-                factors=factors * 2 // 3, recent_days=7 * pace, regularization=6, popularity_damping=0.1
+                factors=factors * 2 // 3, recent_days=10 * pace, regularization=4, popularity_damping=0.1
             ),
-            "taste": forecast(recent_days=30 * pace),
             "order patterns": forecast(
                 by="order",
                 recent_days=45 * pace,
@@ -43,6 +42,7 @@ def default_sources(data: Dataset, holdout: Holdout) -> Specs:
             ),
         }
     broad = forecast(factors=2 * factors, popularity_damping=0.5, passes=1)
+    wide = {} if large else {"neighbors": 200}
     if holdout.method == "share":
         return {
             "graph": table("graph-filter", factors=0, neighbors=100 if large else 400),
@@ -53,6 +53,8 @@ def default_sources(data: Dataset, holdout: Holdout) -> Specs:
     return {
         "next steps": table("transitions", backward=0, distance_decay=0.5, popularity_damping=0),
         "earlier steps": table("transitions", forward=0, backward=1, distance_decay=0.6),
+        "two hops": table("transitions", hops=2, popularity_damping=0.3, **wide),
+        "graph": table("graph-filter", factors=0, **wide),
         "orders": table("cooccurrence"),
         "forecast": broad,
     }
@@ -71,6 +73,8 @@ def default_quotas(sources: list[str], kind: str, method: str) -> Indices:
     if kind == "similar":
         named |= {"factors": 20, "popular": 0, "trending": 0, "content": 30}
     if method != "days":
-        named |= {"factors": 30, "popular": 10, "content": 25, "graph": 130}
+        named |= {"factors": 30, "popular": 10, "content": 25}
+    if method == "share":
+        named["graph"] = 130
     per_table = 25 if kind in ("home", "discover") and method == "days" else 45
     return np.array([named.get(source, per_table) for source in sources], np.int32)

@@ -6,6 +6,7 @@ from typing import Any
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
+from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
 from endcap.models.base import Model
@@ -69,7 +70,9 @@ def train(
         if signals := plan.signals(fits):
             plan.learn(signals)
         models = fitted(fits, signals)
-        return Engine(data, models, Popular().fit(data), settings, _summary(plan, model, models, rows))
+        return with_stored_lists(
+            Engine(data, models, Popular().fit(data), settings, _summary(plan, model, models, rows))
+        )
 
 
 def _named_models(
