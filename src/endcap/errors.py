@@ -16,6 +16,22 @@ class ConfigError(EndcapError, ValueError):
     """A setting, option or request is wrong."""
 
 
+class NotFoundError(ConfigError):
+    """What a request names does not exist."""
+
+
+class ConflictError(ConfigError):
+    """A change is refused because of what is already there."""
+
+
+class StoreError(EndcapError):
+    """The live store cannot be reached, or its disk is full. The same call may work later."""
+
+
+class ClusterError(EndcapError):
+    """A Dask cluster cannot be reached, or cannot finish the work. Nothing has been saved."""
+
+
 class ModelError(EndcapError):
     """A model cannot be fitted to this data, or cannot be loaded."""
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from endcap.cli.flags import Count, Filter, Placement, ShopFolder, Threads
+from endcap.cli.flags import Cluster, Count, Filter, Placement, ShopFolder, Threads
 from endcap.cli.output import note
 
 
@@ -21,15 +21,16 @@ def batch(
     filter: Filter = None,
     wide: Annotated[bool, typer.Option("--wide", help="One row a request, with the top N across.")] = False,
     threads: Threads = None,
+    cluster: Cluster = None,
 ) -> None:
     """Write many lists to a file.
 
     With no requests it lists every customer or, for similar and cart, every product.
     """
-    from endcap.compute import limit_threads
+    from endcap.compute import limit_threads, on_cluster
     from endcap.shop.shop import Shop
 
-    with limit_threads(threads):
+    with limit_threads(threads), on_cluster(cluster):
         done = Shop(folder).write_batch(out, requests, placement=placement, n=n, filter=filter, wide=wide)
     note(f"Wrote the lists of {done.requests.height:,} requests to {out}.")
     if done.strangers:

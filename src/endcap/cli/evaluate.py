@@ -7,7 +7,7 @@ import typer
 
 from endcap.cli.assignments import Assignments, parse_assignments, split_pairs
 from endcap.cli.audit import show_audit
-from endcap.cli.flags import Threads
+from endcap.cli.flags import Cluster, Threads
 from endcap.cli.output import AsJson, note, print_json, print_table
 from endcap.cli.reading import Events, Items, Users, reads_files
 from endcap.cli.reports import By, Report, check_report
@@ -46,6 +46,7 @@ def evaluate(
     max_cases: Annotated[int, _option("N", "Test on a random N cases of each split; 0 for all.")] = 10_000,
     seed: Annotated[int, _option("N", "Fixes the split and the cases.")] = 0,
     threads: Threads = None,
+    cluster: Cluster = None,
     config: Annotated[Path | None, _option("endcap.toml", "Apply a shop's rules and data settings.")] = None,
     by: By = None,
     report: Report = None,
@@ -55,6 +56,7 @@ def evaluate(
 ) -> None:
     """Compare models on events that they have not seen."""
     import endcap
+    from endcap.compute import on_cluster
     from endcap.shop.settings import ShopSettings
     from endcap.training.report.tables import preamble
 
@@ -64,22 +66,23 @@ def evaluate(
     shop = ShopSettings.of(config) if config else None
     stored = shop.data.model_dump(exclude_unset=True) if shop else {}
     of_data, of_models = _sorted_settings(parse_assignments(assignments), model or [], stored)
-    data = endcap.read(events, items, users, settings=of_data, **reading)
-    found = endcap.evaluate(
-        data,
-        model,
-        placement=placement,
-        k=k or (5, 10, 20),
-        split=split,
-        folds=folds,
-        settings=of_models,
-        sweep=_swept(sweep) if sweep else None,
-        engine_settings=shop.for_engine() if shop else None,
-        by=by or (),
-        max_cases=max_cases or None,
-        seed=seed,
-        threads=threads,
-    )
+    with on_cluster(cluster):
+        data = endcap.read(events, items, users, settings=of_data, **reading)
+        found = endcap.evaluate(
+            data,
+            model,
+            placement=placement,
+            k=k or (5, 10, 20),
+            split=split,
+            folds=folds,
+            settings=of_models,
+            sweep=_swept(sweep) if sweep else None,
+            engine_settings=shop.for_engine() if shop else None,
+            by=by or (),
+            max_cases=max_cases or None,
+            seed=seed,
+            threads=threads,
+        )
     note(preamble(found) + "\n")
     if as_json:
         print_json(found.to_dict())

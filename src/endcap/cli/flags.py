@@ -19,6 +19,12 @@ Filter = Annotated[
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="How many cores to use; by default, all.")
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="A Dask scheduler whose workers do the heavy work, as in tls://HOST:8786."
+    ),
+]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 Port = Annotated[
     int, typer.Option(min=0, max=65535, metavar="P", help="The port to listen on; 0 picks a free one.")
@@ -32,3 +38,5 @@ Viewed = Annotated[
 ]
 Query = Annotated[str | None, typer.Option(metavar="TEXT", help="What the shopper searched for.")]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="ID", help="A product to leave out.")]
+Customer = Annotated[str | None, typer.Option(metavar="ID", help="A customer's id or e-mail address.")]
+Visitor = Annotated[str | None, typer.Option(metavar="ID", help="The id of a browser that never signed in.")]

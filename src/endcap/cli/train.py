@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from endcap.cli.assignments import Assignments, parse_assignments
-from endcap.cli.flags import Threads
+from endcap.cli.flags import Cluster, Threads
 from endcap.cli.output import note, print_table, say
 from endcap.cli.reading import Items, OptionalEvents, Users, reads_files
 
@@ -34,6 +34,7 @@ def train(
     budget: Annotated[float | None, typer.Option(metavar="SECONDS", help="How long tuning may take.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Fixes every random choice.")] = None,
     threads: Threads = None,
+    cluster: Cluster = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Start the folder's history again, and do not add to it.")
     ] = False,
@@ -45,21 +46,23 @@ def train(
     """
     if threads:
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))  # read once, when polars is imported
+    from endcap.compute import on_cluster
     from endcap.shop.shop import Shop
 
     flags = {"train.objective": objective, "train.budget": budget, "train.seed": seed}
-    shop = Shop.train(
-        out,
-        events or None,
-        items,
-        users,
-        model=model,
-        settings=parse_assignments(assignments) | {key: v for key, v in flags.items() if v is not None},
-        reading=reading,
-        replace=replace,
-        threads=threads,
-        on_read=show_reading,
-    )
+    with on_cluster(cluster):
+        shop = Shop.train(
+            out,
+            events or None,
+            items,
+            users,
+            model=model,
+            settings=parse_assignments(assignments) | {key: v for key, v in flags.items() if v is not None},
+            reading=reading,
+            replace=replace,
+            threads=threads,
+            on_read=show_reading,
+        )
     folder = shlex.quote(str(out))
     note(f"Saved {shop.version} in {out}. Next: `endcap recommend {folder}` or `endcap serve {folder}`.\n")
     show_backtest(shop.engine)

@@ -1,5 +1,17 @@
-"""Runs blocks of work side by side. Kernels are serial and release the GIL; threads start only here."""
+"""Runs blocks of work side by side: `run` on threads, which start only here, and `spread` on a Dask cluster."""
 
+from endcap.compute.tasks import keep, on_cluster, shares, spread, worker_count
 from endcap.compute.threads import balanced_blocks, even_blocks, limit_threads, run, thread_count
 
-__all__ = ["balanced_blocks", "even_blocks", "limit_threads", "run", "thread_count"]
+__all__ = [
+    "balanced_blocks",
+    "even_blocks",
+    "keep",
+    "limit_threads",
+    "on_cluster",
+    "run",
+    "shares",
+    "spread",
+    "thread_count",
+    "worker_count",
+]

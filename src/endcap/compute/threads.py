@@ -63,9 +63,9 @@ def even_blocks(rows: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def balanced_blocks(cumulative_cost: Array) -> list[tuple[int, int]]:
+def balanced_blocks(cumulative_cost: Array, count: int | None = None) -> list[tuple[int, int]]:
     """(start, stop) pairs of about equal cost, given a running total from 0, such as CSR offsets."""
     rows = len(cumulative_cost) - 1
-    shares = np.linspace(0, cumulative_cost[-1], thread_count() * _BLOCKS_PER_THREAD + 1)[1:-1]
+    shares = np.linspace(0, cumulative_cost[-1], (count or thread_count() * _BLOCKS_PER_THREAD) + 1)[1:-1]
     edges = np.unique([0, *np.searchsorted(cumulative_cost, shares).clip(0, rows), rows])
     return list(pairwise(edges.tolist()))

@@ -57,13 +57,14 @@ class ALS(FactorModel, name="als"):
         regularization = config.regularization or _NOISE_SHARE * _noise_level(by_person, by_item)
         people = aligned_zeros(data.n_people, config.factors)
         items = random_factors(by_item.lengths > 0, config.factors, 0.1, np.random.default_rng(config.seed))
+        sides = (_shares(by_person), people, items), (_shares(by_item), items, people)
         spectrum = None
         for iteration in range(config.iterations):
             progress.report(f"Fitting als: pass {iteration + 1} of {config.iterations}")
-            for rows, solved, fixed in ((by_person, people, items), (by_item, items, people)):
+            for shares, solved, fixed in sides:
                 spectrum = _rebase(fixed, solved, spectrum)
                 diagonal = spectrum + regularization
-                _improve(rows, fixed, np.array([diagonal, 1 / diagonal], np.float32), solved, _ROUGH)
+                _half_pass(shares, solved, fixed, np.array([diagonal, 1 / diagonal], np.float32))
         return items, regularization
 
     def vectors(self, queries: Queries) -> Floats:
@@ -78,8 +79,7 @@ class ALS(FactorModel, name="als"):
     def _fold_in(self, confidences: Weighted) -> Floats:
         factors = self.config.factors
         vectors = np.zeros((len(confidences), factors), np.float32)
-        _improve(confidences, self.index.factors, np.ones((2, factors), np.float32), vectors, _EXACT)
-        return vectors
+        return _improve(confidences, vectors, self.index.factors, np.ones((2, factors), np.float32), _EXACT)
 
 
 def _noise_level(by_person: Weighted, by_item: Weighted) -> float:
@@ -122,9 +122,24 @@ def _spectrum(table: Floats) -> tuple[Array, Array]:
     return np.maximum(values, 1e-6 * values[-1] + 1e-30), vectors
 
 
+def _shares(rows: Weighted) -> list[tuple[Weighted, slice]]:
+    """Each worker's rows, which stay with it from pass to pass, and their places."""
+    spans = compute.shares(rows.offsets + np.arange(len(rows) + 1))
+    return [(compute.keep(rows if len(spans) == 1 else rows.between(*span)), slice(*span)) for span in spans]
+
+
+def _half_pass(shares: list[tuple[Weighted, slice]], solved: Floats, fixed: Floats, diagonal: Floats) -> None:
+    blocks = [(rows, solved[places]) for rows, places in shares]
+    answers = compute.spread(_improve, blocks, fixed, diagonal, _ROUGH)
+    for (_, vectors), improved in zip(blocks, answers, strict=True):
+        if improved is not vectors:
+            vectors[:] = improved
+
+
 def _improve(
-    rows: Weighted, fixed: Floats, diagonal: Floats, solved: Floats, effort: tuple[int, float]
-) -> None:
+    rows: Weighted, solved: Floats, fixed: Floats, diagonal: Floats, effort: tuple[int, float]
+) -> Floats:
+    """`solved`, changed in place."""
     width = width_of(fixed.shape[1])
 
     def block(start: int, stop: int) -> None:
@@ -132,3 +147,4 @@ def _improve(
         improve_rows(*entries, fixed, diagonal, solved[start:stop], *effort, width)
 
     in_blocks(block, rows)
+    return solved

@@ -1,7 +1,8 @@
 """Nearest neighbours, as the best entries of each row of a sparse product."""
 
 from dataclasses import replace
-from typing import Literal
+from itertools import chain
+from typing import Any, Literal
 
 import numpy as np
 
@@ -37,12 +38,9 @@ def top_products(
         for given, count in ((row_norms, len(left)), (column_norms, columns))
     ]
     k = max(1, min(k, columns))
-
-    def block(rows: tuple[int, int]) -> tuple[Offsets, Indices, Floats]:
-        rules = union, float(shrinkage), min_support, skip_diagonal
-        return top_of_product(arrays_of(left), arrays_of(right), work, rows, k, norms[0], norms[1], *rules)
-
-    blocks = compute.run(block, compute.balanced_blocks(work))
+    product = arrays_of(left), arrays_of(right), work
+    rules = k, *norms, union, float(shrinkage), min_support, skip_diagonal
+    blocks = list(chain.from_iterable(compute.spread(_top_of_rows, compute.shares(work), (product, rules))))
     offsets = np.concatenate([np.zeros(1, np.int64), *[lengths for lengths, _, _ in blocks]]).cumsum()
     items, values = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
     stop = len(items)
@@ -51,6 +49,14 @@ def top_products(
         start = stop - len(block_items)
         items[start:stop], values[start:stop], stop = block_items, block_values, start
     return Weighted(offsets, items, values)
+
+
+def _top_of_rows(start: int, stop: int, job: tuple[Any, Any]) -> list[tuple[Offsets, Indices, Floats]]:
+    (left, right, work), rules = job
+    blocks = compute.balanced_blocks(work[start : stop + 1] - work[start])
+    return compute.run(
+        lambda rows: top_of_product(left, right, work, (start + rows[0], start + rows[1]), *rules), blocks
+    )
 
 
 def nearest_columns(

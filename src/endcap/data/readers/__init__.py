@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from endcap import progress
+from endcap import compute, progress
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
 from endcap.data.events import DEFAULT_WEIGHTS, DataSettings
@@ -15,7 +15,7 @@ from endcap.data.merge import merge_tables
 from endcap.data.readers.columns import check_names
 from endcap.data.readers.containers.records import Records
 from endcap.data.readers.containers.sheet import ROW
-from endcap.data.readers.containers.sources import Opener
+from endcap.data.readers.containers.sources import Opener, Partition
 from endcap.data.readers.options import ReadOptions
 from endcap.data.readers.recognise import Export
 from endcap.data.tables import Reading, Subject, Tables
@@ -117,29 +117,73 @@ def _given(source: Any) -> bool:
 def _read(
     opener: Opener, source: Any, expected: Subject, options: ReadOptions, own_events: set[str]
 ) -> Iterator[Tables]:
+    if compute.worker_count() and (
+        tables := _read_on_cluster(opener.partitions(source), expected, options, own_events)
+    ):
+        yield from tables
+        return
     skipped, found = [], False
     for content, among_others in opener.open(source):
         progress.report(f"Reading {content.name}")
         export = Export(content, options)
-        subject = export.likely_subject()
-        if among_others and subject is None:
+        if subject := _subject_of(export, among_others, expected):
+            found = True
+            yield export.read(subject, own_events)
+        else:
             skipped.append(export)
-            continue
-        if not among_others and expected != "events":
-            if export.certain_subject not in (None, expected):
-                raise DataError(
-                    f"{export.name} lists {_NOUNS[export.certain_subject]}, but was given as the {_NOUNS[expected]}. "
-                    "Give orders first, and products with --items."
-                )
-            subject = expected
-        elif not among_others and subject != "items":
-            subject = "events"
-        found = True
-        yield export.read(subject or expected, own_events)
     if not found:  # reading one says what it lacks
         yield skipped.pop(0).read(expected, own_events)
     for export in skipped:
-        yield Tables(readings=(Reading(export.name, "skipped: its columns are not those of an export"),))
+        yield _skipped(export.name)
+
+
+def _subject_of(export: Export, among_others: bool, expected: Subject) -> Subject | None:
+    """None for a file that lies among exports and is not one."""
+    if among_others:
+        return export.likely_subject()
+    if expected == "events":
+        return "items" if export.likely_subject() == "items" else "events"
+    if export.certain_subject not in (None, expected):
+        raise DataError(
+            f"{export.name} lists {_NOUNS[export.certain_subject]}, but was given as the {_NOUNS[expected]}. "
+            "Give orders first, and products with --items."
+        )
+    return expected
+
+
+def _skipped(name: str) -> Tables:
+    return Tables(readings=(Reading(name, "skipped: its columns are not those of an export"),))
+
+
+def _read_on_cluster(
+    partitions: list[Partition], expected: Subject, options: ReadOptions, own_events: set[str]
+) -> list[Tables]:
+    """Nothing where there is only one file, or no export among them."""
+    if len(partitions) < 2:
+        return []
+    parts, skipped = [], []
+    results = compute.spread(_read_partition, [(each,) for each in partitions], expected, options, own_events)
+    for partition, tables in zip(partitions, results, strict=True):
+        progress.report(f"Reading {partition.name}")
+        parts += tables
+        skipped += [] if tables else [_skipped(partition.name)]
+    return parts and parts + skipped
+
+
+def _read_partition(
+    partition: Partition, expected: Subject, options: ReadOptions, own_events: set[str]
+) -> list[Tables]:
+    """Runs on a worker. Only the rows that count come back, and only in endcap's columns."""
+    if not partition.path.exists():
+        raise DataError(
+            f"A worker has no file {partition.path}. Mount the export at the same path on every machine."
+        )
+    with TemporaryDirectory(prefix="endcap-") as scratch:
+        return [
+            export.read(subject, own_events)
+            for content, among_others in Opener(expected, options, Path(scratch)).open_partition(partition)
+            if (subject := _subject_of(export := Export(content, options), among_others, expected))
+        ]
 
 
 def _check_not_empty(parts: list[Tables]) -> None:

@@ -26,11 +26,20 @@ from endcap.data.tables import Subject
 from endcap.errors import ConfigError, DataError
 
 _DATA_SUFFIX = r"(?i)\.(csv|tsv|tab|txt|dat|inter|item|user|jsonl?|ndjson|xml|parquet|pq|xlsx?|gz|zip)$"
+_PARQUET_SUFFIX = r"(?i)\.(parquet|pq)$"
 
 
 class Part(NamedTuple):
     content: Sheet | Records
     among_others: bool  # in a folder, archive or workbook, where it may be no export at all
+
+
+class Partition(NamedTuple):
+    """A file that any machine can open, given the same mount."""
+
+    name: str
+    path: Path
+    among_others: bool
 
 
 class Opener:
@@ -55,16 +64,33 @@ class Opener:
         else:
             yield Part(_from_frame(f"the {self._subject} frame", _as_polars(source)), False)
 
+    def partitions(self, source: Any) -> list[Partition]:
+        """The files of a source, if it is nothing but Parquet files and folders of them."""
+        found = []
+        for each in source if isinstance(source, list | tuple) else [source]:
+            if not isinstance(each, str | PathLike):
+                return []
+            path = Path(each).expanduser()
+            paths = _data_files(path) if path.is_dir() else [path]
+            if not paths or not all(
+                re.search(_PARQUET_SUFFIX, file.name) and file.is_file() for file in paths
+            ):
+                return []
+            found += [
+                Partition(str(each if file is path else file), file.absolute(), len(paths) > 1)
+                for file in paths
+            ]
+        return found
+
+    def open_partition(self, partition: Partition) -> Iterator[Part]:
+        return self._file(*partition, 0)
+
     def _database(self, source: str | Path) -> Sheet:
         flag = "--" + flag_prefix(self._subject).replace(".", "-") + "sql"
         return read_database(source, self._options.query_for(self._subject), flag)
 
     def _folder(self, folder: Path) -> Iterator[Part]:
-        paths = [
-            path
-            for path in sorted(folder.rglob("*"))
-            if _is_data(path.relative_to(folder)) and path.is_file()
-        ]
+        paths = _data_files(folder)
         if not paths:
             raise DataError(
                 f"The folder {folder} holds no export. Give a folder of CSV, Parquet or JSON files."
@@ -154,6 +180,12 @@ class Opener:
                 yield from self._file(
                     f"{name}/{member.filename}", target, among_others or len(members) > 1, depth + 1
                 )
+
+
+def _data_files(folder: Path) -> list[Path]:
+    return [
+        path for path in sorted(folder.rglob("*")) if _is_data(path.relative_to(folder)) and path.is_file()
+    ]
 
 
 def _is_data(path: Path | PurePosixPath) -> bool:
