@@ -1,66 +1,103 @@
-"""The HTTP API over one shop."""
+"""The HTTP API over one shop folder. More routers can be included in the app that this makes."""
 
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from os import PathLike
 
-import orjson
 from fastapi import FastAPI, Request, Response
-from pydantic import ValidationError
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
-from endcap.errors import EndcapError
-from endcap.service.keys import Keys
-from endcap.service.schemas import RecommendBody
+from endcap.engine.folder import Folder
+from endcap.service.gateway import Gateway, Shortcut
+from endcap.service.refusals import refusal_for, response_for
+from endcap.service.routes import (
+    events,
+    health,
+    items,
+    lists,
+    merchandising,
+    models,
+    people,
+    tastes,
+    webhooks,
+)
+from endcap.service.settings import ServiceSettings
+from endcap.service.state import Service
 from endcap.shop.shop import Shop
 
-MAX_BODY_BYTES = 2**20
+ROUTERS = (
+    lists.router,
+    lists.explaining,
+    events.router,
+    items.router,
+    tastes.onboarding,
+    tastes.ratings,
+    merchandising.rules,
+    merchandising.placements,
+    people.router,
+    models.router,
+    webhooks.router,
+    health.probes,
+    health.monitoring,
+)
+SHORTCUTS: dict[str, Shortcut] = {
+    "/v1/recommend": (lists.ListRequest, lists.recommend),
+    "/v1/pages": (lists.PageRequest, lists.page),
+    "/v1/events": (events.Events, events.record_events),
+}
+_DESCRIPTION = """\
+Product recommendations for one shop. Send a key as `Authorization: Bearer KEY`: the secret key can do
+everything, and the public key, for browsers, can ask for lists and send browsing events.
+Every error is `{"error": {"code": ..., "message": ...}}`."""
 
 
-def create_app(shop: Shop) -> FastAPI:
-    """Kernels are warmed first, so the service is ready from its first answer."""
-    shop.warm()
-    keys = Keys(shop.folder)
-    app = FastAPI(title="endcap", openapi_url=None)
+def create_app(shop: Shop | str | PathLike[str], settings: ServiceSettings | None = None) -> FastAPI:
+    """Of an open shop or a folder, which may have no model yet. The app's lifespan starts and closes the shop."""
+    settings = settings or ServiceSettings.from_environment()
+    service = (
+        Service(shop.folder, settings, shop) if isinstance(shop, Shop) else Service(Folder(shop), settings)
+    )
 
-    @app.exception_handler(HTTPException)
-    async def refuse(_: Request, error: HTTPException) -> Response:
-        return _json({"error": {"message": error.detail}}, error.status_code, error.headers)
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await run_in_threadpool(service.start)
+        yield
+        await run_in_threadpool(service.stop)
 
-    @app.post("/v1/recommend")
-    async def recommend(request: Request) -> Response:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not keys.is_secret(token.strip()):
-            message = "Send the shop's secret key as `Authorization: Bearer KEY`."
-            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
-        try:
-            body = RecommendBody.model_validate_json(await _body(request) or b"{}")
-            return _json(shop.respond(**body.asked()))
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise HTTPException(
-                422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}."
-            ) from None
-        except EndcapError as error:
-            raise HTTPException(422, str(error)) from None
-
-    @app.get("/healthz")
-    async def healthz() -> Response:
-        return _json({"status": "ok"})
-
-    @app.get("/readyz")
-    async def readyz() -> Response:
-        return _json({"status": "ready", "model_version": shop.version})
-
+    app = FastAPIOffline(
+        title="endcap",
+        version=version("endcap"),
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},  # or the page would call out to have itself checked
+        generate_unique_id_function=lambda route: route.name,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router)
+    app.add_middleware(Gateway, service=service, shortcuts=SHORTCUTS)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=("GET", "POST"),
+            allow_headers=("Authorization",),
+            expose_headers=("Retry-After",),
+            max_age=7200,
+        )
     return app
 
 
-async def _body(request: Request) -> bytes:
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"A body may hold at most {MAX_BODY_BYTES:,} bytes.")
-    return body
-
-
-def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(orjson.dumps(content), status, headers, "application/json")
+async def _refuse(_: Request, error: Exception) -> Response:
+    if (refusal := refusal_for(error)) is None:
+        raise error
+    return response_for(refusal)

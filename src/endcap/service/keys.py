@@ -1,18 +1,116 @@
-"""Who may call the service."""
+"""Who may call the service, and for which customer."""
 
 import hmac
 import os
+import secrets
+import time
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+from typing import Literal, get_args
 
+from endcap.engine.files import replacing
 from endcap.engine.folder import Folder
+from endcap.errors import ConfigError, EndcapError
 
-SECRET_VARIABLE = "ENDCAP_SECRET_KEY"
+KeyName = Literal["secret", "public", "signing"]
+KEY_NAMES: tuple[KeyName, ...] = get_args(KeyName)
+TOKEN_SECONDS = 86_400
+
+_REREAD_SECONDS = 1.0
+
+
+def variable(name: str) -> str:
+    return f"ENDCAP_{name.upper()}_KEY"
 
 
 class Keys:
-    def __init__(self, folder: Folder) -> None:
-        given = os.environ.get(SECRET_VARIABLE, "").strip()
-        self.secret_file = None if given else folder.key_file("secret")
-        self._secret = (given or folder.key("secret")).encode()
+    """Each key comes from the environment, or else from the folder, where it is made on first use."""
 
-    def is_secret(self, token: str) -> bool:
-        return hmac.compare_digest(token.encode(), self._secret)
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._given = {name: _from_environment(name) for name in KEY_NAMES}
+        self._given_before = {name: _from_environment(f"old_{name}") for name in KEY_NAMES}
+        self._read()
+
+    def current(self, name: KeyName) -> str:
+        return self._given[name] or self._folder.key(name)
+
+    def file(self, name: KeyName) -> Path | None:
+        return None if self._given[name] else self._folder.key_file(name)
+
+    def matches(self, name: KeyName, offered: bytes) -> bool:
+        return any([hmac.compare_digest(offered, key) for key in self._valid(name)])  # noqa: C419
+
+    def sign(self, user_id: str, seconds: int = TOKEN_SECONDS) -> str:
+        """The `user_token` with which a browser may act for this customer."""
+        return _token(self._valid("signing")[0], str(int(time.time()) + seconds), user_id)
+
+    def is_signed(self, user_id: str, token: str) -> bool:
+        expires = token.partition(".")[0]
+        if not (expires.isdecimal() and len(expires) <= 12 and int(expires) > time.time()):
+            return False
+        return any(
+            hmac.compare_digest(token.encode(), _token(key, expires, user_id).encode())
+            for key in self._valid("signing")
+        )
+
+    def rotate(self, name: KeyName, grace_seconds: float = 0) -> str:
+        """A new key, which every worker takes within a second. The old one holds for `grace_seconds`."""
+        if self._given[name]:
+            raise ConfigError(
+                f"The {name} key comes from {variable(name)}. Change it there and restart; "
+                f"{variable(f'old_{name}')} keeps the old one valid meanwhile."
+            )
+        if grace_seconds:
+            _write_privately(self._old_file(name), f"{time.time() + grace_seconds} {self.current(name)}")
+        else:
+            self._old_file(name).unlink(missing_ok=True)
+        self.current(name)  # makes the folder of keys
+        _write_privately(self._folder.key_file(name), secrets.token_hex(32))
+        self._read()
+        return self.current(name)
+
+    def _valid(self, name: KeyName) -> list[bytes]:
+        """The current key, then any that it replaced and that still holds."""
+        if time.monotonic() >= self._reread_at:
+            self._reread_at = time.monotonic() + _REREAD_SECONDS
+            with suppress(OSError, EndcapError):  # a shared volume that is away must not stop the lists
+                self._read()
+        return self._keys[name]
+
+    def _read(self) -> None:
+        keys = {
+            name: [key.encode() for key in (self.current(name), self._old(name)) if key] for name in KEY_NAMES
+        }
+        if set(keys["public"]) & {*keys["secret"], *keys["signing"]}:
+            raise ConfigError(
+                f"The public key is the same as a private one, which every browser would learn. "
+                f"Give {variable('public')} a value of its own, or unset it."
+            )
+        self._keys, self._reread_at = keys, time.monotonic() + _REREAD_SECONDS
+
+    def _old(self, name: KeyName) -> str:
+        until, key = inf, self._given_before[name]
+        if not self._given[name] and not key:
+            with suppress(FileNotFoundError, ValueError):
+                stamp, text = self._old_file(name).read_text(encoding="utf-8").split(maxsplit=1)
+                until, key = float(stamp), text
+        return key if time.time() < until else ""
+
+    def _old_file(self, name: KeyName) -> Path:
+        return self._folder.key_file(f"old-{name}")
+
+
+def _from_environment(name: str) -> str:
+    return os.environ.get(variable(name), "").strip()
+
+
+def _token(key: bytes, expires: str, user_id: str) -> str:
+    return f"{expires}.{hmac.digest(key, f'{expires}.{user_id}'.encode(), 'sha256').hex()}"
+
+
+def _write_privately(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.touch(0o600)
+        draft.write_text(text, encoding="utf-8")

@@ -1,46 +1,32 @@
-"""The bodies of requests."""
+"""What the bodies of several routes share."""
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
 
-from endcap.engine.requests import MAX_N
+from endcap.service.limits import MAX_ID_LENGTH, MAX_IDS
 
-Id = Annotated[str, Field(max_length=500)]
-Ids = Annotated[list[Id], Field(max_length=5000)]
-Text = Annotated[str, Field(max_length=5000)]
+NO_NUL = r"^[^\x00]*$"  # which PostgreSQL cannot hold
+
+Id = Annotated[str, Field(max_length=MAX_ID_LENGTH, pattern=NO_NUL)]
+Ids = Annotated[list[Id], Field(max_length=MAX_IDS)]
+Text = Annotated[str, Field(max_length=5000, pattern=NO_NUL)]
+# A template renders a signed-out shopper's id as nothing, and all such shoppers are not one person.
+Person = Annotated[Id | None, BeforeValidator(lambda given: None if str(given).strip() == "" else given)]
+Token = Annotated[
+    Id | None, Field(description="The shop's signature of `user_id`, which the public key needs beside it.")
+]
 
 
-class RecommendBody(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    placement: Id | None = None
-    user_id: Id | None = None
-    user_token: Text | None = None
-    visitor_id: Id | None = None
-    item_id: Id | None = None
-    cart: Ids | None = None
-    viewed: Ids | None = None
-    query: Text | None = None
-    context: dict[str, bool | float | str | None] | None = None
-    n: Annotated[StrictInt, Field(ge=1, le=MAX_N)] = 10
-    exclude: Ids | None = None
-    filter: Text | None = None
-    cursor: Text | None = None
 
-    def asked(self) -> dict[str, Any]:
-        """As the arguments of `Shop.recommend`."""
-        return {
-            "user": self.user_id,
-            "visitor": self.visitor_id,
-            "item": self.item_id,
-            "cart": self.cart,
-            "viewed": self.viewed,
-            "query": self.query,
-            "placement": self.placement,
-            "n": self.n,
-            "exclude": self.exclude,
-            "filter": self.filter,
-            "context": self.context,
-            **({"cursor": self.cursor} if self.cursor else {}),
-        }
+def _an_object(given: Any) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise ValueError("Input should be an object")
+    return given
+
+
+# Described by a model, and passed on as it came: the shop checks it, with messages of its own.
+AS_GIVEN = SkipValidation(), BeforeValidator(_an_object)

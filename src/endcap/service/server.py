@@ -1,40 +1,83 @@
 """Runs the API under uvicorn."""
 
+import os
 import shlex
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
+from endcap import progress
+from endcap.engine.folder import Folder
 from endcap.errors import ConfigError
+from endcap.service import logs
 from endcap.service.app import create_app
-from endcap.service.keys import SECRET_VARIABLE, Keys
+from endcap.service.keys import Keys, variable
+from endcap.service.metrics import FOLDER_VARIABLE
+from endcap.service.settings import ServiceSettings
 from endcap.shop.shop import Shop
 
+AppFactory = Callable[[Path], FastAPI]
 
-def run(path: Path, host: str, port: int, workers: int, announce: Callable[[str], None]) -> None:
-    """Serve until interrupted. A damaged folder or a busy port is reported before any worker starts."""
-    shop = Shop(path)
-    app = create_app(shop)
+_SHUTDOWN_SECONDS = 25  # within the 30 that container runtimes usually allow
+# A request gives up the interpreter at every kernel, and by default waits 5 ms to have it back from a busy thread.
+_SWITCH_SECONDS = 0.0005
+
+
+def run(
+    path: Path,
+    host: str,
+    port: int,
+    workers: int,
+    announce: Callable[[str], None],
+    make_app: AppFactory = create_app,
+) -> None:
+    """Serve until interrupted. A damaged folder or a busy port is reported before any worker starts.
+
+    `make_app` is a module-level function, since each worker is a fresh process that imports it.
+    """
+    folder, settings = Folder(path), ServiceSettings.from_environment()
+    if not folder.path.is_dir():
+        raise ConfigError(
+            f"{path} is not a folder. Make a shop with `endcap train ORDERS --out {path}`, or make an empty folder."
+        )
     with _listen(host, port) as listener, suppress(KeyboardInterrupt):
-        announce(_greeting(listener, Keys(shop.folder)))
-        # Access logs would print customers' ids.
-        configure = partial(uvicorn.Config, log_level="warning", access_log=False, server_header=False)
+        configure = partial(
+            uvicorn.Config,
+            log_config=logs.configuration(settings.log_level),
+            access_log=False,  # it would print customers' ids
+            server_header=False,
+            ws="none",
+            lifespan="on",
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
         if workers == 1:
-            uvicorn.Server(configure(app)).run([listener])
-        else:
-            del app, shop
-            config = configure(partial(_worker_app, path), factory=True, workers=workers)
+            app = _worker_app(make_app, folder.path)
+            app.state.service.open_shop()
+            announce(_greeting(listener, folder))
+            with progress.listening(None):  # from here on, standard error is the log
+                uvicorn.Server(configure(app)).run([listener])
+            return
+        if folder.is_trained:
+            Shop(path).close()
+        announce(_greeting(listener, folder))
+        with TemporaryDirectory(prefix="endcap-metrics-") as counts:
+            os.environ[FOLDER_VARIABLE] = counts
+            factory = partial(_worker_app, make_app, folder.path)
+            config = configure(factory, factory=True, workers=workers, timeout_worker_healthcheck=60)
             Multiprocess(config, sockets=[listener]).run()
 
 
-def _worker_app(path: Path) -> FastAPI:
-    return create_app(Shop(path))
+def _worker_app(make_app: AppFactory, path: Path) -> FastAPI:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    return make_app(path)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -50,12 +93,12 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _greeting(listener: socket.socket, keys: Keys) -> str:
+def _greeting(listener: socket.socket, folder: Folder) -> str:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    key = f"$(cat {shlex.quote(str(keys.secret_file))})" if keys.secret_file else f"${SECRET_VARIABLE}"
-    return (
-        f"Serving at {url}; Ctrl+C stops it. Try:\n"
-        f"""  curl {url}/v1/recommend -H "Authorization: Bearer {key}" """
-        """-H 'Content-Type: application/json' -d '{"n": 3}'"""
-    )
+    file = Keys(folder).file("secret")
+    opening = f"Serving at {url}, with the API's manual at /docs; Ctrl+C stops it."
+    if not folder.is_trained:
+        return f"{opening}\n{folder.path} has no model yet. Lists will be served once one is trained into it."
+    key = f"$(cat {shlex.quote(str(file))})" if file else f"${variable('secret')}"
+    return f"""{opening} Try:\n  curl {url}/v1/recommend -H "Authorization: Bearer {key}" -d '{{"n": 3}}'"""

@@ -1,0 +1,87 @@
+"""A platform's webhook as events and catalogue changes, through the readers of its exports."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from endcap.data.readers import read_records
+from endcap.data.tables import Tables
+from endcap.errors import DataError
+from endcap.shop.events import IncomingEvent, Receipt
+from endcap.shop.shop import Shop
+
+_OF_A_VARIANT = ("item_id", "variant_id", "sku", "price", "stock", "available")
+
+
+def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt:
+    """An order or a refund. It is sent again at each change, so every line gets an id that does not change."""
+    tables = _read(message)
+    emails = {pair["user_id"]: pair["alias"] for pair in _rows(tables.identities)}
+    seen: Counter[tuple[Any, ...]] = Counter()
+    events = []
+    for line in _rows(tables.events):
+        event = {name: value for name, value in line.items() if name in IncomingEvent.__annotations__}
+        # One order may have several refunds, which only their times tell apart.
+        refund = line.get("timestamp") if line.get("event") == "return" else None
+        product = line.get("variant_id") or line.get("item_id") or line.get("sku") or line.get("title")
+        what = (line.get("order_ref") or line.get("order_id"), line.get("event"), refund, product)
+        seen[what] += 1
+        event["event_id"] = _event_id(platform, *what, seen[what])
+        if email := emails.get(line.get("user_id")):
+            event["email"] = email
+        events.append(event)
+    for void in _rows(tables.voided):
+        if void.pop("final"):
+            events.append(
+                {**void, "event": "cancel", "event_id": _event_id(platform, "cancel", *void.values())}
+            )
+    return shop.record(events)
+
+
+def take_product(shop: Shop, message: Mapping[str, Any]) -> int:
+    tables = _read(message)
+    products, variants = _rows(tables.items), _rows(tables.variants)
+    changes = [
+        {name: variant.get(name) for name in _OF_A_VARIANT} for variant in variants if "variant_id" in variant
+    ]
+    if message.get("parent_id"):  # one WooCommerce variation, which says nothing of the others
+        return shop.update_items(changes)
+    # A blank stock means that it is not counted, and must not leave an old count of 0 standing.
+    changes += [{"stock": None, **product} for product in products]
+    shelf, number = shop.engine.shelf, str(message.get("id"))
+    for change in changes:
+        # A shop that imported only Shopify's orders knows its products by number, not by handle.
+        if shelf.find(change["item_id"]) < 0 <= shelf.find(number):
+            change["item_id"] = number
+    shop.update_items(changes)
+    return len(products)
+
+
+def take_deletion(shop: Shop, message: Mapping[str, Any]) -> int:
+    """All that the message holds is the platform's number for the product."""
+    number = str(message.get("id"))
+    if shop.engine.shelf.find(number) < 0:
+        return 0
+    return shop.update_items([{"item_id": number, "available": False}])
+
+
+def _read(message: Mapping[str, Any]) -> Tables:
+    try:
+        return read_records(message)
+    except DataError as error:
+        cause = str(error).split(". ")[0]  # the rest is advice for the command line
+        raise DataError(
+            f"This is not an order, refund or product as the platform sends them: {cause}."
+        ) from None
+
+
+def _rows(frame: pl.DataFrame | None) -> list[dict[str, Any]]:
+    rows = [] if frame is None else frame.to_dicts()
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def _event_id(platform: str, *parts: Any) -> str:
+    return f"{platform}:{hashlib.sha256(repr([str(part) for part in parts]).encode()).hexdigest()[:32]}"

@@ -1,0 +1,60 @@
+"""For load balancers and for Prometheus."""
+
+import time
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel, Field
+
+from endcap.service.callers import METRICS_PATH, TheService, TheShop, secret_router
+from endcap.service.metrics import Gauges
+from endcap.service.refusals import documented
+from endcap.shop.shop import Shop
+
+probes, monitoring = APIRouter(tags=["Health"]), secret_router("Health", prefix="")
+
+
+class Alive(BaseModel):
+    status: str = "ok"
+
+
+class Ready(BaseModel):
+    status: str = "ready"
+    model_version: str
+    store: str = Field(description="`ok`, or `unavailable`: lists are still served, and events get 503.")
+
+
+@probes.get("/healthz")
+async def healthz() -> Alive:
+    """The process answers."""
+    return Alive()
+
+
+@probes.get("/readyz", responses=documented(503))
+async def readyz(shop: TheShop) -> Ready:
+    """A model is loaded and warm."""
+    return Ready(model_version=shop.version, store="unavailable" if shop.health().store_error else "ok")
+
+
+@monitoring.get(METRICS_PATH, response_class=PlainTextResponse)
+def metrics(service: TheService) -> Response:
+    """Prometheus metrics, summed over the workers."""
+    gauges = {"endcap_ready": ("1 once a model is being served.", service.is_ready)}
+    report = service.metrics.report({**gauges, **(_of_shop(service.shop) if service.is_ready else {})})
+    return Response(report, media_type=CONTENT_TYPE_LATEST)
+
+
+def _of_shop(shop: Shop) -> Gauges:
+    health = shop.health()
+
+    def age(moment: float | None) -> float | None:
+        return time.time() - moment if moment else None
+
+    return {
+        "endcap_model_age_seconds": ("Since the serving model was trained.", age(health.trained_at)),
+        "endcap_last_event_age_seconds": ("Since the last event arrived.", age(health.last_event_at)),
+        "endcap_store_up": ("0 while the store fails.", not health.store_error),
+        "endcap_model_load_failed": ("1 while a newer model cannot be loaded.", bool(health.model_error)),
+        "endcap_unlogged_lists": ("Lists that this worker served and could not log.", health.lists_dropped),
+    }

@@ -1,0 +1,152 @@
+"""Lists, pages of them, and why a product is or is not in one."""
+
+from typing import Annotated, Any
+
+from fastapi import Path, Query, Response
+from pydantic import BaseModel, Field, StrictInt
+
+from endcap.engine.cursors import MAX_CURSOR_LENGTH
+from endcap.engine.explanations import Explanation
+from endcap.engine.requests import MAX_N
+from endcap.merchandising.reasons import Reason
+from endcap.service.callers import (
+    TheService,
+    TheShop,
+    Trusted,
+    browsers_visitor,
+    check_customer,
+    public_router,
+    secret_router,
+)
+from endcap.service.limits import MAX_ID_LENGTH, MAX_PUBLIC_N
+from endcap.service.refusals import Refusal, json_response
+from endcap.service.schemas import NO_NUL, Body, Id, Ids, Person, Text, Token
+from endcap.service.state import Service
+
+router, explaining = public_router("Lists"), secret_router("Lists")
+
+
+class Shopper(Body):
+    user_id: Person = Field(None, description="A customer's id or e-mail address.")
+    user_token: Token = None
+    visitor_id: Person = Field(None, description="A browser's random id, of 16 characters or more.")
+    cart: Ids | None = None
+    viewed: Ids | None = Field(None, description="Oldest first.")
+    context: Annotated[dict[Id, bool | float | Id | None], Field(max_length=50)] | None = Field(
+        None, description="`device`, `region`, `language`, and whatever the shop's rules read."
+    )
+    n: Annotated[
+        StrictInt, Field(ge=1, le=MAX_N, description=f"With the public key, {MAX_PUBLIC_N} at most.")
+    ] = 10
+    exclude: Ids | None = None
+    filter: Text | None = Field(None, description="A condition on products, such as `price < 20`.")
+
+    def asked(self, service: Service, trusted: bool) -> dict[str, Any]:
+        """As the arguments of `Shop.recommend`, once the caller is known to be entitled to them."""
+        visitor = self.visitor_id
+        if not trusted:
+            check_customer(service, self.user_id, self.user_token)
+            visitor = browsers_visitor(self.user_id, visitor)
+            if self.n > MAX_PUBLIC_N:
+                raise Refusal(422, f"n: The public key may ask for {MAX_PUBLIC_N} products at most.")
+        return {
+            "user": self.user_id,
+            "visitor": visitor,
+            "cart": self.cart,
+            "viewed": self.viewed,
+            "n": self.n,
+            "exclude": self.exclude,
+            "filter": self.filter,
+            "context": self.context,
+            "trusted": trusted,
+        }
+
+
+class ListRequest(Shopper):
+    model_config = {"json_schema_extra": {"examples": [{"viewed": ["P001"], "n": 5}]}}  # noqa: RUF012
+
+    placement: Id | None = Field(
+        None,
+        description="If none: a query means `search`, a cart `cart`, an item `similar`, anything else `home`.",
+    )
+    item_id: Id | None = None
+    query: Text | None = None
+    cursor: Annotated[str, Field(max_length=MAX_CURSOR_LENGTH)] | None = Field(
+        None, description="The `next_cursor` of the page before."
+    )
+
+    def asked(self, service: Service, trusted: bool) -> dict[str, Any]:
+        own = {"placement": self.placement, "item": self.item_id, "query": self.query, "cursor": self.cursor}
+        return super().asked(service, trusted) | own
+
+
+class PageRequest(Shopper):
+    name: Id = "home"
+
+
+class ExplainRequest(Body):
+    item_id: Id = Field(description="The product to explain.")
+    request: ListRequest = Field(
+        ListRequest(), description="The list, as `/v1/recommend` would be asked for it."
+    )
+
+
+class Item(BaseModel):
+    item_id: str
+    title: str
+    score: float = Field(description="For the public key, only 1 / position.")
+    reason: Reason
+    sponsored: bool
+    fallback: bool = Field(description="It fills a slot that the model had nothing for.")
+    placed_by: str | None = Field(None, description="The model or rule. Only for the secret key.")
+    moved_by: list[str] | None = Field(None, description="Only for the secret key.")
+
+
+class List(BaseModel):
+    recommendation_id: str = Field(description="Send it with the events that this list leads to.")
+    placement: str
+    next_cursor: str | None
+    items: list[Item]
+    fallback: bool = Field(description="Nothing was known of the person or product asked about.")
+    notes: list[str]
+    title: str | None = Field(None, description="Of a page's row.")
+
+
+class Page(BaseModel):
+    rows: list[List]
+
+
+@router.post("/recommend", response_model=List)
+async def recommend(body: ListRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
+    """One list, for any placement. Every field is optional."""
+    answer = service.shop.respond(**body.asked(service, trusted))
+    service.metrics.served(answer)
+    return answer
+
+
+@router.post("/pages", response_model=Page)
+async def page(body: PageRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
+    """Several titled rows, with no product twice. `n` is the length of a row."""
+    answer = service.shop.respond_page(name=body.name, **body.asked(service, trusted))
+    for row in answer["rows"]:
+        service.metrics.served(row)
+    return answer
+
+
+@router.get("/items/{item_id:path}/similar", response_model=List)
+async def similar_items(
+    item_id: Annotated[str, Path(max_length=MAX_ID_LENGTH, pattern=NO_NUL)],
+    service: TheService,
+    trusted: Trusted,
+    n: Annotated[int, Query(ge=1, le=MAX_N)] = 10,
+    filter: Text | None = None,
+) -> Response:
+    """Alternatives to a product, for nobody in particular."""
+    body = ListRequest(placement="similar", item_id=item_id, n=n, filter=filter)
+    return json_response(await recommend(body, service, trusted))
+
+
+@explaining.post("/explain", response_model=Explanation)
+def explain(body: ExplainRequest, service: TheService, shop: TheShop) -> Response:
+    """Why a product is, or is not, in a list: each stage that it passed, and the one that stopped it."""
+    return json_response(shop.explain(body.item_id, **body.request.asked(service, True)).to_dict())

@@ -1,0 +1,78 @@
+"""Model versions, retraining and rollback."""
+
+import time
+from typing import Any
+
+from fastapi import Response
+from pydantic import BaseModel, Field
+
+from endcap.errors import ConflictError
+from endcap.service.callers import TheService, TheShop, secret_router
+from endcap.service.refusals import Refusal, documented, json_response
+from endcap.service.schemas import Body, Id
+from endcap.shop import status, versions
+
+router = secret_router("Models")
+
+_STARTING_SECONDS = 20
+
+
+class Retraining(BaseModel):
+    state: str = Field(description="never, running, switched, held back, failed or interrupted.")
+    activity: str | None = None
+    started_at: float | None = Field(None, description="Seconds since 1970, as are the other times.")
+    finished_at: float | None = None
+    version: str | None = None
+    reasons: list[str] = Field([], description="Why the new model was held back, or why it failed.")
+
+
+class Models(BaseModel):
+    serving: str
+    versions: list[dict[str, Any]]
+    retraining: Retraining
+    next_retraining_at: float | None
+
+
+class Rollback(Body):
+    to: Id | None = Field(None, description="A kept version; by default, the one before.")
+
+
+class Serving(BaseModel):
+    serving: str
+
+
+@router.get("/models", response_model=Models)
+def list_models(service: TheService, shop: TheShop) -> Response:
+    """The kept versions, the one in use, and how the last retraining went."""
+    return json_response(
+        {
+            "serving": shop.version,
+            "versions": versions.listing(shop.folder.path),
+            "retraining": status.read(shop.folder),
+            "next_retraining_at": service.nightly.next if service.nightly else None,
+        }
+    )
+
+
+@router.post("/models/retrain", status_code=202, responses=documented(409))
+def retrain(service: TheService, shop: TheShop) -> Retraining:
+    """Start a retraining in a separate process. `GET /v1/models` follows it."""
+    if (before := status.read(shop.folder))["state"] == "running":
+        raise ConflictError("A retraining is already running. Follow it with GET /v1/models.")
+    process, deadline = service.retrain(), time.monotonic() + _STARTING_SECONDS
+    # Until the new process has spoken, a caller would take the last outcome for this one's.
+    while status.stored(shop.folder)["started_at"] == before["started_at"]:
+        if process.poll() is not None and status.stored(shop.folder)["started_at"] == before["started_at"]:
+            raise Refusal(503, "The retraining did not start. retrain.log in the shop's folder says why.")
+        if time.monotonic() > deadline:
+            return Retraining.model_validate({"state": "running"})
+        time.sleep(0.1)
+    return Retraining(**status.read(shop.folder))
+
+
+@router.post("/models/rollback", responses=documented(404, 409))
+def roll_back(shop: TheShop, body: Rollback | None = None) -> Serving:
+    """Serve an earlier version. Other workers follow within seconds, and no request is dropped."""
+    version = versions.rollback(shop.folder.path, body.to if body else None)
+    shop.refresh()
+    return Serving(serving=version)

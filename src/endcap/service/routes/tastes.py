@@ -1,0 +1,86 @@
+"""Onboarding for a newcomer, and predicted ratings."""
+
+from typing import Annotated, Any
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
+
+from endcap.service.callers import TheService, TheShop, Trusted, check_customer, public_router, secret_router
+from endcap.service.limits import MAX_PUBLIC_BATCH
+from endcap.service.refusals import Refusal
+from endcap.service.routes.events import Receipt, stored
+from endcap.service.schemas import Body, Id, Person, Token
+
+onboarding, ratings = public_router("Onboarding"), secret_router("Ratings")
+
+Picks = Annotated[list[Id], Field(max_length=20)]
+
+
+class Product(BaseModel):
+    item_id: str
+    title: str
+
+
+class Offer(BaseModel):
+    items: list[Product]
+    categories: list[str]
+
+
+class Answers(Body):
+    user_id: Person = None
+    user_token: Token = None
+    visitor_id: Person = None
+    items: Picks = Field([], description="The products that they picked.")
+    categories: Picks = Field([], description="The categories that they picked.")
+    disliked: Picks = Field([], description="Products never to show them.")
+
+
+class RatingRequest(Body):
+    user_id: Person = None
+    visitor_id: Person = None
+    item_ids: Annotated[list[Id], Field(min_length=1, max_length=MAX_PUBLIC_BATCH)]
+
+
+class Rating(BaseModel):
+    item_id: str
+    rating: float
+
+
+class Ratings(BaseModel):
+    items: list[Rating]
+
+
+@onboarding.get("/onboarding")
+def onboarding_choices(shop: TheShop, n: Annotated[int, Query(ge=1, le=100)] = 12) -> Offer:
+    """Well-known products, each unlike the others, and the largest categories, for a newcomer to pick from."""
+    engine = shop.engine
+    titles, find = engine.shelf.titles, engine.shelf.find
+    items = [Product(item_id=name, title=titles[find(name)]) for name in engine.onboarding.items(n)]
+    return Offer(items=items, categories=engine.onboarding.categories(n))
+
+
+@onboarding.post("/onboarding", response_model=Receipt)
+async def onboarding_answers(body: Answers, service: TheService, trusted: Trusted) -> dict[str, Any]:
+    """Store a newcomer's picks as events. Their next list follows them."""
+    if body.user_id is None and body.visitor_id is None:
+        raise Refusal(422, "Say whose picks these are, with `user_id` or `visitor_id`.")
+    if not trusted:
+        check_customer(service, body.user_id, body.user_token)
+    engine, who = service.shop.engine, body.model_dump(include={"user_id", "visitor_id"}, exclude_none=True)
+    picks = await run_in_threadpool(
+        lambda: engine.onboarding.events(body.items, body.categories, body.disliked)
+    )
+    events = [{**who, "item_id": pick.item, "event": pick.kind} for pick in picks]
+    return await stored(service, events, trusted, body.user_token)
+
+
+@ratings.post("/ratings")
+def predict_ratings(body: RatingRequest, shop: TheShop) -> Ratings:
+    """The ratings that a person would give, where the model predicts them. To store one, send a `rating` event."""
+    return Ratings(
+        items=[
+            Rating(item_id=item, rating=shop.predict(body.user_id, item, visitor=body.visitor_id))
+            for item in body.item_ids
+        ]
+    )

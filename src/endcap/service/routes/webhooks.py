@@ -1,0 +1,113 @@
+"""Orders, refunds and products straight from Shopify or WooCommerce. The signature stands in for a key."""
+
+import hmac
+import re
+import time
+from base64 import b64encode
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Header, Request
+from pydantic import BaseModel, Field, SecretStr
+from starlette.concurrency import run_in_threadpool
+
+from endcap.service.callers import WEBHOOK_PREFIX, TheService
+from endcap.service.messages import take_deletion, take_order, take_product
+from endcap.service.refusals import Refusal, documented
+from endcap.service.routes.events import Rejection
+from endcap.service.settings import PREFIX
+from endcap.service.state import Service
+
+router = APIRouter(
+    prefix=WEBHOOK_PREFIX.rstrip("/"), tags=["Webhooks"], responses=documented(401, 413, 422, 503)
+)
+
+_ORDERS = {
+    *(
+        f"orders/{deed}"
+        for deed in ("create", "updated", "paid", "cancelled", "fulfilled", "partially_fulfilled")
+    ),
+    *("refunds/create", "order.created", "order.updated", "order.restored"),
+}
+_PRODUCTS = {"products/create", "products/update", "product.created", "product.updated", "product.restored"}
+_DELETIONS = {"products/delete", "product.deleted"}
+_PING = re.compile(rb"webhook_id=\d+")
+_MESSAGE = {
+    "requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
+}
+
+
+class Delivery(BaseModel):
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: list[Rejection] = Field([])
+    updated: int = Field(0, description="Products.")
+    ignored: bool = Field(False, description="endcap has no use for this topic.")
+
+
+@router.post("/shopify", openapi_extra=_MESSAGE)
+async def shopify_webhook(
+    request: Request,
+    service: TheService,
+    signature: Annotated[str, Header(alias="X-Shopify-Hmac-Sha256")] = "",
+    topic: Annotated[str, Header(alias="X-Shopify-Topic")] = "",
+) -> Delivery:
+    """For the topics orders/*, refunds/create and products/*, in JSON."""
+    body = await request.body()
+    _verify("shopify", service.settings.shopify_secret, body, signature)
+    return await run_in_threadpool(_deliver, service, "shopify", topic, body)
+
+
+@router.post("/woocommerce", openapi_extra=_MESSAGE)
+async def woocommerce_webhook(
+    request: Request,
+    service: TheService,
+    signature: Annotated[str, Header(alias="X-WC-Webhook-Signature")] = "",
+    topic: Annotated[str, Header(alias="X-WC-Webhook-Topic")] = "",
+) -> Delivery:
+    """For the topics order.* and product.*."""
+    body, secret = await request.body(), service.settings.woocommerce_secret
+    if secret and _PING.fullmatch(body):  # sent unsigned when the webhook is saved, and it wants a 200
+        return Delivery(ignored=True)
+    _verify("woocommerce", secret, body, signature)
+    return await run_in_threadpool(_deliver, service, "woocommerce", topic, body)
+
+
+def _verify(platform: str, secret: SecretStr | None, body: bytes, signature: str) -> None:
+    """Both platforms send the base64 of an HMAC-SHA256 of the raw body."""
+    variable = f"{PREFIX}{platform.upper()}_SECRET"
+    if not secret:
+        raise Refusal(401, f"This webhook is closed. Set {variable} to the webhook's secret, and restart.")
+    expected = b64encode(hmac.digest(secret.get_secret_value().encode(), body, "sha256"))
+    if not hmac.compare_digest(expected, signature.encode()):
+        raise Refusal(
+            401, f"The signature does not match the body. Check that {variable} is the webhook's secret."
+        )
+
+
+def _deliver(service: Service, platform: str, topic: str, body: bytes) -> Delivery:
+    """An unwanted topic is acknowledged, since a platform switches off a webhook that keeps failing."""
+    if not topic:
+        raise Refusal(
+            422, "The header that names the webhook's topic is missing. Check that a proxy passes it on."
+        )
+    if topic not in _ORDERS | _PRODUCTS | _DELETIONS:
+        return Delivery(ignored=True)
+    shop, message, arrived = service.shop, _parsed(body), time.time()
+    if topic in _PRODUCTS:
+        return Delivery(updated=take_product(shop, message))
+    if topic in _DELETIONS:
+        return Delivery(updated=take_deletion(shop, message))
+    receipt = take_order(shop, platform, message)
+    service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), arrived)
+    return Delivery(**receipt.to_dict())
+
+
+def _parsed(body: bytes) -> dict[str, Any]:
+    try:
+        message = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        message = None
+    if not isinstance(message, dict):
+        raise Refusal(422, "The body is not a JSON object. Set the webhook's format to JSON.")
+    return message
