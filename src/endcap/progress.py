@@ -1,7 +1,7 @@
 """Long work says what it is doing; the command line or the console decides how to show it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str], None]
@@ -22,3 +22,14 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def also_listening(listener: Listener) -> AbstractContextManager[None]:
+    """`listening`, without silencing whoever listens already."""
+    listeners = [each for each in (_listener.get(), listener) if each]
+
+    def tell_all(activity: str) -> None:
+        for each in listeners:
+            each(activity)
+
+    return listening(tell_all)

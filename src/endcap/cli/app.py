@@ -24,6 +24,15 @@ COMMANDS = (
     "rules",
     "models",
     "serve",
+    "keys",
+    "retrain",
+    "versions",
+    "rollback",
+    "publish",
+    "backup",
+    "restore",
+    "export",
+    "erase",
 )
 
 

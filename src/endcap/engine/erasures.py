@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from endcap.data.dataset import Dataset
+from endcap.data.events import DAY
 from endcap.data.tables import Tables, with_blanks
 from endcap.engine.addresses import AddressHasher
 from endcap.engine.files import FORMAT_VERSION, read_versioned, replace_text, reporting_damage
@@ -65,6 +66,9 @@ class Erasures:
     def unfinished(self) -> "Erasures":
         return replace(self, times={digest: self.times[digest] for digest in self.pending})
 
+    def finished(self) -> "Erasures":
+        return replace(self, times={key: at for key, at in self.times.items() if key not in self.pending})
+
     def dates(self, kind: str, names: Iterable[str | None]) -> dict[str, float]:
         """Those of the names that are erased, and when."""
         if not self.times:
@@ -83,9 +87,9 @@ class Erasures:
     def in_tables(self, tables: Tables) -> Names:
         if not self:
             return Names()
-        return linked(
-            tables, self.among(_distinct(tables, "user_id", "alias"), _distinct(tables, "visitor_id"))
-        )
+        found = self.among(_distinct(tables, "user_id", "alias"), _distinct(tables, "visitor_id"))
+        # What they did on a shared browser would otherwise pass to the customer who is left.
+        return linked(tables, found, shared_browsers=True) if found else found
 
     def _digest(self, kind: str, name: str) -> str:
         return hmac.digest(self.hasher.key, f"{kind}:{self.hasher.text(name)}".encode(), "sha256")[:16].hex()
@@ -119,8 +123,8 @@ def without_erased(tables: Tables, erased: Erasures) -> Tables:
             ),
             max(moment for dates in moments for moment in dates.values()),
         )
-        # A date that has not come yet was mistyped, and says nothing.
-        later = (pl.col("timestamp").dt.epoch("us") / 1e6).is_between(erased_at, time(), closed="right")
+        # An export's clock may be hours ahead; and a date that has not come yet was mistyped.
+        later = (pl.col("timestamp").dt.epoch("us") / 1e6).is_between(erased_at + DAY, time(), closed="right")
         anew = theirs.select(later.fill_null(False)).to_series()
         rows["events"] = rows["events"].scatter(rows["events"].arg_true().filter(anew), False)
     kept: dict[str, Any] = {

@@ -39,7 +39,7 @@ def write_history(folder: Folder, version: str, tables: Tables, mapping: dict[st
     )
 
 
-def read_history(folder: Folder) -> tuple[Tables, dict[str, str]]:
+def read_history(folder: Folder, only: tuple[str, ...] = Tables.FRAMES) -> tuple[Tables, dict[str, str]]:
     """The tables, and the column mapping that was stored with them."""
     version = folder.current().history
     if version is None:
@@ -52,7 +52,7 @@ def read_history(folder: Folder) -> tuple[Tables, dict[str, str]]:
         if fingerprint := reader.manifest["email_key"]:
             folder.hasher_of(fingerprint)
         frames: dict[str, Any] = {
-            name: reader.frame(file) for name, file in reader.manifest["tables"].items()
+            name: reader.frame(file) for name, file in reader.manifest["tables"].items() if name in only
         }
         return Tables(**frames), reader.manifest["columns"]
 

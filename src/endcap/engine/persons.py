@@ -41,15 +41,16 @@ def ties(tables: Tables) -> pl.DataFrame:
     )
 
 
-def linked(tables: Tables, names: Names) -> Names:
+def linked(tables: Tables, names: Names, shared_browsers: bool = False) -> Names:
     """With their addresses, accounts and browsers. An address that two accounts share names neither."""
     users = names.users
     if tables.identities is not None:
         pairs = tables.identities.select("alias", "user_id").unique().filter(pl.col("alias").is_unique())
         users |= frozenset(pairs.filter(among("alias", users))["user_id"])
         users |= frozenset(pairs.filter(among("user_id", users))["alias"])
-    browsers = ties(tables).filter(among("user_id", users))["visitor_id"]
-    return Names(users, names.visitors | frozenset(browsers))
+    theirs = among("user_id", users)
+    browsers = ties(tables).filter(theirs if shared_browsers else theirs.all().over("visitor_id"))
+    return Names(users, names.visitors | frozenset(browsers["visitor_id"]))
 
 
 def their_events(events: pl.DataFrame, names: Names) -> pl.Series:

@@ -8,7 +8,7 @@ from endcap.arrays import Array, Codes, Floats, Indices, Offsets
 FULL_SHARE = 65535  # a stored score is a uint16 share of its list's best
 _STEPS = 8  # of the visit, the latest
 _FADE = 0.7  # with each step back
-_STRANGERS_SAY = 0.2  # of a pool's own, where the pool is nobody's and there is a visit to go by
+_HALF_TRUSTED = 4  # events behind a pool
 
 Table = tuple[Indices, Array, Codes, Indices]  # (rows, depth): items, shares, whys and sources
 Blend = tuple[Offsets, Indices, Floats, Codes, Indices]
@@ -70,9 +70,9 @@ def blend_pools(
     used = 0
     for row in range(len(people)):
         slots[:] = -1
-        person, first = people[row], offsets[row]
-        if person >= 0:
-            first += trained[person + 1] - trained[person]
+        person = people[row]
+        known = trained[person + 1] - trained[person] if person >= 0 else 0
+        first = offsets[row] + known
         count, total, fade = 0, 0.0, 1.0
         for at in range(offsets[row + 1] - 1, first - 1, -1):
             if count == steps:
@@ -80,14 +80,16 @@ def blend_pools(
             if weights[at] > 0 and history[at] < len(by_item[0]):
                 visit[count], says[count] = history[at], np.sqrt(weights[at]) * fade
                 total, fade, count = total + says[count], fade * _FADE, count + 1
+        # The longer the history behind a pool, the less one visit changes it.
+        say = pool_say * (known + 1) / (known + 1 + _HALF_TRUSTED) if count else 1.0
         if 0 <= person < len(by_person[0]) and by_person[0][person, 0] >= 0:
-            used = _add(by_person, np.int64(person), pool_say if count else 1.0, slots, largest, blend, used)
-        elif pool_say or not count:
-            say = pool_say * _STRANGERS_SAY if count else 1.0
+            used = _add(by_person, np.int64(person), say, slots, largest, blend, used)
+        elif say:
             used = _add(shared, np.int64(0), say, slots, largest, blend, used)
         for step in range(count):
-            say = (1 - pool_say) * says[step] / total
-            used = _add(by_item, np.int64(visit[step]), say, slots, largest, blend, used)
+            used = _add(
+                by_item, np.int64(visit[step]), (1 - say) * says[step] / total, slots, largest, blend, used
+            )
         for extra in range(1, len(shared[0])):
             used = _add(shared, extra, top_up_say, slots, largest, blend, used)
         ends[row + 1] = used

@@ -33,10 +33,11 @@ class Ask(Visit):
     )
 
 
-def without_people(data: Dataset, users: Iterable[object]) -> Dataset:
+def without_people(data: Dataset, users: Iterable[object], visitors: Iterable[object] = ()) -> Dataset:
     """The data to train on once these customers have opted out. Only what they dismissed is kept."""
     events = data.histories
-    return data.select(~np.isin(events.rows, data.users.known(users)) | (events.kinds == DISMISS))
+    people = data.users.known(users) + [len(data.users) + at for at in data.visitors.known(visitors)]
+    return data.select(~np.isin(events.rows, people) | (events.kinds == DISMISS))
 
 
 @dataclass(slots=True)

@@ -26,8 +26,8 @@ _FIELDS = {"items": np.int32, "shares": np.uint16, "whys": np.uint8, "sources": 
 _TRENDING = 1  # its row of the shared table, after a stranger's list and before the new products
 _TOP_UPS = 20
 _NEW_DAYS = 30
-_POOL_SAY = 0.5  # against the visit's
-_TOP_UP_SAY, _LAST_RESORT = 0.08, 1e-5  # what is merely trending must not displace what goes with a product
+_POOL_SAY = 0.6  # against the visit's, at most
+_TOP_UP_SAY, _LAST_RESORT = 0.02, 1e-5  # what is merely trending must not displace what goes with a product
 _ROWS_PER_BLOCK = 256
 _ROWS_PER_REPORT = 2**15
 _NO_REASON = int(Why.CATALOGUE)
@@ -91,7 +91,7 @@ class Stored(Model, name="stored"):
             asked = ask(np.arange(span.start, span.stop, dtype=np.int32))
             eligible = Eligible(allowed, barred_items(self.config.kind, asked, data))
             top = model.retrieve(asked, self.config.depth, eligible)
-            items[span], shares[span] = top.items, _shares(top.scores)
+            items[span], shares[span] = top.items, _shares(top, asked.viewed)
             whys[span], sources[span] = model.explain(asked, top.items)
 
         for done in range(0, rows, _ROWS_PER_REPORT):
@@ -153,12 +153,17 @@ def _stacked(*tables: Table) -> Any:
     return tuple(np.concatenate(arrays) for arrays in zip(*tables, strict=True))
 
 
-def _shares(scores: Floats) -> Floats:
-    """Models score on scales of their own. Each list is put on (0, 1], so that lists can be added."""
-    listed = np.isfinite(scores)
-    scores = np.where(listed, scores, 0).astype(np.float64)
+def _shares(top: TopK, viewed: Ragged) -> Floats:
+    """Models score on scales of their own. Each list is put on (0, 1], so that lists can be added.
+
+    A viewed product may dwarf the rest of its own list, so it does not set the scale.
+    """
+    listed = top.items >= 0
+    scores = np.where(listed, top.scores, 0).astype(np.float64)
     scores -= scores.min(axis=1, keepdims=True).clip(max=0)
-    return np.where(listed, (scores / scores[:, :1].clip(1e-30) * FULL_SHARE).clip(1, FULL_SHARE), 0)
+    others = np.where(top.items == viewed.items[:, None], 0, scores) if len(viewed.items) else scores
+    best = others.max(axis=1, keepdims=True).clip(1e-30)
+    return np.where(listed, (scores / best * FULL_SHARE).clip(1, FULL_SHARE), 0)
 
 
 def _top_up(order: Indices, why: Why, depth: int) -> Table:

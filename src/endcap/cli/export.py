@@ -1,0 +1,11 @@
+"""endcap export"""
+
+from endcap.cli.flags import Customer, ShopFolder, Visitor
+from endcap.cli.output import print_json
+
+
+def export(folder: ShopFolder, user: Customer = None, visitor: Visitor = None) -> None:
+    """Print all that the shop holds on one person, as JSON."""
+    from endcap.shop import subject
+
+    print_json(subject.export(folder, user, visitor))

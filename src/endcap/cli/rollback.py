@@ -1,0 +1,23 @@
+"""endcap rollback"""
+
+from typing import Annotated
+
+import typer
+
+from endcap.cli.flags import ShopFolder
+from endcap.cli.output import say
+
+
+def rollback(
+    folder: ShopFolder,
+    to: Annotated[str | None, typer.Option(metavar="VERSION", help="One of `endcap versions`.")] = None,
+) -> None:
+    """Go back to the model that served before.
+
+    Events, stock, prices, rules and erasures stay as they are now.
+    """
+    from endcap.engine.folder import Folder
+    from endcap.shop import retraining, versions
+
+    say(f"Switched to {versions.rollback(folder, to)}.")
+    retraining.republish(Folder(folder))

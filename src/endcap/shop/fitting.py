@@ -1,0 +1,76 @@
+"""A shop's imported history and its live state, made into a dataset and then an engine."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from endcap import progress
+from endcap.data.build import build_dataset
+from endcap.data.dataset import Dataset
+from endcap.data.tables import Tables
+from endcap.engine.engine import Engine
+from endcap.engine.folder import Folder
+from endcap.engine.settings import EngineSettings
+from endcap.merchandising.controls import without_people
+from endcap.models.popular import Popular
+from endcap.shop.sections import stored_in, with_stored
+from endcap.shop.settings import ShopSettings
+from endcap.shop.warming import warm
+from endcap.store import address_of
+from endcap.training.train import train
+
+if TYPE_CHECKING:
+    from endcap.store.store import Store
+
+
+@contextmanager
+def existing_store(folder: Folder, url: str | None = None) -> Iterator["Store | None"]:
+    """None for a shop that has never been live."""
+    address = address_of(folder.path, url)
+    if isinstance(address, Path) and not address.exists():
+        yield None
+        return
+    from endcap.store.store import Store
+
+    with closing(Store.of(folder, url)) as store:
+        yield store
+
+
+@dataclass(frozen=True)
+class Lesson:
+    data: Dataset
+    settings: ShopSettings
+    serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
+    mark: dict[str, Any] | None  # how much of the log is in the data
+
+    @staticmethod
+    def of(
+        history: Tables,
+        settings: ShopSettings,
+        store: "Store | None",
+        on_read: Callable[[Dataset], None] | None = None,
+    ) -> "Lesson":
+        mark, serving = None, settings.for_engine()
+        if store:
+            from endcap.shop.learning import with_live_state
+
+            progress.report("Reading the live events")
+            history = with_live_state(history, store, mark := store.mark())
+        data = build_dataset(history, settings.data)
+        if on_read:
+            on_read(data)
+        if store and any(opted_out := store.opted_out()):
+            data = without_people(data, *opted_out)
+        if store and (stored := stored_in(store)):
+            serving = with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
+        return Lesson(data, settings, serving, mark)
+
+    def learned(self) -> Engine:
+        options = self.settings.train.model_dump(exclude_unset=True)
+        engine = train(self.data, self.settings.chosen_model(), settings=self.serving, **options)
+        engine.summary["log"] = self.mark
+        # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
+        warm(engine)
+        return engine
