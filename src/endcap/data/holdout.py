@@ -57,6 +57,11 @@ class Holdout:
         }[self.method]
 
     @property
+    def is_random(self) -> bool:
+        """Whether what is hidden is drawn by chance, and is not the latest."""
+        return self.method in ("visits", "share")
+
+    @property
     def pace(self) -> float:
         """1, or less for a log too short to hide a whole fortnight of."""
         return self.days / _HORIZON_DAYS or 1.0

@@ -12,7 +12,8 @@ from endcap.kernels.network import UNITS_PER_PASS, run_network, squash_rows
 from endcap.kernels.rows import row_positions
 from endcap.ranking.examples import Examples
 
-_HIDDEN = 46
+_HIDDEN = 46  # twice as many with plenty of cases
+_MANY_CASES = 40_000
 _CASES_PER_STEP = 64
 _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 4e-3, 0.2, 0.05
 _LINEAR_RANGE = 100.0  # a bias this large keeps a hidden unit in its linear part
@@ -53,9 +54,10 @@ def train_network(examples: Examples, seed: int) -> Network:
 
     offsets, cases = examples.offsets, len(examples.sizes)
     wanted = examples.gains * np.float32(cases / examples.gains.sum() / _CASES_PER_STEP)
-    hidden = rng.normal(0, 0.5 / np.sqrt(len(columns)), (len(columns), _HIDDEN)).astype(np.float32)
-    biases, direct = np.zeros(_HIDDEN, np.float32), np.zeros(len(columns), np.float32)
-    outputs = rng.normal(0, 0.1, _HIDDEN).astype(np.float32)
+    units = _HIDDEN * (2 if cases >= _MANY_CASES else 1)
+    hidden = rng.normal(0, 0.5 / np.sqrt(len(columns)), (len(columns), units)).astype(np.float32)
+    biases, direct = np.zeros(units, np.float32), np.zeros(len(columns), np.float32)
+    outputs = rng.normal(0, 0.1, units).astype(np.float32)
     optimiser = _AdamW([hidden, biases, outputs, direct])
     epochs = int(np.clip(100_000 // cases, 4, 10))
     batches = np.concatenate([rng.permutation(cases) for _ in range(epochs)]).astype(np.int32)

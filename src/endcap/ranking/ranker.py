@@ -25,6 +25,7 @@ from endcap.ranking.signals import Signals
 from endcap.ranking.sources import default_quotas
 from endcap.ranking.windows import Recipe
 
+_RESEMBLES = Why.RESEMBLES.value  # the kinds before it rest on what other people chose
 _ROWS_PER_BLOCK = 16  # their features stay in cache
 _FEWEST_EVENTS = 2000
 _USELESS = 0.002  # a source is dropped if it alone found less than this share of the hits
@@ -67,7 +68,7 @@ class Ranker(Model, name="ranker"):
         """What `over` needs; it holds for any signals of the same recipe. The work follows the shop's `events`."""
         config, sources = self.config, signals.features.sources
         rows = int(
-            np.clip(events // 3, 30_000, 500_000)
+            np.clip(events // 3, 15_000, 500_000)
         )  # the network takes a fifth of the trees' time, so it sees more
         forest, gains = train_forest(examples.at_most(rows, config.seed), config.trees, config.seed, threads)
         with compute.limit_threads(1):
@@ -165,11 +166,13 @@ class Ranker(Model, name="ranker"):
         sources, tables, share = strongest_links(
             digest.own, digest.leads, self._maker.tables, self._trust, candidates, slots
         )
-        named = share >= _NAMED_SHARE
-        otherwise = np.where(share > 0, np.uint8(Why.PEOPLE_LIKE_YOU), self._known["whys"][candidates])
-        return Evidence(
-            np.where(named, self._whys[tables], otherwise), np.where(named, sources, np.int32(-1))
+        # Of two or three products, one always gives the most; it must give clearly more than its part.
+        leads = np.maximum(digest.leads[0][1:] - digest.leads[0][:-1], 1.25)
+        named, whys = share >= np.maximum(1.2 / leads, _NAMED_SHARE)[:, None], self._whys[tables]
+        otherwise = np.where(
+            whys < _RESEMBLES, np.uint8(Why.PEOPLE_LIKE_YOU), self._known["whys"][candidates]
         )
+        return Evidence(np.where(named, whys, otherwise), np.where(named, sources, np.int32(-1)))
 
     def importances(self) -> dict[str, float]:
         """The trees' gain from each family of features."""

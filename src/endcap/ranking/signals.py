@@ -95,7 +95,7 @@ class Signals(Model, name="signals"):
             if isinstance(model, FactorModel):
                 vectors[name] = model.state
             elif isinstance(model, TableModel) and isinstance(model.table, Weighted):
-                tables[name] = model.table, model.why
+                tables[name] = _best_first(model.table), model.why
             else:
                 raise ConfigError(f"The ranker's source {name!r} must keep lists of neighbours, or vectors.")
         if not vectors or not tables:
@@ -130,6 +130,13 @@ class Signals(Model, name="signals"):
 
     def score(self, queries: Queries, candidates: Indices) -> Floats:
         return self.parts["popular"].score(queries, candidates)
+
+
+def _best_first(table: Weighted) -> Weighted:
+    rows = table.rows
+    if ((np.diff(table.weights) <= 0) | (np.diff(rows) > 0)).all():
+        return table
+    return table.pick(table.offsets, np.argsort(4.0 * rows - table.weights / np.abs(table.weights).max()))
 
 
 def _fixed_lists(data: Dataset, popular: Popular, pace: float) -> State:

@@ -46,9 +46,10 @@ def default_sources(data: Dataset, holdout: Holdout) -> Specs:
     if holdout.method == "share":
         return {
             "graph": table("graph-filter", factors=0, neighbors=100 if large else 400),
-            "neighbours": table("item-knn"),
+            "regression": table("ease", max_exact=0, **wide),
             "walks": table("rp3beta"),
-            "forecast": broad,
+            "forecast": broad
+            | {"factors": 3 * factors, "passes": 3, "length_damping": 1, "regularization": 0.3},
         }
     return {
         "next steps": table("transitions", backward=0, distance_decay=0.5, popularity_damping=0),

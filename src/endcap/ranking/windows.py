@@ -17,7 +17,9 @@ from endcap.ranking.examples import Examples, examples_of
 from endcap.ranking.signals import Signals, describe
 from endcap.ranking.sources import Specs, default_quotas, default_sources
 
-_ENOUGH_CASES = 40_000
+# By whether the data has dates. A dated case has many right answers; any other has about one.
+_CASES_PER_WINDOW = {True: 10_000, False: 50_000}
+_ENOUGH_CASES = {True: 20_000, False: 45_000}  # whose shortlist holds a right answer
 _MOST_WINDOWS, _FEWEST_WINDOWS = 10, 2
 _EVENTS_TO_REFIT = 13_000_000  # over all windows: fitting the signals is most of a large shop's training
 _EXAMPLES_PER_WINDOW = 250_000
@@ -52,7 +54,7 @@ class Recipe:
     def examples(self, signals: Signals, split: Split, kind: str) -> Examples | None:
         """None where the window has nothing to teach."""
         dated = self.holdout.method == "days"
-        asked = self.cases(split, kind, _ENOUGH_CASES // 4 if dated else _ENOUGH_CASES, seed=1)
+        asked = self.cases(split, kind, _CASES_PER_WINDOW[dated], seed=1)
         # Strangers all look alike, so a few teach as much as many.
         strangers = asked.first_timers
         asked = asked.take(np.flatnonzero(~strangers | (strangers.cumsum() <= max(len(asked) // 20, 20))))
@@ -74,18 +76,17 @@ class Recipe:
                 return
             yield split
 
-    def gather(self, past: Dataset, kinds: Sequence[str]) -> dict[str, list[Examples]]:
+    def gather(self, past: Dataset, kinds: Sequence[str], effort: float = 1) -> dict[str, list[Examples]]:
         """Examples from the windows of `past`, until each kind of list has enough."""
         found: dict[str, list[Examples]] = {kind: [] for kind in kinds}
+        enough = effort * _ENOUGH_CASES[self.holdout.method == "days"]
         for split in self.earlier_windows(past):
             progress.report(f"Gathering examples for the ranker, window {max(map(len, found.values())) + 1}")
             signals = self.signals(Fits(split.train))
             for kind in kinds:
                 if examples := self.examples(signals, split, kind):
                     found[kind].append(examples)
-            kinds = [
-                kind for kind in kinds if sum(len(each.sizes) for each in found[kind]) < _ENOUGH_CASES / 2
-            ]
+            kinds = [kind for kind in kinds if sum(len(each.sizes) for each in found[kind]) < enough]
             if not kinds:
                 break
         return found

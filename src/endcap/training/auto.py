@@ -53,7 +53,7 @@ class Plan:
 
     def absorb(self, trial: Trial, signals: Signals | None) -> None:
         """Keep a window's examples for the final fit, once it has served as a test."""
-        for kind, earlier in self.examples.items() if signals else ():
+        for kind, earlier in self.examples.items() if signals and not self.recipe.holdout.is_random else ():
             if examples := self.recipe.examples(signals, trial.split, kind):
                 earlier.insert(0, examples)
 
@@ -105,7 +105,7 @@ def _try_ranker(plan: Plan, trial: Trial, kinds: list[str]) -> None:
     # Without views, "instead" is defined by likeness, which a ranker would only learn back.
     kinds = [kind for kind in kinds if kind != "similar" or recipe.data.has_views]
     taught = list(dict.fromkeys(_TAUGHT_AS.get(kind, kind) for kind in kinds))
-    found = recipe.gather(trial.split.train, taught)
+    found = recipe.gather(trial.split.train, taught, effort=0.3 if recipe.holdout.is_random else 1)
     plan.examples = {
         kind: parts
         for kind, parts in found.items()

@@ -65,6 +65,9 @@ def train(
             rows = scorecard(trial, fitted(trial.fits, signals), how.placements)
             plan.absorb(trial, signals)
             del trial, signals, test
+        if plan.ranked and recipe.holdout.is_random:
+            # Windows of the whole history are as dense as what the ranker will serve, and a backtest's are not.
+            plan.examples = plan.recipe.gather(data, list(plan.examples))
         progress.report("Refitting on the whole history")
         fits = Fits(data)
         if signals := plan.signals(fits):
