@@ -1,3 +1,12 @@
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
@@ -24,3 +33,119 @@ def engine(data):
     from endcap.training.train import train
 
     return train(data)
+
+
+class Server:
+    """A real server of the tests' own, on loopback, which a test may stop and start again."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+
+
+class Postgres(Server):
+    _numbers = itertools.count()
+
+    def __init__(self, folder, programs):
+        super().__init__(folder)
+        self._programs = programs
+        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
+        self.url = f"postgresql://shop:hunter2@127.0.0.1:{self.port}/postgres"
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=shop", "--encoding=UTF8")
+
+    def _run(self, program, *arguments, check=True):
+        command = [self._programs / program, *arguments, "-D", self.folder / "data"]
+        return subprocess.run(command, check=check, user=self._user, cwd=self.folder, capture_output=True)
+
+    def start(self):
+        if self._run("pg_ctl", "status", check=False).returncode:
+            options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
+            self._run("pg_ctl", "start", "-l", "log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-m", "immediate", check=False)
+
+    def new_database(self):
+        import psycopg
+
+        name = f"shop{next(self._numbers)}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url.removesuffix("postgres") + name
+
+
+class Redis(Server):
+    _process = None
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def start(self):
+        if self._process is None:
+            command = ["redis-server", "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+            self._process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True)
+            assert any("Ready to accept" in line for line in self._process.stdout)
+
+    def stop(self):
+        if self._process is not None:
+            self._process.kill()
+            self._process.communicate()
+            self._process = None
+
+
+def _required(program, module):
+    """A test that needs a server is skipped without it, except in CI."""
+    debian = os.pathsep.join(map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)))
+    found = shutil.which(program) or shutil.which(program, path=debian)
+    if not found or not find_spec(module):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} or {module} is missing")
+    return Path(found).resolve()
+
+
+def _running(make):
+    with tempfile.TemporaryDirectory() as folder:
+        server = make(Path(folder))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def _postgres():
+    programs = _required("initdb", "psycopg").parent
+    yield from _running(lambda folder: Postgres(folder, programs))
+
+
+@pytest.fixture
+def postgres(_postgres):
+    _postgres.start()
+    return _postgres
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue("postgres_url") if request.param == "postgres" else None
+
+
+@pytest.fixture
+def redis_server():
+    _required("redis-server", "redis")
+    yield from _running(Redis)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_servers():
+    """A developer's own settings must not send the tests to a real shop's database."""
+    for name in ("ENDCAP_DATABASE_URL", "ENDCAP_REDIS_URL"):
+        os.environ.pop(name, None)

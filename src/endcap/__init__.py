@@ -4,18 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from endcap.compute import on_cluster
     from endcap.data.dataset import Dataset
     from endcap.data.queries import Queries
     from endcap.data.readers import read
     from endcap.engine.engine import Engine
-    from endcap.errors import ConfigError, DataError, EndcapError, ModelError
-    from endcap.shop.shop import Shop, load
+    from endcap.errors import ClusterError, ConfigError, DataError, EndcapError, ModelError, StoreError
+    from endcap.shop.loaded import load
+    from endcap.shop.shop import Shop
     from endcap.training.audit import audit
     from endcap.training.evaluate import evaluate
     from endcap.training.preview import preview
     from endcap.training.train import train
 
 __all__ = [
+    "ClusterError",
     "ConfigError",
     "DataError",
     "Dataset",
@@ -24,9 +27,11 @@ __all__ = [
     "ModelError",
     "Queries",
     "Shop",
+    "StoreError",
     "audit",
     "evaluate",
     "load",
+    "on_cluster",
     "preview",
     "read",
     "train",
@@ -34,6 +39,7 @@ __all__ = [
 
 # Imported on first use, so that `endcap --help` loads no numerical library.
 _HOMES = {
+    "on_cluster": "endcap.compute",
     "read": "endcap.data.readers",
     "Dataset": "endcap.data.dataset",
     "Queries": "endcap.data.queries",
@@ -42,12 +48,14 @@ _HOMES = {
     "evaluate": "endcap.training.evaluate",
     "audit": "endcap.training.audit",
     "preview": "endcap.training.preview",
-    "load": "endcap.shop.shop",
+    "load": "endcap.shop.loaded",
     "Shop": "endcap.shop.shop",
     "EndcapError": "endcap.errors",
+    "ClusterError": "endcap.errors",
     "ConfigError": "endcap.errors",
     "DataError": "endcap.errors",
     "ModelError": "endcap.errors",
+    "StoreError": "endcap.errors",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

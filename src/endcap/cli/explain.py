@@ -40,7 +40,7 @@ def explain(
 
     asked = {"visitor": visitor, "item": anchor, "cart": cart, "viewed": viewed, "query": query}
     shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter}
-    traced = Shop(folder).engine.explain(item, user, **asked, **shape)
+    traced = Shop(folder).explain(item, user, **asked, **shape)
     if as_json:
         print_json(traced.to_dict())
         return

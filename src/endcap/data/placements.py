@@ -13,7 +13,7 @@ PlacementKind = Literal["home", "discover", "buy_again", "similar", "cart", "tre
 PLACEMENTS: tuple[PlacementKind, ...] = get_args(PlacementKind)
 NEVER_PADDED = ("buy_again", "search")
 
-_RARE_REPEATS = 0.02  # below it, offering people what they already have is a waste of a slot
+RARE_REPEATS = 0.02  # below it, offering people what they already have is a waste of a slot
 
 
 def barred_items(kind: str, queries: Queries, data: Dataset) -> Ragged:
@@ -25,7 +25,7 @@ def barred_items(kind: str, queries: Queries, data: Dataset) -> Ragged:
     barred = history.refused.followed_by(queries.cart) if has_refusals else queries.cart
     if kind == "similar":
         return barred.followed_by(queries.viewed)
-    if kind == "home" and data.repeat_rate < _RARE_REPEATS:
+    if kind == "home" and data.repeat_rate < RARE_REPEATS:
         return barred.followed_by(
             history.plain().where((history.kinds == PURCHASE) | (history.kinds == RATING))
         )

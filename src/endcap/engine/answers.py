@@ -1,9 +1,11 @@
 """Requests in the shop's own ids on the way in; titles, reasons and notes on the way out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from endcap.data.events import DISMISS
+from endcap.data.placements import RARE_REPEATS
 from endcap.data.queries import Queries, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.cursors import cursor_after, shown_before
@@ -11,6 +13,7 @@ from endcap.engine.pipeline import Lists, Pipeline, Sources
 from endcap.engine.requests import Recommendation, Recommendations, Request
 from endcap.kernels.arranging import strongest_kinds
 from endcap.merchandising.layouts import Claim
+from endcap.merchandising.newcomers import LEADS
 from endcap.merchandising.reasons import Reason, Wording, plain_reason, reason_for
 from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Why
@@ -32,32 +35,42 @@ class Indexed(NamedTuple):
     excluded: Ragged | None
     seen: Ragged | None
     shown: list[int] | None
+    leads: Ragged | None = None
 
 
 def indexed(shelf: Shelf, kind: str, requests: Sequence[Request]) -> Indexed:
-    queries = shelf.data.queries([_as_visit(request, kind) for request in requests])
+    visits, leads = [_as_visit(request, kind) for request in requests], None
+    if shelf.newcomers:
+        rows = [_leads(shelf, kind, visit) for visit in visits]
+        leads = Ragged.of(rows)
+        if kind == "cart":
+            visits = [_with_stand_ins(shelf, visit, row) for visit, row in zip(visits, rows, strict=True)]
+    queries = shelf.data.queries(visits)
     grown = len(shelf) > shelf.data.n_items
-    if not grown and not any(each.exclude or each.cursor or each.opted_out for each in requests):
-        return Indexed(queries, None, None, None)
+    added = [_added_and_barred(shelf, kind, request) for request in requests] if grown else []
+    if not any(added) and not any(each.exclude or each.cursor or each.opted_out for each in requests):
+        return Indexed(queries, None, None, None, leads)
     excluded, seen, shown = [], [], []
-    for request in requests:
+    for row, request in enumerate(requests):
         earlier = shown_before(request.cursor)
         items, left_out = shelf.known(earlier), shelf.known(request.exclude)
         if request.opted_out:
             history = shelf.data.queries([request]).history
             left_out += history.items[history.kinds == DISMISS].tolist()
         if grown:
-            left_out += _added_and_barred(shelf, kind, request)
+            left_out += added[row]
         excluded.append(left_out + items if len(items) > _REMEMBERED else left_out)
         seen.append([] if len(items) > _REMEMBERED else items)
         shown.append(len(earlier))
-    return Indexed(queries, Ragged.of(excluded), Ragged.of(seen), shown)
+    return Indexed(queries, Ragged.of(excluded), Ragged.of(seen), shown, leads)
 
 
 def lists_of(pipeline: Pipeline, requests: Sequence[Request]) -> Lists:
     """The requests agree in `n`."""
-    queries, excluded, seen, shown = indexed(pipeline.rules.shelf, pipeline.kind, requests)
-    return pipeline.lists(queries, int(requests[0].n), excluded, asks=requests, seen=seen, shown=shown)
+    queries, excluded, seen, shown, leads = indexed(pipeline.rules.shelf, pipeline.kind, requests)
+    return pipeline.lists(
+        queries, int(requests[0].n), excluded, asks=requests, seen=seen, shown=shown, leads=leads
+    )
 
 
 def _as_visit(request: Request, kind: str) -> Visit:
@@ -87,12 +100,31 @@ def _as_visit(request: Request, kind: str) -> Visit:
     )
 
 
+def _leads(shelf: Shelf, kind: str, visit: Visit) -> list[int]:
+    """The products that a list is about, or the latest that the visit showed interest in, the latest first."""
+    if kind in ("similar", "cart"):
+        return shelf.known(visit.viewed if kind == "similar" else visit.cart)[::-1]
+    if kind not in ("home", "discover"):
+        return []
+    weights, events = shelf.data.settings.weights, visit.events[-2 * LEADS :]
+    names = [each.item for each in events if weights.get(each.kind) and each.kind != "rating"]
+    names += [*visit.viewed[-LEADS:], *visit.cart[-LEADS:]]
+    return shelf.known(list(dict.fromkeys(reversed(names)))[:LEADS])
+
+
+def _with_stand_ins(shelf: Shelf, visit: Visit, cart: list[int]) -> Visit:
+    """What goes with a new product is taken from the known one that is most like it."""
+    stand_ins = [shelf.ids[item] for item in map(shelf.newcomers.stand_in, cart) if item >= 0]
+    return replace(visit, cart=[*visit.cart, *stand_ins]) if stand_ins else visit
+
+
 def _added_and_barred(shelf: Shelf, kind: str, request: Request) -> list[int]:
     """A query has no place for a product added since training, so `barred_items` cannot see it."""
+    against = ["dismiss", "return"]
+    if kind == "home" and shelf.data.repeat_rate < RARE_REPEATS:
+        against += ["purchase", "rating"]
     names = [*request.cart, request.item]
-    names += [
-        each.item for each in request.events if kind == "discover" or each.kind in ("dismiss", "return")
-    ]
+    names += [each.item for each in request.events if kind == "discover" or each.kind in against]
     if kind in ("discover", "similar"):
         names += request.viewed
     return [item for item in shelf.known(names) if item >= shelf.data.n_items]
@@ -137,6 +169,8 @@ def answers_of(pipeline: Pipeline, requests: Sequence[Request], wording: Wording
     explained = reasons_of(pipeline, lists, wording, [request.context for request in requests])
     for row, (request, (said, slots)) in enumerate(zip(requests, explained, strict=True)):
         stranger = ends[row] == ends[row + 1] and pipeline.kind in _NOTHING_KNOWN
+        if stranger and lists.leads is not None and len(lists.leads[row]):
+            stranger = bool(lists.filled[row].all())
         earlier = shown_before(request.cursor)
         # A boost shows in a score, and would tell a browser each product's margin.
         scores = (

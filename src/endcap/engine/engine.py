@@ -13,6 +13,8 @@ from endcap.data.placements import NEVER_PADDED
 from endcap.data.queries import Event, Queries, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.answers import answers_of, lists_of, reasons_of
+from endcap.engine.arrivals import introduce
+from endcap.engine.distant import lists_on_cluster
 from endcap.engine.explanations import Explanation, explanation
 from endcap.engine.pages import page
 from endcap.engine.pipeline import Lists, Pipeline
@@ -28,6 +30,7 @@ from endcap.merchandising.rules import Rule
 from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.stored import Stored
 
 if TYPE_CHECKING:
     from endcap.models.onboarding import Onboarding
@@ -60,6 +63,9 @@ class Engine:
     def __repr__(self) -> str:
         chosen = ", ".join(f"{placement}={model.name}" for placement, model in self.models.items())
         return f"Engine({self.data!r}; {chosen})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.data, self.models, self.fallback, self.settings, self.summary, self.shelf)
 
     def recommend(
         self,
@@ -124,6 +130,8 @@ class Engine:
 
     def lists(self, requests: Sequence[Request]) -> list[tuple[Indices, Floats]]:
         """The same lists as `answer`, as bare indices into `shelf.ids` with their scores."""
+        if len(requests) > 1 and compute.worker_count():
+            return lists_on_cluster(self, requests)
 
         def block(pipeline: Pipeline, alike: Sequence[Request]) -> list[tuple[Indices, Floats]]:
             lists = lists_of(pipeline, alike)
@@ -173,6 +181,13 @@ class Engine:
             rules=tuple(rule if isinstance(rule, Rule) else Rule.parse(rule) for rule in rules)
         )
 
+    def update_items(
+        self, changes: Mapping[str, Mapping[str, Any]], aliases: Mapping[str, str] | None = None
+    ) -> None:
+        """`shelf.update`, after which a new product is recommended and found through its content. Nothing is stored."""
+        self.shelf.update(changes, aliases)
+        introduce(self.shelf, self.models.values(), changes)
+
     def warm_filters(self) -> None:
         """Load the parser and the usual columns now, so that no shopper's first filter waits for them."""
         parse("price > 0")
@@ -198,7 +213,14 @@ class Engine:
                 for bound in self._rules
                 if bound.rule.enabled and {placement, kind} & set(bound.rule.placements or [kind])
             ]
-            how = settings.diversity_of(placement), settings.sensitive, settings.merchandising
+            ranking = settings.merchandising
+            if isinstance(
+                model, Stored
+            ):  # short of its depth, so that a few sold-out products call for no filling
+                ranking = ranking.model_copy(
+                    update={"shortlist": min(ranking.shortlist, model.config.depth * 4 // 5)}
+                )
+            how = settings.diversity_of(placement), settings.sensitive, ranking
             rules = Merchandiser(kind, self.shelf, in_force, self.fallback.order, *how)
             taste = self.models.get("home") if kind == "search" else None
             self._pipelines[placement] = Pipeline(

@@ -139,7 +139,9 @@ def _barred(pipeline: Pipeline, item: int, request: Request, asked: Indexed) -> 
 
 def _ranking(pipeline: Pipeline, item: int, asked: Indexed, eligible: Eligible, n: int) -> Step:
     queries, model = pipeline.focus(asked.queries), pipeline.model
-    shortlist = pipeline.shortlist(queries, n + 1 + (len(asked.seen.items) if asked.seen else 0), eligible)
+    shortlist = pipeline.shortlist(
+        queries, n + 1 + (len(asked.seen.items) if asked.seen else 0), eligible, asked.leads
+    )
     if len(found := np.flatnonzero(shortlist.items[0] == item)):
         rank, score = int(found[0]) + 1, float(shortlist.scores[0, found[0]])
         if shortlist.filled[0, found[0]]:

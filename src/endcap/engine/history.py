@@ -19,10 +19,10 @@ def _frames(tables: Tables) -> dict[str, pl.DataFrame]:
 
 
 def hashed(tables: Tables, hasher: AddressHasher) -> Tables:
-    frames: dict[str, Any] = _frames(tables)
-    return replace(
-        tables, **{name: hasher.frame(frame) for name, frame in frames.items() if name not in _ABOUT_PRODUCTS}
-    )
+    frames: dict[str, Any] = {
+        name: hasher.frame(frame) for name, frame in _frames(tables).items() if name not in _ABOUT_PRODUCTS
+    }
+    return replace(tables, **frames)
 
 
 def write_history(folder: Folder, version: str, tables: Tables, mapping: dict[str, str]) -> None:

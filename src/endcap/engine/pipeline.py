@@ -16,6 +16,7 @@ from endcap.merchandising.arranging import Arranged, Shortlist, arranged, with_r
 from endcap.merchandising.controls import Ask
 from endcap.merchandising.layouts import Claim, Layout
 from endcap.merchandising.merchandiser import Merchandiser, Situation
+from endcap.merchandising.newcomers import seat
 from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
 
@@ -39,6 +40,7 @@ class Lists:
     filled: Mask  # slots whose product the model did not propose
     causes: Indices
     more: Mask  # by row: eligible products remain
+    leads: Ragged | None = None  # as `Pipeline.lists` took them
 
     def sources(self, row: int) -> Sources:
         """For each slot: what placed its product, what moved it up or down, and the claim that it met."""
@@ -84,16 +86,20 @@ class Pipeline:
         shown: Sequence[int] | None = None,
         on_sale: Mask | None = None,
         now: float | None = None,
+        leads: Ragged | None = None,
     ) -> Lists:
-        """`shown` counts each row's slots on earlier pages; those of their products in `seen` still crowd this one."""
+        """`shown` counts each row's slots on earlier pages; those of their products in `seen` still crowd this one.
+
+        With `leads`, the latest products of each visit, those added since training join the ranking.
+        """
         rules, asked, barred = self.rules, self.focus(queries), self.barred(queries, excluded)
         situations = rules.situations(queries, asks, shown, now)
         if seen is None:
             seen = _ONE_EMPTY_ROW if len(situations) == 1 else Ragged.empty(len(situations))
         if situations and situations.count(situations[0]) == len(situations):
             layout, allowed = rules.layout(situations[0], n), rules.allowed(situations[0].limits, on_sale)
-            done = self._arrange(asked, Eligible(allowed, barred), layout, seen)
-            return Lists(self.placement, asked, [layout] * len(situations), *done[:-1])
+            done = self._arrange(asked, Eligible(allowed, barred), layout, seen, leads)
+            return Lists(self.placement, asked, [layout] * len(situations), *done[:-1], leads)
         alike: dict[Situation, list[int]] = defaultdict(list)
         for row, situation in enumerate(situations):
             alike[situation].append(row)
@@ -103,13 +109,17 @@ class Pipeline:
             layouts[situation] = layout = rules.layout(situation, n)
             eligible = Eligible(rules.allowed(situation.limits, on_sale), barred)
             some = np.array(rows, np.int32)
-            parts.append(self._arrange(asked.take(some), eligible.take(some), layout, seen.take(some))[:-1])
+            own = seen.take(some), None if leads is None else leads.take(some)
+            parts.append(self._arrange(asked.take(some), eligible.take(some), layout, *own)[:-1])
         if not parts:
             nothing = [np.empty((0, n), kind) for kind in (np.int32, np.float32, np.bool_, np.int32)]
             parts.append((*nothing, np.empty(0, np.bool_)))
         order = np.argsort([row for rows in alike.values() for row in rows])
-        columns = [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
-        return Lists(self.placement, asked, [layouts[situation] for situation in situations], *columns)
+        items, scores, filled, causes, more = (
+            np.concatenate(column)[order] for column in zip(*parts, strict=True)
+        )
+        in_order = [layouts[situation] for situation in situations]
+        return Lists(self.placement, asked, in_order, items, scores, filled, causes, more, leads)
 
     def barred(self, queries: Queries, excluded: Ragged | None) -> Ragged:
         barred = barred_items(self.kind, queries, self.rules.shelf.data)
@@ -134,10 +144,14 @@ class Pipeline:
             nobody, queries.history, viewed or nothing, cart or nothing, *clock, blank, blank, blank
         )
 
-    def shortlist(self, asked: Queries, wanted: int, eligible: Eligible) -> Shortlist:
+    def shortlist(
+        self, asked: Queries, wanted: int, eligible: Eligible, leads: Ragged | None = None
+    ) -> Shortlist:
         """At least `wanted` deep, in whole bands, so that a later page goes on from the same ranking."""
         band = self.rules.settings.shortlist
         items, scores = self._rank(asked, -(-wanted // band) * band, self._as_trained(eligible))
+        if leads is not None:
+            self._seat_newcomers(asked, items, scores, eligible, leads)
         empty = items < 0
         if self.kind not in NEVER_PADDED and np.count_nonzero(empty):
             barred = eligible.barred
@@ -146,6 +160,25 @@ class Pipeline:
         return Shortlist(items, scores, empty)
 
     def evidence(self, lists: Lists) -> Evidence:
+        evidence, known = self._evidence(lists), self.rules.shelf.data.n_items
+        if lists.leads is not None and max(lists.items.max(), lists.leads.items.max(initial=0)) >= known:
+            evidence = Evidence(evidence.why.copy(), evidence.sources.copy())
+            self.rules.shelf.newcomers.explain(evidence, lists.items, lists.leads, self.kind)
+        return evidence
+
+    def _seat_newcomers(
+        self, asked: Queries, items: Indices, scores: Floats, eligible: Eligible, leads: Ragged
+    ) -> None:
+        newcomers, known = self.rules.shelf.newcomers, self.rules.shelf.data.n_items
+        for row, text in enumerate(asked.texts):
+            if self.kind == "search":
+                places = newcomers.matching(text or "", alone=items[row, 0] < 0)
+            else:
+                places = newcomers.places(self.kind, items[row].tolist(), leads[row].tolist())
+            if places:
+                seat(items[row], scores[row], places, eligible, row, known)
+
+    def _evidence(self, lists: Lists) -> Evidence:
         items = self._known(lists.items)
         if not np.count_nonzero(lists.filled):
             return self.model.explain(lists.asked, items)
@@ -158,9 +191,11 @@ class Pipeline:
         why = np.where(lists.filled, evidence.why, ranked.why)
         return Evidence(why, np.where(lists.filled, evidence.sources, ranked.sources))
 
-    def _arrange(self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged) -> Arranged:
+    def _arrange(
+        self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged, leads: Ragged | None
+    ) -> Arranged:
         before = int(seen.lengths.max()) if len(seen.items) else 0
-        shortlist = self.shortlist(asked, before + layout.n + 1, eligible)
+        shortlist = self.shortlist(asked, before + layout.n + 1, eligible, leads)
         done = arranged(self.rules, layout, shortlist, eligible, asked.history, seen)
         if np.count_nonzero(done.dry):
             for row in np.flatnonzero(done.dry & (shortlist.items[:, -1] >= 0)).tolist():

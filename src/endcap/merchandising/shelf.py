@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from threading import RLock
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -17,12 +18,14 @@ from endcap.data.ids import id_text
 from endcap.errors import DataError
 from endcap.merchandising.columns import Column, Tags, Texts, column_of, patched, with_rows
 from endcap.merchandising.derived import DERIVED
+from endcap.merchandising.newcomers import Newcomers
 from endcap.merchandising.steady import Steady
 
 Made = TypeVar("Made")
 Describer = Callable[[pl.DataFrame], Array]  # a row of the result depends on that row of the frame alone
 
 _DESCRIBED_FROM = ("title", "category", "brand")
+_MADE_ANEW = ("_columns", "_described", "_cache", "_lock", "steady")
 _CACHE_BYTES = 2**25  # were every entry one mask
 _STANDARD_TYPES: dict[str, Any] = {
     **dict.fromkeys(("price", "cost", "stock"), pl.Float64),
@@ -54,8 +57,16 @@ class Shelf:
         self._cache: OrderedDict[Hashable, tuple[Any, Collection[str]]] = OrderedDict()
         self._capacity = min(max(_CACHE_BYTES // max(data.n_items, 1), 128), 2048)
         self._lock = RLock()
+        self._aliases: dict[str, int] = {}  # the ids of added products, and of added variants
+        self.newcomers = Newcomers(data.n_items)
         self.steady = Steady()
         self.version = 0  # counts updates
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the updates so far, and compiles the rest for itself."""
+        with self._lock:
+            updated = {name: value for name, value in vars(self).items() if name not in _MADE_ANEW}
+            return Shelf, (self.data,), updated | {"_changes": deepcopy(self._changes)}
 
     def __len__(self) -> int:
         return len(self.offered)
@@ -72,7 +83,7 @@ class Shelf:
 
     def find(self, name: object) -> int:
         item = self.data.items.find(name)
-        return self._added.get(id_text(name), -1) if item < 0 and self._added else item
+        return self._aliases.get(id_text(name), -1) if item < 0 and self._aliases else item
 
     def known(self, names: Iterable[object]) -> list[int]:
         return [item for item in map(self.find, names) if item >= 0]
@@ -83,6 +94,14 @@ class Shelf:
             return self._changes[name][item]
         catalogue = self.data.catalogue
         return catalogue.frame[name][item] if name in catalogue and item < len(catalogue) else None
+
+    def series(self, name: str) -> pl.Series:
+        """A whole column, as the shop wrote it."""
+        column = self.data.catalogue.column(name).alias(name)
+        if rows := sorted(self._changes.get(name, ())):
+            column = column.cast(self._type(name)).extend_constant(None, len(self) - len(column))
+            return column.scatter(rows, self._series(name, rows))
+        return column.extend_constant(None, len(self) - len(column))
 
     def column(self, name: str) -> Column:
         if name == "available":
@@ -145,10 +164,13 @@ class Shelf:
                 self._described[describe] = array
         return array
 
-    def update(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    def update(
+        self, changes: Mapping[str, Mapping[str, Any]], aliases: Mapping[str, str] | None = None
+    ) -> None:
         """Set attributes, by item id; an unknown id is a new product. On an error, nothing changes.
 
-        A change of `stock` or `available` decides anew whether the product is on sale.
+        A change of `stock` or `available` decides anew whether the product is on sale. `aliases` are
+        more ids for products, such as those of new variants.
         """
         with self.steady.changing(), self._lock:
             by_column: dict[str, dict[str, Any]] = {}
@@ -156,7 +178,7 @@ class Shelf:
                 for column, value in values.items():
                     by_column.setdefault(column, {})[name] = value
             by_column.pop("item_id", None)
-            typed = {column: self._typed(column, [*values.values()]) for column, values in by_column.items()}
+            typed = {column: self.typed(column, [*values.values()]) for column, values in by_column.items()}
             added = self._add([id_text(name) for name in changes if self.find(name) < 0])
             rows = {column: self.known(values) for column, values in by_column.items()}
             for column, series in typed.items():
@@ -167,34 +189,24 @@ class Shelf:
                 self._changes.setdefault(column, {}).update(zip(rows[column], series.to_list(), strict=True))
             stale = {*typed} - {"available"} | self._restock(changes, added)
             self._refresh(stale, rows | {"item_id": added}, added)
+            self._aliases = {
+                alias: self.find(name) for alias, name in (aliases or {}).items()
+            } | self._aliases
             self.version += 1
+
+    def typed(self, name: str, values: list[Any]) -> pl.Series:
+        """Values as `update` would hold them, or a `DataError`."""
+        return as_attribute(name, values, self._types.get(name))
 
     def _type(self, name: str) -> Any:
         return _STANDARD_TYPES.get(name) or self._types.get(name, pl.String)
-
-    def _typed(self, name: str, values: list[Any]) -> pl.Series:
-        try:
-            given = pl.Series(name, values, strict=False)
-            kind = self._type(name) if name in self._types or name in _STANDARD_TYPES else given.dtype
-            if kind.is_numeric():
-                typed = given.cast(pl.Float64)
-            elif kind == pl.Datetime and given.dtype == pl.String:
-                typed = given.str.to_datetime(time_unit="us", time_zone="UTC")
-            else:
-                typed = given.cast(pl.String if kind in (pl.Categorical, pl.Enum) else kind)
-            if _is_plain(typed.dtype) and typed.null_count() == values.count(None):
-                return typed
-        except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
-            pass
-        raise DataError(
-            f"{str(values)[:80]} do not all suit the attribute {name!r}. Give values like its others."
-        )
 
     def _add(self, names: list[str]) -> list[int]:
         if not (added := {name: len(self) + at for at, name in enumerate(dict.fromkeys(names))}):
             return []
         self.ids, self.titles = [*self.ids, *added], [*self.titles, *added]
         self._added |= added
+        self._aliases |= added
         self._changes.setdefault("item_id", {}).update(zip(added.values(), added, strict=True))
         return list(added.values())
 
@@ -253,6 +265,26 @@ class Shelf:
             return array
         frame = pl.DataFrame([self._series(name, rows) for name in _DESCRIBED_FROM])
         return with_rows(array, len(self), np.array(rows, np.int32), describe(frame), 0)
+
+
+def as_attribute(name: str, values: list[Any], kind: Any = None) -> pl.Series:
+    """A column of the standard type for this name, else of the `kind` that the catalogue has, if it has one."""
+    try:
+        given = pl.Series(name, values, strict=False)
+        kind = _STANDARD_TYPES.get(name) or kind or given.dtype
+        if kind.is_numeric():
+            typed = given.cast(pl.Float64)
+        elif kind == pl.Datetime and given.dtype == pl.String:
+            typed = given.str.to_datetime(time_unit="us", time_zone="UTC")
+        else:
+            typed = given.cast(pl.String if kind in (pl.Categorical, pl.Enum) else kind)
+        if _is_plain(typed.dtype) and typed.null_count() == sum(value is None for value in values):
+            return typed
+    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
+        pass
+    raise DataError(
+        f"{str(values)[:80]} do not all suit the attribute {name!r}. Give values like its others."
+    )
 
 
 def _is_plain(kind: Any) -> bool:

@@ -52,5 +52,11 @@ class Trending(FixedOrder, name="trending"):
             "usual": usual.astype(np.float32),
         }
 
+    def follow(self, scores: Floats) -> None:
+        """Rank by scores that count live events too. What was fitted, and is saved, stays as it was."""
+        rising = np.flatnonzero(np.isfinite(scores)).astype(np.int32)
+        self._scores = np.append(scores, np.float32(-np.inf))
+        self.order = rising[np.argsort(-scores[rising], kind="stable")]
+
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.TRENDING, candidates)

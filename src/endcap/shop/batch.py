@@ -42,7 +42,8 @@ class Batch:
         filter: str | None = None,
         wide: bool = False,
     ) -> None:
-        self._data, self._answer, self._n, self._wide = engine.data, answer, n, wide
+        self._data, self._shelf = engine.data, engine.shelf
+        self._answer, self._n, self._wide = answer, n, wide
         self._common: dict[str, Any] = {"placement": placement, "n": n, "filter": filter}
         Request(**self._common)
         kind = engine.settings.kind_of(placement or "home")
@@ -68,14 +69,13 @@ class Batch:
                 echoed = asked.select(name for name in ("request_id", "user_id") if name in asked.columns)
                 yield echoed[rows].with_columns(
                     rank=pl.Series(ranks + 1, dtype=pl.Int32),
-                    item_id=self._data.items.ids.gather(items),
+                    item_id=self._column("item_id").gather(items),
                     score=pl.Series(scores, dtype=pl.Float32),
                 )
             done += asked.height
 
     def _across(self, asked: pl.DataFrame, rows: Any, ranks: Any, items: Indices) -> pl.DataFrame:
-        catalogue = self._data.catalogue
-        shown = catalogue.frame.select("item_id", *(name for name in _SHOWN_ACROSS if name in catalogue))
+        shown = [self._column(name) for name in ("item_id", *_SHOWN_ACROSS) if name in self._shelf]
         grid = np.full((self._n, asked.height), -1, np.int32)
         grid[ranks, rows] = items
         columns = [asked[name] for name in ("request_id", *_IDS) if name in asked.columns]
@@ -84,12 +84,18 @@ class Batch:
             columns += [column.gather(picks).alias(f"{column.name}_{rank}") for column in shown]
         return pl.DataFrame(columns)
 
+    def _column(self, name: str) -> pl.Series:
+        with self._shelf.steady:
+            return self._shelf.series(name)
+
     def _everyone(self, kind: str) -> pl.DataFrame:
         data = self._data
         if kind == "search":
             raise ConfigError("A search needs its queries. Give --requests with a `query` column.")
         if kind in ("similar", "cart"):
-            products = data.items.ids.filter(data.status != Status.NOT_A_PRODUCT.value)
+            products = self._column("item_id")
+            added = np.ones(len(products) - data.n_items, np.bool_)
+            products = products.filter(np.append(data.status != Status.NOT_A_PRODUCT.value, added))
             return pl.DataFrame({"request_id": products, "item_id": products})
         if not len(data.users):
             raise ConfigError(
@@ -100,7 +106,8 @@ class Batch:
                 "Customers known only by e-mail address are listed by its hash. To get the addresses back, "
                 "give your mailing list as --requests, with the addresses in `user_id`."
             )
-        return pl.DataFrame({"request_id": data.users.ids, "user_id": data.users.ids})
+        users = data.users.ids.drop_nulls()  # an erased customer keeps a row, with no id
+        return pl.DataFrame({"request_id": users, "user_id": users})
 
     def _requests(self, asked: pl.DataFrame) -> list[Request]:
         given: dict[str, list[Any]] = {}
@@ -118,7 +125,7 @@ class Batch:
 
     def _ids(self, cell: Any) -> list[str]:
         """A list, or the text of one: JSON, or ids parted by bars, semicolons or commas."""
-        if isinstance(cell, str) and self._data.items.find(cell) < 0:
+        if isinstance(cell, str) and self._shelf.find(cell) < 0:
             text = cell.strip()
             try:
                 cell = json.loads(text, parse_int=str, parse_float=str) if text.startswith("[") else None

@@ -12,6 +12,7 @@ from endcap.engine.settings_file import Changes, apply_changes, read_settings, w
 from endcap.errors import ConfigError, did_you_mean
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, model_class, spec_of
+from endcap.shop.retrain_settings import RetrainSettings
 from endcap.training.settings import TrainSettings
 
 AUTO = "auto"
@@ -24,6 +25,7 @@ class ShopSettings(EngineSettings):
     read: ReadOptions = ReadOptions()
     data: DataSettings = DataSettings()
     train: TrainSettings = TrainSettings()
+    retrain: RetrainSettings = RetrainSettings()
 
     @classmethod
     def of(cls, file: Path, changes: Changes | None = None) -> "ShopSettings":

@@ -6,7 +6,11 @@ import numpy as np
 
 from endcap import progress
 from endcap.data.placements import PLACEMENTS
+from endcap.data.queries import Event
+from endcap.engine.arrivals import nearest
 from endcap.engine.engine import Engine
+
+_KINDS = ("view", "purchase", "return", "rating", "dismiss")
 
 
 def warm(engine: Engine) -> None:
@@ -20,6 +24,7 @@ def warm(engine: Engine) -> None:
         {"visitor": "?", "viewed": items, "exclude": items[:1], "n": 200},
         {"cart": items},
         {"item": items[0]},
+        {"events": [Event(item, kind, value=1) for kind in _KINDS for item in items]},
     ]
     if len(data.users):
         busiest = data.users[int(data.histories.lengths[: len(data.users)].argmax())]
@@ -32,3 +37,5 @@ def warm(engine: Engine) -> None:
         for query in (word, f"{word}x") if kind == "search" else (None,):
             for visit in visits:
                 engine.recommend(placement=placement, query=query, **visit)
+    engine.warm_filters()
+    nearest(engine.shelf, list(engine.models.values()), products)

@@ -1,0 +1,40 @@
+"""Lists that were served, waiting to be written off the request path."""
+
+from collections import deque
+
+from endcap.shop.overlay import Overlay
+from endcap.store.records import ServedList
+
+_WAITING = 20_000  # while the store is down; beyond it, the oldest are dropped and counted
+_PER_WRITE = 2000
+
+
+class ServedLog:
+    def __init__(self) -> None:
+        self._waiting: deque[ServedList] = deque(maxlen=_WAITING)
+        self._unwritten: list[ServedList] = []
+        self.dropped = 0
+
+    def add(self, served: ServedList) -> None:
+        self.dropped += len(self._waiting) == _WAITING
+        self._waiting.append(served)
+
+    def flush(self, overlay: Overlay) -> bool:
+        """Whether there was anything to write. One thread at a time; on an error, the lists wait for the next try."""
+        if not (self._waiting or self._unwritten):
+            return False
+        for _ in range(_WAITING // _PER_WRITE + 1):
+            room = min(_PER_WRITE - len(self._unwritten), len(self._waiting))
+            self._unwritten += [self._waiting.popleft() for _ in range(room)]
+            with overlay.writing() as (store, is_erased):
+                store.log_served(
+                    [
+                        each
+                        for each in self._unwritten
+                        if not is_erased(each.user_id, each.visitor_id, each.time)
+                    ]
+                )
+            was_all, self._unwritten = len(self._unwritten) < _PER_WRITE, []
+            if was_all:
+                break
+        return True

@@ -1,0 +1,241 @@
+"""The live store. Every method raises `StoreError` while the database is down or its disk is full."""
+
+import hmac
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from functools import cached_property
+from pathlib import Path
+from time import time
+from typing import Any, Self
+
+import orjson
+import polars as pl
+import sqlalchemy as sa
+
+from endcap.engine.files import replacing
+from endcap.engine.folder import Folder
+from endcap.errors import ConfigError
+from endcap.store import DATABASE_URL, address_of, schema
+from endcap.store.database import Database, Writing, in_runs
+from endcap.store.documents import Documents
+from endcap.store.erasure import Subject
+from endcap.store.logs import EVENTS, SERVED
+from endcap.store.people import People
+from endcap.store.records import (
+    OPTED_OUT,
+    USER,
+    VISITOR,
+    Erased,
+    Head,
+    ItemChange,
+    NewEvent,
+    ServedList,
+    Tombstone,
+)
+from endcap.store.sqlite import SQLite
+
+
+class Store:
+    """`key` is the secret under which the ids of erased people are hashed."""
+
+    def __init__(self, address: str | Path, key: bytes) -> None:
+        self._database, self._key = _database_at(address), key
+        self.documents = Documents(self._database)
+        self.persons = People(self._database)
+
+    @classmethod
+    def of(cls, folder: Folder, url: str | None = None) -> Self:
+        return cls(address_of(folder.path, url), folder.hasher.key)
+
+    def __repr__(self) -> str:
+        return f"Store({self._database.name!r})"
+
+    def close(self) -> None:
+        self._database.close()
+
+    def transaction(self) -> AbstractContextManager[Writing]:
+        """The calls within it, on this thread, happen all or not at all, with no other writer between."""
+        return self._database.writing()
+
+    def exclusive(self, name: str) -> AbstractContextManager[bool]:
+        """True for the one process, on any replica, that gets the lock of this name. It does not wait."""
+        return self._database.exclusive(name)
+
+    def head(self) -> Head:
+        return Head._make(self._database.head()[0])
+
+    @cached_property
+    def identity(self) -> str:
+        """Positions mean something only in the store that gave them out, and in its copies."""
+        with self._database.reading() as connection:
+            return connection.execute(sa.select(schema.head.c.store)).scalar_one()
+
+    def mark(self) -> dict[str, Any]:
+        """For `engine.summary["log"]`: how much of the log a model was trained on."""
+        return {"store": self.identity, "position": self.head().position}
+
+    def position_of(self, mark: Mapping[str, Any] | None) -> int:
+        return min(mark["position"], self.head().position) if mark and mark["store"] == self.identity else 0
+
+    def append(self, events: Sequence[NewEvent]) -> list[bool]:
+        """For each event, whether it was new. All are durable when this returns."""
+        return self.persons.append(events)
+
+    def events(
+        self,
+        after: int = 0,
+        through: int | None = None,
+        since: float | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> pl.DataFrame:
+        """As they came, in the log's order. `since` is about when they were received."""
+        return EVENTS.read(self._database, after, through, since, columns)
+
+    def last_received(self) -> float | None:
+        """When the newest event arrived."""
+        newest = sa.select(schema.events.c.received).order_by(schema.events.c.position.desc()).limit(1)
+        with self._database.reading() as connection:
+            return connection.scalar(newest)
+
+    def change_items(self, changes: Sequence[ItemChange]) -> None:
+        """Only the newest value of each field is kept."""
+        with self._database.writing() as writing:
+            now, position = time(), writing.next_change()
+            rows = [
+                each._replace(
+                    value=orjson.dumps(each.value).decode(), time=each.time or now, position=position
+                )._asdict()
+                for each in changes
+            ]
+            self._database.upsert(writing, schema.items, rows)
+
+    def item_changes(self, after: int = 0, items: Sequence[str] | None = None) -> list[ItemChange]:
+        """Oldest first, of these products or of all."""
+        table = schema.items
+        query = sa.select(*(table.c[name] for name in ItemChange._fields)).where(table.c.position > after)
+        queries = (
+            [query] if items is None else [query.where(table.c.item_id.in_(run)) for run in in_runs(items)]
+        )
+        with self._database.reading() as connection:
+            rows = [row for each in queries for row in connection.execute(each)]
+        changes = [ItemChange(item, field, orjson.loads(value), *rest) for item, field, value, *rest in rows]
+        return sorted(changes, key=lambda change: change.position)
+
+    def log_served(self, lists: Sequence[ServedList]) -> None:
+        def text(values: Sequence[Any] | None) -> str | None:
+            return None if values is None else orjson.dumps(values).decode()
+
+        with self._database.writing() as writing:
+            rows = [
+                (at, *each[:7], text(each.items), text(each.placed_by), *each[9:12], text(each.propensities))
+                for at, each in enumerate(lists, writing.served + 1)
+            ]
+            writing.served += len(rows)
+            self._database.insert(writing.connection, schema.served, rows)
+
+    def served(self, since: float | None = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """A row for each list, with the fields of `ServedList`."""
+        return SERVED.read(self._database, since=since, columns=columns)
+
+    def compact(self) -> bool:
+        """Seal one run of each log's older rows, for quick bulk reads. True if there may be more to do."""
+        with self.exclusive("compacting") as chosen:
+            return chosen and any([log.seal(self._database) for log in (EVENTS, SERVED)])  # noqa: C419
+
+    def prune(self, before: float, through: int | None = None) -> None:
+        """Delete the lists served before a time, and the events received before it, up to a position."""
+        EVENTS.prune(self._database, before, through)
+        SERVED.prune(self._database, before)
+
+    def people(self) -> tuple[list[str], list[str]]:
+        """Every customer and every visitor with an event, a control or a served list."""
+        named = zip(
+            _by_kind(self.persons.everyone()), self.served(columns=["user_id", "visitor_id"]), strict=True
+        )
+        users, visitors = (sorted({*known, *listed.drop_nulls().unique()}) for known, listed in named)
+        return users, visitors
+
+    def opted_out(self) -> tuple[list[str], list[str]]:
+        """The customers and the visitors."""
+        return _by_kind([person for person, _, standing in self.persons.facts(OPTED_OUT) if standing])
+
+    def export(self, users: Collection[str], visitors: Collection[str] = ()) -> dict[str, Any]:
+        with self._database.reading() as connection:
+            return Subject(connection, users, visitors).export()
+
+    def erase(
+        self, users: Collection[str], visitors: Collection[str] = (), before: float | None = None
+    ) -> Erased:
+        """Delete a person under all their names, leaving only keyed hashes of those."""
+        with self._database.writing() as writing:
+            erased = Subject(writing.connection, users, visitors).delete(writing, before)
+            named = ("user", erased.users), ("visitor", erased.visitors)
+            moment = time() if before is None else before
+            self.add_tombstones({self.digest(kind, name): moment for kind, names in named for name in names})
+        self._database.scrub()
+        return erased
+
+    def digest(self, kind: str, name: str) -> str:
+        """How a tombstone names a "user" or a "visitor"."""
+        return hmac.digest(self._key, f"{kind}:{name}".encode(errors="replace"), "sha256")[:16].hex()
+
+    def tombstones(self, after: int = 0) -> dict[str, Tombstone]:
+        query = sa.select(schema.tombstones).where(schema.tombstones.c.position > after)
+        with self._database.reading() as connection:
+            return {digest: Tombstone(*rest) for digest, *rest in connection.execute(query)}
+
+    def add_tombstones(self, times: Mapping[str, float]) -> None:
+        with self._database.writing() as writing:
+            position = writing.next_change()
+            rows = [{"digest": digest, "time": at, "position": position} for digest, at in times.items()]
+            self._database.upsert(writing, schema.tombstones, rows)
+
+    def backup(self, path: Path) -> None:
+        """The store at one moment, as one SQLite file, while writers carry on."""
+        with replacing(path) as draft, closing(SQLite(draft)) as copy:
+            _copy(self._database, copy)
+
+    def restore(self, path: Path) -> None:
+        """Load a backup into this store, which must be empty."""
+        if not path.is_file():
+            raise ConfigError(f"There is no file {path}. Give the path of a backup of the store.")
+        with closing(SQLite(path)) as source:
+            _copy(source, self._database)
+        vars(self).pop("identity", None)
+
+
+def _copy(source: Database, target: Database) -> None:
+    with source.reading() as reading, target.writing() as writing:
+        if writing.position or writing.served:
+            raise ConfigError(f"The store at {target.name} is not empty. Restore into a new one.")
+        writing.execute(sa.delete(schema.head))
+        for table in schema.metadata.sorted_tables:
+            size = 1 if table is schema.segments else 5000
+            for rows in reading.execute(sa.select(table).execution_options(yield_per=size)).partitions():
+                target.insert(writing.connection, table, list(map(tuple, rows)))
+
+
+def _by_kind(keys: Sequence[str]) -> tuple[list[str], list[str]]:
+    users, visitors = ([key[len(mark) :] for key in keys if key.startswith(mark)] for mark in (USER, VISITOR))
+    return users, visitors
+
+
+def _database_at(address: str | Path) -> Database:
+    if isinstance(address, Path):
+        return SQLite(address)
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unreadable")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return SQLite(Path(str(url.database)))
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise ConfigError(
+            f"{DATABASE_URL} must look like postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH. "
+            "Leave it unset to keep the store in the shop folder."
+        )
+    try:
+        from endcap.store.postgres import Postgres
+    except ImportError:
+        raise ConfigError("PostgreSQL needs its driver: pip install 'endcap[postgres]'.") from None
+    return Postgres(url)

@@ -1,0 +1,28 @@
+import pytest
+
+from endcap.store import address_of
+from endcap.store.store import Store
+
+
+@pytest.fixture
+def open_store(database_url, tmp_path):
+    """Opens the same store again at each call, as another worker would."""
+    opened = []
+
+    def open_it():
+        opened.append(Store(address_of(tmp_path, database_url), b"key"))
+        return opened[-1]
+
+    yield open_it
+    for store in opened:
+        store.close()
+
+
+@pytest.fixture
+def store(open_store):
+    return open_store()
+
+
+@pytest.fixture
+def short_segments(monkeypatch):
+    monkeypatch.setattr("endcap.store.logs.SEGMENT_ROWS", 4)

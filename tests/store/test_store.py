@@ -1,0 +1,239 @@
+"""One suite, on SQLite and on PostgreSQL."""
+
+from concurrent.futures import ThreadPoolExecutor
+from time import time
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from polars.testing import assert_frame_equal
+
+from endcap.errors import ConfigError, ConflictError, NotFoundError
+from endcap.store import schema
+from endcap.store.migrations import VERSION_TABLE
+from endcap.store.records import ItemChange, NewEvent, ServedList
+from endcap.store.store import Store
+
+
+def event(item, kind="view", **fields):
+    return NewEvent(kind, 1_700_000_000.25, item_id=item, **fields)
+
+
+def served(name, user=None, visitor=None, at=1000.0, **more):
+    return ServedList(name, at, user, visitor, "home", "v1", False, ["A", 'B"'], ["model", "rule:x"], **more)
+
+
+def items_of(store, person, since=0):
+    return [deed.item_id for deed in store.persons.trail(person, since).deeds]
+
+
+def seal(store):
+    while store.compact():
+        pass
+
+
+def test_the_migrations_give_the_schema(store):
+    with store._database.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert context.get_current_revision() == schema.REVISION
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_a_store_of_a_newer_endcap_is_refused(store, open_store):
+    with store.transaction() as writing:
+        writing.execute(sa.text(f"UPDATE {VERSION_TABLE} SET version_num = '999'"))
+    with pytest.raises(ConfigError, match="newer endcap"):
+        open_store().head()
+
+
+def test_an_event_id_counts_once_within_a_batch_and_across_workers(store, open_store):
+    batch = [event("A", event_id="1"), event("B", event_id="1"), event("C"), event("C")]
+    assert store.append(batch) == [True, False, True, True]
+    assert open_store().append(batch) == [False, False, True, True]
+    stored = store.events()
+    assert stored["item_id"].to_list() == ["A", "C", "C", "C", "C"]
+    assert stored["timestamp"].dt.epoch("ms")[0] == 1_700_000_000_250
+
+
+def test_a_follower_of_positions_misses_nothing_under_racing_writers(open_store):
+    def write(worker):
+        store = open_store()
+        return sum(
+            sum(store.append([event("A", event_id=f"{worker}-{n}"), event("B", event_id=str(n))]))
+            for n in range(15)
+        )
+
+    with ThreadPoolExecutor(4) as pool:
+        writers, follower = [pool.submit(write, worker) for worker in range(4)], open_store()
+        seen, done = [], False
+        while not done:
+            done = all(writer.done() for writer in writers)
+            seen += follower.events(seen[-1] if seen else 0, columns=["position"])["position"].to_list()
+    assert sum(writer.result() for writer in writers) == 75
+    assert seen == list(range(1, 76))
+
+
+def test_a_failed_transaction_leaves_nothing(store):
+    with pytest.raises(ZeroDivisionError), store.transaction():
+        store.append([event("A", user_id="ada")])
+        store.documents.put("rule", "r", {"a": 1 / 0})
+    assert store.head() == (0, 0)
+    assert store.events().is_empty()
+
+
+def test_a_visit_goes_to_the_next_customer_named_on_the_browser(store):
+    store.append([event("A", visitor_id="v"), event("X", "dismiss", visitor_id="v")])
+    store.append(
+        [
+            event("B", user_id="ada", visitor_id="v"),
+            event("C", visitor_id="v"),
+            event("D", user_id="bob", visitor_id="v"),
+            event("E", visitor_id="v"),
+        ]
+    )
+    assert [items_of(store, each) for each in ("u:ada", "u:bob", "v:v")] == [["A", "B"], ["C", "D"], ["E"]]
+    assert items_of(store, "u:ada", since=2) == ["A", "B"]  # a model trained before the sign-in lacks both
+    assert [len(store.persons.trail(each).facts) for each in ("u:ada", "u:bob")] == [1, 0]
+
+
+def test_a_flood_of_views_does_not_crowd_out_a_purchase(store):
+    store.append([event("bought", "purchase", user_id="ada"), *[event("seen", user_id="ada")] * 500])
+    assert items_of(store, "u:ada") == ["bought", *["seen"] * 200]
+
+
+def test_a_refund_that_names_only_its_order_is_the_buyers(store):
+    store.append([event("A", "purchase", user_id="ada", order_id="#1", order_ref="9")])
+    store.append([event("A", "return", order_ref="9"), event("A", "return", order_id="other")])
+    assert store.events()["user_id"].to_list() == ["ada", "ada", None]
+
+
+def test_only_the_newest_value_of_a_field_is_kept(store):
+    store.change_items(
+        [ItemChange("A", "stock", 1), ItemChange("A", "tags", ["x"]), ItemChange("B", "stock", 2)]
+    )
+    after = store.head().changed
+    store.change_items([ItemChange("A", "stock", None)])
+    assert [each[:3] for each in store.item_changes(after)] == [("A", "stock", None)]
+    assert [each.value for each in store.item_changes(items=["A"])] == [["x"], None]
+
+
+def test_documents_keep_their_history_and_undo_walks_back_through_it(store):
+    documents = store.documents
+    for n in (1, 2, 3):
+        documents.put("rule", "r", {"n": n}, author="ada")
+    documents.put("rule", "later", {})
+    assert documents.undo("rule", "r").body == {"n": 2}
+    documents.delete("rule", "r")
+    assert [each.name for each in documents.all("rule")] == ["later"]
+    assert [documents.undo("rule", "r").body for _ in range(2)] == [{"n": 2}, {"n": 1}]
+    assert [each.name for each in documents.all("rule")] == ["r", "later"]
+    assert documents.undo("rule", "r").body is None
+    with pytest.raises(ConflictError, match="no earlier version"):
+        documents.undo("rule", "r")
+    with pytest.raises(NotFoundError):
+        documents.delete("rule", "r")
+    assert [each.version for each in documents.history("rule", "r")] == list(range(8, 0, -1))
+
+
+def test_a_stale_version_overwrites_nothing(store):
+    store.documents.put("rule", "r", 1, version=0)
+    store.documents.put("rule", "r", 2, version=1)
+    with pytest.raises(ConflictError, match="has changed"):
+        store.documents.put("rule", "r", 3, version=1)
+    assert store.documents.get("rule", "r").body == 2
+
+
+def test_sealing_changes_no_read(store, short_segments):
+    store.append([event(str(n), user_id="ada", price=n) for n in range(10)])
+    store.log_served(
+        [served(str(n), "ada", at=1000.0 + n, variant="b", propensities=[0.5, 1]) for n in range(10)]
+    )
+
+    def reads():
+        return (
+            store.events(),
+            store.events(3, 9, columns=["item_id"]),
+            store.served(),
+            store.served(since=1003),
+        )
+
+    before = reads()
+    seal(store)
+    for was, now in zip(before, reads(), strict=True):
+        assert_frame_equal(was, now)
+    assert [len(each) for each in before] == [10, 6, 10, 7]
+    assert before[2].select("items", "propensities").row(0) == (["A", 'B"'], [0.5, 1.0])
+    with store._database.reading() as connection:
+        assert connection.scalar(sa.select(sa.func.count()).select_from(schema.segments)) == 4
+
+
+def test_pruning_spares_what_no_model_has_learned_and_reuses_no_position(store, short_segments):
+    store.append([event(str(n), "dismiss", user_id="ada") for n in range(10)])
+    store.log_served([served(str(n), at=1000.0) for n in range(5)] + [served("new", at=time() + 99)])
+    seal(store)
+    store.prune(time() + 1, through=6)
+    assert store.events()["position"].to_list() == [7, 8, 9, 10]
+    assert store.served()["recommendation_id"].to_list() == ["new"]
+    store.prune(time() + 1)
+    store.append([event("A")])
+    assert store.events()["position"].to_list() == [11]
+    assert len(store.persons.trail("u:ada").facts) == 10
+
+
+def test_erasure_takes_every_name_and_leaves_others_alone(store, short_segments, tmp_path):
+    ada = {"user_id": "ada-secret", "email": "email:ada-secret"}
+    store.append(
+        [
+            event("A", visitor_id="phone-secret"),
+            event("B", "purchase", visitor_id="phone-secret", order_id="order-secret", **ada),
+            event("C", user_id="email:ada-secret"),
+            event("D", "dismiss", visitor_id="shared", **ada),
+            event("E", visitor_id="shared", user_id="bob"),
+            event("F", visitor_id="phone-secret"),
+        ]
+    )
+    lists = [served("1", "ada-secret"), served("2", None, "phone-secret"), served("3", "bob", "shared")]
+    store.log_served(lists * 2)
+    seal(store)
+    held = store.export(["ada-secret"])
+    assert [each["item_id"] for each in held["events"]] == ["A", "B", "C", "D", "F"]
+    assert (len(held["lists"]), held["controls"]) == (4, [{"kind": "item", "value": "D"}])
+
+    assert store.erase(["email:ada-secret"]) == (
+        ["ada-secret", "email:ada-secret"],
+        ["phone-secret"],
+        ["order-secret"],
+    )
+    assert store.events()["item_id"].to_list() == ["E"]
+    assert store.served()["user_id"].to_list() == ["bob", "bob"]
+    assert store.people() == (["bob"], ["shared"])
+    assert store.digest("user", "ada-secret") in store.tombstones()
+    store.backup(tmp_path / "copy.db")
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"secret" in path.read_bytes()]
+
+
+def test_a_backup_is_one_file_that_restores_into_either_database(store, short_segments, tmp_path):
+    source = Store(tmp_path / "source" / "live.db", b"key")
+    source.append([event(str(n), user_id="ada", event_id=str(n), trusted=n > 2) for n in range(6)])
+    source.documents.put("rule", "r", {"a": 1})
+    source.log_served([served("1")])
+    seal(source)
+    source.backup(tmp_path / "first.db")
+    store.restore(tmp_path / "first.db")
+    store.backup(tmp_path / "second.db")
+    for copy in (store, Store(tmp_path / "second.db", b"key")):
+        assert_frame_equal(copy.events(), source.events())
+        assert_frame_equal(copy.served(), source.served())
+        assert (copy.mark(), copy.documents.all("rule")) == (source.mark(), source.documents.all("rule"))
+        assert copy.append([event("A", event_id="5"), event("A")]) == [False, True]
+    with pytest.raises(ConfigError, match="not empty"):
+        store.restore(tmp_path / "first.db")
+
+
+def test_one_holder_of_a_lock_at_a_time(store, open_store):
+    other = open_store()
+    with store.exclusive("retraining") as first, other.exclusive("retraining") as second:
+        assert (first, second) == (True, False)
+    with other.exclusive("other work") as third:
+        assert third
