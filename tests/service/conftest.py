@@ -124,7 +124,7 @@ def api(engine, tmp_path_factory):
 @pytest.fixture(scope="package")
 def _plain_shop(synthetic, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plain") / "shop"
-    Shop.train(folder, synthetic.events, synthetic.items, model="item-knn").close()
+    Shop.train(folder, synthetic.events, synthetic.items, model="cooccurrence").close()
     return folder
 
 

@@ -13,7 +13,7 @@ from endcap.errors import DataError
 from endcap.shop.events import IncomingEvent, Receipt
 from endcap.shop.shop import Shop
 
-_OF_A_VARIANT = ("item_id", "variant_id", "sku", "price", "stock", "available")
+_OF_A_VARIANT = ("item_id", "variant_id", "sku", "product_ref", "price", "stock", "available")
 
 
 def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt:
@@ -41,14 +41,15 @@ def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt
     return shop.record(events)
 
 
-def take_product(shop: Shop, message: Mapping[str, Any]) -> int:
+def take_product(shop: Shop, message: Mapping[str, Any], as_of: float | None) -> int:
+    """`as_of` keeps a retry that arrives late from undoing a newer message."""
     tables = _read(message)
     products, variants = _rows(tables.items), _rows(tables.variants)
     changes = [
         {name: variant.get(name) for name in _OF_A_VARIANT} for variant in variants if "variant_id" in variant
     ]
     if message.get("parent_id"):  # one WooCommerce variation, which says nothing of the others
-        return shop.update_items(changes)
+        return shop.update_items(changes, as_of)
     # A blank stock means that it is not counted, and must not leave an old count of 0 standing.
     changes += [{"stock": None, **product} for product in products]
     shelf, number = shop.engine.shelf, str(message.get("id"))
@@ -56,16 +57,16 @@ def take_product(shop: Shop, message: Mapping[str, Any]) -> int:
         # A shop that imported only Shopify's orders knows its products by number, not by handle.
         if shelf.find(change["item_id"]) < 0 <= shelf.find(number):
             change["item_id"] = number
-    shop.update_items(changes)
+    shop.update_items(changes, as_of)
     return len(products)
 
 
-def take_deletion(shop: Shop, message: Mapping[str, Any]) -> int:
+def take_deletion(shop: Shop, message: Mapping[str, Any], as_of: float | None) -> int:
     """All that the message holds is the platform's number for the product."""
     number = str(message.get("id"))
     if shop.engine.shelf.find(number) < 0:
         return 0
-    return shop.update_items([{"item_id": number, "available": False}])
+    return shop.update_items([{"item_id": number, "available": False}], as_of)
 
 
 def _read(message: Mapping[str, Any]) -> Tables:

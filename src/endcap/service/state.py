@@ -15,6 +15,7 @@ from endcap.service.previews import Previews
 from endcap.service.refusals import not_ready
 from endcap.service.schedule import Nightly
 from endcap.service.settings import ServiceSettings
+from endcap.shop import erasure, retraining
 from endcap.shop.shop import Shop
 
 _TICK_SECONDS = 1.0
@@ -74,8 +75,6 @@ class Service:
 
     def retrain(self, unless_since: float | None = None) -> subprocess.Popen[bytes]:
         """In a process of its own. Of several that workers and replicas start, all but one leave at once."""
-        from endcap.shop import retraining
-
         self._trainings.append(process := retraining.start(self.folder.path, unless_since=unless_since))
         return process
 
@@ -91,7 +90,7 @@ class Service:
                     self.previews.forget_if_stale(self.shop.engine)
                     if time.monotonic() >= erasures_at:
                         erasures_at = time.monotonic() + _RETRY_SECONDS
-                        self._finish_erasures()
+                        erasure.finish_pending(self.folder.path)
             except Exception as error:
                 cause = {"cause": str(error)} if isinstance(error, EndcapError) else {}
                 log(logging.ERROR, "chore failed", error, **cause)
@@ -116,8 +115,3 @@ class Service:
             )
         if self.nightly and (due := self.nightly.due(time.time())):
             self.retrain(unless_since=due)
-
-    def _finish_erasures(self) -> None:
-        from endcap.shop.erasure import finish_pending
-
-        finish_pending(self.folder.path)

@@ -2,8 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, SkipValidation
@@ -12,7 +10,7 @@ from endcap.data.ids import id_text
 from endcap.service.callers import TheService, Trusted, browsers_visitor, public_router
 from endcap.service.limits import MAX_BATCH, MAX_PUBLIC_BATCH
 from endcap.service.refusals import Refusal
-from endcap.service.schemas import Body, Token
+from endcap.service.schemas import Body, Token, seconds_of
 from endcap.service.state import Service
 from endcap.shop.events import IncomingEvent
 
@@ -72,7 +70,8 @@ async def stored(
         signed = {user for user in named if token and service.keys.is_signed(user, token)}
     loop = asyncio.get_running_loop()
     receipt = await loop.run_in_executor(service.writers, shop.record, events, trusted, signed)
-    happened = _time_of(events[0] if events else None) or arrived
+    first = events[0] if events and isinstance(events[0], dict) else {}
+    happened = seconds_of(first.get("timestamp")) or arrived
     service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), happened)
     return receipt.to_dict()
 
@@ -91,15 +90,3 @@ def _from_browser(given: dict[str, Any]) -> dict[str, Any]:
         if not browsers_visitor(event["user_id"], str(event.get("visitor_id", ""))):
             event.pop("visitor_id", None)
     return event
-
-
-def _time_of(event: Any) -> float | None:
-    stamp = event.get("timestamp") if isinstance(event, dict) else None
-    with suppress(ValueError, OverflowError):
-        if isinstance(stamp, int | float) and stamp > 0:
-            return stamp / 1000 if stamp > 1e11 else float(stamp)
-        if isinstance(stamp, str):
-            stamp = datetime.fromisoformat(stamp)
-        if isinstance(stamp, datetime):
-            return stamp.replace(tzinfo=stamp.tzinfo or UTC).timestamp()
-    return None

@@ -10,7 +10,7 @@ from endcap.errors import ConflictError
 from endcap.service.callers import TheService, TheShop, secret_router
 from endcap.service.refusals import Refusal, documented, json_response
 from endcap.service.schemas import Body, Id
-from endcap.shop import status, versions
+from endcap.shop import retraining, status, versions
 
 router = secret_router("Models")
 
@@ -75,4 +75,5 @@ def roll_back(shop: TheShop, body: Rollback | None = None) -> Serving:
     """Serve an earlier version. Other workers follow within seconds, and no request is dropped."""
     version = versions.rollback(shop.folder.path, body.to if body else None)
     shop.refresh()
+    retraining.republish(shop.folder)
     return Serving(serving=version)

@@ -10,6 +10,7 @@ from endcap.service.keys import TOKEN_SECONDS
 from endcap.service.limits import MAX_BATCH, MAX_ID_LENGTH
 from endcap.service.refusals import documented, json_response
 from endcap.service.schemas import Body, Id
+from endcap.shop import erasure, subject
 
 router = secret_router("People")
 
@@ -71,15 +72,11 @@ def _add_routes(who: str) -> None:
     @router.get(f"{path}/export", name=f"export_{who}", response_model=dict[str, Any], responses=unknown)
     def export(name: person, shop: TheShop) -> Response:
         """All that is held about them, imported or live."""
-        from endcap.shop import subject
-
         return json_response(subject.export(shop.folder.path, **{who: name}))
 
     @router.delete(path, name=f"erase_{who}", response_model=dict[str, Any], responses=unknown)
     def erase(name: person, shop: TheShop) -> Response:
         """Remove them from the store, Redis, the imported history and every kept model. Answers with counts."""
-        from endcap.shop import erasure
-
         return json_response(erasure.erase(shop.folder.path, **{who: name}))
 
 

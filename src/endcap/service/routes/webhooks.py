@@ -15,6 +15,7 @@ from endcap.service.callers import WEBHOOK_PREFIX, TheService
 from endcap.service.messages import take_deletion, take_order, take_product
 from endcap.service.refusals import Refusal, documented
 from endcap.service.routes.events import Rejection
+from endcap.service.schemas import seconds_of
 from endcap.service.settings import PREFIX
 from endcap.service.state import Service
 
@@ -51,11 +52,12 @@ async def shopify_webhook(
     service: TheService,
     signature: Annotated[str, Header(alias="X-Shopify-Hmac-Sha256")] = "",
     topic: Annotated[str, Header(alias="X-Shopify-Topic")] = "",
+    sent_at: Annotated[str, Header(alias="X-Shopify-Triggered-At")] = "",
 ) -> Delivery:
     """For the topics orders/*, refunds/create and products/*, in JSON."""
     body = await request.body()
     _verify("shopify", service.settings.shopify_secret, body, signature)
-    return await run_in_threadpool(_deliver, service, "shopify", topic, body)
+    return await run_in_threadpool(_deliver, service, "shopify", topic, body, sent_at)
 
 
 @router.post("/woocommerce", openapi_extra=_MESSAGE)
@@ -85,7 +87,7 @@ def _verify(platform: str, secret: SecretStr | None, body: bytes, signature: str
         )
 
 
-def _deliver(service: Service, platform: str, topic: str, body: bytes) -> Delivery:
+def _deliver(service: Service, platform: str, topic: str, body: bytes, sent_at: str = "") -> Delivery:
     """An unwanted topic is acknowledged, since a platform switches off a webhook that keeps failing."""
     if not topic:
         raise Refusal(
@@ -94,10 +96,11 @@ def _deliver(service: Service, platform: str, topic: str, body: bytes) -> Delive
     if topic not in _ORDERS | _PRODUCTS | _DELETIONS:
         return Delivery(ignored=True)
     shop, message, arrived = service.shop, _parsed(body), time.time()
+    as_of = seconds_of(sent_at or message.get("date_modified_gmt"))
     if topic in _PRODUCTS:
-        return Delivery(updated=take_product(shop, message))
+        return Delivery(updated=take_product(shop, message, as_of))
     if topic in _DELETIONS:
-        return Delivery(updated=take_deletion(shop, message))
+        return Delivery(updated=take_deletion(shop, message, as_of))
     receipt = take_order(shop, platform, message)
     service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), arrived)
     return Delivery(**receipt.to_dict())

@@ -1,0 +1,197 @@
+import hashlib
+import hmac
+import json
+from base64 import b64encode
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from endcap import Shop
+
+SECRET = "hush"
+HEADERS = {
+    "shopify": ("X-Shopify-Hmac-Sha256", "X-Shopify-Topic"),
+    "woocommerce": ("X-WC-Webhook-Signature", "X-WC-Webhook-Topic"),
+}
+LINE = {
+    "id": 1,
+    "product_id": 901,
+    "variant_id": 9011,
+    "sku": "MUG-R",
+    "name": "Mug - Red",
+    "price": "4.50",
+    "quantity": 1,
+}
+ORDER = {
+    "id": 5001,
+    "name": "#1001",
+    "email": "ada@mail.example",
+    "customer": {"id": 7},
+    "created_at": "2026-03-01T10:00:00-05:00",
+    "financial_status": "paid",
+    "cancelled_at": None,
+    "line_items": [LINE],
+    "refunds": [],
+}
+REFUND = {
+    "id": 6001,
+    "order_id": 5001,
+    "created_at": "2026-03-02T10:00:00-05:00",
+    "refund_line_items": [{"quantity": 1, "line_item": LINE}],
+}
+WOO_ORDER = {
+    "id": 727,
+    "status": "processing",
+    "customer_id": 0,
+    "billing": {"email": "bo@mail.example"},
+    "date_created_gmt": "2026-03-01T10:00:00",
+    "line_items": [
+        {"product_id": 11, "variation_id": 0, "sku": "", "name": "Jug", "quantity": 2, "price": 3}
+    ],
+}
+WOO_PRODUCT = {
+    "id": 11,
+    "name": "Jug",
+    "type": "simple",
+    "parent_id": 0,
+    "status": "publish",
+    "stock_status": "instock",
+    "stock_quantity": None,
+    "regular_price": "5",
+    "price": "4",
+}
+
+
+def product(handle="mug", number=901, sku="MUG-R", stock=3, **more):
+    variant = {
+        "id": number * 10 + 1,
+        "sku": sku,
+        "title": "Red",
+        "price": "4.50",
+        "inventory_quantity": stock,
+    }
+    return {
+        "id": number,
+        "handle": handle,
+        "title": handle.title(),
+        "status": "active",
+        "variants": [variant],
+        **more,
+    }
+
+
+@pytest.fixture
+def api(tmp_path, in_process):
+    """A catalogue as Shopify exports it, by handle; "11" is a WooCommerce product."""
+    rows = [("mug", "Mug", "MUG-R"), ("tea", "Tea", "TEA"), ("pot", "Pot", "POT"), ("11", "Jug", "JUG")]
+    lines = [f"{handle},{title},{sku},4.50" for handle, title, sku in rows]
+    (tmp_path / "products.csv").write_text("\n".join(["Handle,Title,Variant SKU,Variant Price", *lines]))
+    (tmp_path / "orders.csv").write_text("user_id,item_id\na,mug\na,tea\nb,tea\nb,pot\nb,11\n")
+    Shop.train(tmp_path / "shop", tmp_path / "orders.csv", tmp_path / "products.csv", model="popular").close()
+    with in_process(tmp_path / "shop", shopify_secret=SECRET, woocommerce_secret=SECRET) as api:
+        yield api
+
+
+def post(api, platform, topic, message, secret=SECRET):
+    body = json.dumps(message, indent=1).encode()
+    signature = b64encode(hmac.new(secret.encode(), body, hashlib.sha256).digest())
+    headers = dict(zip(HEADERS[platform], (signature, topic), strict=True))
+    return api.http.post(f"/v1/webhooks/{platform}", content=body, headers=headers)
+
+
+def deliver(*delivery):
+    answer = post(*delivery)
+    assert answer.status_code == 200 and not answer.json()["rejected"], answer.text
+    return answer.json()
+
+
+def test_a_shopify_order_and_its_refund_count_once_however_often_they_come(api):
+    assert deliver(api, "shopify", "orders/create", ORDER)["accepted"] == 1
+    assert deliver(api, "shopify", "orders/paid", ORDER)["duplicates"] == 1
+    for name in ("7", "ada@mail.example"):
+        assert set(api.ids(user_id=name, placement="discover")) == {"tea", "pot", "11"}
+
+    assert deliver(api, "shopify", "refunds/create", REFUND)["accepted"] == 1
+    updated = ORDER | {"financial_status": "partially_refunded", "refunds": [REFUND]}
+    assert deliver(api, "shopify", "orders/updated", updated)["accepted"] == 0
+    assert (
+        "returned"
+        in api.ok("POST", "/v1/explain", {"item_id": "mug", "request": {"user_id": "7"}})["verdict"]
+    )
+    assert not any(b"ada@mail" in path.read_bytes() for path in api.folder.rglob("*") if path.is_file())
+
+
+def test_a_cancelled_woocommerce_order_is_no_purchase(api):
+    asked = {"user_id": "bo@mail.example", "placement": "discover"}
+
+    deliver(api, "woocommerce", "order.created", WOO_ORDER)
+    assert "11" not in api.ids(**asked)
+    deliver(api, "woocommerce", "order.updated", WOO_ORDER | {"status": "cancelled"})
+    assert "11" in api.ids(**asked)
+
+
+def test_shopify_products_sell_out_return_arrive_and_go(api):
+    deliver(api, "shopify", "products/update", product(stock=0))
+    assert "mug" not in api.ids()
+    deliver(api, "shopify", "products/update", product())
+    assert "mug" in api.ids()
+    deliver(api, "shopify", "products/update", product(status="draft"))
+    assert "mug" not in api.ids()
+    deliver(api, "shopify", "products/create", product("bowl", 902, "BOWL"))
+    assert "bowl" in api.ids()
+    deliver(api, "shopify", "products/delete", {"id": 902})
+    assert set(api.ids()) == {"tea", "pot", "11"}
+
+
+def test_one_woocommerce_variation_does_not_speak_for_its_product(api):
+    def variation(number, status):
+        return WOO_PRODUCT | {
+            "id": number,
+            "parent_id": 11,
+            "type": "variation",
+            "name": "Jug - Red",
+            "stock_status": status,
+        }
+
+    deliver(api, "woocommerce", "product.updated", variation(12, "instock"))
+    deliver(api, "woocommerce", "product.updated", variation(13, "outofstock"))
+
+    assert {item["item_id"]: item["title"] for item in api.list()["items"]}["11"] == "Jug"
+
+
+def test_woocommerce_products_sell_out_return_and_go(api):
+    deliver(
+        api,
+        "woocommerce",
+        "product.updated",
+        WOO_PRODUCT | {"stock_status": "outofstock", "stock_quantity": 0},
+    )
+    assert "11" not in api.ids()
+    deliver(api, "woocommerce", "product.updated", WOO_PRODUCT)
+    assert api.ids(filter="price = 4") == ["11"]
+    assert deliver(api, "woocommerce", "product.deleted", {"id": 404})["updated"] == 0
+    deliver(api, "woocommerce", "product.deleted", {"id": 11})
+    assert set(api.ids()) == {"mug", "tea", "pot"}
+
+
+def test_a_late_retry_does_not_undo_a_newer_message(api):
+    now = datetime.now(UTC)
+    sold_out = WOO_PRODUCT | {"stock_status": "outofstock", "date_modified_gmt": now.isoformat()[:-6]}
+    earlier = WOO_PRODUCT | {"date_modified_gmt": (now - timedelta(hours=1)).isoformat()[:-6]}
+
+    for message in (sold_out, earlier):
+        deliver(api, "woocommerce", "product.updated", message)
+
+    assert "11" not in api.ids()
+
+
+def test_what_is_not_signed_or_not_wanted_changes_nothing(api, tmp_path_factory, in_process):
+    assert post(api, "shopify", "orders/create", ORDER, secret="guess").status_code == 401
+    assert post(api, "woocommerce", "order.created", WOO_ORDER, secret="guess").status_code == 401
+    assert post(api, "shopify", "orders/create", {"id": 1}).status_code == 422
+    assert post(api, "shopify", "orders/create", [1]).status_code == 422
+    assert deliver(api, "shopify", "carts/create", ORDER)["ignored"]
+    assert api.http.post("/v1/webhooks/woocommerce", content="webhook_id=12").json()["ignored"]
+    assert api.list(user_id="7")["fallback"]
+    with in_process(tmp_path_factory.mktemp("closed")) as closed:
+        assert "ENDCAP_SHOPIFY_SECRET" in post(closed, "shopify", "orders/create", ORDER, secret="").text
