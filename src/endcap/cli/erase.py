@@ -1,10 +1,10 @@
 """endcap erase"""
 
-from endcap.cli.flags import Customer, ShopFolder, Visitor
+from endcap.cli.flags import Browser, Customer, ShopFolder
 from endcap.cli.output import note, print_table
 
 
-def erase(folder: ShopFolder, user: Customer = None, visitor: Visitor = None) -> None:
+def erase(folder: ShopFolder, user: Customer = None, visitor: Browser = None) -> None:
     """Erase one person from the store, the history, every kept model and Redis, for good."""
     from endcap.shop import erasure
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -18,11 +18,14 @@ from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
 from endcap.data.tables import Tables
 from endcap.kernels.rows import group_order, last_of_each, sum_decayed
+from endcap.kernels.visits import extended
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Rows of `histories` are people: customers first, then visitors, then guests who have no id."""
+
+    STAYS_HOME: ClassVar = ("tables",)  # the largest part, and of no use to a cluster's workers
 
     users: IdMap
     visitors: IdMap
@@ -46,7 +49,7 @@ class Dataset:
     def n_people(self) -> int:
         return len(self.histories)
 
-    @property
+    @cached_property
     def n_items(self) -> int:
         return len(self.items)
 
@@ -162,10 +165,16 @@ class Dataset:
         people = np.array([self.person(visit) for visit in visits], np.int32)
         viewed = [self.items.known(visit.viewed) for visit in visits]
         cart = [self.items.known(visit.cart) for visit in visits]
-        history = self.histories.take(people)
-        recent = [self._recent(*each) for each in zip(visits, viewed, cart, strict=True)]
-        if any(recent):
-            history = self.weigh(history.followed_by(_histories_of(recent)))
+        recent = [
+            event
+            for row, visit in enumerate(visits)
+            if visit.events or viewed[row] or cart[row]
+            for event in self._recent(row, visit, viewed[row], cart[row])
+        ]
+        if recent:
+            history = self.weigh(Histories(*extended(self.histories.arrays, people, np.array(recent, float))))
+        else:
+            history = self.histories.take(people)
         return Queries(
             people,
             history,
@@ -207,8 +216,8 @@ class Dataset:
             if code not in (IMPRESSION, SEARCH)
         }
 
-    def _recent(self, visit: Visit, viewed: list[int], cart: list[int]) -> list[tuple[Any, ...]]:
-        """The visit's events as (item, time, kind, value, basket)."""
+    def _recent(self, row: int, visit: Visit, viewed: list[int], cart: list[int]) -> list[tuple[Any, ...]]:
+        """The visit's events as (row, item, time, kind, value, basket)."""
         rows = []
         baskets: dict[str | None, int] = {None: CURRENT_BASKET}
         for event in visit.events:
@@ -217,19 +226,6 @@ class Dataset:
                 # Whatever follows the training data happens at the model's present.
                 time = self.end if event.time is None else min(event.time, self.end)
                 basket = baskets.setdefault(event.basket, CURRENT_BASKET - len(baskets))
-                rows.append((item, time, kind, np.nan if event.value is None else event.value, basket))
-        rows += [(item, self.end, VIEW, np.nan, CURRENT_BASKET) for item in viewed]
-        return rows + [(item, self.end, CART, np.nan, CURRENT_BASKET) for item in cart]
-
-
-def _histories_of(rows: list[list[tuple[Any, ...]]]) -> Histories:
-    items, times, kinds, values, baskets = zip(*[event for row in rows for event in row], strict=True)
-    return Histories(
-        np.cumsum([0, *map(len, rows)]),
-        np.array(items, np.int32),
-        np.array(times, np.float64),
-        np.array(kinds, np.uint8),
-        np.array(values, np.float32),
-        np.array(baskets, np.int32),
-        np.zeros(len(items), np.float32),
-    )
+                rows.append((row, item, time, kind, np.nan if event.value is None else event.value, basket))
+        rows += [(row, item, self.end, VIEW, np.nan, CURRENT_BASKET) for item in viewed]
+        return rows + [(row, item, self.end, CART, np.nan, CURRENT_BASKET) for item in cart]

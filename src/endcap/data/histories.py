@@ -1,17 +1,19 @@
 """What people did, one row a person, oldest first."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import log
 
 import numpy as np
 
-from endcap.arrays import Codes, Floats, Indices, Times
+from endcap.arrays import Array, Codes, Floats, Indices, Times
 from endcap.data.events import DAY, DISMISS, PURCHASE, RATING, RETURN, VIEW, DataSettings
 from endcap.data.ragged import Ragged, Weighted
 from endcap.kernels.rows import last_of_each, sum_decayed, uncancelled_share
+from endcap.kernels.visits import Columns
 
 _USUAL_DWELL_SECONDS = 30.0
+_EVENTS_AT_ONCE = 2**22
 
 
 def decay_rate(half_life_days: float | None) -> float:
@@ -27,10 +29,22 @@ class Histories(Ragged):
     baskets: Indices  # the order or visit; one basket belongs to one person
     weights: Floats  # interest shown, before decay; 0 for a return, a low rating or a cancelled purchase
 
+    @property
+    def arrays(self) -> Columns:
+        return self.offsets, self.items, self.times, self.kinds, self.values, self.baskets, self.weights
+
     def interests(self, now: float, half_life_days: float | None) -> Weighted:
         """Each person's distinct items, with their events' weights decayed and summed."""
         rate = decay_rate(half_life_days)
         return Weighted(*sum_decayed(self.offsets, self.items, self.weights, self.times, now, rate))
+
+    def totals(self, n_items: int) -> Array:
+        """Each item's summed weights, with no decay."""
+        sums = np.zeros(n_items)
+        for start in range(0, len(self.items), _EVENTS_AT_ONCE):  # bincount copies its input to 64 bits
+            span = slice(start, start + _EVENTS_AT_ONCE)
+            sums += np.bincount(self.items[span], self.weights[span], n_items)
+        return sums
 
     @cached_property
     def ratings(self) -> Weighted:
@@ -41,7 +55,7 @@ class Histories(Ragged):
     @cached_property
     def refused(self) -> Ragged:
         """What each person dismissed, or sent back or rated low and has not bought since."""
-        if self.weights.all():
+        if np.count_nonzero(self.weights) == len(self.weights):
             return Ragged.empty(len(self))
         kinds = self.kinds
         against = (kinds == RETURN) | ((kinds == RATING) & (self.weights == 0) & ~np.isnan(self.values))
@@ -61,9 +75,9 @@ class Weigher:
 
     def __call__(self, events: Histories) -> Histories:
         kinds, values = events.kinds, events.values
-        weights = self._by_kind[kinds]
-        present = np.bincount(kinds, minlength=RETURN + 1)
-        if present[VIEW] and (timed := (kinds == VIEW) & (values >= 0)).any():
+        weights = self._by_kind.take(kinds)
+        present = np.bincount(kinds, minlength=RETURN + 1).tolist()
+        if present[VIEW] and np.count_nonzero(timed := (kinds == VIEW) & (values >= 0)):
             weights[timed] *= np.sqrt(values[timed] / _USUAL_DWELL_SECONDS).clip(0.25, 3)
         if present[RATING]:
             rated = kinds == RATING
@@ -73,4 +87,4 @@ class Weigher:
             weights[rated & ~stands] = 0
         if present[RETURN]:
             weights *= uncancelled_share(events.offsets, events.items, kinds, values, PURCHASE, RETURN)
-        return replace(events, weights=weights)
+        return Histories(*events.arrays[:-1], weights)

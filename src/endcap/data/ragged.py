@@ -48,8 +48,9 @@ class Ragged:
 
     def take(self, rows: Indices) -> Self:
         """The chosen rows; -1 gives an empty one."""
-        if len(rows) == 1 and rows[0] >= 0:
-            return self.between(rows[0], rows[0] + 1)
+        if len(rows) == 1 and (row := rows.item()) >= 0:
+            first, last = self.offsets[row : row + 2].tolist()
+            return self.pick(np.array((0, last - first), np.int64), slice(first, last))
         return self.pick(*row_positions(self.offsets, rows))
 
     def between(self, start: int, stop: int) -> Self:
@@ -80,12 +81,17 @@ class Ragged:
 
     @staticmethod
     def of(rows: Sequence[Sequence[int]]) -> "Ragged":
+        if len(rows) == 1 and not len(rows[0]):
+            return _ONE_EMPTY_ROW
         offsets = np.array([0, *accumulate(map(len, rows))], np.int64)
         return Ragged(offsets, np.fromiter(chain.from_iterable(rows), np.int32, offsets[-1]))
 
     @staticmethod
     def empty(rows: int) -> "Ragged":
-        return Ragged(np.zeros(rows + 1, np.int64), _NO_ITEMS)
+        return _ONE_EMPTY_ROW if rows == 1 else Ragged(np.zeros(rows + 1, np.int64), _NO_ITEMS)
+
+
+_ONE_EMPTY_ROW = Ragged(np.zeros(2, np.int64), _NO_ITEMS)  # most parts of most requests
 
 
 @dataclass(frozen=True, eq=False)

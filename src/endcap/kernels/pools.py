@@ -16,7 +16,7 @@ Blend = tuple[Offsets, Indices, Floats, Codes, Indices]
 
 @njit(cache=True, nogil=True)
 def _add(
-    table: Table, row: int, weight: float, slots: Indices, largest: Floats, blend: Blend, used: int
+    table: Table, row: int | np.int64, weight: float, slots: Indices, largest: Floats, blend: Blend, used: int
 ) -> int:
     """An item's reason comes from the list that gave it most."""
     listed, shares, listed_whys, listed_sources = table

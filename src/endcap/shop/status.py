@@ -13,7 +13,7 @@ from endcap.engine.folder import Folder
 from endcap.errors import EndcapError
 
 FILE = "retrain.json"
-_NEVER = {
+_NEVER: dict[str, Any] = {
     "state": "never",
     "activity": None,
     "started_at": None,
