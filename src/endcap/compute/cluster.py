@@ -8,20 +8,22 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 from weakref import finalize
 
 from endcap import progress
-from endcap.compute.parcel import Parcel
 from endcap.compute.threads import limit_threads
 from endcap.errors import ClusterError
 
 try:
     import dask
     import distributed
+
+    from endcap.compute.parcel import Parcel
 except ImportError:
     raise ClusterError("A cluster needs Dask. Install it with `pip install 'endcap[dask]'`.") from None
 
@@ -31,7 +33,7 @@ _LOSSES = (OSError, CancelledError, distributed.KilledWorker)
 
 @dataclass
 class _Sent:
-    """The cluster's copy of something, once there is one."""
+    """The cluster's copy of some arguments, once there is one."""
 
     version: Hashable = None
     future: Any = None
@@ -43,8 +45,7 @@ class _Job:
 
     number: int
     call: tuple[Any, ...]  # the task, then its arguments
-    reused: dict[int, _Sent]  # by place in `call`: what other jobs need too
-    inputs: list[Any] = field(default_factory=list)
+    reused: dict[tuple[int, ...], _Sent]  # what other jobs need too, by its places in `call`
     future: Any = None
 
 
@@ -78,14 +79,18 @@ class Cluster:
     def results(
         self, task: Callable[..., Any], blocks: Iterable[tuple[Any, ...]], shared: Sequence[Any]
     ) -> Iterator[Any]:
-        common = {id(value): _Sent() for value in shared if not isinstance(value, int | float | str | None)}
+        common = _Sent()
         # Blocks that are made on demand are large, and the caller may not want them all.
         ahead = 2 if isinstance(blocks, Sized) else 1
         jobs: deque[_Job] = deque()
         for number, block in enumerate(blocks):
             call = task, *block, *shared
-            reused = [self._kept.get(id(value)) or common.get(id(value)) for value in call]
-            jobs.append(_Job(number, call, {at: sent for at, sent in enumerate(reused) if sent}))
+            reused: dict[tuple[int, ...], _Sent] = {
+                (at,): sent for at, value in enumerate(call) if (sent := self._kept.get(id(value)))
+            }
+            if rest := tuple(at for at in range(1 + len(block), len(call)) if (at,) not in reused):
+                reused[rest] = common
+            jobs.append(_Job(number, call, reused))
             self._start(jobs[-1])
             while len(jobs) >= ahead * len(self.workers):
                 yield self._result(jobs.popleft())
@@ -96,17 +101,18 @@ class Cluster:
         """A job that could not be sent is left without a future."""
         # Only a preference: the same block goes to the worker that has its rows from last time.
         home = self.workers[job.number % len(self.workers)]
-        own = [None if at in job.reused else value for at, value in enumerate(job.call)]
-        job.inputs, job.future = [], None
+        own = [None if at in chain(*job.reused) else value for at, value in enumerate(job.call)]
+        job.future = None
         try:
-            for at, sent in job.reused.items():
+            if self._client.status != "running" or home not in self._client.nthreads():
+                return
+            for places, sent in job.reused.items():
                 if sent.future is None or sent.future.status != "finished":
-                    sent.future = self._send(job.call[at], home)
-                job.inputs.append(sent.future)
+                    sent.future = self._send([job.call[at] for at in places], home)
             job.future = self._client.submit(
                 _perform,
                 self._send((own, list(job.reused)), home),
-                *job.inputs,
+                *(sent.future for sent in job.reused.values()),
                 key=f"{job.call[0].__name__.strip('_')}-{uuid4().hex}",
                 workers=[home],
                 allow_other_workers=True,
@@ -115,8 +121,6 @@ class Cluster:
             return
 
     def _send(self, value: object, worker: str) -> Any:
-        if self._client.status != "running" or worker not in self._client.nthreads():
-            raise ConnectionError(worker)
         return self._client.scatter(Parcel.of(value), workers=[worker], direct=self._direct, hash=False)
 
     def _result(self, job: _Job) -> Any:
@@ -183,21 +187,24 @@ def _connected(address: Any) -> Any:
     if not address:
         raise ClusterError("The cluster's address is empty. Give the scheduler's, as in tls://HOST:8786.")
     progress.report(f"Connecting to {address}")
+    client = distributed.Client.__new__(distributed.Client)
     try:
-        return distributed.Client(address, set_as_default=False, name="endcap")
+        distributed.Client.__init__(client, address, set_as_default=False, name="endcap")
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        client.status = "closed"  # or, when it is freed, it waits to close and then prints a traceback
         cause = str(error).splitlines()[0].rstrip(".")
         raise ClusterError(
             f"The cluster at {address} cannot be reached ({cause}). Check that `dask scheduler` runs there, "
             "that the address is like tcp://HOST:8786 or tls://HOST:8786, and for tls:// the certificates."
         ) from None
+    return client
 
 
 def _perform(own: Parcel, *reused: Parcel) -> Parcel:
     """Runs on a worker."""
     call, places = own.content
     call = list(call)
-    for at, parcel in zip(places, reused, strict=True):
-        call[at] = parcel.content
+    for at, value in zip(chain(*places), chain(*(parcel.content for parcel in reused)), strict=True):
+        call[at] = value
     with limit_threads(distributed.get_worker().state.nthreads):
         return Parcel.of(call[0](*call[1:]))
