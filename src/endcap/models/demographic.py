@@ -85,5 +85,7 @@ class Demographic(TableModel, name="demographic"):
 
 
 def _as_rows(groups: Indices) -> Weighted:
-    offsets = np.arange(len(groups) + 1) * groups.shape[1]
-    return Weighted(offsets, groups.ravel(), np.ones(groups.size, np.float32)).where(groups.ravel() >= 0)
+    member = groups >= 0
+    held = groups[member]
+    offsets = np.array([0, len(held)]) if len(groups) == 1 else np.append(0, member.sum(axis=1).cumsum())
+    return Weighted(offsets, held, np.ones(len(held), np.float32))

@@ -20,6 +20,30 @@ _EXPOSURE = tuple(
 _WEIGHTINGS = ("lasting", "recent", "last", "closest")
 VECTOR_FEATURES = ("lasting", "recent", "lasting cosine", "recent cosine")
 
+_PLAIN_WORDS = {
+    "own history": "their own past with the product",
+    "customer": "how they shop",
+    "against the crowd": "their buying against everyone's",
+    "orders": "bought together",
+    "recent orders": "bought together lately",
+    "order patterns": "fit with the order as a whole",
+    "next steps": "chosen next",
+    "earlier steps": "chosen just before",
+    "two hops": "chosen two steps on",
+    "forecast": "what similar customers choose",
+    "content": "similar products",
+}
+
+
+def family_of(feature: str) -> str:
+    """What a feature is about, in a shop owner's words."""
+    family = feature.partition(":")[0]
+    return (
+        _PLAIN_WORDS.get(family, family)
+        .replace("affinity to", "taste for")
+        .replace("word of title", "word of a title")
+    )
+
 
 class Layout:
     """`starts` has the first column of each block, `ranked` the columns that also get a rank."""

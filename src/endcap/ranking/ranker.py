@@ -1,6 +1,8 @@
 """The two-stage model: cheap sources propose, and a learned ranker orders."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from math import fsum
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -19,17 +21,16 @@ from endcap.models.base import Evidence, Model, State, Why, best_of, stacked
 from endcap.models.fits import Fits
 from endcap.ranking.examples import Examples
 from endcap.ranking.forest import Forest, train_forest
+from endcap.ranking.layout import family_of
 from endcap.ranking.network import Network, train_network
 from endcap.ranking.objectives import Objective, item_values
 from endcap.ranking.signals import Signals
 from endcap.ranking.sources import default_quotas
 from endcap.ranking.windows import Recipe
 
-_RESEMBLES = Why.RESEMBLES.value  # the kinds before it rest on what other people chose
 _ROWS_PER_BLOCK = 16  # their features stay in cache
 _FEWEST_EVENTS = 2000
 _USELESS = 0.002  # a source is dropped if it alone found less than this share of the hits
-_NAMED_SHARE = 0.25  # a reason names a product that gave at least this much of a candidate's support
 
 
 class Ranker(Model, name="ranker"):
@@ -67,12 +68,20 @@ class Ranker(Model, name="ranker"):
     def learn(self, examples: Examples, signals: Signals, events: int, threads: int) -> State:
         """What `over` needs; it holds for any signals of the same recipe. The work follows the shop's `events`."""
         config, sources = self.config, signals.features.sources
-        rows = int(
-            np.clip(events // 3, 15_000, 500_000)
-        )  # the network takes a fifth of the trees' time, so it sees more
-        forest, gains = train_forest(examples.at_most(rows, config.seed), config.trees, config.seed, threads)
-        with compute.limit_threads(1):
-            network = train_network(examples.at_most(5 * rows, config.seed), config.seed)
+        rows = int(np.clip(events // 3, 15_000, 500_000))
+
+        def trees() -> tuple[Forest, Floats]:
+            # Half the threads: OpenMP crawls when it has to share a core, and the network runs beside it.
+            return train_forest(
+                examples.at_most(rows, config.seed), config.trees, config.seed, max(1, threads // 2)
+            )
+
+        def net() -> Network:
+            with compute.limit_threads(1):  # it takes a fifth of the trees' time a row, so it sees more rows
+                return train_network(examples.at_most(5 * rows, config.seed), config.seed)
+
+        learners: list[Callable[[], Any]] = [trees, net]
+        (forest, gains), network = compute.run(lambda learner: learner(), learners)
         bits = 1 << np.arange(len(sources))
         found, alone = (examples.named_by[:, None] & bits) > 0, examples.named_by[:, None] == bits
         quotas = default_quotas(sources, self._taught_as, signals.config.method)
@@ -109,9 +118,6 @@ class Ranker(Model, name="ranker"):
         self._demographics = layout.starts["demographics"] if "demographic" in signals.parts else None
         self._customers = len(data.users)
         self._everything = np.ones(data.n_items, np.bool_)
-        self._whys = np.append(
-            self._known["table_whys"], np.uint8([Why.AGAIN, Why.CATALOGUE])
-        )  # for -2 and -1
         self._trust = np.where(self._known["table_whys"] == Why.RESEMBLES, 0.3, 1).astype(np.float32)
 
     def _shortlist(self, queries: Queries, eligible: Eligible) -> Indices:
@@ -135,7 +141,7 @@ class Ranker(Model, name="ranker"):
                 if (
                     PURCHASE not in kinds
                     and RATING not in kinds
-                    and (total := liked[row, : shortlist.shape[1]].sum())
+                    and (total := fsum(liked[row, : shortlist.shape[1]]))
                 ):
                     scores[row] += (1 - weight) / weight * liked[row] / total
                     scores[row] *= weight
@@ -162,23 +168,15 @@ class Ranker(Model, name="ranker"):
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         """The person's own past with the product; else the product of theirs that vouches most for it."""
         digest, slots = self._maker.digest(queries), self._maker.buffers()[0]
-        candidates = np.ascontiguousarray(candidates)
-        sources, tables, share = strongest_links(
-            digest.own, digest.leads, self._maker.tables, self._trust, candidates, slots
-        )
-        # Of two or three products, one always gives the most; it must give clearly more than its part.
-        leads = np.maximum(digest.leads[0][1:] - digest.leads[0][:-1], 1.25)
-        named, whys = share >= np.maximum(1.2 / leads, _NAMED_SHARE)[:, None], self._whys[tables]
-        otherwise = np.where(
-            whys < _RESEMBLES, np.uint8(Why.PEOPLE_LIKE_YOU), self._known["whys"][candidates]
-        )
-        return Evidence(np.where(named, whys, otherwise), np.where(named, sources, np.int32(-1)))
+        whys = self._known["table_whys"], self._known["whys"], Why.AGAIN.value, Why.PEOPLE_LIKE_YOU.value
+        linked = digest.own, digest.leads, self._maker.tables, self._trust
+        return Evidence(*strongest_links(*linked, np.ascontiguousarray(candidates), slots, *whys))
 
     def importances(self) -> dict[str, float]:
         """The trees' gain from each family of features."""
         totals: dict[str, float] = defaultdict(float)
         for name, gain in zip(self.state["names"].tolist(), self.state["gains"].tolist(), strict=True):
-            totals[name.partition(":")[0]] += gain
+            totals[family_of(name)] += gain
         return {name: gain for name, gain in totals.items() if gain}
 
     def source_recall(self) -> dict[str, float]:

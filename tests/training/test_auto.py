@@ -1,0 +1,169 @@
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+import endcap
+from endcap.data.holdout import Holdout
+from endcap.data.queries import Event, Visit
+from endcap.data.synthetic import SyntheticShop
+from endcap.engine.requests import Request
+from endcap.engine.settings import EngineSettings
+from endcap.errors import ConfigError, ModelError
+from endcap.ranking.ranker import Ranker
+
+
+@pytest.fixture(scope="module")
+def larger():
+    return SyntheticShop(products=300, customers=1500, events=30_000)
+
+
+@pytest.fixture(scope="module")
+def ranked(larger):
+    return endcap.train(larger.dataset())
+
+
+def figures(engine, placement, who=None):
+    return next(
+        row for row in engine.summary["backtest"] if (row["placement"], row["who"]) == (placement, who)
+    )
+
+
+def test_the_ranker_beats_the_obvious_baselines_on_unseen_days(ranked):
+    assert ranked.models["home"].name == "ranker"
+    for placement in ("home", "discover", "cart"):
+        row = figures(ranked, placement)
+        _, low, _ = row["score"]
+        assert all(low > baseline for baseline, _, _ in row["baselines"].values())
+
+
+def test_every_placement_and_first_timers_are_backtested(ranked):
+    assert len({row["placement"] for row in ranked.summary["backtest"]}) == 7
+    assert figures(ranked, "home", "first-time customers")["cases"] > 0
+    recall = ranked.summary["ranker"]["home"]["recall"]
+    assert recall["own"] > 0.1
+    assert all(0 < share <= 1 for share in recall.values())
+
+
+def test_a_batch_and_single_requests_give_the_same_lists(ranked):
+    requests = [
+        Request(user=user, viewed=["P0005"][: at % 2]) for at, user in enumerate(ranked.data.users.names[:60])
+    ]
+    alone = [ranked.answer([request])[0].to_dict() for request in requests]
+    assert [answer.to_dict() for answer in ranked.answer(requests)] == alone
+
+
+def test_buy_again_holds_only_what_was_bought(ranked, larger):
+    bought = larger.events.filter(pl.col("event") == "purchase")
+    for user in bought["user_id"].drop_nulls().unique(maintain_order=True)[:20]:
+        own = set(bought.filter(user_id=user)["item_id"])
+        assert set(ranked.recommend(user, placement="buy_again", viewed="P0005").item_ids) <= own
+
+
+def test_removing_the_product_that_a_reason_names_lowers_the_score(ranked):
+    """Always for the person's own products. A linked product is one signal of many to a non-linear ranker."""
+    ranker, fell = ranked.models["home"], {True: [], False: []}
+    for user in ranked.data.users.names[:40]:
+        queries = ranked.data.queries([Visit(user=user)])
+        top = ranker.retrieve(queries, 10)
+        for place, source in enumerate(ranker.explain(queries, top.items).sources[0]):
+            if source >= 0:
+                fell[bool(source == top.items[0, place])].append(
+                    ranker.score(queries.without(np.array([source])), top.items)[0, place]
+                    < top.scores[0, place]
+                )
+    assert min(map(len, fell.values())) > 50
+    assert all(fell[True])
+    assert np.mean(fell[False]) > 0.85
+
+
+def test_the_revenue_objective_offers_dearer_products(ranked):
+    home, data = ranked.models["home"], ranked.data
+    for_revenue = Ranker(objective="revenue").over(home.state, home.parts["signals"], data)
+    queries = data.queries([Visit(user=user) for user in data.users.names[:100]])
+    usual, dearer = (data.prices[model.retrieve(queries, 10).items].mean() for model in (home, for_revenue))
+    assert dearer > 1.2 * usual
+
+
+def test_a_new_customer_s_group_has_a_say_until_they_buy(ranked):
+    home, data = ranked.models["home"], ranked.data
+    alone = Ranker(visit_weight=1).over(home.state, home.parts["signals"], data)
+    bought = [Event("P0005", "purchase")]
+    queries = data.queries([Visit(attributes={"age": 70}), Visit(attributes={"age": 70}, events=bought)])
+    mixed, unmixed = home.retrieve(queries, 10).scores, alone.retrieve(queries, 10).scores
+    assert not np.allclose(mixed[0], unmixed[0])
+    assert np.array_equal(mixed[1], unmixed[1])
+
+
+def test_a_tiny_shop_gets_something_simple_and_is_told(engine):
+    assert not any(isinstance(model, Ranker) for model in engine.models.values())
+    assert any("single model" in note for note in engine.summary["notes"])
+
+
+def test_the_printed_days_take_no_part_in_the_choice(synthetic):
+    last_days = pl.col("timestamp") > pl.col("timestamp").max() - timedelta(days=14)
+    scrambled = synthetic.events.with_columns(
+        item_id=pl.when(last_days).then(pl.col("item_id").shuffle(0)).otherwise("item_id")
+    )
+    real, noisy = (
+        endcap.train(endcap.read(events, synthetic.items)) for events in (synthetic.events, scrambled)
+    )
+    assert repr(real.models) == repr(noisy.models)
+    assert figures(noisy, "home")["score"][0] < figures(real, "home")["score"][0] / 2
+
+
+def test_a_shop_moves_through_three_phases(synthetic, engine):
+    new = endcap.train(endcap.read(None, synthetic.items))
+    young = endcap.train(endcap.read(synthetic.events.head(40), synthetic.items))
+    assert [each.summary["phase"] for each in (new, young, engine)] == [
+        "content",
+        "popularity",
+        "collaborative",
+    ]
+    assert "Phase 1" in new.summary["notes"][0]
+    assert len(new.recommend()) == len(new.recommend(item="P0001")) == 10
+
+
+def walks(column, ordered=True):
+    """Each person steps through neighbouring products."""
+    rng = np.random.default_rng(0)
+    steps = (rng.integers(60, size=(400, 1)) + np.arange(6)) % 60
+    steps = steps if ordered else rng.permuted(steps, axis=1)
+    return pl.DataFrame({column: np.arange(400).repeat(6).astype(str), "item_id": steps.ravel().astype(str)})
+
+
+@pytest.mark.parametrize(
+    ("events", "method"),
+    [
+        (walks("user_id"), "last"),
+        (walks("user_id", ordered=False), "share"),
+        (walks("session_id").with_columns(event=pl.lit("view")), "visits"),
+    ],
+)
+def test_data_with_no_dates_gets_a_split_that_fits_it(events, method):
+    data = endcap.read(events)
+    assert Holdout.fitting(data).method == method
+    for model in ("auto", "ranker"):
+        engine = endcap.train(data, model, placements=["discover"])
+        row = figures(engine, "discover")
+        assert row["score"][0] > 3 * row["baselines"]["bestsellers"][0]
+        assert {"13", "9"} & set(
+            engine.recommend(viewed=["10", "11", "12"], placement="discover", n=2).item_ids
+        )
+
+
+def test_a_placement_may_have_its_own_model(data):
+    own = {"cart": {"model": "random"}, "mail": {"kind": "discover", "model": "als"}}
+    engine = endcap.train(data, settings=EngineSettings.parse({"placements": own}), backtest=False)
+    assert [engine.models[name].name for name in own] == ["random", "als"]
+    assert len(engine.recommend("C0001", placement="mail")) == 10
+
+
+def test_what_cannot_work_is_refused_before_any_training(synthetic, data):
+    with pytest.raises(ConfigError, match="cost"):
+        endcap.train(endcap.read(synthetic.events), objective="margin")
+    with pytest.raises(ModelError, match="svd"):
+        endcap.train(data, "svd")
+    with pytest.raises(ConfigError, match=r"endcap\.read"):
+        endcap.train(synthetic.events)
