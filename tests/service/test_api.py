@@ -1,4 +1,5 @@
 import re
+import weakref
 
 import pytest
 
@@ -151,8 +152,9 @@ def test_ratings_are_predicted_where_the_model_can(api, tmp_path, in_process):
     assert "no ratings" in api.call("POST", "/v1/ratings", asked).json()["error"]["message"]
 
 
-def test_a_person_is_exported_and_then_erased(folder, in_process):
+def test_a_person_is_exported_and_then_erased(folder, in_process, eventually):
     with in_process(folder) as api:
+        in_memory = weakref.ref(api.http.app.state.service.shop.engine.data)
         api.send({"user_id": "C0005", "event": "search", "query": "walnut spoon"})
         assert not api.list(user_id="C0005")["fallback"]
         assert "walnut spoon" in str(api.ok("GET", "/v1/users/C0005/export"))
@@ -161,6 +163,7 @@ def test_a_person_is_exported_and_then_erased(folder, in_process):
 
         assert api.list(user_id="C0005")["fallback"]
         assert "walnut spoon" not in api.call("GET", "/v1/users/C0005/export").text
+        eventually(lambda: in_memory() is None, seconds=20)
 
 
 def test_an_empty_folder_is_served_once_it_has_a_model(tmp_path, in_process, engine, eventually):

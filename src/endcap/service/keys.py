@@ -31,6 +31,7 @@ class Keys:
         self._folder = folder
         self._given = {name: _from_environment(name) for name in KEY_NAMES}
         self._given_before = {name: _from_environment(f"old_{name}") for name in KEY_NAMES}
+        self._reread_at = 0.0
         self._read()
 
     def current(self, name: KeyName) -> str:

@@ -1,5 +1,6 @@
 """One worker's shop, keys and metrics, and the chores that it does beside answering."""
 
+import gc
 import logging
 import subprocess
 import time
@@ -20,7 +21,7 @@ from endcap.shop.shop import Shop
 
 _TICK_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
-_WRITERS = 4
+_WRITERS = 8  # their batches share a commit
 
 
 class Service:
@@ -33,7 +34,7 @@ class Service:
         self.writers = ThreadPoolExecutor(_WRITERS, "endcap-events")
         self.nightly = None if settings.retrain_at is None else Nightly(settings.retrain_at, time.time())
         self._shop, self._is_started = shop, False
-        self._opening, self._stopping = Lock(), Event()
+        self._opening, self._stopping, self._swapped = Lock(), Event(), Event()
         self._chores = Thread(target=self._do_chores, name="endcap-chores", daemon=True)
         self._trainings: list[subprocess.Popen[bytes]] = []
         self._problems: dict[str, str | None] = {}
@@ -61,6 +62,7 @@ class Service:
         self.writers.shutdown()
         if self._shop is not None:
             self._shop.close()
+        gc.unfreeze()
         log(logging.INFO, "stopped")
 
     def open_shop(self) -> bool:
@@ -69,7 +71,8 @@ class Service:
             if self._is_started or not self.folder.is_trained:
                 return False
             shop = self._shop or Shop(self.folder.path)
-            shop.start(on_swap=lambda *_: log(logging.INFO, "model swapped", version=shop.version))
+            shop.start(on_swap=self._swapped.set)
+            gc.freeze()  # or a full collection would now and then hold every request up for 100 ms
             self._shop, self._is_started = shop, True
             return True
 
@@ -88,6 +91,7 @@ class Service:
                     self._watch_health()
                     self._watch_trainings()
                     self.previews.forget_if_stale(self.shop.engine)
+                    self._free_old_model()
                     if time.monotonic() >= erasures_at:
                         erasures_at = time.monotonic() + _RETRY_SECONDS
                         erasure.finish_pending(self.folder.path)
@@ -95,6 +99,15 @@ class Service:
                 cause = {"cause": str(error)} if isinstance(error, EndcapError) else {}
                 log(logging.ERROR, "chore failed", error, **cause)
                 self._stopping.wait(_RETRY_SECONDS)
+
+    def _free_old_model(self) -> None:
+        """It holds cycles, and may hold a person who has just been erased."""
+        if self._swapped.is_set():
+            self._swapped.clear()
+            log(logging.INFO, "model swapped", version=self.shop.version)
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
 
     def _watch_health(self) -> None:
         health = self.shop.health()

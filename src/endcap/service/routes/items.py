@@ -23,7 +23,7 @@ class ItemChange(BaseModel):
         description="A product's id, or a variant's id or SKU. An unknown one is a new product."
     )
     variant_id: str | None = Field(
-        None, description="With it, price, stock and availability are that variant's."
+        default=None, description="With it, price, stock and availability are that variant's."
     )
     title: str | None = None
     description: str | None = None

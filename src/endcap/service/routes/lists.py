@@ -27,19 +27,19 @@ router, explaining = public_router("Lists"), secret_router("Lists")
 
 
 class Shopper(Body):
-    user_id: Person = Field(None, description="A customer's id or e-mail address.")
+    user_id: Person = Field(default=None, description="A customer's id or e-mail address.")
     user_token: Token = None
-    visitor_id: Person = Field(None, description="A browser's random id, of 16 characters or more.")
+    visitor_id: Person = Field(default=None, description="A browser's random id, of 16 characters or more.")
     cart: Ids | None = None
-    viewed: Ids | None = Field(None, description="Oldest first.")
+    viewed: Ids | None = Field(default=None, description="Oldest first.")
     context: Annotated[dict[Id, bool | float | Id | None], Field(max_length=50)] | None = Field(
-        None, description="`device`, `region`, `language`, and whatever the shop's rules read."
+        default=None, description="`device`, `region`, `language`, and whatever the shop's rules read."
     )
     n: Annotated[
         StrictInt, Field(ge=1, le=MAX_N, description=f"With the public key, {MAX_PUBLIC_N} at most.")
     ] = 10
     exclude: Ids | None = None
-    filter: Text | None = Field(None, description="A condition on products, such as `price < 20`.")
+    filter: Text | None = Field(default=None, description="A condition on products, such as `price < 20`.")
 
     def asked(self, service: Service, trusted: bool) -> dict[str, Any]:
         """As the arguments of `Shop.recommend`, once the caller is known to be entitled to them."""
@@ -66,13 +66,13 @@ class ListRequest(Shopper):
     model_config = {"json_schema_extra": {"examples": [{"viewed": ["P001"], "n": 5}]}}  # noqa: RUF012
 
     placement: Id | None = Field(
-        None,
+        default=None,
         description="If none: a query means `search`, a cart `cart`, an item `similar`, anything else `home`.",
     )
     item_id: Id | None = None
     query: Text | None = None
     cursor: Annotated[str, Field(max_length=MAX_CURSOR_LENGTH)] | None = Field(
-        None, description="The `next_cursor` of the page before."
+        default=None, description="The `next_cursor` of the page before."
     )
 
     def asked(self, service: Service, trusted: bool) -> dict[str, Any]:
@@ -98,8 +98,8 @@ class Item(BaseModel):
     reason: Reason
     sponsored: bool
     fallback: bool = Field(description="It fills a slot that the model had nothing for.")
-    placed_by: str | None = Field(None, description="The model or rule. Only for the secret key.")
-    moved_by: list[str] | None = Field(None, description="Only for the secret key.")
+    placed_by: str | None = Field(default=None, description="The model or rule. Only for the secret key.")
+    moved_by: list[str] | None = Field(default=None, description="Only for the secret key.")
 
 
 class List(BaseModel):
@@ -109,7 +109,7 @@ class List(BaseModel):
     items: list[Item]
     fallback: bool = Field(description="Nothing was known of the person or product asked about.")
     notes: list[str]
-    title: str | None = Field(None, description="Of a page's row.")
+    title: str | None = Field(default=None, description="Of a page's row.")
 
 
 class Page(BaseModel):

@@ -62,7 +62,7 @@ class PreviewRequest(Body):
         description="A draft, or the name of one of the shop's."
     )
     placements: Annotated[list[Id], Field(max_length=20)] = Field(
-        [], description="By default, where it applies."
+        default=[], description="By default, where it applies."
     )
     n: Annotated[StrictInt, Field(ge=1, le=100)] = 10
 

@@ -20,10 +20,10 @@ _STARTING_SECONDS = 20
 class Retraining(BaseModel):
     state: str = Field(description="never, running, switched, held back, failed or interrupted.")
     activity: str | None = None
-    started_at: float | None = Field(None, description="Seconds since 1970, as are the other times.")
+    started_at: float | None = Field(default=None, description="Seconds since 1970, as are the other times.")
     finished_at: float | None = None
     version: str | None = None
-    reasons: list[str] = Field([], description="Why the new model was held back, or why it failed.")
+    reasons: list[str] = Field(default=[], description="Why the new model was held back, or why it failed.")
 
 
 class Models(BaseModel):
@@ -34,7 +34,7 @@ class Models(BaseModel):
 
 
 class Rollback(Body):
-    to: Id | None = Field(None, description="A kept version; by default, the one before.")
+    to: Id | None = Field(default=None, description="A kept version; by default, the one before.")
 
 
 class Serving(BaseModel):

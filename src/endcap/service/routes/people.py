@@ -19,17 +19,17 @@ _SOMETHING = r"^[^\x00]*[^\s\x00][^\x00]*$"
 
 
 class Choices(Body):
-    items: Names = Field([], description="Products' ids.")
-    brands: Names = Field([])
-    categories: Names = Field([])
+    items: Names = Field(default=[], description="Products' ids.")
+    brands: Names = Field(default=[])
+    categories: Names = Field(default=[])
 
 
 class ControlsChange(Body):
     opted_out: bool | None = Field(
-        None, description="True stops the use of their history, in lists and in training."
+        default=None, description="True stops the use of their history, in lists and in training."
     )
-    dismiss: Choices = Field(Choices(), description="Never to be shown to them.")
-    restore: Choices = Field(Choices(), description="No longer dismissed.")
+    dismiss: Choices = Field(default=Choices(), description="Never to be shown to them.")
+    restore: Choices = Field(default=Choices(), description="No longer dismissed.")
 
 
 class Controls(BaseModel):

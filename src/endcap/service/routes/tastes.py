@@ -31,9 +31,9 @@ class Answers(Body):
     user_id: Person = None
     user_token: Token = None
     visitor_id: Person = None
-    items: Picks = Field([], description="The products that they picked.")
-    categories: Picks = Field([], description="The categories that they picked.")
-    disliked: Picks = Field([], description="Products never to show them.")
+    items: Picks = Field(default=[], description="The products that they picked.")
+    categories: Picks = Field(default=[], description="The categories that they picked.")
+    disliked: Picks = Field(default=[], description="Products never to show them.")
 
 
 class RatingRequest(Body):

@@ -41,9 +41,9 @@ _MESSAGE = {
 class Delivery(BaseModel):
     accepted: int = 0
     duplicates: int = 0
-    rejected: list[Rejection] = Field([])
-    updated: int = Field(0, description="Products.")
-    ignored: bool = Field(False, description="endcap has no use for this topic.")
+    rejected: list[Rejection] = Field(default=[])
+    updated: int = Field(default=0, description="Products.")
+    ignored: bool = Field(default=False, description="endcap has no use for this topic.")
 
 
 @router.post("/shopify", openapi_extra=_MESSAGE)
