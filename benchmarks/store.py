@@ -4,6 +4,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,6 +19,7 @@ from endcap.data.synthetic import SyntheticShop
 from endcap.engine.requests import Request
 from endcap.shop.shop import Shop
 from endcap.store.records import NewEvent
+from endcap.store.sqlite import PRAGMAS
 
 BATCH, BATCHES, VISITORS = 100, 150, 500_000
 REPORTED = ["timestamp", "event", "user_id", "visitor_id", "item_id", "price", "recommendation_id"]
@@ -44,7 +46,8 @@ def traffic(items: list[str], size: int, batches: int, seed: int) -> Iterator[li
 
 def bare_sqlite(path: Path) -> Callable[[list[dict[str, Any]]], None]:
     connection = sqlite3.connect(path)
-    connection.executescript(f"PRAGMA journal_mode = wal; PRAGMA synchronous = full; {BARE_TABLE}")
+    settings = [f"PRAGMA {name} = {value};" for name, value in PRAGMAS.items()]
+    connection.executescript("".join([*settings, BARE_TABLE]))
 
     def insert(batch: list[dict[str, Any]]) -> None:
         with connection:
@@ -75,7 +78,7 @@ def main() -> None:
         Shop.train(folder / "shop", *SyntheticShop().write(folder), model="cooccurrence")
         shop, bare = Shop(folder / "shop", asked.url), bare_sqlite(folder / "bare.db")
         items = shop.engine.shelf.ids
-        for batch in traffic(items, 50_000, asked.stored // 50_000, 0):
+        for batch in traffic(items, 250_000, asked.stored // 250_000, 0):
             shop.store.append([NewEvent(timestamp=time.time(), **event) for event in batch])
             bare(batch)
 
@@ -86,6 +89,10 @@ def main() -> None:
         )
         beside = f"bare sqlite3 {theirs:,.0f}/s ({ours / theirs:.0%})"
         table.add_row("Durable events, batches of 100", f"{ours:,.0f}/s", beside, "10,000/s, or 70%")
+        batches = list(traffic(items, BATCH, 2 * BATCHES, 2))
+        with ThreadPoolExecutor(4) as pool:
+            together = 2 * BATCH * BATCHES / timed(lambda: list(pool.map(shop.record, batches)))[0]
+        table.add_row("The same from 4 threads", f"{together:,.0f}/s", "", "10,000/s")
 
         overlay = shop._overlay
         visitors = [event["visitor_id"] for batch in batches[:30] for event in batch]

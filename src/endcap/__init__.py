@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from endcap.training.evaluate import evaluate
     from endcap.training.preview import preview
     from endcap.training.train import train
+    from endcap.training.update import update
 
 __all__ = [
     "ClusterError",
@@ -35,6 +36,7 @@ __all__ = [
     "preview",
     "read",
     "train",
+    "update",
 ]
 
 # Imported on first use, so that `endcap --help` loads no numerical library.
@@ -45,6 +47,7 @@ _HOMES = {
     "Queries": "endcap.data.queries",
     "Engine": "endcap.engine.engine",
     "train": "endcap.training.train",
+    "update": "endcap.training.update",
     "evaluate": "endcap.training.evaluate",
     "audit": "endcap.training.audit",
     "preview": "endcap.training.preview",

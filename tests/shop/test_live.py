@@ -166,6 +166,15 @@ def test_each_event_gets_its_own_result(shop):
     assert shop.store.events()["timestamp"].dt.epoch("s")[0] <= time.time()
 
 
+def test_batches_that_share_a_commit_each_get_their_own_receipt(shop):
+    def send(size):
+        events = [{"item_id": "tea1", "user_id": "ada", "event_id": f"{size}-{n % 3}"} for n in range(size)]
+        return shop.record(events)[:2]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(send, range(3, 40))) == [(3, size - 3) for size in range(3, 40)]
+
+
 def test_a_browser_may_only_browse_as_itself(shop, folder):
     view = {"event": "view", "item_id": "tea1", "visitor_id": BROWSER}
     sent = [view | {"event": "purchase"}, view | {"user_id": "bob"}, view | {"order_id": "1"}]

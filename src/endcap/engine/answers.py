@@ -162,6 +162,16 @@ def _claimed(claim: Claim, shelf: Shelf, templates: Mapping[str, str]) -> Reason
     return Reason("editorial", own) if own else plain_reason("editorial", templates)
 
 
+def _discreet(said: list[Reason], shelf: Shelf, templates: Mapping[str, str]) -> list[Reason]:
+    """A browser must not learn the title of an unpublished product by guessing its id."""
+    return [
+        plain_reason("suggested", templates)
+        if each.item_id and each.template != "because_bought" and not shelf.offered[shelf.find(each.item_id)]
+        else each
+        for each in said
+    ]
+
+
 def answers_of(pipeline: Pipeline, requests: Sequence[Request], wording: Wording) -> list[Recommendations]:
     lists = lists_of(pipeline, requests)
     ids, titles = pipeline.rules.shelf.ids, pipeline.rules.shelf.titles
@@ -178,6 +188,8 @@ def answers_of(pipeline: Pipeline, requests: Sequence[Request], wording: Wording
             if request.trusted
             else [1 / (len(earlier) + at + 1) for at in range(len(said))]
         )
+        if not request.trusted:
+            said = _discreet(said, pipeline.rules.shelf, wording.templates_for(request.context))
         items = [
             Recommendation(
                 ids[item],

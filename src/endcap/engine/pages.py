@@ -104,7 +104,12 @@ def _themes(engine: "Engine", request: Request) -> dict[str | None, tuple[dict[s
     refused = set(history.refused.items.tolist())
     events = zip(history.items.tolist(), history.kinds.tolist(), history.weights.tolist(), strict=True)
     latest = [
-        (item, kind) for item, kind, weight in events if weight > 0 and item not in refused and not bits[item]
+        (item, kind)
+        for item, kind, weight in events
+        if weight > 0
+        and item not in refused
+        and not bits[item]
+        and (request.trusted or kind == PURCHASE or shelf.offered[item])
     ][::-1]
     themes: dict[str | None, tuple[dict[str, str], dict[str, Any]]] = {}
     for theme, deeds in _DEEDS.items():

@@ -22,7 +22,6 @@ from endcap.models.fixed_order import FixedOrder
 
 Sources = list[tuple[str, tuple[str, ...], Claim | None]]
 
-_ONE_EMPTY_ROW = Ragged.empty(1)
 _UNMOVED = (("model", (), None), ("fallback", (), None))
 _MATCHES_TO_ORDER = 100
 _PERSONAL_SAY = 0.5  # the person's favourite match beats one that fits the words up to 50% better
@@ -95,7 +94,7 @@ class Pipeline:
         rules, asked, barred = self.rules, self.focus(queries), self.barred(queries, excluded)
         situations = rules.situations(queries, asks, shown, now)
         if seen is None:
-            seen = _ONE_EMPTY_ROW if len(situations) == 1 else Ragged.empty(len(situations))
+            seen = Ragged.empty(len(situations))
         if situations and situations.count(situations[0]) == len(situations):
             layout, allowed = rules.layout(situations[0], n), rules.allowed(situations[0].limits, on_sale)
             done = self._arrange(asked, Eligible(allowed, barred), layout, seen, leads)

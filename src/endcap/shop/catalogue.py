@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from math import isfinite
 from time import time
@@ -13,12 +12,11 @@ import orjson
 import polars as pl
 
 from endcap.data.ids import id_text
-from endcap.data.tables import Tables, stacked, with_blanks
+from endcap.data.tables import with_blanks
 from endcap.data.variants import summed_up
 from endcap.engine.engine import Engine
 from endcap.engine.folder import Folder
 from endcap.errors import DataError
-from endcap.merchandising.shelf import as_attribute
 from endcap.shop.events import MAX_ID_LENGTH
 from endcap.store.records import ItemChange
 
@@ -29,7 +27,7 @@ Fields = dict[str, ItemChange]
 Values = dict[str, Any]
 
 ANY_VARIANT = "any variant is available"  # a field that no attribute can be called
-_DECIDING = ("stock", ANY_VARIANT, "available")  # of those set together, the last one decides
+DECIDING = ("stock", ANY_VARIANT, "available")  # of those set together, the last one decides
 _OFFER = {"price": pl.Float64, "stock": pl.Float64, "available": pl.Boolean}
 _VARIANT_IDS = ("variant_id", "sku", "product_ref")
 _VARIANT_TYPES = dict.fromkeys(("item_id", *_VARIANT_IDS), pl.String) | _OFFER
@@ -51,7 +49,7 @@ def values_of(fields: Fields, listed: Mapping[str, Any]) -> Values:
     `listed` has the `stock` and `available` of the catalogue that these fields change.
     """
     values = {name: change.value for name, change in fields.items() if name not in (ANY_VARIANT, "available")}
-    if said := [name for name in _DECIDING if name in fields and fields[name].value is not None]:
+    if said := [name for name in DECIDING if name in fields and fields[name].value is not None]:
         newest = fields[max(reversed(said), key=lambda name: fields[name].position)]
         if "available" in fields:
             hidden = fields["available"].value is False
@@ -79,7 +77,7 @@ class Stockroom:
         for name, variants in products.items():
             fields = variants.pop("", {})
             news_of_it = {field for field, change in fields.items() if change.position > after}
-            if news_of_it & {*_DECIDING}:
+            if news_of_it & {*DECIDING}:
                 news_of_it.add("available")
             values = values_of(fields, self._listed(name) if "available" in news_of_it else {})
             changes[name] = {field: values[field] for field in news_of_it if field in values}
@@ -113,7 +111,7 @@ class Stockroom:
             changes = [
                 ItemChange(product, field, value, variant, as_of)
                 for (product, variant), values in given.items()
-                for field, value in _sold_out_not_hidden(values).items()
+                for field, value in sold_out_not_hidden(values).items()
             ]
             changes = [each for each in changes if each.key not in newer]
             if varied := list({each.item_id for each in changes if each.variant}):
@@ -166,7 +164,7 @@ class Stockroom:
         version = self._folder.current().history
         if self._imported is None or self._imported[0] != version:
             found = read_history(self._folder, only=("variants",))[0].variants if version else None
-            self._imported = version, _with_variant_columns(found)
+            self._imported = version, with_variant_columns(found)
         return self._imported[1]
 
     def _check(self, given: dict[tuple[str, str], Values]) -> None:
@@ -229,13 +227,13 @@ def _plain(name: str, value: Any) -> Any:
     return orjson.loads(text)
 
 
-def _sold_out_not_hidden(values: Values) -> Values:
+def sold_out_not_hidden(values: Values) -> Values:
     """Unavailable with no stock means sold out, as in a catalogue: new stock brings it back."""
     sold_out = values.get("available") is False and values.get("stock") is not None and values["stock"] <= 0
     return values | {"available": None} if sold_out else values
 
 
-def _with_variant_columns(variants: pl.DataFrame | None) -> pl.DataFrame:
+def with_variant_columns(variants: pl.DataFrame | None) -> pl.DataFrame:
     variants = pl.DataFrame(schema={"item_id": pl.String}) if variants is None else variants
     for name, kind in _VARIANT_TYPES.items():
         variants = with_blanks(variants, kind, name)
@@ -246,7 +244,7 @@ def variants_with(
     imported: pl.DataFrame | None, changes: list[ItemChange], products: list[str]
 ) -> pl.DataFrame:
     """The variants of these products, as they are after the changes."""
-    imported = _with_variant_columns(imported)
+    imported = with_variant_columns(imported)
     rows = imported.filter(pl.col("item_id").is_in(products)).to_dicts()
     by_id = {(row["item_id"], row[name]): row for name in ("sku", "variant_id") for row in rows}
     for product, variants in grouped(each for each in changes if each.variant).items():
@@ -256,78 +254,3 @@ def variants_with(
                 rows.append(row := {"item_id": product, "variant_id": variant})
             row |= values_of(fields, row)
     return pl.DataFrame(rows, imported.schema)
-
-
-def with_item_changes(tables: Tables, store: "Store") -> Tables:
-    """For training: the catalogue with its live changes and its new products."""
-    if not (changes := store.item_changes()):
-        return tables
-    items = tables.items
-    if items is None:
-        items = tables.events.select(
-            pl.col("item_id").cast(pl.String).drop_nulls().unique(maintain_order=True)
-        )
-    offers = [name for name in ("stock", "available") if name in items.columns]
-    products = grouped(changes)
-    touched = items.filter(pl.col("item_id").is_in(list(products))).select("item_id", *offers)
-    listed = {row["item_id"]: row for row in touched.to_dicts()}
-    columns: dict[str, Values] = defaultdict(dict)
-    for name, variants in products.items():
-        for field, value in values_of(variants[""], listed.get(name, {})).items():
-            # A catalogue that counts no stock must not start to: all that it lacks would seem withdrawn.
-            if field != "item_id" and (offers or field not in _DECIDING):
-                columns[field][name] = value
-    added = pl.DataFrame(
-        {"item_id": [name for name in products if name not in listed]}, {"item_id": pl.String}
-    )
-    items = pl.concat([items, added], how="diagonal_relaxed")
-    for field, values in columns.items():
-        with suppress(DataError):  # the catalogue has since given it another type
-            column = as_attribute(field, list(values.values()), items.schema.get(field))
-            items = with_blanks(items, column.dtype, field).cast({field: column.dtype})
-            news = pl.DataFrame([pl.Series("item_id", list(values)), column])
-            items = items.update(news, on="item_id", include_nulls=True)
-    variants = tables.variants
-    if varied := list({each.item_id for each in changes if each.variant}):
-        others = None if variants is None else variants.filter(~pl.col("item_id").is_in(varied))
-        variants = stacked(others, variants_with(variants, changes, varied))
-    return replace(tables, items=items, variants=variants)
-
-
-def supersede(store: "Store", export: Tables, as_of: float, history: Tables | None = None) -> None:
-    """Overwrite the live changes that a newer catalogue has a word on. `history` has the export merged in.
-
-    They are not deleted, so that a rollback to an older model does not bring older stock back.
-    """
-    if export.items is None:
-        return
-    history, said = history or export, set(export.items.columns)
-    assert history.items is not None
-    with store.transaction():
-        older = [
-            each for each in store.item_changes() if (each.time or 0) < as_of and each.field != "item_id"
-        ]
-        changed = pl.col("item_id").is_in(list({each.item_id for each in older}))
-        rows = {(row["item_id"], ""): row for row in history.items.filter(changed).to_dicts()}
-        named = set(export.items["item_id"])
-        touched = {key for key in rows if key[0] in named}
-        for row in _with_variant_columns(history.variants).filter(changed).to_dicts():
-            for name in filter(None, (row["variant_id"], row["sku"])):
-                rows[row["item_id"], name] = row
-                if named & {row["item_id"], row["variant_id"], row["sku"]}:
-                    touched |= {(row["item_id"], name), (row["item_id"], "")}
-        news = []
-        for change in older:
-            if (row := rows.get(key := (change.item_id, change.variant))) is None:
-                continue
-            dropped = "title" in said and row.get("available") is False  # a whole range that leaves it out
-            if change.field in _DECIDING and said & {*_DECIDING} and (key in touched or dropped):
-                offer = _sold_out_not_hidden({name: row.get(name) for name in _DECIDING})
-                news += [
-                    change._replace(field=name, value=value, time=as_of) for name, value in offer.items()
-                ]
-            elif key in touched and change.field in said:
-                news.append(change._replace(value=row.get(change.field), time=as_of))
-        stored = {each.key: each.time or 0 for each in store.item_changes()}
-        if news := [each for each in news if stored.get(each.key, 0) < as_of]:
-            store.change_items(news)

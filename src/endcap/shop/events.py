@@ -52,13 +52,14 @@ class IncomingEvent(TypedDict, total=False):
     device: Id | None
     region: Id | None
     recommendation_id: Id | None
+    simulated: bool | None
 
 
 _IDS = frozenset(
     {"user_id", "visitor_id", "session_id", "order_id", "order_ref", "item_id", "variant_id", "sku"}
 )
 _NAME_PRODUCTS = frozenset({"item_id", "variant_id", "sku", "title"})
-_SERVERS_ALONE = ("order_id", "order_ref", "email", "title", "rating")
+_SERVERS_ALONE = ("order_id", "order_ref", "email", "title", "rating", "simulated")
 
 
 class Receipt(NamedTuple):

@@ -11,6 +11,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.merge import merge_tables
 from endcap.data.readers import read_tables
 from endcap.data.readers.options import ReadOptions
+from endcap.engine.engine import Engine
 from endcap.engine.erasures import Erasures, without_erased
 from endcap.engine.folder import Folder
 from endcap.engine.history import hashed, read_history
@@ -33,6 +34,7 @@ def train_into(
     replace: bool,
     threads: int | None,
     on_read: Callable[[Dataset], None] | None,
+    learn: Callable[[Lesson], Engine] = Lesson.learned,
 ) -> None:
     """`sources` are the events, items and users, any of which may be None."""
     with folder.training(), existing_store(folder) as store:
@@ -59,12 +61,13 @@ def train_into(
                 raise ConfigError(
                     "There is nothing to train on. Name an order export, or a product list with --items."
                 )
-            engine = Lesson.of(history, settings, store, on_read).learned()
+            engine = learn(Lesson.of(history, settings, store, on_read))
+            grown = None if export is None else history
             add_version(
-                folder, engine, history, mapping, changes, left_out=erased, keep=settings.retrain.keep_models
+                folder, engine, grown, mapping, changes, left_out=erased, keep=settings.retrain.keep_models
             )
             if store and export and export.items is not None:
-                from endcap.shop.catalogue import supersede
+                from endcap.shop.reconciling import supersede
 
                 supersede(store, export, as_of, history)
 

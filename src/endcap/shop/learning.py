@@ -9,7 +9,7 @@ import polars as pl
 
 from endcap.data.merge import merge_tables
 from endcap.data.tables import Tables, stacked, with_blanks
-from endcap.shop.catalogue import with_item_changes
+from endcap.shop.reconciling import with_item_changes
 from endcap.store.records import ALSO_CALLED, CANCEL, USER
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def with_live_state(tables: Tables, store: "Store", mark: Mapping[str, Any]) -> 
     is_void = pl.col("event") == CANCEL
     voided = events.filter(is_void).select(pl.coalesce("order_id", "order_ref"), "item_id", final=True)
     events = _not_imported(_believable(events.filter(~is_void), tables), tables.events)
-    events = events.drop("position", "received", "trusted", "recommendation_id")
+    events = events.drop("position", "received", "trusted", "recommendation_id", "simulated")
     events = events.select(name for name in events.columns if name == "item_id" or events[name].count())
     if voided.height:
         # A cancellation voids its order in the history and in the log alike.

@@ -26,6 +26,9 @@ class Link:
 
     @property
     def store(self) -> "Store":
+        return self._store or self.open()
+
+    def open(self) -> "Store":
         if self._store is None:
             from endcap.store.store import Store
 

@@ -26,6 +26,7 @@ from endcap.shop.batch_files import read_requests, write_lists
 from endcap.shop.chores import Chores
 from endcap.shop.controls import change_controls, controls_of
 from endcap.shop.events import Receipt
+from endcap.shop.intake import Intake
 from endcap.shop.link import Link
 from endcap.shop.overlay import Overlay
 from endcap.shop.sections import PLACEMENT, RULE, Section
@@ -62,7 +63,7 @@ class Shop:
         self._loaded = self._tried = self._on_disk()
         self._overlay = Overlay(self.folder, self._loaded[0], self._link)
         self.rules, self.placements = Section(RULE, self._current), Section(PLACEMENT, self._current)
-        self._served, self._chores, self._swapping = ServedLog(), Chores(), Lock()
+        self._intake, self._served, self._chores, self._swapping = Intake(), ServedLog(), Chores(), Lock()
         self._model_error: str | None = None
         self._write_error: str | None = None
         self._last_event_at: float | None = None
@@ -159,6 +160,11 @@ class Shop:
             return overlay.engine.predict(None, item)
         return overlay.engine.predict(request.user, item, events=request.events)
 
+    def filled(self, user: Id | None = None, **asked: Any) -> Request:
+        """A request with its shopper's live events and controls, for any engine of this model to answer."""
+        self._answering().fill(request := Request.of(user, **asked))
+        return request
+
     def answer(self, requests: Sequence[Request]) -> list[Recommendations]:
         """As `Engine.answer`. Like a batch, it fails while the store is down, lest it miss an opt-out."""
         overlay = self._overlay
@@ -186,20 +192,19 @@ class Shop:
         """
         overlay = self._current()
         sound, rejected = overlay.checker.checked(events, trusted, signed)
-        is_new: list[bool] = []
-        if sound:
-            try:
-                with overlay.writing() as (store, is_erased):
-                    for at, event in list(sound.items()):
-                        if is_erased(event.user_id, event.visitor_id, event.timestamp):
-                            rejected.append((at, _ERASED))
-                            del sound[at]
-                    is_new = store.append(list(sound.values()))
-            except StoreError as error:
-                self._write_error = str(error)
-                raise
-            self._write_error = None
-        return Receipt(sum(is_new), len(is_new) - sum(is_new), sorted(rejected))
+        if not sound:
+            return Receipt(0, 0, rejected)
+        try:
+            outcomes = self._intake.append(overlay, list(sound.values()))
+        except StoreError as error:
+            self._write_error = str(error)
+            raise
+        self._write_error = None
+        if self._link.error:  # the store is back, and the next list must reflect these events
+            with suppress(StoreError):
+                self._current(strict=True)
+        rejected += [(at, _ERASED) for at, outcome in zip(sound, outcomes, strict=True) if outcome is None]
+        return Receipt(outcomes.count(True), outcomes.count(False), sorted(rejected))
 
     def update_items(self, items: Sequence[Mapping[str, Any]], as_of: float | None = None) -> int:
         """Set attributes of products, or the price and stock of variants. An unknown id is a new product.
@@ -300,7 +305,8 @@ class Shop:
 
     def _strictly(self) -> Overlay:
         """Makes the store, if there is none yet."""
-        return self.store and self._current(strict=True)
+        self._link.open()
+        return self._current(strict=True)
 
     def _answering(self) -> Overlay:
         overlay = self._current()

@@ -115,6 +115,7 @@ class Database(ABC):
         compiled = query.compile(self.engine)  # type: ignore[attr-defined]
         sql, constants = str(compiled), compiled.params
         readers = self._readers
+        failures: tuple[type[Exception], ...] = (*self._outages, sa.exc.DBAPIError, OSError)
 
         def run(**values: Any) -> Rows:
             while True:
@@ -126,7 +127,7 @@ class Database(ABC):
                         self._open()
                         reader = self._new_reader()
                     rows = reader.execute(sql, constants | values).fetchall()
-                except (*self._outages, sa.exc.DBAPIError, OSError) as error:
+                except failures as error:
                     self._close_readers(reader)
                     if idle is None or isinstance(error, TimeoutError):
                         raise self._failure(error) from error
@@ -169,11 +170,9 @@ class Database(ABC):
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (*self._outages, sa.exc.TimeoutError, OSError) as error:
-            raise self._failure(error) from error
-        except sa.exc.DBAPIError as error:
-            if isinstance(error.orig, self._outages):
-                raise self._failure(error) from error.orig
+        except Exception as error:
+            if isinstance(getattr(error, "orig", error), (*self._outages, sa.exc.TimeoutError, OSError)):
+                raise self._failure(error) from error
             raise
 
     def _failure(self, error: BaseException) -> StoreError:

@@ -89,4 +89,6 @@ class Documents:
 
     def _read(self, query: sa.Select[Any]) -> list[Document]:
         with self._database.reading() as connection:
-            return [Document(*row)._replace(body=orjson.loads(row.body)) for row in connection.execute(query)]
+            return [
+                Document._make(row)._replace(body=orjson.loads(row.body)) for row in connection.execute(query)
+            ]

@@ -35,7 +35,7 @@ class Subject:
             if values(SIGNED_IN, browser) <= self.users:
                 self.visitors.add(browser.removeprefix(VISITOR))
         self._keys = [USER + user for user in self.users] + [VISITOR + each for each in self.visitors]
-        own = events.c.person.in_(self._keys)
+        own: sa.ColumnElement[bool] = events.c.person.in_(self._keys)
         if visitors:  # the visits of a browser that is named outright, though a customer has since taken them
             heirs = [USER + user for each in visitors for user in values(SIGNED_IN, VISITOR + each)]
             unnamed = events.c.user_id.is_(None) & events.c.visitor_id.in_(list(visitors))

@@ -1,6 +1,6 @@
 """The two long logs, events and served lists, read in bulk. Their older rows are sealed into Parquet."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -17,7 +17,7 @@ SEGMENT_ROWS = 50_000
 _ROWS_PER_FETCH = 2000  # the driver holds the interpreter's lock for as long as one fetch takes
 _TYPES: dict[type, Any] = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
 _TIMES = ("received", "timestamp", "time")
-_LISTS = {"items": pl.String, "placed_by": pl.String, "propensities": pl.Float32}
+_LISTS = {"items": pl.String, "placed_by": pl.String, "propensities": pl.Float32, "rules": pl.String}
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,15 @@ class Log:
     def columns(self) -> list[str]:
         return [column.name for column in self.table.c if column.name not in self.hidden]
 
-    def read(
+    def scan(
         self,
         database: Database,
         after: int = 0,
         through: int | None = None,
         since: float | None = None,
         columns: Sequence[str] | None = None,
-    ) -> pl.DataFrame:
-        """Rows in the order of their positions, from those after `after` to `through`."""
+    ) -> pl.LazyFrame:
+        """Rows in the order of their positions, from those after `after` to `through`, as they are now."""
         names = list(columns or self.columns)
         if unknown := [name for name in names if name not in self.columns]:
             raise ConfigError(
@@ -62,7 +62,7 @@ class Log:
                 if through is not None and last >= through:
                     break
             rest = self._rows(connection, names, position > self._sealed_to(connection), *rows)
-        return pl.concat([*parts, rest.lazy()]).collect()
+        return pl.concat([*parts, rest.lazy()])
 
     def holding(self, connection: sa.Connection, condition: pl.Expr) -> Iterator[tuple[int, bytes]]:
         """The segments with a row that meets the condition."""
@@ -147,11 +147,9 @@ class Log:
         parts = [pl.DataFrame(schema=types)]
         for rows in connection.execute(query).partitions(_ROWS_PER_FETCH):
             parts.append(pl.DataFrame(list(zip(*rows, strict=True)), types, orient="col"))
-        decoders: dict[str, Callable[[pl.Expr], pl.Expr]] = dict.fromkeys(_TIMES, _as_time) | {
-            name: lambda text, kind=kind: text.str.json_decode(pl.List(kind)) for name, kind in _LISTS.items()
-        }
         return pl.concat(parts, rechunk=True).with_columns(
-            decoders[name](pl.col(name)) for name in names if name in decoders
+            *(_as_time(pl.col(name)) for name in names if name in _TIMES),
+            *(pl.col(name).str.json_decode(pl.List(_LISTS[name])) for name in names if name in _LISTS),
         )
 
 

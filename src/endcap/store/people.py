@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from endcap.store.database import Database, Writing, in_runs
+from endcap.store.database import Database, Rows, Writing, in_runs
 from endcap.store.records import (
     ALIAS_OF,
     ALSO_CALLED,
@@ -17,6 +17,7 @@ from endcap.store.records import (
     OPTED_OUT,
     SIGNED_IN,
     USER,
+    VARIANT,
     VISITOR,
     Bearing,
     Deed,
@@ -28,7 +29,7 @@ from endcap.store.records import (
 from endcap.store.schema import events, facts
 
 REMEMBERED = {Bearing.GLANCE: 200, Bearing.DEED: 1000}  # of one person's newest events, until retraining
-CONTROLS = (ITEM, BRAND, CATEGORY, OPTED_OUT)
+PASSED_ON = (ITEM, BRAND, CATEGORY, OPTED_OUT, VARIANT)  # to a customer who signs in
 
 _BEARINGS = {
     **dict.fromkeys(("view", "click"), int(Bearing.GLANCE)),
@@ -49,7 +50,11 @@ _WITH_FACTS = sa.select(facts.c.person).where(_among(facts.c.person)).distinct()
 
 def _trail_query() -> sa.Executable:
     """One round trip for both: a fact is a row with no position."""
-    person, since, e = sa.bindparam("person"), sa.bindparam("since"), events.c
+    person, since, e = (
+        sa.bindparam("person", type_=sa.Text()),
+        sa.bindparam("since", type_=sa.BigInteger()),
+        events.c,
+    )
     value = sa.case((e.event == "rating", e.rating), (e.event == "view", e.dwell), else_=e.quantity)
     deeds = [
         sa.select(
@@ -125,6 +130,12 @@ class People:
             ]
             self._database.upsert(writing, facts, rows)
 
+    def forget(self, kind: str, opening: str) -> None:
+        """Everybody's facts of one kind whose value begins so."""
+        begins = sa.func.substr(facts.c.value, 1, len(opening)) == opening
+        with self._database.writing() as writing:
+            writing.execute(sa.delete(facts).where(facts.c.kind == kind, begins))
+
     def append(self, batch: Sequence[NewEvent]) -> list[bool]:
         """For each event, whether it was new. All are durable when this returns."""
         with self._database.writing() as writing:
@@ -147,7 +158,9 @@ class People:
 
     def _write(self, writing: Writing, batch: list[NewEvent]) -> None:
         now, first = time(), writing.next(len(batch))
-        rows, stated, sign_ins = [], [], {}
+        rows: Rows = []
+        stated: Rows = []
+        sign_ins: dict[str, list[tuple[str, int]]] = {}
         for position, event in enumerate(batch, first):
             user, visitor = event.user_id, event.visitor_id
             person = USER + user if user else VISITOR + visitor if visitor else None
@@ -173,7 +186,7 @@ class People:
     def _hand_over(self, writing: Writing, sign_ins: dict[str, list[tuple[str, int]]]) -> None:
         """What a browser did unnamed, and its controls, go to the next customer who is named on it."""
         active = self.having_trails([VISITOR + visitor for visitor in sign_ins])
-        claims = [
+        claims: list[dict[str, Any]] = [
             {"browser": VISITOR + visitor, "customer": USER + user, "at": position}
             for visitor, users in sign_ins.items()
             for user, position in users
@@ -216,5 +229,5 @@ _TAKE_EVENTS = (
     .values(person=sa.bindparam("customer"), known=sa.bindparam("at"))
 )
 _CONTROLS_TO_PASS = sa.select(facts.c.person, facts.c.kind, facts.c.value, facts.c.position).where(
-    _among(facts.c.person), facts.c.kind.in_(CONTROLS), facts.c.standing == int(Standing.HOLDS)
+    _among(facts.c.person), facts.c.kind.in_(PASSED_ON), facts.c.standing == int(Standing.HOLDS)
 )

@@ -54,7 +54,7 @@ class Postgres(Database):
         self.engine = sa.create_engine(
             url, creator=self._connect, pool_pre_ping=True, pool_use_lifo=True, hide_parameters=True
         )
-        self._options = _CONNECTING | self.engine.dialect.create_connect_args(url)[1]  # type: ignore[operator]
+        self._options: Any = _CONNECTING | self.engine.dialect.create_connect_args(url)[1]  # type: ignore[operator]
         super().__init__()
 
     def _connect(self) -> _Impatient:

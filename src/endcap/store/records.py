@@ -10,7 +10,9 @@ USER, VISITOR = "u:", "v:"  # a person's key is one of these and their id
 ITEM, BRAND, CATEGORY, OPTED_OUT = "item", "brand", "category", "opted_out"
 SIGNED_IN = "signed_in"  # of a visitor: the customer who took over its visit
 ALIAS_OF, ALSO_CALLED = "alias_of", "also_called"  # of an e-mail address, and of its customer
+VARIANT = "variant"  # of an experiment, which the person first met
 
+RULES_APART = "\n"  # between the names of rules that acted on one slot
 CANCEL = "cancel"  # an event: its order is void
 
 
@@ -52,6 +54,7 @@ class NewEvent(NamedTuple):
     device: str | None = None
     region: str | None = None
     recommendation_id: str | None = None
+    simulated: bool = False
     email: str | None = None  # another name of `user_id`; kept as a fact, not with the event
 
 
@@ -130,5 +133,9 @@ class ServedList(NamedTuple):
     placed_by: Sequence[str]  # for each item
     experiment: str | None = None
     variant: str | None = None
-    strategy: str | None = None
-    propensities: Sequence[float] | None = None  # for each item
+    strategy: str | None = None  # the name of the model that answered
+    propensities: Sequence[float | None] | None = None  # for each item that a bandit chose
+    rules: Sequence[str] | None = None  # for each item, the rules and stages that placed or moved it
+    context: str | None = None  # JSON: what a bandit knew of the visit
+    propensity: float | None = None  # the chance that it had of choosing `variant`
+    simulated: bool = False

@@ -57,6 +57,7 @@ events = Table(
     *_texts("item_id", "variant_id", "sku", "title"),
     *(Column(name, Double) for name in ("quantity", "price", "rating", "dwell")),
     *_texts("query", "device", "region", "recommendation_id"),
+    Column("simulated", Boolean, nullable=False),
     _where_given("endcap_events_by_id", "event_id", unique=True),
     _where_given("endcap_events_by_person", "person", "bearing", "known"),
     _where_given("endcap_events_by_order", "order_id"),
@@ -116,7 +117,9 @@ served = Table(
     *_texts("placement", "model", nullable=False),
     Column("fallback", Boolean, nullable=False),
     *_texts("items", "placed_by", nullable=False),  # JSON lists
-    *_texts("experiment", "variant", "strategy", "propensities"),
+    *_texts("experiment", "variant", "strategy", "propensities", "rules", "context"),
+    Column("propensity", Double),
+    Column("simulated", Boolean, nullable=False),
     sqlite_autoincrement=True,
 )
 

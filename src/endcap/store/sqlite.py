@@ -14,7 +14,8 @@ from sqlalchemy.dialects.sqlite import insert
 from endcap.errors import StoreError
 from endcap.store.database import Database, Rows
 
-PRAGMAS = {"journal_mode": "wal", "synchronous": 2, "secure_delete": 1, "wal_autocheckpoint": 4000}
+# Indexes are written all over, so a long write-ahead log lets one checkpoint serve many commits.
+PRAGMAS = {"journal_mode": "wal", "synchronous": 2, "secure_delete": 1, "wal_autocheckpoint": 16_000}
 _PATIENCE_SECONDS = 30
 
 
@@ -57,7 +58,7 @@ class SQLite(Database):
                     "or use PostgreSQL (ENDCAP_DATABASE_URL)."
                 )
         connection.execute("PRAGMA temp_store = memory")  # so that a sort spills no ids to a scratch file
-        connection.execute(f"PRAGMA journal_size_limit = {2**26}")
+        connection.execute(f"PRAGMA journal_size_limit = {2**27}")
         return connection
 
     _new_reader = _connect
@@ -86,9 +87,11 @@ class SQLite(Database):
         ) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
-        names, marks = ", ".join(table.c.keys()), ", ".join("?" * len(table.c))
-        driver = connection.connection.cursor()
-        driver.executemany(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+        # The driver binds None several times slower than a value, so blank columns are left out.
+        columns = zip(table.c.keys(), zip(*rows, strict=True), strict=False)
+        if filled := {name: values for name, values in columns if values.count(None) < len(rows)}:
+            sql = f"INSERT INTO {table.name} ({', '.join(filled)}) VALUES ({', '.join('?' * len(filled))})"
+            connection.connection.cursor().executemany(sql, zip(*filled.values(), strict=True))  # type: ignore[arg-type]
 
     def scrub(self) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -89,7 +89,11 @@ class Store:
         columns: Sequence[str] | None = None,
     ) -> pl.DataFrame:
         """As they came, in the log's order. `since` is about when they were received."""
-        return EVENTS.read(self._database, after, through, since, columns)
+        return EVENTS.scan(self._database, after, through, since, columns).collect()
+
+    def scan_events(self, after: int = 0, columns: Sequence[str] | None = None) -> pl.LazyFrame:
+        """`events`, unpacked only as far as a query needs."""
+        return EVENTS.scan(self._database, after, columns=columns)
 
     def last_received(self) -> float | None:
         """When the newest event arrived."""
@@ -127,7 +131,15 @@ class Store:
 
         with self._database.writing() as writing:
             rows = [
-                (at, *each[:7], text(each.items), text(each.placed_by), *each[9:12], text(each.propensities))
+                (
+                    at,
+                    *each[:7],
+                    text(each.items),
+                    text(each.placed_by),
+                    *each[9:12],
+                    *map(text, each[12:14]),
+                    *each[14:],
+                )
                 for at, each in enumerate(lists, writing.served + 1)
             ]
             writing.served += len(rows)
@@ -135,7 +147,10 @@ class Store:
 
     def served(self, since: float | None = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """A row for each list, with the fields of `ServedList`."""
-        return SERVED.read(self._database, since=since, columns=columns)
+        return SERVED.scan(self._database, since=since, columns=columns).collect()
+
+    def scan_served(self, after: int = 0, columns: Sequence[str] | None = None) -> pl.LazyFrame:
+        return SERVED.scan(self._database, after, columns=columns)
 
     def compact(self) -> bool:
         """Seal one run of each log's older rows, for quick bulk reads. True if there may be more to do."""

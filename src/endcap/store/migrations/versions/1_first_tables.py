@@ -45,6 +45,7 @@ def upgrade() -> None:
         *_optional(sa.Text, "item_id variant_id sku title"),
         *_optional(sa.Double, "quantity price rating dwell"),
         *_optional(sa.Text, "query device region recommendation_id"),
+        *_required(sa.Boolean, "simulated"),
         sqlite_autoincrement=True,
     )
     for name, columns in {
@@ -87,7 +88,9 @@ def upgrade() -> None:
         *_required(sa.Text, "placement model"),
         *_required(sa.Boolean, "fallback"),
         *_required(sa.Text, "items placed_by"),
-        *_optional(sa.Text, "experiment variant strategy propensities"),
+        *_optional(sa.Text, "experiment variant strategy propensities rules context"),
+        *_optional(sa.Double, "propensity"),
+        *_required(sa.Boolean, "simulated"),
         sqlite_autoincrement=True,
     )
     op.create_table(
