@@ -1,6 +1,7 @@
 """From the files that a shop has to a `Dataset`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,10 +9,12 @@ from typing import Any
 import polars as pl
 
 from endcap import compute, progress
+from endcap.data import spilling
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
 from endcap.data.events import DEFAULT_WEIGHTS, DataSettings
 from endcap.data.merge import merge_tables
+from endcap.data.readers.cells import Cells
 from endcap.data.readers.columns import check_names
 from endcap.data.readers.containers.records import Records
 from endcap.data.readers.containers.sheet import ROW
@@ -21,7 +24,7 @@ from endcap.data.readers.recognise import Export
 from endcap.data.tables import Reading, Subject, Tables
 from endcap.errors import ConfigError, DataError, did_you_mean
 
-__all__ = ["ReadOptions", "read", "read_any", "read_cells", "read_records", "read_tables"]
+__all__ = ["ReadOptions", "open_cells", "read", "read_any", "read_cells", "read_records", "read_tables"]
 
 _NOUNS = {"events": "events", "items": "products", "users": "customers"}
 
@@ -77,12 +80,12 @@ def read_any(
     if not _given(events) and not _given(items) and not _given(users):
         raise ConfigError("There is nothing to read. Give a file of orders or events, or one of products.")
     with TemporaryDirectory(prefix="endcap-") as scratch:
-        parts = [
+        parts = _held(
             tables
             for subject, source in sources.items()
             if _given(source)
             for tables in _read(Opener(subject, options, Path(scratch)), source, subject, options, own_events)
-        ]
+        )
     _check_not_empty(parts)
     return _merged(parts)
 
@@ -97,12 +100,33 @@ def read_records(
 
 def read_cells(path: str | Path, headers: Sequence[str] = (), **options: Any) -> pl.DataFrame:
     """Any table under its own headers, with text left as text. `headers` help to find the row that has them."""
+    return open_cells(path, headers, **options)[0].drop(ROW)
+
+
+def open_cells(path: str | Path, headers: Sequence[str] = (), **options: Any) -> tuple[pl.DataFrame, Cells]:
+    """As `read_cells`, with the rows' numbers, and what reads their text as numbers and flags."""
     hints = ReadOptions.parse({"remembered": {header: header for header in headers}, **options})
     with TemporaryDirectory(prefix="endcap-") as scratch:
         content = next(Opener("events", hints, Path(scratch)).open(path)).content
         sheet = content.flattened() if isinstance(content, Records) else content
-        rows = sheet.load({header: at for at, header in enumerate(sheet.headers) if header}).drop(ROW)
-    return rows.filter(pl.any_horizontal(pl.all().is_not_null()))
+        rows = sheet.load({header: at for at, header in enumerate(sheet.headers) if header})
+    filled = rows.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+    return filled, Cells(Reading(sheet.name, "table"), hints, sheet.separator)
+
+
+def _held(parts: Iterable[Tables]) -> list[Tables]:
+    """Once there are many events, each file's go to disk before the next file is read."""
+    held: list[Tables] = []
+    rows, on_disk = 0, 0
+    for part in parts:
+        held.append(part)
+        rows += part.events.height
+        if rows >= spilling.LARGE_ROWS:
+            held[on_disk:] = [
+                replace(each, events=spilling.spilled(each.events.lazy())) for each in held[on_disk:]
+            ]
+            on_disk = len(held)
+    return held
 
 
 def _options(options: ReadOptions | None, more: Mapping[str, Any]) -> ReadOptions:
@@ -117,11 +141,12 @@ def _given(source: Any) -> bool:
 def _read(
     opener: Opener, source: Any, expected: Subject, options: ReadOptions, own_events: set[str]
 ) -> Iterator[Tables]:
-    if compute.worker_count() and (
-        tables := _read_on_cluster(opener.partitions(source), expected, options, own_events)
-    ):
-        yield from tables
-        return
+    if compute.worker_count() and len(partitions := opener.partitions(source)) > 1:
+        parts = _read_on_cluster(partitions, expected, options, own_events)
+        if first := next(parts, None):  # else reading one here says what it lacks
+            yield first
+            yield from parts
+            return
     skipped, found = [], False
     for content, among_others in opener.open(source):
         progress.report(f"Reading {content.name}")
@@ -157,17 +182,17 @@ def _skipped(name: str) -> Tables:
 
 def _read_on_cluster(
     partitions: list[Partition], expected: Subject, options: ReadOptions, own_events: set[str]
-) -> list[Tables]:
-    """Nothing where there is only one file, or no export among them."""
-    if len(partitions) < 2:
-        return []
-    parts, skipped = [], []
+) -> Iterator[Tables]:
+    """Nothing where there is no export among them."""
+    skipped = []
     results = compute.spread(_read_partition, [(each,) for each in partitions], expected, options, own_events)
     for partition, tables in zip(partitions, results, strict=True):
         progress.report(f"Reading {partition.name}")
-        parts += tables
-        skipped += [] if tables else [_skipped(partition.name)]
-    return parts and parts + skipped
+        yield from tables
+        if not tables:
+            skipped.append(partition.name)
+    if len(skipped) < len(partitions):
+        yield from map(_skipped, skipped)
 
 
 def _read_partition(
