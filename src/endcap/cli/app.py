@@ -26,6 +26,7 @@ COMMANDS = (
     "serve",
     "keys",
     "retrain",
+    "update",
     "versions",
     "rollback",
     "publish",

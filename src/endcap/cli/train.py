@@ -77,7 +77,7 @@ def show_reading(data: "Dataset") -> None:
 def show_backtest(engine: "Engine") -> None:
     """Every placement's model, with its figures where it was tested."""
     summary = engine.summary
-    for text in summary.get("notes", ()):
+    for text in (*summary.get("notes", ()), *summary.get("search", {}).get("notes", ())):
         say(text)
     for placement, ranker in summary.get("ranker", {}).items():
         found = ", ".join(

@@ -26,6 +26,7 @@ _VISIT_GAP_SECONDS = 1800
 _UNWEIGHTED = 255
 _KINDS_NAMED = 10
 _BLOCK_ROWS = 500_000
+_MANY_ROWS = 2_000_000
 
 
 def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Dataset:
@@ -56,6 +57,8 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
     paid = _floats(events, "price", rows)
     stopped = stopped_selling(histories, len(catalogue), end, settings.retire_after_days)
     contexts = events.select(name for name in CONTEXT_COLUMNS if _has(events, name))
+    if contexts.width and len(rows) > _MANY_ROWS:  # a byte or two for each event, where text takes 16
+        contexts = contexts.lazy().cast({each.name: _labels_of(each) for each in contexts}).collect()
     data = Dataset(
         users=people.users,
         visitors=people.visitors,
@@ -81,6 +84,10 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
         their_events = int(np.count_nonzero(data.histories.items >= products.listed))
     outcome = Outcome(dict(+set_aside), unlisted, their_events, len(strays), latest)
     return replace(data, tables=replace(tables, outcome=outcome))
+
+
+def _labels_of(column: pl.Series) -> pl.Enum:
+    return pl.Enum(column.unique().drop_nulls().cast(pl.String).sort())
 
 
 def _has(events: pl.DataFrame, column: str) -> bool:

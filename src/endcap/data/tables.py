@@ -6,6 +6,8 @@ from typing import ClassVar, Literal, Self
 
 import polars as pl
 
+from endcap.data.spilling import filtered
+
 PERSON_COLUMNS = ("user_id", "visitor_id", "session_id", "order_id")
 CONTEXT_COLUMNS = ("device", "region")
 
@@ -34,7 +36,7 @@ class Reading:
         """The one way that a reader drops rows, so that none goes unreported."""
         marked = rows.with_columns(unwanted.alias("_unwanted"))["_unwanted"].fill_null(False)
         self.count(reason, int(marked.sum()))
-        return rows.filter(~marked) if marked.any() else rows
+        return filtered(rows, ~marked) if marked.any() else rows
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array
+from endcap.data.spilling import read_parquet
 from endcap.errors import EndcapError, ModelError
 
 FORMAT_VERSION = 1
@@ -107,7 +108,7 @@ class Reader:
         return self._arrays[name]
 
     def frame(self, name: str) -> pl.DataFrame:
-        return pl.read_parquet(self._intact(name), glob=False, hive_partitioning=False)
+        return read_parquet(self._intact(name))
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

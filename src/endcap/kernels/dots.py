@@ -75,6 +75,28 @@ def weighted_sums(offsets: Offsets, items: Indices, weights: Floats, factors: Fl
     return sums
 
 
+@njit(cache=True, nogil=True)
+def through_rows(
+    inputs: tuple[Offsets, Indices, Floats], targets: tuple[Offsets, Indices, Floats], table: Floats
+) -> Floats:
+    """`targets.T @ (inputs @ table)`, a row at a time, so that no vector is kept for every person or order."""
+    offsets, items, weights = inputs
+    target_offsets, target_items, target_weights = targets
+    sums, vector = np.zeros(table.shape, np.float32), np.empty(table.shape[1], np.float32)
+    for row in range(len(offsets) - 1):
+        for factor in range(len(vector)):
+            vector[factor] = 0
+        for at in range(offsets[row], offsets[row + 1]):
+            item, weight = items[at], weights[at]
+            for factor in range(len(vector)):
+                vector[factor] += weight * table[item, factor]
+        for at in range(target_offsets[row], target_offsets[row + 1]):
+            item, weight = target_items[at], target_weights[at]
+            for factor in range(len(vector)):
+                sums[item, factor] += weight * vector[factor]
+    return sums
+
+
 @njit(cache=True, nogil=True, inline="always")
 def _worse(score: float, item: int, other_score: float, other: int) -> bool:
     return (score < other_score) | ((score == other_score) & (item > other))
@@ -149,7 +171,7 @@ def best_by_scan(
 ) -> tuple[Indices, Floats]:
     """Row by row, over ascending `places` of `order`. Their `sketch` picks out the items worth scoring.
 
-    `norms` and `ceilings` are the greatest length and bias from each place on.
+    `bias` runs beside `order`; `norms` and `ceilings` are the greatest length and bias from each place on.
     """
     count, width = vectors.shape
     top = np.full((count, k), -1, np.int32)
@@ -169,8 +191,8 @@ def best_by_scan(
             for factor in range(width):
                 rough = np.int32(rough + np.int32(codes[place, factor]) * np.int32(query[factor]))
             item = order[place]
-            if (np.float32(rough) + slack) * unit * units[place] + bias[item] >= floor and allowed[item]:
-                score = _dot(vectors, row, factors, item) + bias[item]
+            if (np.float32(rough) + slack) * unit * units[place] + bias[place] >= floor and allowed[item]:
+                score = _dot(vectors, row, factors, item) + bias[place]
                 if _worse(floor, top[row, 0], score, item):  # noqa: SIM102
                     if not _is_barred(barred_offsets, barred, row, item):
                         _replace_worst(top, best, row, k, item, score)

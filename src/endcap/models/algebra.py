@@ -9,8 +9,8 @@ import numpy as np
 from endcap import compute
 from endcap.arrays import Floats
 from endcap.data.ragged import Weighted
+from endcap.kernels.dots import through_rows
 from endcap.kernels.products import add_lower_product
-from endcap.models.factors import weighted_sums
 from endcap.models.neighbours import arrays_of
 
 _TILE = 160
@@ -69,14 +69,29 @@ def _mirror(matrix: Floats, rows: slice) -> None:
     matrix[: rows.start, rows] = matrix[rows, : rows.start].T
 
 
+def _strip(table: Floats) -> int:
+    """Columns do not mix, so a narrow table may be shared among the threads with the same result."""
+    return min(_STRIP, 16 * -(-table.shape[1] // (16 * compute.thread_count())))
+
+
+def passed_through(inputs: Weighted, targets: Weighted, table: Floats) -> Floats:
+    """`targets.T @ inputs @ table`."""
+    result = np.empty_like(table)
+
+    def multiply(strip: slice) -> None:
+        result[:, strip] = through_rows(arrays_of(inputs), arrays_of(targets), table[:, strip].copy())
+
+    _in_tiles(multiply, table.shape[1], _strip(table))
+    return result
+
+
 def leading_eigenvectors(
-    matrix: Weighted, by_column: Weighted, count: int, iterations: int, seed: int
+    matrix: Weighted, width: int, count: int, iterations: int, seed: int
 ) -> tuple[Floats, Floats]:
     """The largest eigenvalues of `matrix.T @ matrix`, and their vectors as columns, by subspace iteration.
 
     None may exceed 1. There are fewer than `count` where the rank is lower.
     """
-    width = len(by_column)
     basis = np.random.default_rng(seed).standard_normal(
         (width, min(count + count // 8 + 8, width)), np.float32
     )
@@ -86,19 +101,19 @@ def leading_eigenvectors(
     def multiply(source: Floats, target: Floats, steps: int, strip: slice) -> None:
         vectors = np.ascontiguousarray(source[:, strip])
         for _ in range(steps):
-            vectors = weighted_sums(by_column, weighted_sums(matrix, vectors)) - shift * vectors
+            vectors = through_rows(arrays_of(matrix), arrays_of(matrix), vectors) - shift * vectors
         target[:, strip] = vectors
 
     for _ in range(iterations):
         # Two steps at once only while float32 can still tell the weakest direction from the strongest.
         steps = 2 if shift > 0.04 else 1
-        _in_tiles(partial(multiply, basis, basis, steps), basis.shape[1], _STRIP)
+        _in_tiles(partial(multiply, basis, basis, steps), basis.shape[1], _strip(basis))
         squares, turn = _eigen(basis, basis, basis.shape[1])
         basis = _turned(basis, (turn / np.sqrt(squares)).astype(np.float32))
         # Centring the unwanted eigenvalues on zero makes them die out faster.
         shift = np.float32(0.45 * (squares.min(initial=1) ** (0.5 / steps) + shift))
     image, shift = np.empty_like(basis), np.float32(0)
-    _in_tiles(partial(multiply, basis, image, 1), basis.shape[1], _STRIP)
+    _in_tiles(partial(multiply, basis, image, 1), basis.shape[1], _strip(basis))
     values, turn = _eigen(basis, image, count)
     del image
     return values, _turned(basis, turn)

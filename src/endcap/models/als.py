@@ -1,13 +1,14 @@
 """Alternating least squares for implicit feedback (Hu, Koren and Volinsky, 2008)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from endcap import compute, progress
 from endcap.arrays import Array, Floats
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
@@ -42,14 +43,18 @@ class ALS(FactorModel, name="als"):
         return damped(interests, self.config.long_history, self.config.alpha)
 
     def _fit(self, data: Dataset) -> State:
-        items, regularization = self._alternate(data)
-        # In this basis Y'Y + regularization is the identity, so a fold-in needs nothing but Y.
-        spectrum, basis = _spectrum(items)
-        _transform(items, basis / np.sqrt(spectrum + regularization))
-        place_new_items(data, [items], self.config.new_items)
-        return {"item_factors": items}
+        state = _whitened(*self._alternate(data))
+        place_new_items(data, [state["item_factors"]], self.config.new_items)
+        return state
 
-    def _alternate(self, data: Dataset) -> tuple[Floats, float]:
+    def updated(self, change: Change) -> Self:
+        """One more pass, from the vectors that it has."""
+        start = change.carried(self.state["item_factors"]) * self.state["lengths"]
+        state = _whitened(*self._alternate(change.data, start))
+        place_new_items(change.data, [state["item_factors"]], self.config.new_items)
+        return self.unfitted().restore(state, {}, change.data)
+
+    def _alternate(self, data: Dataset, start: Floats | None = None) -> tuple[Floats, float]:
         """The items' vectors, and the regularization that was used."""
         config = self.config
         by_person = self.confidences(data.interests())
@@ -57,10 +62,13 @@ class ALS(FactorModel, name="als"):
         regularization = config.regularization or _NOISE_SHARE * _noise_level(by_person, by_item)
         people = aligned_zeros(data.n_people, config.factors)
         items = random_factors(by_item.lengths > 0, config.factors, 0.1, np.random.default_rng(config.seed))
+        passes = config.iterations
+        if start is not None:
+            items[:], passes = start * (by_item.lengths > 0)[:, None], 1
         sides = (_shares(by_person), people, items), (_shares(by_item), items, people)
         spectrum = None
-        for iteration in range(config.iterations):
-            progress.report(f"Fitting als: pass {iteration + 1} of {config.iterations}")
+        for iteration in range(passes):
+            progress.report(f"Fitting als: pass {iteration + 1} of {passes}")
             for shares, solved, fixed in sides:
                 spectrum = _rebase(fixed, solved, spectrum)
                 diagonal = spectrum + regularization
@@ -80,6 +88,14 @@ class ALS(FactorModel, name="als"):
         factors = self.config.factors
         vectors = np.zeros((len(confidences), factors), np.float32)
         return _improve(confidences, vectors, self.index.factors, np.ones((2, factors), np.float32), _EXACT)
+
+
+def _whitened(items: Floats, regularization: float) -> State:
+    """In this basis Y'Y + regularization is the identity, so a fold-in needs nothing but Y. `lengths` undo it."""
+    spectrum, basis = _spectrum(items)
+    lengths = np.sqrt(spectrum + regularization)
+    _transform(items, basis / lengths)
+    return {"item_factors": items, "lengths": lengths.astype(np.float32)}
 
 
 def _noise_level(by_person: Weighted, by_item: Weighted) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from endcap import compute, progress
 from endcap.arrays import Array, Codes, Floats, Indices
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
@@ -100,6 +101,13 @@ class Model(ABC):
     def refitted(self, data: Dataset) -> Self:
         """A copy fitted on other events of the same shop. A model may keep what is slow to learn and to age."""
         return self.unfitted().fit(data)
+
+    def updated(self, change: Change) -> Self:
+        """A copy that also knows `change.data`, having been fitted on `change.before`.
+
+        Override it where that can be had for less than a fit. Counts need not: recounting is one pass, and exact.
+        """
+        return self.refitted(change.data)
 
     def obstacle(self, data: Dataset) -> str | None:
         """Why this model cannot serve the data, and which one can; None if it can."""

@@ -1,7 +1,7 @@
 """Products like those that a person chose, by what the catalogue says of them."""
 
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 
 from endcap.arrays import Floats, Indices
 from endcap.data.catalogue import Catalogue
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.events import RATING
 from endcap.data.queries import Eligible, Queries, TopK
@@ -20,7 +21,15 @@ from endcap.models.factors import FactorIndex
 from endcap.models.features.embeddings import EmbeddingSettings, embed, learn_embeddings
 from endcap.models.features.encoder import Encoder
 from endcap.models.features.fields import FeatureSettings, as_text, fields_of
-from endcap.models.features.likeness import Described, distinct, neighbour_table, padded, singly, unrestricted
+from endcap.models.features.likeness import (
+    Described,
+    distinct,
+    neighbour_table,
+    padded,
+    rows_of,
+    singly,
+    unrestricted,
+)
 from endcap.models.features.taste import shares_in_mean, tastes
 from endcap.models.neighbours import arrays_of, top_products
 from endcap.models.table import evidence_from, matrix_in, state_of, strongest, table_top
@@ -28,6 +37,7 @@ from endcap.models.table import evidence_from, matrix_in, state_of, strongest, t
 _SCANNED = 512  # so few eligible products are all scored
 _LEADS = 16  # the items of a history whose neighbours become candidates
 _SHORT = 10
+_MOSTLY_NEW = 0.1  # with more of the catalogue new than this, its terms are learned again
 
 # A fit reads the catalogue alone, so hybrids and backtests that hold the same one share it.
 _fits: WeakKeyDictionary[Catalogue, dict[str, State]] = WeakKeyDictionary()
@@ -73,6 +83,31 @@ class Content(Model, name="content"):
         )
         described = state_of(products.terms, "terms") | {"vectors": products.vectors}
         return encoder.arrays() | projections | described | state_of(table)
+
+    def updated(self, change: Change) -> Self:
+        """New products are described in the terms that it knows, and join their nearest products' lists."""
+        fresh, k = np.flatnonzero(change.rewritten).astype(np.int32), self.config.neighbors
+        if len(fresh) > _MOSTLY_NEW * change.data.n_items:
+            return self.refitted(change.data)
+        terms = self.products.terms.take(np.where(change.rewritten, np.int32(-1), change.origins))
+        vectors, table = (
+            change.carried(self.products.vectors),
+            change.carried_table(self.table, ~change.rewritten),
+        )
+        model = self.unfitted()
+        if len(fresh):
+            rows, spread = change.data.catalogue.frame[fresh], np.full(change.data.n_items, -1, np.int32)
+            spread[fresh] = np.arange(len(fresh))
+            new = self.describe(rows)
+            terms, vectors[fresh] = terms.followed_by(new.terms.take(spread)), new.vectors
+            model.restore(self.state | state_of(terms, "terms") | {"vectors": vectors}, {}, change.data)
+            links = rows_of(model.nearest(rows, k + 1)).take(spread)
+            links = links.where(links.items != links.rows)
+            older = links.where(~change.rewritten[links.items]).transposed(len(spread))
+            table = table.where(~change.rewritten[table.items]).followed_by(links).followed_by(older)
+            table = strongest(table, k)
+        state = self.state | state_of(terms, "terms") | {"vectors": vectors} | state_of(table)
+        return model.restore(state, {}, change.data)
 
     def _blend(self, terms: Weighted, vectors: Floats) -> Described:
         """A product that has only terms, or only a vector, rests on that alone."""

@@ -5,15 +5,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from endcap.arrays import Mask
 from endcap.data.dataset import Dataset
 from endcap.data.histories import decay_rate
 from endcap.data.ragged import Weighted
 from endcap.models.base import State, Why
-from endcap.models.neighbours import in_pieces, row_sums, top_products
-from endcap.models.table import TableModel, state_of
+from endcap.models.neighbours import in_pieces, only, row_sums, top_products
+from endcap.models.table import RowModel, state_of
 
 
-class Cooccurrence(TableModel, name="cooccurrence"):
+class Cooccurrence(RowModel, name="cooccurrence"):
     """Items that share orders or visits, with recent and small orders counting most.
 
     An order of n lines weighs `decay / (n - 1) ** size_damping`. With c the weight of the orders that hold
@@ -21,7 +22,7 @@ class Cooccurrence(TableModel, name="cooccurrence"):
     `c(i, j) / (c(i) ** (1 - p) * c(j) ** p + shrinkage)`.
     """
 
-    class Config(TableModel.Config):
+    class Config(RowModel.Config):
         neighbors: PositiveInt = 100
         half_life_days: PositiveFloat | None = None  # the shop's default if not set
         size_damping: Annotated[float, Field(ge=0, le=2)] = 0.5
@@ -32,7 +33,7 @@ class Cooccurrence(TableModel, name="cooccurrence"):
 
     why = Why.TOGETHER
 
-    def _fit(self, data: Dataset) -> State:
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         config = self.config
         baskets, ages = data.baskets
         rate = decay_rate(config.half_life_days or data.half_life_days)
@@ -45,7 +46,7 @@ class Cooccurrence(TableModel, name="cooccurrence"):
         by_item = orders.transposed(data.n_items)
         totals = row_sums(by_item, np.square(by_item.weights))
         table = top_products(
-            by_item,
+            only(by_item, among),
             orders,
             data.n_items,
             config.neighbors,

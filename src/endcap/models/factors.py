@@ -15,12 +15,14 @@ from endcap.data.ragged import Weighted
 from endcap.kernels import dots
 from endcap.kernels.simd import aligned_zeros
 from endcap.models.base import Evidence, Model, Why, stacked
+from endcap.models.cells import Cells
 from endcap.models.features.new_items import NewItems
 
 FactorCount = Annotated[int, Field(ge=1, le=1024)]
 
 _SCANNED_ROWS = 8  # fewer rows than this do not repay a matrix product
 _ROWS_PER_BLOCK = 1024
+_PROBED_ROWS = 32
 _NARROW = 1 / 16  # of the catalogue
 
 
@@ -31,28 +33,26 @@ class FactorConfig(Model.Config):
 
 
 class FactorIndex:
-    """Exact search of item vectors, which it does not copy.
+    """Search of item vectors, which it does not copy. It is exact unless given `cells`; scores always are.
 
     It has no opinion on an item with neither a vector nor a bias, and none for a zero query vector.
     """
 
-    def __init__(self, factors: Floats, bias: Floats | None = None) -> None:
-        self.factors = factors
+    def __init__(self, factors: Floats, bias: Floats | None = None, cells: Cells | None = None) -> None:
+        self.factors, self._cells = factors, cells
         norms = np.sqrt(np.einsum("ij,ij->i", factors, factors))
         bias = np.zeros(len(factors), np.float32) if bias is None else bias
         self.bias = np.where((norms > 0) | (bias != 0), bias, np.float32(-np.inf))
-        known = np.flatnonzero(self.bias > -np.inf)
-        # Items of nearly equal length stay in index order, which is quicker to read.
-        grades = np.rint(-32 * np.log2(norms[known] + np.float32(1e-30)))
-        self._order = known[np.argsort(grades, kind="stable")].astype(np.int32)
-        self._norms, self._ceilings = (_greatest_onward(each[self._order]) for each in (norms, self.bias))
-        self._every_place = np.arange(len(known), dtype=np.int32)
+        self.order = _longest_first(norms, self.bias) if cells is None else cells.order
+        self._placed_bias = self.bias[self.order]
+        self._norms, self._ceilings = _greatest_onward(norms[self.order]), _greatest_onward(self._placed_bias)
+        self._every_place = np.arange(len(self.order), dtype=np.int32)
         self._place_of = np.full(len(factors), -1, np.int32)
-        self._place_of[self._order] = self._every_place
+        self._place_of[self.order] = self._every_place
 
     @cached_property
     def _sketch(self) -> tuple[Array, Floats]:
-        return dots.sketch(self.factors, self._order)
+        return dots.sketch(self.factors, self.order)
 
     def _places(self, allowed: Mask) -> Indices:
         places = self._place_of[np.flatnonzero(allowed)]
@@ -66,14 +66,47 @@ class FactorIndex:
         return dots.strongest_sources(rows.offsets, rows.items, rows.weights, table, self.factors, candidates)
 
     def best(self, vectors: Floats, k: int, eligible: Eligible) -> TopK:
+        if self._cells is None:
+            return self.exact(vectors, k, eligible)
+        return self.probed(vectors, k, eligible, self._cells.probes)
+
+    def probed(self, vectors: Floats, k: int, eligible: Eligible, probes: int) -> TopK:
+        """From the most promising cells. A filter widens the search, and a list left short is redone exactly."""
+        cells, share = self._cells, np.count_nonzero(eligible.allowed) / len(eligible.allowed)
+        if cells is None or share < _NARROW:
+            return self.exact(vectors, k, eligible)
+        probes = round(probes / share**0.5)
+
+        def one(vector: Floats, own: Eligible) -> TopK:
+            top = self._scan(vector, cells.places(vector, probes), k, own)
+            return top if top.items[0, -1] >= 0 else self.exact(vector, k, own)
+
+        def block(rows: tuple[int, int]) -> TopK:
+            return stacked(
+                [one(vectors[at : at + 1], eligible.between(at, at + 1)) for at in range(*rows)], k
+            )
+
+        if len(vectors) == 1:
+            return one(vectors, eligible)
+        return stacked(compute.run(block, compute.even_blocks(len(vectors), _PROBED_ROWS)), k)
+
+    def _scan(self, vectors: Floats, places: Indices, k: int, eligible: Eligible) -> TopK:
+        items = self.factors, self._placed_bias, self.order, self._norms, self._ceilings, *self._sketch
+        rules = eligible.allowed, eligible.barred.offsets, eligible.barred.items
+        return TopK(*dots.best_by_scan(vectors, *items, places, *rules, k))
+
+    def depths(self, vectors: Floats, floors: Floats) -> Array:
+        """How many items exact search reads before none that is left can reach each row's floor."""
+        reaches = zip(np.linalg.norm(vectors, axis=1), floors, strict=True)
+        norms, ceilings = self._norms[::64], self._ceilings[::64]
+        return np.array([64 * np.count_nonzero(size * norms + ceilings >= floor) for size, floor in reaches])
+
+    def exact(self, vectors: Floats, k: int, eligible: Eligible) -> TopK:
         allowed, barred = eligible.allowed, eligible.barred
-        walk = self._order, self._norms, self._ceilings
         if len(vectors) < _SCANNED_ROWS:
             narrow = np.count_nonzero(allowed) < _NARROW * len(allowed)
-            items = self.factors, self.bias, *walk, *self._sketch
-            places = self._places(allowed) if narrow else self._every_place
-            return TopK(*dots.best_by_scan(vectors, *items, places, allowed, barred.offsets, barred.items, k))
-        places = self._places(allowed)
+            return self._scan(vectors, self._places(allowed) if narrow else self._every_place, k, eligible)
+        places, walk = self._places(allowed), (self.order, self._norms, self._ceilings)
         offered = self.factors, self.bias, *(each[places] for each in walk)
 
         def block(rows: tuple[int, int]) -> TopK:
@@ -81,6 +114,13 @@ class FactorIndex:
             return TopK(*dots.best_by_tiles(vectors[slice(*rows)], *offered, own.offsets, own.items, k))
 
         return stacked(compute.run(block, compute.even_blocks(len(vectors), _ROWS_PER_BLOCK)), k)
+
+
+def _longest_first(norms: Floats, bias: Floats) -> Indices:
+    known = np.flatnonzero(bias > -np.inf)
+    # Items of nearly equal length stay in index order, which is quicker to read.
+    grades = np.rint(-32 * np.log2(norms[known] + np.float32(1e-30)))
+    return known[np.argsort(grades, kind="stable")].astype(np.int32)
 
 
 def _greatest_onward(values: Floats) -> Floats:
@@ -97,7 +137,12 @@ class FactorModel(Model):
     why_otherwise: ClassVar[Why] = Why.PEOPLE_LIKE_YOU
 
     def _prepare(self, data: Dataset) -> None:
-        self.index = FactorIndex(self.state["item_factors"], self.state.get("item_bias"))
+        state = self.state
+        self.index = FactorIndex(state["item_factors"], state.get("item_bias"), Cells.within(state, "item"))
+
+    def searches(self, queries: Queries) -> dict[str, tuple[FactorIndex, Floats]]:
+        """Each index by the name of its vectors, with what these queries ask of it."""
+        return {"item": (self.index, self.vectors(queries))}
 
     def vectors(self, queries: Queries) -> Floats:
         """(rows, factors), from the history alone. A row with no usable history is zero."""

@@ -2,6 +2,8 @@
 
 import json
 
+from endcap import progress
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, spec_of
@@ -14,7 +16,23 @@ class Fits:
 
     def __call__(self, spec: ModelSpec) -> Model:
         model = create(spec)
-        key = json.dumps(spec_of(model), sort_keys=True)
+        key = _key(model)
         if key not in self._fitted:
             self._fitted[key] = model.fit(self.data)
         return self._fitted[key]
+
+    def keep(self, model: Model) -> None:
+        """One that knows this data already."""
+        self._fitted[_key(model)] = model
+
+
+def updated(model: Model, change: Change) -> Model:
+    """`model.updated(change)`, once for all that have its settings."""
+    if (key := _key(model)) not in change.memo:
+        progress.report(f"Updating {model.name}")
+        change.memo[key] = model.updated(change)
+    return change.memo[key]
+
+
+def _key(model: Model) -> str:
+    return json.dumps(spec_of(model), sort_keys=True)

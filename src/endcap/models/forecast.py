@@ -1,22 +1,24 @@
 """A low-rank ridge regression from whole histories to what their owners chose lately."""
 
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from endcap.arrays import Floats
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.histories import decay_rate
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
-from endcap.models.algebra import leading_eigenvectors
+from endcap.models.algebra import leading_eigenvectors, passed_through
 from endcap.models.base import Model, State
-from endcap.models.factors import FactorCount, FactorModel, in_blocks, weighted_sums
+from endcap.models.factors import FactorCount, FactorModel, weighted_sums
 from endcap.models.neighbours import row_sums
 
 Exponent = Annotated[float, Field(ge=0, le=1)]
+_GROWN = 1.05  # in events, since the last fit or update
 
 
 class Forecast(FactorModel, name="forecast"):
@@ -52,7 +54,8 @@ class Forecast(FactorModel, name="forecast"):
         decay = np.exp(-np.minimum(decay_rate(self.config.recent_days) * ages, 30)).astype(np.float32)
         return orders, replace(orders, weights=decay.repeat(orders.lengths))
 
-    def _fit(self, data: Dataset) -> State:
+    def _scaled(self, data: Dataset) -> tuple[Weighted, Weighted, Floats]:
+        """The regression's inputs and targets, and the scale of each item among the inputs."""
         config = self.config
         inputs, targets = self._rows(data)
         lengths = np.sqrt(row_sums(inputs, np.square(inputs.weights)))
@@ -67,7 +70,11 @@ class Forecast(FactorModel, name="forecast"):
             (totals + 3 * totals.mean()) ** -config.popularity_damping if totals.any() else totals
         ).astype(np.float32)
         inputs = replace(inputs, weights=inputs.weights * by_row * by_item[inputs.items])
-        targets = replace(targets, weights=targets.weights * by_row)
+        return inputs, replace(targets, weights=targets.weights * by_row), by_item
+
+    def _fit(self, data: Dataset) -> State:
+        config = self.config
+        inputs, targets, by_item = self._scaled(data)
         # Scaled so that no eigenvalue exceeds 1: none is larger than a row sum of the Gram matrix.
         bound = np.bincount(inputs.items, inputs.weights * row_sums(inputs).repeat(inputs.lengths)).max(
             initial=0
@@ -77,12 +84,31 @@ class Forecast(FactorModel, name="forecast"):
         scale = np.float32(bound**-0.5)
         inputs = replace(inputs, weights=inputs.weights * scale)
         strengths, directions = leading_eigenvectors(
-            inputs, inputs.transposed(data.n_items), config.factors, config.passes, config.seed
+            inputs, data.n_items, config.factors, config.passes, config.seed
         )
-        outputs = product(targets.transposed(data.n_items), product(inputs, directions))
+        outputs = passed_through(inputs, targets, directions)
         outputs *= scale / (strengths + np.float32(config.regularization) * strengths[-1])
         directions *= by_item[:, None]
         return {"history_factors": directions, "item_factors": outputs}
+
+    def updated(self, change: Change) -> Self:
+        """The directions stay, but for products that have grown; the regression is solved again."""
+        inputs, targets, by_item = self._scaled(change.data)
+        if not by_item.all() or not self.state["history_factors"].any():
+            return self.refitted(change.data)
+        directions = change.carried(self.state["history_factors"])
+        directions /= by_item[:, None]
+        image = passed_through(inputs, inputs, directions)
+        strengths = np.einsum("ij,ij->j", directions, image).clip(1e-30)
+        before, now = change.interest
+        grown = np.flatnonzero((now > _GROWN * before) | (now < before))
+        directions[grown] = image[grown] * (np.einsum("ij,ij->j", directions, directions) / strengths)
+        outputs = passed_through(inputs, targets, directions)
+        outputs /= strengths + np.float32(self.config.regularization) * strengths.min()
+        directions *= by_item[:, None]
+        return self.unfitted().restore(
+            {"history_factors": directions, "item_factors": outputs}, {}, change.data
+        )
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
         known = queries.interests(self.config.half_life_days)
@@ -90,13 +116,3 @@ class Forecast(FactorModel, name="forecast"):
 
     def vectors(self, queries: Queries) -> Floats:
         return weighted_sums(*self.influences(queries))
-
-
-def product(rows: Weighted, table: Floats) -> Floats:
-    result = np.empty((len(rows), table.shape[1]), np.float32)
-
-    def block(start: int, stop: int) -> None:
-        result[start:stop] = weighted_sums(rows.between(start, stop), table)
-
-    in_blocks(block, rows)
-    return result

@@ -7,21 +7,21 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from endcap import compute
-from endcap.arrays import Floats
+from endcap.arrays import Floats, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.ragged import Weighted
 from endcap.kernels.dots import score_candidates
 from endcap.models.algebra import leading_eigenvectors
 from endcap.models.base import State
 from endcap.models.interests import InterestModel
-from endcap.models.neighbours import row_sums, top_products
-from endcap.models.table import state_of
+from endcap.models.neighbours import only, row_sums, top_products
+from endcap.models.table import RowModel, state_of
 
 _MOST_FACTORS = 512
 _NODES_PER_FACTOR, _EDGES_PER_FACTOR = 60, 1500
 
 
-class GraphFilter(InterestModel, name="graph-filter"):
+class GraphFilter(InterestModel, RowModel, name="graph-filter"):
     """Smooths a history over the graph of people and items: close links, plus the graph's broad communities.
 
     With G the degree-normalised Gram matrix of items, the filter passes an eigenvector of eigenvalue g with
@@ -40,7 +40,7 @@ class GraphFilter(InterestModel, name="graph-filter"):
         iterations: PositiveInt = 4
         seed: NonNegativeInt = 0
 
-    def _fit(self, data: Dataset) -> State:
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         config, matrix = self.config, self._matrix(data)
         # An item with one faint old event must not weigh as much as one with a fresh purchase.
         degrees = np.bincount(matrix.items, matrix.weights, data.n_items).clip(min=1).astype(np.float32)
@@ -53,10 +53,12 @@ class GraphFilter(InterestModel, name="graph-filter"):
             factors = min(nodes // _NODES_PER_FACTOR, len(graph.items) // _EDGES_PER_FACTOR, _MOST_FACTORS)
         # Before the table, so that the two peaks of memory do not add up.
         if factors:
-            values, vectors = leading_eigenvectors(graph, by_item, factors, config.iterations, config.seed)
+            values, vectors = leading_eigenvectors(
+                graph, data.n_items, factors, config.iterations, config.seed
+            )
             vectors *= lift[:, None]
         table = top_products(
-            by_item,
+            only(by_item, among),
             graph,
             data.n_items,
             config.neighbors,

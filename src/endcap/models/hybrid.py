@@ -1,17 +1,19 @@
 """What hybrids share: settings that hold other models, and the mixing of scores."""
 
 from abc import abstractmethod
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from endcap.arrays import Floats, Indices, Mask
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.models.base import Evidence, Model, State, Why, best_of
 from endcap.models.features.likeness import distinct
+from endcap.models.fits import updated
 from endcap.models.registry import create, spec_of
 
 _REFERENCE = 50  # a part's scores are measured against its own list of this length
@@ -66,6 +68,10 @@ class Blend(Hybrid):
     @abstractmethod
     def _shares(self, queries: Queries) -> Floats:
         """(rows, parts), in the order of `_specs`."""
+
+    def updated(self, change: Change) -> Self:
+        parts = {role: updated(part, change) for role, part in self.parts.items()}
+        return self.unfitted().restore({}, parts, change.data)
 
     def _prepare(self, data: Dataset) -> None:
         self._offered = data.offered

@@ -1,15 +1,19 @@
 """Skip-gram with negative sampling over orders (Barkan and Koenigstein, 2016)."""
 
+from typing import Self
+
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from endcap.arrays import Array, Floats, Indices
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.kernels.sampled import skip_gram
 from endcap.kernels.simd import aligned_zeros, width_of
 from endcap.models.base import Evidence, State, Why
+from endcap.models.cells import Cells
 from endcap.models.factors import (
     FactorConfig,
     FactorCount,
@@ -20,6 +24,7 @@ from endcap.models.factors import (
     weighted_sums,
 )
 from endcap.models.features.new_items import place_new_items
+from endcap.models.folding import folded_in
 from endcap.models.sampling import descend, refuse_divergence
 
 _NOISE_POWER = 0.75
@@ -98,7 +103,16 @@ class Item2Vec(FactorModel, name="item2vec"):
 
     def _prepare(self, data: Dataset) -> None:
         super()._prepare(data)
-        self._outputs = FactorIndex(self.state["output_factors"], self.state["output_bias"])
+        state = self.state
+        self._outputs = FactorIndex(
+            state["output_factors"], state["output_bias"], Cells.within(state, "output")
+        )
+
+    def searches(self, queries: Queries) -> dict[str, tuple[FactorIndex, Floats]]:
+        return super().searches(queries) | {"output": (self._outputs, weighted_sums(*self._carts(queries)))}
+
+    def updated(self, change: Change) -> Self:
+        return self.unfitted().restore(folded_in(self.state, change, self.config.new_items), {}, change.data)
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
         """Of the rows that have no cart. A sum ranks items as the mean does."""

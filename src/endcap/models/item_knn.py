@@ -5,15 +5,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from endcap.arrays import Mask
 from endcap.data.dataset import Dataset
 from endcap.models.base import State
 from endcap.models.interests import InterestModel
 from endcap.models.knn import KNN
 from endcap.models.neighbours import nearest_columns
-from endcap.models.table import state_of
+from endcap.models.table import RowModel, state_of
 
 
-class ItemKNN(InterestModel, KNN, name="item-knn"):
+class ItemKNN(InterestModel, RowModel, KNN, name="item-knn"):
     """Items chosen by the same people as the ones in a history; also predicts ratings.
 
     A rating is the weighted mean of the person's own ratings of the `rating_neighbors` most similar items.
@@ -25,7 +26,7 @@ class ItemKNN(InterestModel, KNN, name="item-knn"):
 
     by_people = False
 
-    def _fit(self, data: Dataset) -> State:
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         config = self.config
         if self._compares_ratings:
             matrix = data.histories.ratings
@@ -41,5 +42,6 @@ class ItemKNN(InterestModel, KNN, name="item-knn"):
             config.similarity,
             shrinkage=config.shrinkage,
             min_support=config.min_support,
+            among=among,
         )
-        return super()._fit(data) | state_of(table)
+        return KNN._fit(self, data) | state_of(table)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from endcap import compute
-from endcap.arrays import Array, Floats, Indices, Offsets
+from endcap.arrays import Array, Floats, Indices, Mask, Offsets
 from endcap.data.ragged import Weighted
 from endcap.kernels.products import product_work, top_of_product
 
@@ -67,6 +67,7 @@ def nearest_columns(
     *,
     shrinkage: float = 0.0,
     min_support: int = 1,
+    among: Mask | None = None,
 ) -> Weighted:
     """For each column, the k most similar others: items, given people by items or words by items.
 
@@ -79,7 +80,7 @@ def nearest_columns(
     vectors = matrix.transposed(columns)
     norms = norms_of(vectors, similarity)
     return top_products(
-        vectors,
+        only(vectors, among),
         matrix,
         columns,
         k,
@@ -90,6 +91,13 @@ def nearest_columns(
         min_support=min_support,
         skip_diagonal=True,
     )
+
+
+def only(matrix: Weighted, rows: Mask | None) -> Weighted:
+    """With the other rows emptied; None keeps them all."""
+    if rows is None or not matrix.lengths[~rows].any():
+        return matrix
+    return matrix.where(rows.repeat(matrix.lengths))
 
 
 def norms_of(vectors: Weighted, similarity: Similarity) -> Floats:

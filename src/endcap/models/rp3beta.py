@@ -6,14 +6,15 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from endcap.arrays import Mask
 from endcap.data.dataset import Dataset
 from endcap.models.base import State
 from endcap.models.interests import InterestModel
-from endcap.models.neighbours import row_sums, top_products
-from endcap.models.table import state_of
+from endcap.models.neighbours import only, row_sums, top_products
+from endcap.models.table import RowModel, state_of
 
 
-class RP3beta(InterestModel, name="rp3beta"):
+class RP3beta(InterestModel, RowModel, name="rp3beta"):
     """A random walk from a history's items, through people, to other items, with bestsellers marked down.
 
     The chance of each step is raised to `alpha`, and the walk is divided by the target's popularity to the
@@ -27,7 +28,7 @@ class RP3beta(InterestModel, name="rp3beta"):
         # Whose `neighbors` are counted. By target, a bestseller may be left with none to recommend.
         prune_by: Literal["source", "target"] = "source"
 
-    def _fit(self, data: Dataset) -> State:
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         config, matrix = self.config, self._matrix(data)
         by_item = matrix.transposed(data.n_items)
         popularity = row_sums(by_item)
@@ -35,7 +36,7 @@ class RP3beta(InterestModel, name="rp3beta"):
         steps = matrix.weights / np.repeat(row_sums(matrix), matrix.lengths)
         by_source = config.prune_by == "source"
         table = top_products(
-            replace(by_item, weights=by_item.weights**config.alpha),
+            only(replace(by_item, weights=by_item.weights**config.alpha), among if by_source else None),
             replace(matrix, weights=steps**config.alpha),
             data.n_items,
             config.neighbors,

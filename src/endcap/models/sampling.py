@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from endcap import compute, progress
 from endcap.arrays import Array, Floats, Indices
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged, Weighted
@@ -15,6 +16,7 @@ from endcap.errors import ModelError
 from endcap.models.base import State
 from endcap.models.factors import FactorModel, damped, item_counts, random_factors, weighted_sums
 from endcap.models.features.new_items import place_new_items
+from endcap.models.folding import folded_in
 
 _ENTRIES_PER_BLOCK = 2**15
 _DRAWS_PER_SLOT = 32
@@ -111,6 +113,9 @@ class SampledFactors(FactorModel):
             bias += items @ intercept
             place_new_items(data, [items, bias], config.new_items)
             return {"item_factors": items, "item_bias": bias, "history_factors": items @ slope}
+
+    def updated(self, change: Change) -> Self:
+        return self.unfitted().restore(folded_in(self.state, change, self.config.new_items), {}, change.data)
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
         return _shares(queries.interests()), self.state["history_factors"]

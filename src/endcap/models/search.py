@@ -1,18 +1,21 @@
 """Products that match what was typed."""
 
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from endcap.arrays import Floats, Indices
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.kernels.postings import merge
 from endcap.kernels.rows import best_in_rows, look_up
 from endcap.models.base import Evidence, Model, State, Why
+from endcap.models.factors import item_counts
 from endcap.models.features.fields import FeatureSettings, Language, as_text, fields_of, require_columns
 from endcap.models.features.spelling import Speller
 from endcap.models.features.words import packed, stemmed, stems_of, unpacked, words_by_row, words_of
@@ -24,6 +27,7 @@ _COUNTS = {"title": 3, "category": 2, "brand": 2, "tags": 2}
 _MOST_WORDS = 16
 _PER_WORD = 512.0  # above any sum of BM25 scores, so one number carries both the words matched and the score
 _GUESSED = 0.7  # a corrected or completed word counts for less than one that was typed
+_MOSTLY_NEW = 0.1  # with more of the catalogue new than this, all of it is read again
 _POPULARITY = 0.05  # enough to order equal matches
 
 
@@ -44,11 +48,10 @@ class Search(Model, name="search"):
         import bm25s
 
         config = self.config
-        words = self._words(data.catalogue.frame)
-        words = words.with_columns(stem=stemmed(words["word"], config.language))
+        counts = self._counts(data.catalogue.frame)
+        words = self._words(data.catalogue.frame, counts)
         words = words.with_columns(code=pl.col("stem").rank("dense").cast(pl.Int32) - 1)
         stems = words["stem"].unique().sort().to_list()
-        spellings = words.group_by("word").agg(pl.col("code").first()).sort("word")
         postings = Weighted(np.zeros(1, np.int64), *_NOTHING)
         if stems:
             documents: list[list[int]] = [[] for _ in range(data.n_items)]
@@ -61,31 +64,59 @@ class Search(Model, name="search"):
             postings = Weighted(
                 table["indptr"].astype(np.int64), table["indices"].astype(np.int32), table["data"]
             )
-        interest = data.interests()
-        demand = np.log1p(np.bincount(interest.items, minlength=data.n_items))
         stop_words = bm25s.stopwords.STOPWORDS_EN if config.language == "english" else ()
-        return {
-            "stems": packed(stems),
-            "spellings": packed(spellings["word"].to_list()),
-            "spelling_stems": spellings["code"].to_numpy(writable=True),
+        return _vocabulary(stems, words) | {
             "stop_words": packed(stop_words),
             "offsets": postings.offsets,
             "items": postings.items,
             "scores": postings.weights,
-            "lift": (1 + _POPULARITY * demand / demand.max(initial=1)).astype(np.float32),
+            "lift": _lift(data),
+            "columns": packed([column for column, count in counts.items() for _ in range(count)]),
+            "mean_length": np.array([words.height / max(data.n_items, 1)]),
         }
 
-    def _words(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """`row` and `word`, repeated as often as the word's column counts."""
+    def updated(self, change: Change) -> Self:
+        """Only new and reworded products are read. The others keep their scores."""
+        state, data, config = self.state, change.data, self.config
+        fresh = np.flatnonzero(change.rewritten)
+        if len(fresh) > _MOSTLY_NEW * data.n_items or not self._codes:
+            return self.refitted(data)
+        words = self._words(data.catalogue.frame[fresh], Counter(unpacked(state["columns"])))
+        codes = dict(self._codes)
+        stems = [codes.setdefault(stem, len(codes)) for stem in words["stem"]]
+        words = words.with_columns(code=pl.Series(stems, dtype=pl.Int32), length=pl.len().over("row"))
+        rows, new, lengths, times = words.group_by("row", "code", "length").len().sort("row", "code")
+        kept = Weighted(state["offsets"], state["items"], state["scores"]).transposed(self.n_items)
+        kept = kept.take(np.where(change.rewritten, np.int32(-1), change.origins))
+        terms = new.to_numpy(writable=True)
+        holders = np.bincount(np.append(kept.items, terms))[terms]
+        # Lucene's BM25, as in bm25s.
+        damping = config.k1 * (1 - config.b + config.b * lengths.to_numpy() / state["mean_length"])
+        scores = np.log1p((data.n_items - holders + 0.5) / (holders + 0.5)) / (1 + damping / times.to_numpy())
+        offsets = np.searchsorted(fresh[rows.to_numpy()], np.arange(data.n_items + 1))
+        postings = kept.followed_by(Weighted(offsets, terms, scores.astype(np.float32))).transposed(
+            len(codes)
+        )
+        known = pl.DataFrame({"word": unpacked(state["spellings"]), "code": state["spelling_stems"]})
+        state = state | _vocabulary(list(codes), pl.concat([known, words.select(known.columns)]))
+        state |= {"offsets": postings.offsets, "items": postings.items, "scores": postings.weights}
+        return self.unfitted().restore(state | {"lift": _lift(data)}, {}, data)
+
+    def _counts(self, frame: pl.DataFrame) -> dict[str, int]:
         require_columns(frame, list(self.config.columns), "catalogue")
         worded = [
             field.column for field in fields_of(frame, FeatureSettings()) if field.kind in ("text", "labels")
         ]
         counts = {column: _COUNTS.get(column, 1) for column in worded if frame[column].dtype != pl.Boolean}
+        return counts | self.config.columns
+
+    def _words(self, frame: pl.DataFrame, counts: dict[str, int]) -> pl.DataFrame:
+        """`row`, `word` and `stem`, repeated as often as the word's column counts."""
         found = [words_by_row(pl.Series(dtype=pl.String))]
-        for column, count in (counts | self.config.columns).items():
+        for column, count in counts.items():
             found += [words_by_row(as_text(frame[column]))] * count
-        return pl.concat(found)
+        words = pl.concat(found)
+        return words.with_columns(stem=stemmed(words["word"], self.config.language))
 
     def _prepare(self, data: Dataset) -> None:
         state = self.state
@@ -145,3 +176,17 @@ class Search(Model, name="search"):
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.MATCHES, candidates)
+
+
+def _vocabulary(stems: list[str], words: pl.DataFrame) -> State:
+    spellings = words.group_by("word").agg(pl.col("code").first()).sort("word")
+    return {
+        "stems": packed(stems),
+        "spellings": packed(spellings["word"].to_list()),
+        "spelling_stems": spellings["code"].to_numpy(writable=True),
+    }
+
+
+def _lift(data: Dataset) -> Floats:
+    demand = np.log1p(item_counts(data.interests().items, data.n_items))
+    return (1 + _POPULARITY * demand / demand.max(initial=1)).astype(np.float32)

@@ -8,8 +8,10 @@ from pydantic import Field, PositiveInt
 
 from endcap import compute, progress
 from endcap.arrays import Floats, Indices, Mask
+from endcap.data.change import Change, rows_from
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
+from endcap.data.numbering import renumbered
 from endcap.data.placements import barred_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
@@ -21,6 +23,8 @@ from endcap.models.registry import create
 from endcap.models.trending import Trending
 
 ABOUT_PRODUCTS = ("similar", "cart")
+
+Known = dict[str, tuple[Table, Mask]]  # tables by name, and which of their rows must be worked out again
 
 _FIELDS = {"items": np.int32, "shares": np.uint16, "whys": np.uint8, "sources": np.int32}
 _TRENDING = 1  # its row of the shared table, after a stranger's list and before the new products
@@ -52,8 +56,8 @@ class Stored(Model, name="stored"):
     def _fit(self, data: Dataset) -> State:
         return self.of(create(self.config.model).fit(data), data, data.offered).state
 
-    def of(self, model: Model, data: Dataset, allowed: Mask) -> Self:
-        """`fit`, with a model that is already fitted, and among the `allowed` items."""
+    def of(self, model: Model, data: Dataset, allowed: Mask, known: Known | None = None) -> Self:
+        """`fit`, with a model that is already fitted, among the `allowed` items, and for the rows not `known`."""
         kind, hybrid = self.config.kind, self.config.hybrid
 
         def about(items: Indices) -> Queries:
@@ -61,17 +65,22 @@ class Stored(Model, name="stored"):
             nobody = np.full(len(items), -1, np.int32)
             return data.queries_for(nobody, cart=each) if kind == "cart" else data.queries_for(nobody, each)
 
-        def table(rows: int, ask: Callable[[Indices], Queries]) -> Table:
-            return self._answers(model, data, allowed, rows, ask)
+        def table(name: str, rows: int, ask: Callable[[Indices], Queries]) -> Table:
+            arrays, stale = (known or {}).get(name) or (
+                _blank(rows, self.config.depth),
+                np.ones(rows, np.bool_),
+            )
+            self._answer(model, data, allowed, np.flatnonzero(stale).astype(np.int32), ask, arrays)
+            return arrays
 
         named = 0 if kind in (*ABOUT_PRODUCTS, "trending") else len(data.users) + len(data.visitors)
-        shared = table(1, lambda rows: data.queries_for(rows - 1))
+        shared = table("shared", 1, lambda rows: data.queries_for(rows - 1))
         if hybrid:
             trending = _top_up(Trending().fit(data).order, Why.TRENDING, self.config.depth)
             shared = _stacked(shared, trending, _top_up(_newest(data), Why.NEW, self.config.depth))
         tables = {
-            "person": table(named, data.queries_for),
-            "item": table(data.n_items if hybrid or kind in ABOUT_PRODUCTS else 0, about),
+            "person": table("person", named, data.queries_for),
+            "item": table("item", data.n_items if hybrid or kind in ABOUT_PRODUCTS else 0, about),
             "shared": shared,
         }
         state = {
@@ -81,14 +90,38 @@ class Stored(Model, name="stored"):
         }
         return self.restore(state, {}, data)
 
-    def _answers(
-        self, model: Model, data: Dataset, allowed: Mask, rows: int, ask: Callable[[Indices], Queries]
-    ) -> Table:
-        table = items, shares, whys, sources = _blank(rows, self.config.depth)
+    def personal_lists(self) -> Known:
+        """A hybrid and a precomputed placement of one model store the same list for each person."""
+        return {"person": (self.by_person, np.zeros(len(self.by_person[0]), np.bool_))}
+
+    def carried(self, change: Change) -> Known:
+        """Its lists under the new indices. Those of people and products with new events are stale."""
+        known: Known = {}
+        for name, origins, stale in (
+            ("person", change.person_origins, change.active),
+            ("item", change.origins, change.touched | change.rewritten),
+        ):
+            if len((table := self._table(name))[0]):
+                items, shares, whys, sources = (rows_from(each, origins, 0) for each in table)
+                moved = renumbered(items, change.places)
+                stale = stale | ((moved < 0) & (items >= 0)).any(axis=1)
+                known[name] = (moved, shares, whys, renumbered(sources, change.places)), stale
+        return known
+
+    def _answer(
+        self,
+        model: Model,
+        data: Dataset,
+        allowed: Mask,
+        wanted: Indices,
+        ask: Callable[[Indices], Queries],
+        table: Table,
+    ) -> None:
+        (items, shares, whys, sources), rows = table, len(wanted)
 
         def block(start: int) -> None:
-            span = slice(start, min(start + _ROWS_PER_BLOCK, rows))
-            asked = ask(np.arange(span.start, span.stop, dtype=np.int32))
+            span = wanted[start : start + _ROWS_PER_BLOCK]
+            asked = ask(span)
             eligible = Eligible(allowed, barred_items(self.config.kind, asked, data))
             top = model.retrieve(asked, self.config.depth, eligible)
             items[span], shares[span] = top.items, _shares(top, asked.viewed)

@@ -1,19 +1,21 @@
 """Scoring from a stored item-to-item table: a history's weighted items times the table."""
 
-from typing import ClassVar, NamedTuple
+from abc import abstractmethod
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import PositiveInt
 
 from endcap import compute
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Mask
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.kernels import tables
 from endcap.kernels.selection import strongest_entries
 from endcap.models.base import Evidence, Model, State, Why, stacked
-from endcap.models.neighbours import arrays_of
+from endcap.models.neighbours import arrays_of, only
 
 Table = Weighted | Floats  # sparse rows, or every pair of a small catalogue
 
@@ -121,6 +123,22 @@ class TableModel(Model):
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return evidence_from(table_scores(self.sources(queries), self.table, candidates).source, self.why)
+
+
+class RowModel(TableModel):
+    """A table whose rows can be learned one by one, so that an update works out only those that events touched."""
+
+    @abstractmethod
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
+        """Rows that are not `among` may be left empty."""
+
+    def updated(self, change: Change) -> Self:
+        model = self.unfitted()
+        model.check(change.data)
+        state = model._fit(change.data, change.touched)
+        kept = change.carried_table(matrix_in(self.state), ~change.touched)
+        table = kept.followed_by(only(matrix_in(state), change.touched))
+        return model.restore(state | state_of(table), {}, change.data)
 
 
 def evidence_from(sources: Indices, why: Why) -> Evidence:

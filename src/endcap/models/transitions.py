@@ -6,29 +6,30 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from endcap.arrays import Mask
 from endcap.data.dataset import Dataset
 from endcap.data.histories import decay_rate
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import group_order, sum_decayed
 from endcap.models.base import State
-from endcap.models.neighbours import top_products
+from endcap.models.neighbours import only, top_products
 from endcap.models.steps import StepCounter
-from endcap.models.table import TableModel, state_of, strongest
+from endcap.models.table import RowModel, state_of, strongest
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
 _LINKS_TO_HOP = 40
 _MOST_PAIRS = 40_000_000  # a large log needs fewer steps ahead to fill the table
 
 
-class Transitions(TableModel, name="transitions"):
+class Transitions(RowModel, name="transitions"):
     """The next step of a visit or a run of purchases, from what followed the latest products for others.
 
     A pair d events apart counts `distance_decay ** (d - 1)`, times `forward` or `backward`; a product s steps back
     in the query counts `recency_decay ** s`. Counts are normalised as `cooccurrence` does.
     """
 
-    class Config(TableModel.Config):
+    class Config(RowModel.Config):
         neighbors: PositiveInt = 100
         window: Annotated[int, Field(ge=1, le=50)] = 6
         forward: NonNegativeFloat = 1.0
@@ -40,12 +41,15 @@ class Transitions(TableModel, name="transitions"):
         shrinkage: NonNegativeFloat = 1.0
         hops: Literal[1, 2] = 1  # 2 goes on to what followed the followers, which fills a sparse table
 
-    def _fit(self, data: Dataset) -> State:
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         config = self.config
-        events = data.histories.where(data.histories.weights > 0)
+        liked = data.histories.weights > 0
+        events = data.histories.plain().where(liked)
         count, rows = len(events.items), events.rows
         rate = decay_rate(config.half_life_days or data.half_life_days)
-        freshness = np.exp(-np.minimum(rate * (data.end - events.times).clip(0), 30)).astype(np.float32)
+        freshness = np.exp(-np.minimum(rate * (data.end - data.histories.times[liked]).clip(0), 30)).astype(
+            np.float32
+        )
         ways = [(sign, weight) for sign, weight in ((1, config.forward), (-1, config.backward)) if weight]
         window = min(config.window, max(1, _MOST_PAIRS // max(count * len(ways), 1)))
         shifts = [
@@ -64,7 +68,10 @@ class Transitions(TableModel, name="transitions"):
         offsets, positions = group_order(events.items, data.n_items)
         totals = np.bincount(events.items, freshness, data.n_items)
         table = top_products(
-            Weighted(offsets, positions.astype(np.int32), freshness[positions]),
+            only(
+                Weighted(offsets, positions.astype(np.int32), freshness[positions]),
+                among if config.hops == 1 else None,
+            ),
             around,
             data.n_items,
             config.neighbors,
@@ -75,7 +82,9 @@ class Transitions(TableModel, name="transitions"):
         )
         if config.hops == 2:
             closest = strongest(table, _LINKS_TO_HOP)
-            table = top_products(closest, closest, data.n_items, config.neighbors, skip_diagonal=True)
+            table = top_products(
+                only(closest, among), closest, data.n_items, config.neighbors, skip_diagonal=True
+            )
         return state_of(table)
 
     def _prepare(self, data: Dataset) -> None:

@@ -1,16 +1,20 @@
 """PureSVD (Cremonesi, Koren and Turrin, 2010)."""
 
+from typing import Self
+
 import numpy as np
 from pydantic import PositiveInt
 
 from endcap import compute
 from endcap.arrays import Floats
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
 from endcap.models.base import State
 from endcap.models.factors import FactorConfig, FactorCount, FactorModel, damped, item_counts
 from endcap.models.features.new_items import place_new_items
+from endcap.models.folding import folded_in
 
 
 class TruncatedSVD(FactorModel, name="truncated-svd"):
@@ -42,6 +46,9 @@ class TruncatedSVD(FactorModel, name="truncated-svd"):
         items = np.ascontiguousarray(directions.T * seen[:, None], np.float32)
         place_new_items(data, [items], config.new_items)
         return {"item_factors": items}
+
+    def updated(self, change: Change) -> Self:
+        return self.unfitted().restore(folded_in(self.state, change, self.config.new_items), {}, change.data)
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
         return damped(queries.interests(), self.config.long_history), self.index.factors

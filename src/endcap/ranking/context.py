@@ -22,12 +22,19 @@ def _by_clock(times: Any) -> dict[str, Any]:
     return {"hour": times % DAY // (DAY / 6), "weekday": (times // DAY + 3) % 7}
 
 
+def _lowered(values: pl.Series) -> pl.Series:
+    """As labels, since text for every event would take 16 times the room."""
+    distinct = values.unique().drop_nulls()
+    lower = distinct.cast(pl.String).str.to_lowercase()
+    return values.replace_strict(distinct, lower, default=None, return_dtype=pl.Enum(lower.unique().sort()))
+
+
 def context_lifts(data: Dataset) -> State:
     """A row of lifts for each "facet=value", after a neutral row 0."""
     events = data.histories
     if not data.has_views:  # only a visit can teach the ranker what its context is worth
         return {"context_names": np.array([""]), "context_lifts": np.ones((1, data.n_items), np.float32)}
-    facets = {name: data.contexts[name].cast(pl.String).str.to_lowercase() for name in data.contexts.columns}
+    facets = {name: _lowered(data.contexts[name]) for name in data.contexts.columns}
     if data.has_time:
         facets |= {
             name: pl.Series(values.astype(np.int8)) for name, values in _by_clock(events.times).items()

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from endcap import compute
 from endcap.arrays import Floats, Indices
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE, RATING
 from endcap.data.queries import Eligible, Queries, TopK
@@ -18,7 +19,7 @@ from endcap.errors import ModelError
 from endcap.kernels.network import shares
 from endcap.kernels.sources import strongest_links
 from endcap.models.base import Evidence, Model, State, Why, best_of, stacked
-from endcap.models.fits import Fits
+from endcap.models.fits import Fits, updated
 from endcap.ranking.examples import Examples
 from endcap.ranking.forest import Forest, train_forest
 from endcap.ranking.layout import family_of
@@ -104,6 +105,9 @@ class Ranker(Model, name="ranker"):
 
     def refitted(self, data: Dataset) -> Self:
         return self.unfitted().over(self.state, self.parts["signals"].refitted(data), data)
+
+    def updated(self, change: Change) -> Self:
+        return self.unfitted().over(self.state, updated(self.parts["signals"], change), change.data)
 
     def _prepare(self, data: Dataset) -> None:
         signals: Any = self.parts["signals"]

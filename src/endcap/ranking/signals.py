@@ -11,7 +11,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveFloat
 
+from endcap import progress
 from endcap.arrays import Array, Floats, Indices
+from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.ids import IdMap
@@ -23,9 +25,11 @@ from endcap.models.content import Content
 from endcap.models.cooccurrence import Cooccurrence
 from endcap.models.demographic import Demographic
 from endcap.models.factors import FactorModel
-from endcap.models.fits import Fits
+from endcap.models.fits import Fits, updated
+from endcap.models.forecast import Forecast
 from endcap.models.popular import Popular
-from endcap.models.table import TableModel, matrix_in, state_of, strongest
+from endcap.models.registry import create
+from endcap.models.table import RowModel, TableModel, matrix_in, state_of, strongest
 from endcap.models.trending import Trending
 from endcap.ranking.context import context_lifts
 from endcap.ranking.features import FeatureMaker
@@ -35,20 +39,32 @@ from endcap.ranking.item_stats import item_stats, period_shares
 _POOL_NUMBERS = 200_000  # of the best sellers' vectors, which every request scans
 _TERMS_PER_ITEM = 24
 _NEW_DAYS = 30
+_ENCODER = ("fields", "vocabulary", "idf")  # with these, an update can describe a new product
 
 
 def describe(data: Dataset) -> State:
     """The signals that rest on the catalogue alone. Prices move, so they stay out, and windows may share this."""
+    progress.report("Describing the products")
+    content = _content(data)
+    return _groups(data) | ({} if content.obstacle(data) else _likeness(content.fit(data)))
+
+
+def _groups(data: Dataset) -> State:
     groups = groupings(data.catalogue)
-    state: State = {
+    return {
         "group_names": np.array(list(groups), np.str_),
         "groups": np.array(list(groups.values()), np.int32).reshape(len(groups), data.n_items),
     }
-    content = Content(weights={"price": 0} if "price" in data.catalogue else {}, neighbors=30)
-    if content.obstacle(data) is None:
-        terms = strongest(content.fit(data).products.terms, _TERMS_PER_ITEM)
-        state |= state_of(terms, "terms") | state_of(content.table, "alike")
-    return state
+
+
+def _content(data: Dataset) -> Content:
+    return Content(weights={"price": 0} if "price" in data.catalogue else {}, neighbors=30)
+
+
+def _likeness(content: Content) -> State:
+    terms = strongest(content.products.terms, _TERMS_PER_ITEM)
+    encoder = {name: content.state[name] for name in _ENCODER}
+    return encoder | state_of(terms, "terms") | state_of(content.table, "alike")
 
 
 class Signals(Model, name="signals"):
@@ -68,9 +84,39 @@ class Signals(Model, name="signals"):
     def _fit(self, data: Dataset) -> State:
         return self._learn(Fits(data), describe(data))
 
+    def updated(self, change: Change) -> Self:
+        """Each source is taken back out of `state` and updated; what is counted is counted again."""
+        state, before, fits = self.state, change.before, Fits(change.data)
+        tables, vectors = state["table_names"].tolist(), state["vector_names"].tolist()
+
+        def table(name: str) -> State:
+            start = tables.index(name) * before.n_items
+            return state_of(matrix_in(state).between(start, start + before.n_items))
+
+        for name, spec in self.config.sources.items():
+            if isinstance(source := create(spec), RowModel):
+                source.state = table(name)
+            elif isinstance(source, Forecast):
+                source.state = {"history_factors": state[f"inputs_{vectors.index(name)}"]}
+            else:
+                continue
+            fits.keep(updated(source, change))
+        described = {
+            "group_names": state["group_names"],
+            "groups": change.carried(state["groups"].T).T.copy(),
+        }
+        if change.rewritten.any():
+            described = _groups(change.data)
+        if "content" in tables:
+            known = {name: state[name] for name in _ENCODER} | state_of(matrix_in(state, "terms"), "terms")
+            known |= table("content") | {"vectors": np.empty((before.n_items, 0), np.float32)}
+            described |= _likeness(_content(before).restore(known, {}, before).updated(change))
+        return self.unfitted().fit_with(fits, described)
+
     def _learn(self, fits: Fits, described: State) -> State:
         data, pace = fits.data, self.config.pace
         popular = Popular(half_life_days=15 * pace).fit(data)
+        progress.report("Counting sales")
         stats = item_stats(data, pace)
         state = {name: array for name, array in described.items() if not name.startswith("alike_")}
         state |= self._sources(fits, described, popular.order[data.offered[popular.order]])
@@ -81,6 +127,7 @@ class Signals(Model, name="signals"):
         state |= _fixed_lists(data, popular, pace) | _group_signals(
             data, state["groups"], popular.state["scores"]
         )
+        progress.report("Counting sales")
         state |= context_lifts(data) | (period_shares(data, pace) if data.has_time else {})
         self.parts = {"popular": popular}
         if (demographic := Demographic()).obstacle(data) is None:

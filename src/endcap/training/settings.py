@@ -12,5 +12,6 @@ class TrainSettings(Options):
     budget: NonNegativeFloat | None = None  # seconds for tuning; by default it follows the data's size
     seed: NonNegativeInt = 0
     threads: PositiveInt | None = None
+    approximate: bool | None = None  # search of factor models; by default, where a large shop gains by it
     backtest: bool = True  # false skips the figures that `train` prints, and the time that they take
     placements: tuple[PlacementKind, ...] = PLACEMENTS  # the others get a plain model and no backtest

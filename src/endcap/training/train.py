@@ -9,6 +9,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
+from endcap.models.approximate import check_installed
 from endcap.models.base import Model
 from endcap.models.fits import Fits
 from endcap.models.popular import Popular
@@ -19,8 +20,10 @@ from endcap.ranking.signals import Signals
 from endcap.ranking.windows import Recipe
 from endcap.training.auto import Plan, plan_for, welcoming
 from endcap.training.scorecard import scorecard
+from endcap.training.searching import add_indexes
 from endcap.training.settings import TrainSettings
 from endcap.training.simple import phase_of, plain_models
+from endcap.training.sizing import check_memory, sample_of
 from endcap.training.trial import Trial
 
 _NAMED_MODEL_SERVES = ("home", "discover", "cart", "similar")
@@ -40,15 +43,19 @@ def train(
     how, settings = TrainSettings.parse(options, "train"), settings or EngineSettings()
     item_values(data, how.objective)  # refuses an objective that the data cannot measure
     named = _named_models(data, model, settings, how)
+    if how.approximate:
+        check_installed()
+    check_memory(data, sum(own.depth for own in settings.placements.values() if own.mode != "live"))
     with compute.limit_threads(how.threads):
-        recipe = replace(Recipe.fitting(data, how.seed), any_interest=how.objective == "engagement")
-        test = next(recipe.holdout.windows(data, how.seed), None) if how.backtest else None
+        sample = sample_of(data, how.seed)  # only the final fit of a large shop reads everything
+        recipe = replace(Recipe.fitting(sample, how.seed), any_interest=how.objective == "engagement")
+        test = next(recipe.holdout.windows(sample, how.seed), None) if how.backtest else None
         if test is not None and any(create(spec).obstacle(test.train) for spec in named.values()):
             test = None
         open_kinds = tuple(kind for kind in how.placements if kind not in named)
         if model == "auto":
             plan = plan_for(
-                recipe, test.train if test else data, how.model_copy(update={"placements": open_kinds})
+                recipe, test.train if test else sample, how.model_copy(update={"placements": open_kinds})
             )
         else:
             plan = Plan(recipe, how, plain_models(data))
@@ -67,15 +74,20 @@ def train(
             del trial, signals, test
         if plan.ranked and recipe.holdout.is_random:
             # Windows of the whole history are as dense as what the ranker will serve, and a backtest's are not.
-            plan.examples = plan.recipe.gather(data, list(plan.examples))
+            plan.examples = plan.recipe.gather(sample, list(plan.examples))
         progress.report("Refitting on the whole history")
         fits = Fits(data)
         if signals := plan.signals(fits):
             plan.learn(signals)
         models = fitted(fits, signals)
-        return with_stored_lists(
-            Engine(data, models, Popular().fit(data), settings, _summary(plan, model, models, rows))
-        )
+        summary = _summary(plan, model, models, rows)
+        if sample is not data:
+            summary["notes"].append(
+                f"Models were chosen and backtested on a sample of people with {sample.n_events:,} events, "
+                "and then fitted on all of them."
+            )
+        summary["search"] = add_indexes(models.values(), data, how.approximate)
+        return with_stored_lists(Engine(data, models, Popular().fit(data), settings, summary))
 
 
 def _named_models(

@@ -57,7 +57,7 @@ def attributes_of(data: Dataset) -> pl.DataFrame:
     histories = data.histories
     last = pl.Series(histories.offsets[1:] - 1).set(pl.Series(histories.lengths == 0), None)
     for context in data.contexts:
-        latest = context.cast(pl.String).gather(last)
+        latest = context.gather(last).cast(pl.String)
         columns[context.name] = columns.get(context.name, latest).fill_null(latest)
     return pl.DataFrame(columns)
 

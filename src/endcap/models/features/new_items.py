@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from endcap.arrays import Array, Floats
+from endcap.arrays import Array, Floats, Mask
 from endcap.data.availability import Status
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
@@ -25,13 +25,15 @@ _ENOUGH_TO_COMPARE = 100
 _STEPS = 6
 
 
-def place_new_items(data: Dataset, tables: list[Floats], method: NewItems = "auto") -> None:
+def place_new_items(
+    data: Dataset, tables: list[Floats], method: NewItems = "auto", among: Mask | None = None
+) -> None:
     """Move the rows of new products toward what their content predicts. Each table has a row an item."""
-    if method == "off" or data.catalogue.frame.width == 1:
+    if method == "off" or data.catalogue.frame.width == 1 or (among is not None and not among.any()):
         return
     say = _say_of_content(data, tables)
     new, known = np.flatnonzero(say > 0), np.flatnonzero(say == 0)
-    known = known[_learned(tables)[known]]
+    new, known = new if among is None else new[among[new]], known[_learned(tables)[known]]
     if not len(new) or not len(known):
         return
     terms, n_terms = item_features(data.catalogue)

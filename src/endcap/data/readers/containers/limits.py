@@ -1,5 +1,6 @@
 """Bounds far above any real export. Past them, a file is refused before it can exhaust the machine."""
 
+from endcap.compute import memory
 from endcap.errors import DataError
 
 MEGABYTE = 2**20
@@ -11,6 +12,13 @@ ARCHIVE_MEMBERS = 10_000
 UNPACKED_BYTES = 64 * 1024 * MEGABYTE
 UNPACKED_RATIO = 200  # text packs about 10 to 1
 _ANY_RATIO_BYTES = 64 * MEGABYTE
+BYTES_PER_CELL, BYTES_PER_BYTE = 16, 1  # the least memory that reading takes, of Parquet and of text
+
+
+def check_memory(name: str, needed: float) -> None:
+    memory.require(
+        needed, f"Reading {name}", "Give a folder with a file for each month: they are read in turn."
+    )
 
 
 def check_unpacked(name: str, packed: int, unpacked: int) -> None:

@@ -118,6 +118,9 @@ class Opener:
             elif start.startswith(b"SQLite format 3"):
                 yield Part(self._database(path), among_others)
             elif start.startswith(b"PAR1"):
+                rows = pl.scan_parquet(path, glob=False)
+                cells = rows.select(pl.len()).collect().item() * len(rows.collect_schema())
+                limits.check_memory(name, cells * limits.BYTES_PER_CELL)
                 yield Part(_from_frame(name, pl.read_parquet(path, glob=False)), among_others)
             else:
                 yield Part(self._text(name, path), among_others)
@@ -137,6 +140,7 @@ class Opener:
             ) from None
 
     def _text(self, name: str, path: Path) -> Sheet | Records:
+        limits.check_memory(name, path.stat().st_size * limits.BYTES_PER_BYTE)
         text = as_utf8(name, path, self._options.encoding, next(self._spare))
         if re.match(r'\s*(\{|\[\s*[\[{\]"\d])', text.head):
             return read_json(text, next(self._spare))

@@ -1,0 +1,30 @@
+"""endcap update"""
+
+from typing import Any
+
+from endcap.cli.flags import ShopFolder, Threads
+from endcap.cli.output import say
+from endcap.cli.reading import Items, OptionalEvents, Users, reads_files
+
+
+@reads_files
+def update(
+    folder: ShopFolder,
+    events: OptionalEvents = None,
+    *,
+    items: Items = None,
+    users: Users = None,
+    threads: Threads = None,
+    reading: dict[str, Any],
+) -> None:
+    """Fold live events, and a newer export if given, into the serving model.
+
+    Much quicker than `retrain`, since nothing is chosen, tuned or tested again.
+    """
+    from endcap.shop import updating
+
+    done = updating.update(folder, events or None, items, users, reading=reading, threads=threads)
+    say(
+        f"Switched to {done.version}: {done.events:+,} events, {done.customers:+,} customers, "
+        f"{done.products:+,} products."
+    )

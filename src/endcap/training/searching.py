@@ -1,0 +1,39 @@
+"""Approximate search for the models of an engine that scan the whole catalogue."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from endcap.data.dataset import Dataset
+from endcap.errors import ConfigError
+from endcap.models.approximate import PROMISED_RECALL, add_cells
+from endcap.models.base import Model
+from endcap.models.factors import FactorModel
+
+_LARGE_SHOP = 2_000_000  # events; a smaller shop is searched exactly unless it asks
+
+
+def add_indexes(models: Iterable[Model], data: Dataset, approximate: bool | None) -> dict[str, Any]:
+    """Changes the models in place. Returns the summary's "search": each index's figures, and notes to print."""
+    indexes, notes = [], []
+    wanted = data.n_events >= _LARGE_SHOP if approximate is None else approximate
+    for model in dict.fromkeys(_factor_models(models)) if wanted else ():
+        try:
+            indexes += [{"model": model.name, **found} for found in add_cells(model, data, bool(approximate))]
+        except ConfigError as missing:
+            if approximate:
+                raise
+            notes.append(f"{model.name} searches every product, which is slow at this size. {missing}")
+    for index in indexes:
+        recall = f"finds {index['recall']:.1%} of the exact top 10"
+        if index["used"]:
+            notes.append(f"{index['model']} searches approximately, and {recall}.")
+        elif index["recall"] < PROMISED_RECALL:
+            notes.append(f"{index['model']} searches exactly, since its approximate index only {recall}.")
+    return {"indexes": indexes, "notes": notes}
+
+
+def _factor_models(models: Iterable[Model]) -> Iterator[FactorModel]:
+    for model in models:
+        if isinstance(model, FactorModel):
+            yield model
+        yield from _factor_models(model.parts.values())

@@ -1,0 +1,49 @@
+"""What keeps a large shop's training within one machine: a sample to decide on, and an estimate beforehand."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from endcap.compute import memory
+from endcap.data.catalogue import Attributes
+from endcap.data.dataset import Dataset
+
+_SAMPLE_EVENTS = 3_000_000
+_EVENTS_PER_ITEM = 10  # with fewer, a sample's neighbour lists would be far emptier than those that serve
+
+# Bytes at the default engine's peak, fitted to benchmarks/scale.py.
+_FIXED, _PER_EVENT, _PER_PERSON, _PER_ITEM = 1.2 * memory.GB, 100, 150, 5000
+_PER_STORED_SLOT = 11
+
+
+def sample_of(data: Dataset, seed: int) -> Dataset:
+    """Whole people, drawn at random, under the same ids; a shop that is small enough is its own sample."""
+    events = max(_SAMPLE_EVENTS, _EVENTS_PER_ITEM * data.n_items)
+    if data.n_events <= events:
+        return data
+    drawn = np.random.default_rng(seed).random(data.n_people) < events / data.n_events
+    # Those left out must not count among their group's members, or its rates would shrink.
+    known = pl.when(pl.Series(drawn[: len(data.users)])).then(pl.exclude("user_id"))
+    attributes = Attributes(data.user_attributes.frame.with_columns(known))
+    return replace(data.select(drawn.repeat(data.histories.lengths)), user_attributes=attributes)
+
+
+def memory_needed(events: int, people: int, items: int, stored_slots: int = 0) -> float:
+    """`stored_slots` is the depth of the lists stored for each person, over all placements."""
+    return (
+        _FIXED
+        + _PER_EVENT * events
+        + (_PER_PERSON + _PER_STORED_SLOT * stored_slots) * people
+        + _PER_ITEM * items
+    )
+
+
+def check_memory(data: Dataset, stored_slots: int) -> None:
+    needed = memory_needed(data.n_events, data.n_people, data.n_items, stored_slots)
+    if needed > 2 * _FIXED:
+        memory.require(
+            needed,
+            f"Training on {data.n_events:,} events and {data.n_items:,} products",
+            "Train on recent history with --set window_days=180, or on a larger machine.",
+        )

@@ -1,0 +1,36 @@
+"""From an engine and newer data to an engine that knows it, with nothing chosen, tuned or tested again."""
+
+from time import time
+
+from endcap import compute
+from endcap.data.change import Change
+from endcap.data.dataset import Dataset
+from endcap.engine.engine import Engine
+from endcap.engine.modes import with_stored_lists
+from endcap.engine.settings import EngineSettings
+from endcap.errors import ConfigError
+from endcap.models.fits import updated
+from endcap.models.stored import Stored
+from endcap.training.searching import add_indexes
+
+
+def update(
+    engine: Engine, data: Dataset, *, settings: EngineSettings | None = None, threads: int | None = None
+) -> Engine:
+    """A new engine. `data` is the shop's whole history, the new events included; `engine` stays as it is."""
+    if not isinstance(data, Dataset):
+        raise ConfigError(
+            f"update takes a Dataset, not a {type(data).__name__}. Make one with endcap.read(...)."
+        )
+    change, summary = Change(engine.data, data), engine.summary
+    stored = {key: model for key, model in engine.models.items() if isinstance(model, Stored)}
+    with compute.limit_threads(threads):
+        models = {key: updated(model, change) for key, model in engine.models.items() if key not in stored}
+        approximate = summary.get("asked", {}).get("train", {}).get("approximate")
+        summary = summary | {
+            "search": add_indexes(models.values(), data, approximate),
+            "updated_at": time(),
+            "updates": summary.get("updates", 0) + 1,
+        }
+        fresh = Engine(data, models, engine.fallback.updated(change), settings or engine.settings, summary)
+        return with_stored_lists(fresh, stored, change)

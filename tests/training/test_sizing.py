@@ -1,0 +1,102 @@
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import endcap
+from endcap.compute import memory
+from endcap.data import build, spilling
+from endcap.data.ragged import Weighted
+from endcap.kernels.products import product_work
+from endcap.kernels.rows import row_positions
+from endcap.models.factors import weighted_sums
+from endcap.ranking import item_stats
+from endcap.training import sizing
+
+
+def test_a_job_that_cannot_fit_is_refused_before_any_work(data, monkeypatch):
+    monkeypatch.setattr(sizing, "_PER_EVENT", 10 * memory.GB / data.n_events)
+    monkeypatch.setenv(memory.OVERRIDE, "4")
+    with pytest.raises(endcap.ConfigError, match=r"needs about 1\d\.\d GB .* can have 4\.0 GB.*window_days"):
+        endcap.train(data)
+    monkeypatch.setenv(memory.OVERRIDE, "plenty")
+    with pytest.raises(endcap.ConfigError, match="number of gigabytes"):
+        endcap.train(data)
+
+
+def test_a_file_that_cannot_fit_is_refused_unread(tmp_path, monkeypatch):
+    with (tmp_path / "orders.csv").open("wb") as file:
+        file.truncate(3 * memory.GB)
+    monkeypatch.setenv(memory.OVERRIDE, "2")
+    with pytest.raises(endcap.ConfigError, match="a file for each month"):
+        endcap.read(tmp_path / "orders.csv")
+
+
+@pytest.mark.parametrize(
+    ("listing", "files"),
+    [
+        ("0::/shop/job", {"shop/job/memory.max": "max", "shop/memory.max": "1000"}),
+        ("0::/not/mounted", {"memory.max": "1000"}),
+        ("5:cpu:/other\n4:memory:/job", {"memory/job/memory.limit_in_bytes": "1000"}),
+    ],
+)
+def test_a_containers_limit_is_found(tmp_path, listing, files):
+    for name, text in {
+        "proc/self/cgroup": listing,
+        **{f"sys/fs/cgroup/{k}": v for k, v in files.items()},
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert list(memory.container_limits(tmp_path)) == [1000]
+
+
+def test_a_large_shop_decides_on_whole_people_and_serves_everyone(data, monkeypatch):
+    assert sizing.sample_of(data, 0) is data
+    monkeypatch.setattr(sizing, "_SAMPLE_EVENTS", data.n_events // 2)
+    monkeypatch.setattr(sizing, "_EVENTS_PER_ITEM", 0)
+    lengths = sizing.sample_of(data, 0).histories.lengths
+    assert 0.3 < lengths.sum() / data.n_events < 0.7
+    assert ((lengths == 0) | (lengths == data.histories.lengths)).all()
+    engine, whole = endcap.train(data, "item-knn"), endcap.models.ItemKNN().fit(data)
+    assert_array_equal(engine.models["home"].table.items, whole.table.items)
+    assert any("sample" in note for note in engine.summary["notes"])
+
+
+def test_events_held_on_disk_give_the_same_shop(synthetic, tmp_path, monkeypatch):
+    (tmp_path / "orders").mkdir()
+    for start in range(0, synthetic.events.height, 2000):  # they overlap
+        synthetic.events.slice(start, 2500).write_parquet(tmp_path / "orders" / f"{start:06}.parquet")
+    held = endcap.read(tmp_path / "orders")
+    monkeypatch.setattr(spilling, "LARGE_ROWS", 1000)
+    monkeypatch.setattr(build, "_MANY_ROWS", 1000)
+    streamed = endcap.read(tmp_path / "orders")
+    assert streamed.tables.events.equals(held.tables.events)
+    assert streamed.contexts.cast(pl.String).equals(held.contexts)
+    assert_array_equal(streamed.histories.items, held.histories.items)
+    endcap.Shop.train(tmp_path / "shop", tmp_path / "orders", model="popular").close()
+    with endcap.Shop.train(tmp_path / "shop") as shop:
+        assert shop.engine.data.n_events == held.n_events
+
+
+def test_item_statistics_do_not_depend_on_the_blocks(data, monkeypatch):
+    whole = item_stats.item_stats(data, 1.0) | item_stats.period_shares(data, 1.0)
+    monkeypatch.setattr(item_stats, "_EVENTS_AT_ONCE", 1000)
+    for name, values in (item_stats.item_stats(data, 1.0) | item_stats.period_shares(data, 1.0)).items():
+        assert_allclose(values, whole[name], rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files")
+def test_offsets_past_two_to_the_31_are_safe(tmp_path):
+    far = 2**31 + 5
+    items, weights = (
+        np.memmap(tmp_path / kind.__name__, kind, "w+", shape=far + 2).view(np.ndarray)
+        for kind in (np.int32, np.float32)
+    )
+    items[far:], weights[far:] = [1, 2], [0.5, 2]
+    rows = Weighted(np.array([far, far, far + 2]), items, weights)
+    assert row_positions(rows.offsets, np.array([1], np.int32))[1].tolist() == [far, far + 1]
+    assert rows.take(np.array([0, 1], np.int32)).items.tolist() == [1, 2]
+    assert weighted_sums(rows, np.eye(3, dtype=np.float32))[1].tolist() == [0, 0.5, 2]
+    assert product_work(rows.offsets, items, np.array([0, 0, far, 2 * far]))[-1] == 2 * far
