@@ -1,10 +1,12 @@
 """An object on its way to another node."""
 
 import pickle
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from io import BytesIO
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cloudpickle
 import numpy as np
@@ -20,6 +22,8 @@ class _Pickler(cloudpickle.Pickler):
         """A class may name attributes in `STAYS_HOME`, which workers get as None."""
         if left := getattr(type(value), "STAYS_HOME", None):
             return object.__new__, (type(value),), vars(value) | dict.fromkeys(left)
+        if isinstance(value, threading.local | WeakKeyDictionary):  # scratch and caches start empty
+            return type(value), ()
         return super().reducer_override(value)
 
 

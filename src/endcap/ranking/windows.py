@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from endcap import progress
+from endcap import compute, progress
 from endcap.data.cases import Cases, cases
 from endcap.data.dataset import Dataset
 from endcap.data.holdout import Holdout
@@ -80,13 +80,23 @@ class Recipe:
         """Examples from the windows of `past`, until each kind of list has enough."""
         found: dict[str, list[Examples]] = {kind: [] for kind in kinds}
         enough = effort * _ENOUGH_CASES[self.holdout.method == "days"]
-        for split in self.earlier_windows(past):
-            progress.report(f"Gathering examples for the ranker, window {max(map(len, found.values())) + 1}")
-            signals = self.signals(Fits(split.train))
-            for kind in kinds:
-                if examples := self.examples(signals, split, kind):
+
+        def windows() -> Iterator[tuple[Split, Sequence[str]]]:
+            for number, split in enumerate(self.earlier_windows(past), 1):
+                progress.report(f"Gathering examples for the ranker, window {number}")
+                _ = self._described  # made once, and not by every worker
+                yield split, kinds
+
+        for taught in compute.spread(_window_examples, windows(), self):
+            for kind in kinds:  # a window that began early may have more than is still wanted
+                if examples := taught[kind]:
                     found[kind].append(examples)
             kinds = [kind for kind in kinds if sum(len(each.sizes) for each in found[kind]) < enough]
             if not kinds:
                 break
         return found
+
+
+def _window_examples(split: Split, kinds: Sequence[str], recipe: Recipe) -> dict[str, Examples | None]:
+    signals = recipe.signals(Fits(split.train))
+    return {kind: recipe.examples(signals, split, kind) for kind in kinds}

@@ -18,6 +18,8 @@ _MOST_CASES = 5000
 
 
 class Trial:
+    STAYS_HOME = ("fits", "_recipe")  # a cluster's workers mark only cases that are already drawn
+
     def __init__(
         self, split: Split, recipe: Recipe, objective: str, settings: EngineSettings | None = None
     ) -> None:

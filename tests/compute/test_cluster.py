@@ -1,0 +1,321 @@
+"""On a real scheduler and two worker processes."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+from collections import Counter
+from contextlib import closing, contextmanager
+from importlib import util
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
+
+import endcap
+from endcap import compute, progress
+from endcap.cli import main
+from endcap.data.synthetic import SyntheticShop
+from endcap.engine.requests import Request
+from endcap.errors import ClusterError, DataError
+from endcap.models.registry import create
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+
+_spec = util.spec_from_file_location("nodes", Path(__file__).parents[2] / "benchmarks" / "local_cluster.py")
+_spec.loader.exec_module(_nodes := util.module_from_spec(_spec))
+# Workers cannot import this file, so the tasks below travel as code.
+pytest.importorskip("cloudpickle").register_pickle_by_value(sys.modules[__name__])
+
+
+@pytest.fixture(autouse=True)
+def impatient():
+    with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+        yield
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory):
+    with closing(_nodes.LocalCluster(tmp_path_factory.mktemp("dask"))) as cluster:
+        cluster.add_worker()
+        cluster.add_worker(threads=2)
+        with distributed.Client(cluster.address, set_as_default=False) as cluster.client:
+            yield cluster
+
+
+@pytest.fixture
+def address(nodes):
+    nodes.client.wait_for_workers(2, timeout=60)
+    return nodes.address
+
+
+@contextmanager
+def counting_tasks(nodes):
+    """How often each task ran, by the scheduler's own record; filled in on leaving."""
+
+    def totals(dask_scheduler):
+        return {name: each.state_counts["memory"] for name, each in dask_scheduler.task_prefixes.items()}
+
+    ran, before = Counter(), nodes.client.run_on_scheduler(totals)
+    yield ran
+    ran.update(Counter(nodes.client.run_on_scheduler(totals)) - Counter(before))
+
+
+@contextmanager
+def killing_a_worker(nodes, at):
+    """One of our own, when the job reports `at`. Its nanny starts another."""
+    victims = [max(nodes.client.run(os.getpid).values())]
+    assert victims[0] in [each.pid for each in nodes.processes()]
+
+    def listen(activity):
+        if at in activity and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    with progress.listening(listen):
+        yield
+    assert not victims
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(each) for each in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory, synthetic):
+    """Overlapping partitions with a column of no use, and a file that is no export."""
+    folder = tmp_path_factory.mktemp("export")
+    (folder / "orders").mkdir()
+    for part in range(4):
+        rows = synthetic.events.slice(part * 2000, 2100).with_columns(browser=pl.lit("Mozilla"))
+        rows.write_parquet(folder / "orders" / f"part-{part}.parquet")
+    pl.DataFrame({"weather": ["rain"]}).write_parquet(folder / "orders" / "other.parquet")
+    synthetic.items.write_parquet(folder / "products.parquet")
+    return folder / "orders", folder / "products.parquet"
+
+
+def test_every_port_is_on_loopback(nodes, address):
+    sockets = [each for process in nodes.processes() for each in process.net_connections()]
+    listening = [each.laddr.ip for each in sockets if each.status == "LISTEN"]
+    assert len(listening) >= 6
+    assert set(listening) == {"127.0.0.1"}
+
+
+def _where(number, table):
+    return number + table.sum(), os.getpid(), compute.thread_count()
+
+
+def test_with_no_cluster_blocks_run_here_on_demand():
+    blocks = iter([(1,), (2,)])
+    results = compute.spread(_where, blocks, np.ones(3))
+    assert next(results)[:2] == (4, os.getpid())
+    assert list(blocks) == [(2,)]
+
+
+def test_blocks_run_on_both_workers_with_their_threads(nodes, address):
+    with endcap.on_cluster(address):
+        sums, pids, threads = zip(*compute.spread(_where, [(n,) for n in range(9)], np.ones(3)), strict=True)
+    assert sums == tuple(range(3, 12))
+    assert set(pids) == set(nodes.client.run(os.getpid).values())
+    assert set(threads) == {1, 2}
+
+
+def test_a_kept_argument_is_sent_again_only_when_its_version_changes(nodes, address):
+    table = np.zeros(20_000)
+    with endcap.on_cluster(nodes.client):
+        seen = []
+        for version in (0, 0, 1):
+            seen += [total for total, _, _ in compute.spread(_where, [(0,)], compute.keep(table, version))]
+            table[0] += 1
+    assert seen == [0, 0, 2]
+    assert nodes.client.status == "running"
+
+
+@pytest.mark.parametrize("error", [DataError, PermissionError])
+def test_an_error_of_the_task_comes_back_as_itself(address, error):
+    def fail():
+        raise error("the cause")
+
+    with endcap.on_cluster(address), pytest.raises(error, match="the cause"):
+        list(compute.spread(fail, [()]))
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("als", "improve"), ("item-knn", "top_of_rows"), ("cooccurrence", "top_of_rows")]
+)
+def test_models_equal_local_ones(nodes, address, data, name, task):
+    with counting_tasks(nodes) as ran, endcap.on_cluster(address):
+        distant = create(name).fit(data)
+    assert ran[task] >= 2
+    for key, array in create(name).fit(data).state.items():
+        assert_allclose(distant.state[key], array, rtol=1e-5, atol=1e-7)
+
+
+def test_partitions_read_as_they_do_here(nodes, address, export):
+    with counting_tasks(nodes) as ran, endcap.on_cluster(address):
+        distant = endcap.read(*export)
+    local = endcap.read(*export)
+    assert ran["read_partition"] == 5
+    assert_frame_equal(distant.tables.events, local.tables.events)
+    assert distant.tables.readings == local.tables.readings
+    assert distant.tables.events.height < 8100
+
+
+def test_a_damaged_partition_is_named(address, export, tmp_path):
+    shutil.copytree(export[0], tmp_path / "orders")
+    (tmp_path / "orders" / "part-2.parquet").write_bytes(b"PAR1 and no more")
+    with endcap.on_cluster(address), pytest.raises(DataError, match=r"part-2\.parquet is damaged"):
+        endcap.read(tmp_path / "orders")
+
+
+def test_the_commands_give_what_they_give_here(nodes, address, export, cli, tmp_path):
+    orders, products = export
+    outputs = []
+    for flags in ([], ["--cluster", address]):
+        shop, lists = tmp_path / f"shop{len(flags)}", tmp_path / "lists.parquet"
+        with counting_tasks(nodes) as trained:
+            assert cli("train", orders, "--items", products, "--model", "als", "--out", shop, *flags)[0] == 0
+        with counting_tasks(nodes) as listed:
+            assert cli("batch", shop, "--out", lists, *flags)[0] == 0
+        with counting_tasks(nodes) as tested:
+            code, out, _ = cli("evaluate", orders, "--model", "item-knn", "--json", *flags)
+        assert code == 0
+        ran = trained["improve"], listed["packed_lists"], tested["top_of_rows"]
+        assert [count > 0 for count in ran] == [bool(flags)] * 3
+        outputs.append((pl.read_parquet(lists), _without_times(json.loads(out))))
+    assert_frame_equal(outputs[0][0], outputs[1][0])
+    assert outputs[0][1] == outputs[1][1]
+
+
+def _without_times(value):
+    if isinstance(value, dict):
+        return {key: _without_times(each) for key, each in value.items() if "seconds" not in key}
+    return [_without_times(each) for each in value] if isinstance(value, list) else value
+
+
+def test_the_default_engine_equals_the_local_one(nodes, address):
+    data = SyntheticShop(300, 1500, 30_000).dataset()
+    options = {"placements": ("home", "cart"), "backtest": False}
+    with counting_tasks(nodes) as ran, endcap.on_cluster(address):
+        distant = endcap.train(data, **options)
+    local = endcap.train(data, **options)
+    assert ran["window_examples"] >= 2
+    assert ran["trial_marks"] >= 5
+    assert distant.summary["ranker"] == local.summary["ranker"] != {}
+    requests = [Request(user=user) for user in data.users.names[:100]]
+    with endcap.on_cluster(address):
+        lists = distant.lists(requests)
+    for (items, scores), expected in zip(lists, local.lists(requests), strict=True):
+        assert_array_equal(items, expected[0])
+        assert_allclose(scores, expected[1], rtol=1e-4)
+
+
+def test_a_batch_obeys_live_state_and_opt_outs(nodes, address, export, tmp_path):
+    def listed(lists, user):
+        return lists.filter(user_id=user)["item_id"].to_list()
+
+    with closing(endcap.Shop.train(tmp_path / "shop", *export, model="item-knn")) as shop:
+        private, buyer, other = shop.engine.data.users.names[:3]
+        requests = pl.DataFrame({"user_id": [private, buyer, other, "a stranger"]})
+        with counting_tasks(nodes) as ran, endcap.on_cluster(address):
+            before = shop.batch(requests, placement="discover")
+            bought, sold_out = listed(before, buyer)[0], listed(before, other)[0]
+            shop.set_controls(private, opted_out=True)
+            shop.record([{"user_id": buyer, "item_id": bought, "event": "purchase"}])
+            twin = shop.engine.data.catalogue.frame.filter(item_id=listed(before, other)[1])
+            shop.update_items(
+                [
+                    {"item_id": sold_out, "stock": 0},
+                    {**twin.select("title", "category", "brand").row(0, named=True), "item_id": "new"},
+                ]
+            )
+            after = shop.batch(requests, placement="discover")
+        assert_frame_equal(after, shop.batch(requests, placement="discover"))
+    assert ran["packed_lists"] == 4
+    assert listed(before, private) != listed(before, "a stranger")
+    assert listed(after, private) == listed(after, "a stranger")
+    assert bought not in listed(after, buyer)
+    assert sold_out not in after["item_id"]
+    assert "new" in listed(after, other)
+
+
+def test_workers_get_no_copy_of_the_export(address, data):
+    with endcap.on_cluster(address):
+        (seen,) = compute.spread(lambda copy: (copy.n_events, copy.tables), [(data,)])
+    assert data.tables is not None
+    assert seen == (data.n_events, None)
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(nodes, address, data):
+    with killing_a_worker(nodes, at="pass 4"), endcap.on_cluster(address):
+        distant = create("als").fit(data)
+    assert_array_equal(distant.state["item_factors"], create("als").fit(data).state["item_factors"])
+
+
+def _die_once(number, flag):
+    if number == 1 and not flag.exists():
+        flag.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number
+
+
+def test_a_task_whose_worker_dies_under_it_runs_again(address, tmp_path):
+    with endcap.on_cluster(address):
+        assert list(compute.spread(_die_once, [(n,) for n in range(6)], tmp_path / "flag")) == [*range(6)]
+    assert (tmp_path / "flag").exists()
+
+
+@pytest.mark.parametrize(("lost", "message"), [("worker", "no workers"), ("scheduler", "stopped answering")])
+def test_losing_the_cluster_leaves_the_folder_as_it_was(export, tmp_path, lost, message):
+    folder = tmp_path / "shop"
+    before = endcap.Shop.train(folder, export[0], model="popular").version
+    files = sorted(folder.rglob("*.npy"))
+    with closing(_nodes.LocalCluster(tmp_path)) as cluster:
+        victim = {"scheduler": cluster.scheduler, "worker": cluster.add_worker("--no-nanny")}[lost]
+        with distributed.Client(cluster.address, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=60)
+        with (
+            progress.listening(lambda activity: "pass 2" in activity and victim.kill()),
+            pytest.raises(ClusterError, match=message),
+            endcap.on_cluster(cluster.address),
+        ):
+            endcap.Shop.train(folder, model="als")
+    assert endcap.Shop(folder).version == before
+    assert sorted(folder.rglob("*.npy")) == files
+
+
+def test_another_version_of_endcap_is_refused(address, monkeypatch):
+    monkeypatch.setattr("endcap.compute.cluster._our_version", lambda: "0.0.1")
+    with pytest.raises(ClusterError, match=r"endcap is 0\.0\.1 here"), endcap.on_cluster(address):
+        pass
+
+
+@pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "tls://127.0.0.1:{}", "htp://127.0.0.1:{}", ""])
+def test_an_unreachable_cluster_is_one_message(export, cli, tmp_path, form):
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
+        closed.bind(("127.0.0.1", 0))
+        address = form.format(closed.getsockname()[1])
+        code, _, err = cli("train", export[0], "--out", tmp_path / "shop", "--cluster", address)
+    assert code == 2
+    assert "Error: The cluster" in err
+    assert "HOST:8786" in err
+    assert not (tmp_path / "shop").exists()
+
+
+def test_a_missing_extra_is_named(export, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.delitem(sys.modules, "endcap.compute.cluster", raising=False)
+    code, _, err = cli("evaluate", export[0], "--cluster", "tcp://127.0.0.1:1")
+    assert code == 2
+    assert "pip install 'endcap[dask]'" in err
