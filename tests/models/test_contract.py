@@ -1,5 +1,7 @@
 """Registering a model enrols it here."""
 
+from copy import deepcopy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -151,3 +153,14 @@ def test_too_little_data_gives_finite_scores_or_a_message(name, customers):
 def test_an_unknown_setting_is_refused(name):
     with pytest.raises(ConfigError, match="no setting 'colour'"):
         all_models()[name](colour="red")
+
+
+def test_a_used_model_survives_the_trip_to_a_cluster(model, shop, visits):
+    pytest.importorskip("cloudpickle")
+    from endcap.compute.parcel import Parcel
+
+    expected = model.retrieve(shop.queries(visits), k=5)
+    copy, data = deepcopy(Parcel.of((model, shop))).content
+    found = copy.retrieve(data.queries(visits), k=5)
+    assert_array_equal(found.items, expected.items)
+    assert_allclose(found.scores, expected.scores, **CLOSE)
