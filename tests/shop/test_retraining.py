@@ -130,6 +130,13 @@ def test_a_worse_model_is_held_back(synthetic, tmp_path, old, new, state):
     assert all("worse beyond chance" in reason for reason in outcome.reasons)
 
 
+def test_event_weights_are_among_the_settings_on_trial(synthetic, tmp_path):
+    Shop.train(tmp_path, synthetic.events, synthetic.items, model="item-knn", settings=QUICK)
+    set_in_file(tmp_path, "[data]\nhalf_life_days = 0.001")
+
+    assert retrain(tmp_path).state == "held back"
+
+
 def test_progress_is_readable_and_a_second_retraining_is_refused(shop, path):
     seen = []
 

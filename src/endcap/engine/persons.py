@@ -111,7 +111,5 @@ def _unnamed(ids: IdMap, rows: Indices) -> IdMap:
     if not len(rows):
         return ids
     gone = set(rows.tolist())
-    names = pl.Series(
-        ids.ids.name, [None if at in gone else name for at, name in enumerate(ids.names)], pl.String
-    )
+    names = ids.ids.cast(pl.String).clone().scatter(rows, None)
     return IdMap(names, {alias: at for alias, at in ids.aliases.items() if at not in gone})

@@ -16,6 +16,7 @@ from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.windows import Recipe
 from endcap.shop.retrain_settings import RetrainSettings
+from endcap.shop.settings import AUTO
 from endcap.training.backtest import engine_of, ndcg_of
 
 _COMPARED = ("home", "discover", "cart", "similar")
@@ -53,8 +54,8 @@ def worse_lists(new: Engine, serving: Engine, limits: RetrainSettings, objective
         after, before = new.models.get(kind), serving.models.get(kind)
         if after is None or before is None:
             continue
-        if theirs is ours and spec_of(after) == spec_of(before) and not isinstance(after, Ranker):
-            continue  # refitted, they would be the same model
+        if theirs is ours and _nothing_to_compare(kind, new, serving):
+            continue
         if len(cases := recipe.cases(split, kind, _MOST_CASES)) < 2:
             continue
         progress.report(f"Comparing the new model with the serving one, for {kind}")
@@ -69,6 +70,19 @@ def worse_lists(new: Engine, serving: Engine, limits: RetrainSettings, objective
                 f"(NDCG@10 on {recipe.holdout.describe()}, {len(cases):,} cases): worse beyond chance."
             )
     return reasons
+
+
+def _nothing_to_compare(kind: str, new: Engine, serving: Engine) -> bool:
+    """The settings are the same, or `auto` has itself just chosen for or against a ranker.
+
+    A ranker's trees have seen the days after the cut, so `auto`'s test, on days that they had not, is the better one.
+    """
+    pair = new.models[kind], serving.models[kind]
+    own = new.settings.placements.get(kind)
+    automatic = new.summary["asked"]["model"] == AUTO and (own is None or own.model in (None, AUTO))
+    return spec_of(pair[0]) == spec_of(pair[1]) or (
+        automatic and any(isinstance(each, Ranker) for each in pair)
+    )
 
 
 def _weighed_as(past: Dataset, serving: Dataset) -> Dataset:
