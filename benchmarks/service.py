@@ -108,6 +108,7 @@ class Bench:
         self.folder = Path(shutil.copytree(shop, scratch / "shop"))
         with closing(endcap.Shop(self.folder)) as opened:
             data, self.placements = opened.engine.data, opened.settings.placements
+            self.found = opened.store.events(columns=["position"]).height
         self.users, self.items = data.users.names, [data.items[at] for at in np.flatnonzero(data.offered)]
         for name, ids in (("users", self.users), ("items", self.items)):
             (scratch / name).write_text("".join(f"{json.dumps(each)}\n" for each in ids))
@@ -189,7 +190,7 @@ class Bench:
 
     def events(self, server: Server, stored: int) -> None:
         url = f"{server.url}/v1/events"
-        while accepted(server) < stored:
+        while self.found + accepted(server) < stored:
             self.wrk(url, 1000, seconds=2, connections=2)
         before, load = accepted(server), self.wrk(url, 100, connections=4)
         if accepted(server) - before < load.requests * 100:
@@ -197,7 +198,10 @@ class Bench:
         ours, bare = load.rate * 100, bare_inserts(self.scratch / "bare.db", stored)
         measured = f"{ours:,.0f} a second, {ours / bare:.0%} of bare sqlite3's {bare:,.0f}"
         self.row(
-            f"Durable events, {before:,} stored", measured, "10,000, or 70%", ours >= min(10_000, 0.7 * bare)
+            f"Durable events, {self.found + before:,} stored",
+            measured,
+            "10,000, or 70%",
+            ours >= min(10_000, 0.7 * bare),
         )
 
     def soak(self, server: Server, minutes: int) -> None:
