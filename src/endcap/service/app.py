@@ -17,6 +17,7 @@ from endcap.service.gateway import Gateway, Shortcut
 from endcap.service.refusals import refusal_for, response_for
 from endcap.service.routes import (
     events,
+    experiments,
     health,
     items,
     lists,
@@ -39,6 +40,8 @@ ROUTERS = (
     tastes.ratings,
     merchandising.rules,
     merchandising.placements,
+    experiments.earnings,
+    experiments.router,
     people.router,
     models.router,
     webhooks.router,

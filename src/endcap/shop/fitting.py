@@ -17,6 +17,8 @@ from endcap.merchandising.controls import without_people
 from endcap.models.popular import Popular
 from endcap.shop.sections import stored_in, with_stored
 from endcap.shop.settings import ShopSettings
+from endcap.shop.trials.fitting import open_experiments, with_variant_models
+from endcap.shop.trials.plans import Plan
 from endcap.shop.warming import warm
 from endcap.store import address_of
 from endcap.training.train import train
@@ -44,6 +46,7 @@ class Lesson:
     settings: ShopSettings
     serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
     mark: dict[str, Any] | None  # how much of the log is in the data
+    plans: tuple[Plan, ...] = ()  # of the experiments that are under way
 
     @staticmethod
     def of(
@@ -65,11 +68,13 @@ class Lesson:
             data = without_people(data, *opted_out)
         if store and (stored := stored_in(store)):
             serving = with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
-        return Lesson(data, settings, serving, mark)
+        plans = tuple(each.plan for each in open_experiments(store)) if store else ()
+        return Lesson(data, settings, serving, mark, plans)
 
     def learned(self) -> Engine:
         options = self.settings.train.model_dump(exclude_unset=True)
         engine = train(self.data, self.settings.chosen_model(), settings=self.serving, **options)
+        engine = with_variant_models(engine, self.plans, self.settings)
         engine.summary["log"] = self.mark
         # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
         warm(engine)

@@ -18,8 +18,10 @@ from endcap.shop.catalogue import Stockroom
 from endcap.shop.events import Checker
 from endcap.shop.link import Link
 from endcap.shop.settings import ShopSettings
-from endcap.shop.shoppers import UNGUESSABLE_LENGTH, Shoppers
+from endcap.shop.shoppers import NOBODY, UNGUESSABLE_LENGTH, Shoppers, Who
 from endcap.shop.trends import Trends
+from endcap.shop.trials.plans import EXPERIMENT
+from endcap.shop.trials.running import Trials
 from endcap.store.records import OPTED_OUT, Document
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ class Overlay:
             self.engine.summary.get("trained_at") or (folder.models / version / MANIFEST).stat().st_mtime
         )
         self.stored: list[Document] = []
+        self._experiments: list[Document] = []
         self.problems: sections.Problems = {}
         self.shoppers = Shoppers(self.engine.data, folder, link)
         self.stockroom = Stockroom(self.engine, folder)
@@ -69,7 +72,7 @@ class Overlay:
             if strict:
                 raise
 
-    def fill(self, request: Request, strict: bool = False) -> tuple[str | None, str | None]:
+    def fill(self, request: Request, strict: bool = False) -> Who:
         """As `Shoppers.fill`."""
         if self.trends is not None:
             return self.shoppers.fill(request, strict)
@@ -77,7 +80,7 @@ class Overlay:
             request.user = request.visitor = None
         elif not request.trusted and len(str(request.visitor)) < UNGUESSABLE_LENGTH:
             request.visitor = None
-        return None, None
+        return NOBODY
 
     def filled(self, requests: Sequence[Request]) -> list[Request]:
         """Many requests with their live state, or a `StoreError`. The given ones are not changed."""
@@ -129,8 +132,8 @@ class Overlay:
             for person, _, standing in store.persons.facts(OPTED_OUT, after):
                 (shoppers.opted_out.add if standing else shoppers.opted_out.discard)(person)
             self.stockroom.apply(store, after)
-            if store.documents.kinds_changed(after) & {*sections.KINDS}:
-                self.stored = sections.stored_in(store)
+            if store.documents.kinds_changed(after) & {*sections.KINDS, EXPERIMENT}:
+                self.stored, self._experiments = sections.stored_in(store), store.documents.all(EXPERIMENT)
                 self._apply_settings()
             if self.trends is None:
                 shoppers.trained_to = store.position_of(self.engine.summary.get("log"))
@@ -139,6 +142,7 @@ class Overlay:
 
     def _apply_settings(self) -> None:
         self.engine, self.problems = sections.with_stored(self.engine, self.file, self.stored)
+        self.trials = Trials(self.engine, self._experiments)
 
 
 def _nobody(user: str | None, visitor: str | None, moment: float) -> bool:

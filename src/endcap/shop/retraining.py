@@ -87,6 +87,7 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
     # A server imports this file only to start a process, and needs none of these.
     from endcap.shop.fitting import Lesson, existing_store
     from endcap.shop.guard import broken_data, worse_lists
+    from endcap.shop.trials.fitting import starts_of_tests
 
     settings = ShopSettings.of(folder.settings, {("train", "threads"): threads} if threads else None)
     limits, before, serving = settings.retrain, folder.current().model, None
@@ -106,7 +107,7 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
         try:
             if store and lesson.mark:
                 progress.report("Pruning the logs")
-                old = time() - limits.keep_log_days * DAY
+                old = min([time() - limits.keep_log_days * DAY, *starts_of_tests(store)])
                 store.prune(old, through=0)  # the served lists alone
                 store.prune(min(old, _needed_from(lesson.data)), lesson.mark["position"])
             del engine, lesson, serving

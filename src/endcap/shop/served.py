@@ -1,8 +1,12 @@
 """Lists that were served, waiting to be written off the request path."""
 
 from collections import deque
+from collections.abc import Iterable
+from threading import Lock
 
 from endcap.shop.overlay import Overlay
+from endcap.shop.trials import memberships
+from endcap.shop.trials.memberships import Membership
 from endcap.store.records import ServedList
 
 _WAITING = 20_000  # while the store is down; beyond it, the oldest are dropped and counted
@@ -13,14 +17,29 @@ class ServedLog:
     def __init__(self) -> None:
         self._waiting: deque[ServedList] = deque(maxlen=_WAITING)
         self._unwritten: list[ServedList] = []
+        self._joined: deque[Membership] = deque(maxlen=_WAITING)
+        self._flushing = Lock()
         self.dropped = 0
 
     def add(self, served: ServedList) -> None:
         self.dropped += len(self._waiting) == _WAITING
         self._waiting.append(served)
 
+    def join(self, joined: Iterable[Membership]) -> None:
+        self._joined.extend(joined)
+
     def flush(self, overlay: Overlay) -> bool:
-        """Whether there was anything to write. One thread at a time; on an error, the lists wait for the next try."""
+        """Whether there was anything to write. On an error, the lists wait for the next try."""
+        with self._flushing:
+            wrote = self._write_lists(overlay)
+            if self._joined:  # if these are lost, each person's next list states theirs again
+                with overlay.writing() as (store, is_erased):
+                    memberships.write(
+                        store, [self._joined.popleft() for _ in range(len(self._joined))], is_erased
+                    )
+            return wrote
+
+    def _write_lists(self, overlay: Overlay) -> bool:
         if not (self._waiting or self._unwritten):
             return False
         for _ in range(_WAITING // _PER_WRITE + 1):

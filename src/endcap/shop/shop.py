@@ -33,15 +33,18 @@ from endcap.shop.sections import PLACEMENT, RULE, Section
 from endcap.shop.served import ServedLog
 from endcap.shop.settings import ShopSettings
 from endcap.shop.shoppers import Controls
+from endcap.shop.trials.learning import Bandits
+from endcap.shop.trials.running import Trials
+from endcap.shop.trials.serving import Serving
+from endcap.shop.trials.variants import warm_variants
 from endcap.shop.warming import warm
-from endcap.store.records import ServedList
 
 if TYPE_CHECKING:
+    from endcap.shop.trials.experiments import Experiments
     from endcap.store.store import Store
 
 _STALE = "The store cannot be reached, so this list may not reflect the latest events and stock."
 _ERASED = "This person has been erased since the event happened, so it was not stored."
-Who = tuple[str | None, str | None]
 
 
 class Health(NamedTuple):
@@ -64,6 +67,7 @@ class Shop:
         self._overlay = Overlay(self.folder, self._loaded[0], self._link)
         self.rules, self.placements = Section(RULE, self._current), Section(PLACEMENT, self._current)
         self._intake, self._served, self._chores, self._swapping = Intake(), ServedLog(), Chores(), Lock()
+        self._bandits, self._database_url = Bandits(), database_url
         self._model_error: str | None = None
         self._write_error: str | None = None
         self._last_event_at: float | None = None
@@ -122,27 +126,49 @@ class Shop:
     def store(self) -> "Store":
         return self._link.store
 
+    @property
+    def trials(self) -> Trials:
+        return self._current().trials
+
+    @property
+    def experiments(self) -> "Experiments":
+        from endcap.shop.trials.experiments import Experiments
+
+        return Experiments(self, self._database_url)
+
+    def metrics(self, days: int = 30, until: float | None = None, **options: Any) -> dict[str, Any]:
+        """The business report, as plain data. `options`: window_days, attribution, traffic."""
+        from endcap.shop.earnings.journal import Journal
+        from endcap.shop.earnings.report import Period, report
+
+        period = Period.parse({"days": days, "until": time() if until is None else until, **options})
+        journal = Journal(self.store, self.folder, self.engine.shelf, period.until, period.simulated)
+        return report(journal, period) | {"incremental": self.experiments.incremental(period.since, journal)}
+
+    def flush(self) -> None:
+        """Log the lists served so far, and let the bandits learn. A started shop does both within seconds."""
+        self._log_lists()
+        self._learn()
+
     def recommend(self, user: Id | None = None, **asked: Any) -> Recommendations:
         """One list. Takes what `Engine.recommend` takes."""
-        return self._recommend(Request.of(user, **asked))[0]
+        return self._recommend(Request.of(user, **asked))[0][0]
 
     def respond(self, user: Id | None = None, **asked: Any) -> dict[str, Any]:
         """`recommend`, as the body of `POST /v1/recommend`. A shop that is started logs the list."""
-        return self._body(*self._recommend(Request.of(user, **asked)))
+        return self._bodies(*self._recommend(Request.of(user, **asked)))[0]
 
     def page(self, user: Id | None = None, *, name: str = "home", **asked: Any) -> list[Recommendations]:
         """As `Engine.page`."""
         return self._page(name, Request.of(user, **asked))[0]
 
     def respond_page(self, user: Id | None = None, *, name: str = "home", **asked: Any) -> dict[str, Any]:
-        rows, *served = self._page(name, Request.of(user, **asked))
-        return {"rows": [self._body(row, *served) for row in rows]}  # type: ignore[arg-type]
+        return {"rows": self._bodies(*self._page(name, Request.of(user, **asked)))}
 
     def explain(self, product: Id, user: Id | None = None, **asked: Any) -> Explanation:
         """As `Engine.explain`."""
-        overlay, request = self._answering(), Request.of(user, **asked)
-        overlay.fill(request)
-        return explanation(overlay.engine, product, request)
+        request = Request.of(user, **asked)
+        return explanation(self._serving(request).engine_for(request.chosen_placement), product, request)
 
     def predict(
         self,
@@ -260,13 +286,14 @@ class Shop:
             return
         self._on_swap = on_swap
         with suppress(StoreError):
-            self._strictly()
+            self._bandits.learn(self._strictly())
         self.warm()
         self._link.is_watched = True
         self._chores.every(0.25, self._keep_up)
         self._chores.every(1, self._log_lists)
         self._chores.every(1, self._take_up_news)
         self._chores.every(2, self._follow_trends)
+        self._chores.every(3, self._learn)
         self._chores.every(5, self.store.compact)
 
     def close(self) -> None:
@@ -314,30 +341,34 @@ class Shop:
             overlay.follow_trends()
         return overlay
 
-    def _recommend(self, request: Request) -> tuple[Recommendations, Who, str]:
+    def _serving(self, request: Request) -> Serving:
         overlay = self._answering()
-        who = overlay.fill(request)
-        answer = overlay.engine.answer((request,))[0]
+        return Serving(overlay.trials, self._bandits, overlay.version, overlay.fill(request), request)
+
+    def _recommend(self, request: Request) -> tuple[list[Recommendations], Serving]:
+        answers = (serving := self._serving(request)).answer((request,))
         if self._link.error:
-            answer.notes += (_STALE,)
-        return answer, who, overlay.version
+            answers[0].notes += (_STALE,)
+        return answers, serving
 
-    def _page(self, name: str, request: Request) -> tuple[list[Recommendations], Who, str]:
-        overlay = self._answering()
-        who = overlay.fill(request)
-        return page(overlay.engine, name, request), who, overlay.version
+    def _page(self, name: str, request: Request) -> tuple[list[Recommendations], Serving]:
+        serving = self._serving(request)
+        return page(serving, name, request), serving  # type: ignore[arg-type]
 
-    def _body(self, answer: Recommendations, who: Who, version: str) -> dict[str, Any]:
-        name = os.urandom(16).hex()
+    def _bodies(self, shown: list[Recommendations], serving: Serving) -> list[dict[str, Any]]:
+        """A row that a page leaves out is logged if it is an exposure, or variants would differ in who is counted."""
+        bodies = []
+        for served in serving.served:
+            name, answer = os.urandom(16).hex(), served.answer
+            if is_shown := any(answer is each for each in shown):
+                bodies.append({"recommendation_id": name, **answer.to_dict()})
+                if served.experiment and answer.trusted:
+                    bodies[-1].update(experiment=served.experiment, variant=served.variant)
+            if self._link.is_watched and (is_shown or served.experiment):
+                self._served.add(serving.logged(served, name))
         if self._link.is_watched:
-            items, placed_by = (
-                [each.item_id for each in answer.items],
-                [each.placed_by for each in answer.items],
-            )
-            self._served.add(
-                ServedList(name, time(), *who, answer.placement, version, answer.fallback, items, placed_by)
-            )
-        return {"recommendation_id": name, **answer.to_dict()}
+            self._served.join(serving.memberships())
+        return bodies
 
     def _batch(self, requests: Any, options: Mapping[str, Any]) -> Batch:
         overlay = self._current(strict=True)
@@ -360,6 +391,9 @@ class Shop:
         self._overlay.follow_trends()
         self._last_event_at = self.store.last_received()
 
+    def _learn(self) -> None:
+        self._bandits.learn(self._current(strict=True))
+
     def _log_lists(self) -> None:
         try:
             if self._served.flush(self._overlay):
@@ -378,6 +412,7 @@ class Shop:
 
 def _warm(overlay: Overlay) -> None:
     warm(overlay.engine)
+    warm_variants(overlay.engine)
     overlay.shoppers.warm()
     overlay.checker.checked([{}], True, ())
     overlay.follow_trends()

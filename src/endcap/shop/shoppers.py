@@ -1,7 +1,7 @@
 """What the store knows of the person behind a request: who they are, what they did, what they asked for."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -29,6 +29,7 @@ from endcap.store.records import (
     OPTED_OUT,
     SIGNED_IN,
     USER,
+    VARIANT,
     VISITOR,
     Deed,
     Fact,
@@ -65,6 +66,17 @@ class Controls:
         return asdict(self)
 
 
+class Who(NamedTuple):
+    """Under whom a list is logged."""
+
+    user: str | None = None
+    visitor: str | None = None
+    variants: Sequence[Fact] = ()  # of the experiments that they have met
+
+
+NOBODY = Who()
+
+
 class Shopper(NamedTuple):
     names: list[str]  # of the customer, the one that was asked for first
     row: int  # in the model's histories, or -1 if there is none that may be used
@@ -91,18 +103,19 @@ class Shoppers:
             return None
         return self._folder.hasher.text(text) if "@" in text else text
 
-    def fill(self, request: Request, strict: bool = False) -> tuple[str | None, str | None]:
-        """Add the live state to a request. Returns the customer and visitor under whom to log its list."""
+    def fill(self, request: Request, strict: bool = False) -> Who:
+        """Add the live state to a request."""
         user, visitor = self.name(request.user), self.name(request.visitor)
         if user is None and visitor is None:
-            return None, None
+            return NOBODY
         names, row, deeds, facts, is_erased = self.find(user, visitor, request.trusted, strict)
         if row >= 0:
             request.user = self._data.users[row] if user and len(names) > 1 else request.user
         elif self._data.person(request) >= 0:
             request.user = request.visitor = None
         events = _as_events(deeds) if deeds else []
-        if facts:
+        variants = [fact for fact in facts if fact.kind == VARIANT] if facts else ()
+        if len(facts) > len(variants):
             controls = Controls.of(facts)
             events[:0] = [Event(item, "dismiss", basket="dismissed") for item in controls.items]
             request.opted_out |= controls.opted_out
@@ -110,7 +123,7 @@ class Shoppers:
             request.dismissed_categories = _joined(request.dismissed_categories, controls.categories)
         if events:
             request.events = [*events, *request.events]
-        return (None, None) if is_erased or request.opted_out else (user, visitor)
+        return NOBODY if is_erased or request.opted_out else Who(user, visitor, variants)
 
     def find(
         self, user: str | None, visitor: str | None, trusted: bool = True, strict: bool = False
@@ -147,7 +160,7 @@ class Shoppers:
             facts += [
                 fact
                 for fact in trail.facts
-                if user is None or fact.standing != _HANDED_OVER or fact.kind == OPTED_OUT
+                if user is None or fact.standing != _HANDED_OVER or fact.kind in (OPTED_OUT, VARIANT)
             ]
         deeds.sort()
         return Shopper(names, row, deeds, facts, bool(erased_at) and row < 0 and not deeds)

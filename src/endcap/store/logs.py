@@ -82,7 +82,7 @@ class Log:
             if first is None or newest < (last := first + SEGMENT_ROWS - 1):
                 return False
             run = position.between(first, last)
-            row = self._packed(last, self._rows(connection, self.columns, run))
+            row = self.packed(last, self._rows(connection, self.columns, run))
         with database.writing() as writing:
             # If somebody was erased meanwhile, the packed rows may still name them.
             if (self._sealed_to(writing.connection), writing.connection.scalar(erasures)) == (start, erased):
@@ -97,7 +97,7 @@ class Log:
             rest = pl.read_parquet(body).remove(unwanted)
             writing.execute(sa.delete(segments).where(self._own, segments.c.last == last))
             if rest.height:
-                writing.execute(sa.insert(segments), self._packed(last, rest))
+                writing.execute(sa.insert(segments), self.packed(last, rest))
 
     def prune(self, database: Database, before: float, through: int | None = None) -> None:
         """A run at a time, so that no writer waits long."""
@@ -134,7 +134,7 @@ class Log:
             body = sa.select(segments.c.body).where(self._own, segments.c.last == last)
             yield last, connection.execute(body).scalar_one()
 
-    def _packed(self, last: int, rows: pl.DataFrame) -> dict[str, Any]:
+    def packed(self, last: int, rows: pl.DataFrame) -> dict[str, Any]:
         rows.write_parquet(body := BytesIO())
         times = rows[self.clock].dt.epoch("us") / 1e6
         span = {"earliest": times.min(), "latest": times.max()}

@@ -110,6 +110,8 @@ class List(BaseModel):
     fallback: bool = Field(description="Nothing was known of the person or product asked about.")
     notes: list[str]
     title: str | None = Field(default=None, description="Of a page's row.")
+    experiment: str | None = Field(None, description="That the list is part of. Only for the secret key.")
+    variant: str | None = None
 
 
 class Page(BaseModel):

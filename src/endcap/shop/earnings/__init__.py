@@ -1,0 +1,1 @@
+"""What the shop sold, and how much of it followed a recommendation."""

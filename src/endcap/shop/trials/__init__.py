@@ -1,0 +1,1 @@
+"""Experiments in a live shop: A/B tests, interleaving and the two bandits."""
