@@ -21,6 +21,7 @@ from endcap.options import Options
 _DRAWS = 512
 _MOST_SAMPLES = 250_000
 _MOST_FEATURES = 64
+_MOST_CONTEXTS = 4096
 
 
 class ExploreSettings(Options):
@@ -129,13 +130,19 @@ class StrategyBandit:
             for at in range(len(strategies))
         ]
         self._samples = np.stack(posteriors, axis=-1)  # feature, draw, strategy
+        self._chances: dict[tuple[int, ...], list[float]] = {}
 
     def _columns(self, context: Mapping[str, str]) -> list[int]:
         return [0, *(self._features[pair] for pair in context.items() if pair in self._features)]
 
     def chances(self, context: Mapping[str, str]) -> list[float]:
-        best = _chance_of_best(self._samples[self._columns(context)].sum(axis=0))
-        return ((1 - self._floor) * best + self._floor / len(best)).tolist()
+        columns = tuple(self._columns(context))
+        if (chances := self._chances.get(columns)) is None:
+            best = _chance_of_best(self._samples[list(columns)].sum(axis=0))
+            chances = ((1 - self._floor) * best + self._floor / len(best)).tolist()
+            if len(self._chances) < _MOST_CONTEXTS:
+                self._chances[columns] = chances
+        return list(chances)
 
     def choose(self, context: Mapping[str, str], rng: Random) -> tuple[str, float]:
         """A strategy, and the chance that it had."""
