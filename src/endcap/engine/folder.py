@@ -5,6 +5,7 @@ current.json      which model and which history are in use
 models/v000002/   a model version
 history/v000002/  every export that was imported, merged
 keys/             readable by the owner alone
+uploads/          an export that waits in the console for its training
 erased.json       keyed hashes of the people who must never come back
 """
 
@@ -45,6 +46,7 @@ class Folder:
         self.settings = self.path / "endcap.toml"
         self.models = self.path / "models"
         self.histories = self.path / "history"
+        self.uploads = self.path / "uploads"
         self._pointer = self.path / "current.json"
 
     @property

@@ -31,7 +31,7 @@ _FOR_ALL = {
     "enabled",
     "if_unknown",
 }
-_TAKES = {
+OWN_SETTINGS = {
     "block": set(),
     "filter": set(),
     "boost": {"by", "strength"},
@@ -47,7 +47,7 @@ _MAY_CLASH = {
     "pin": {"pin"},
     "boost": {"bury"},
     "cap": {"quota"},
-    "block": set(_TAKES) - {"block", "bury", "cap"},
+    "block": set(OWN_SETTINGS) - {"block", "bury", "cap"},
 }
 
 
@@ -114,12 +114,12 @@ class Rule(Options):
 
     def _problem(self) -> str | None:
         action, chosen = self.action, bool(self.where or self.items)
-        if strays := set(self.model_dump(exclude_defaults=True)) - _FOR_ALL - _TAKES[action]:
-            own = ", ".join(sorted(_TAKES[action])) or "none"
+        if strays := set(self.model_dump(exclude_defaults=True)) - _FOR_ALL - OWN_SETTINGS[action]:
+            own = ", ".join(sorted(OWN_SETTINGS[action])) or "none"
             return f"`{min(strays)}` means nothing to {action}, whose own settings are: {own}."
         if not chosen and not self.by and action != "new":
             return "Choose its products with `where` or `items`" + (
-                ", or give `by`." * ("by" in _TAKES[action]) or "."
+                ", or give `by`." * ("by" in OWN_SETTINGS[action]) or "."
             )
         if action in ("boost", "bury") and self.by not in (None, *SIGNALS):
             return f"`by` is one of {', '.join(SIGNALS)}. For anything else, use `where`."

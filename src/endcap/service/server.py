@@ -97,8 +97,13 @@ def _greeting(listener: socket.socket, folder: Folder) -> str:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     file = Keys(folder).file("secret")
-    opening = f"Serving at {url}, with the API's manual at /docs; Ctrl+C stops it."
+    opening = (
+        f"Serving at {url}, with the console at /console and the API's manual at /docs; Ctrl+C stops it."
+    )
     if not folder.is_trained:
-        return f"{opening}\n{folder.path} has no model yet. Lists will be served once one is trained into it."
+        return (
+            f"{opening}\n{folder.path} has no model yet. Upload an export in the console, or train one into it. "
+            f"To sign in, see `endcap keys show {shlex.quote(str(folder.path))} secret`."
+        )
     key = f"$(cat {shlex.quote(str(file))})" if file else f"${variable('secret')}"
     return f"""{opening} Try:\n  curl {url}/v1/recommend -H "Authorization: Bearer {key}" -d '{{"n": 3}}'"""

@@ -78,7 +78,11 @@ class Service:
 
     def retrain(self, unless_since: float | None = None) -> subprocess.Popen[bytes]:
         """In a process of its own. Of several that workers and replicas start, all but one leave at once."""
-        self._trainings.append(process := retraining.start(self.folder.path, unless_since=unless_since))
+        return self.follow(retraining.start(self.folder.path, unless_since=unless_since))
+
+    def follow(self, process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
+        """Log how a training's process ends."""
+        self._trainings.append(process)
         return process
 
     def _do_chores(self) -> None:

@@ -3,6 +3,7 @@
 Their hashed names go on the folder's list first, as pending. Whatever is cut short after that is finished later.
 """
 
+import shutil
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -75,6 +76,7 @@ def _finish(
     erased, current = replace(listed.unfinished(), names=names), folder.current()
     found = {"imported_events": 0, "models": 0, "published_lists": 0}
     folder.prune()
+    shutil.rmtree(folder.uploads, ignore_errors=True)  # an export that waits in the console may name them
     if current.history:
         progress.report("Erasing from the imported history")
         history, mapping = history_of(folder)

@@ -57,9 +57,15 @@ def start(
 ) -> subprocess.Popen[bytes]:
     """`retrain` in a process that yields the cores to the server. `status.read` follows it."""
     folder = Folder(path)
-    command = [sys.executable, "-m", "endcap", "retrain", str(folder.path.resolve())]
+    arguments = ["endcap", "retrain", str(folder.path.resolve())]
     if unless_since is not None:
-        command += ["--unless-since", repr(unless_since)]
+        arguments += ["--unless-since", repr(unless_since)]
+    return spawn(folder, arguments, database_url)
+
+
+def spawn(folder: Folder, arguments: list[str], database_url: str | None = None) -> subprocess.Popen[bytes]:
+    """Run a module that trains, at a low priority and with its output in the folder's log."""
+    command = [sys.executable, "-m", *arguments]
     environment = {**os.environ, **({DATABASE_URL: database_url} if database_url else {})}
     # While one runs, the log is its own: this one will only find the lock taken.
     busy = status.read(folder)["state"] == "running"

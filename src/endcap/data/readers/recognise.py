@@ -14,7 +14,7 @@ from endcap.data.readers.formats import RECORD_FORMATS, SHEET_FORMATS
 from endcap.data.readers.formats.base import RecordFormat, SheetFormat
 from endcap.data.readers.options import ReadOptions, for_subject
 from endcap.data.readers.rows import data_rows
-from endcap.data.readers.vocabulary import COMMON
+from endcap.data.readers.vocabulary import COMMON, Vocabulary
 from endcap.data.tables import Reading, Subject, Tables
 
 _KEYS = {"events": events.PRODUCT_COLUMNS, "items": items.KEY_COLUMNS, "users": users.KEY_COLUMNS}
@@ -37,6 +37,13 @@ class Export:
     @property
     def certain_subject(self) -> Subject | None:
         return self._format.subject if self._format else None
+
+    def as_table(self, subject: Subject) -> tuple[Sheet, Vocabulary] | None:
+        """Its rows, and the words by which their headers are recognised. None for a platform's JSON."""
+        layout = self._format or _TABLES[subject]
+        if isinstance(layout, RecordFormat) or not isinstance(self._content, Sheet):
+            return None
+        return self._content, layout.columns
 
     def likely_subject(self) -> Subject | None:
         """What a table is about, by its headers."""

@@ -1,11 +1,14 @@
 """Model versions, retraining and rollback."""
 
 import time
+from collections.abc import Callable
+from subprocess import Popen
 from typing import Any
 
 from fastapi import Response
 from pydantic import BaseModel, Field
 
+from endcap.engine.folder import Folder
 from endcap.errors import ConflictError
 from endcap.service.callers import TheService, TheShop, secret_router
 from endcap.service.refusals import Refusal, documented, json_response
@@ -57,17 +60,21 @@ def list_models(service: TheService, shop: TheShop) -> Response:
 @router.post("/models/retrain", status_code=202, responses=documented(409))
 def retrain(service: TheService, shop: TheShop) -> Retraining:
     """Start a retraining in a separate process. `GET /v1/models` follows it."""
-    if (before := status.read(shop.folder))["state"] == "running":
+    return started(shop.folder, service.retrain)
+
+
+def started(folder: Folder, start: Callable[[], Popen[bytes]]) -> Retraining:
+    if (before := status.read(folder))["state"] == "running":
         raise ConflictError("A retraining is already running. Follow it with GET /v1/models.")
-    process, deadline = service.retrain(), time.monotonic() + _STARTING_SECONDS
+    process, deadline = start(), time.monotonic() + _STARTING_SECONDS
     # Until the new process has spoken, a caller would take the last outcome for this one's.
-    while status.stored(shop.folder)["started_at"] == before["started_at"]:
-        if process.poll() is not None and status.stored(shop.folder)["started_at"] == before["started_at"]:
+    while status.stored(folder)["started_at"] == before["started_at"]:
+        if process.poll() is not None and status.stored(folder)["started_at"] == before["started_at"]:
             raise Refusal(503, "The retraining did not start. retrain.log in the shop's folder says why.")
         if time.monotonic() > deadline:
             return Retraining.model_validate({"state": "running"})
         time.sleep(0.1)
-    return Retraining(**status.read(shop.folder))
+    return Retraining(**status.read(folder))
 
 
 @router.post("/models/rollback", responses=documented(404, 409))
