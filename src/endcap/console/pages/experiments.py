@@ -1,0 +1,151 @@
+"""Experiments: making one, watching its interval narrow, and acting on its verdict."""
+
+from typing import Any
+
+from fastapi import Response
+
+from endcap.console.calls import Call, TheCall, address
+from endcap.console.gate import page_router
+from endcap.console.products import product
+from endcap.console.series import Point, Series
+from endcap.data.placements import PLACEMENTS
+from endcap.errors import ConfigError, EndcapError
+from endcap.models.registry import create
+from endcap.shop.trials.plans import ALL, CONTROL, METRICS
+
+router = page_router("experiments")
+
+_MODELS = ("als", "item-knn", "cooccurrence", "ease", "item2vec", "content", "popular")
+
+
+@router.get("")
+def list_experiments(call: TheCall) -> Response:
+    return call.render("experiments.html", experiments=call.shop.experiments.list()[::-1], metrics=METRICS)
+
+
+@router.get("/new")
+def form(call: TheCall) -> Response:
+    return _form(call, None)
+
+
+@router.post("/new")
+def begin(call: TheCall) -> Response:
+    name = call.text("name")
+    try:
+        call.shop.experiments.create(name, _plan(call), author=call.author, wait=False)
+    except EndcapError as error:
+        return _form(call, str(error))
+    return call.go(address("experiments/view", name=name))
+
+
+@router.post("/size")
+def size(call: TheCall) -> Response:
+    try:
+        asked = call.text("placement"), call.text("metric"), _share(call, "lift")
+        sentence = call.shop.experiments.size(*asked, traffic=_share(call, "traffic"))["sentence"]
+    except EndcapError as error:
+        sentence = str(error)
+    return call.render("parts/sentence.html", sentence=sentence)
+
+
+@router.get("/view")
+def view(call: TheCall) -> Response:
+    return call.render(
+        "experiment.html", experiment=call.shop.experiments.get(call.text("name")), metrics=METRICS
+    )
+
+
+@router.get("/results")
+def results(call: TheCall) -> Response:
+    found = call.shop.experiments.results(call.text("name"))
+    if found["state"] != call.text("state"):
+        return call.go(address("experiments/view", name=found["name"]))
+    charts = {
+        each["variant"]: Series(
+            [Point(f"Day {day['day'] + 1}", day["lift"], day["low"], day["high"]) for day in each["history"]],
+            True,
+        )
+        for each in (found["analysis"] or {}).get("comparisons", ())
+    }
+    shelf = call.shop.engine.shelf
+    return call.render(
+        "parts/results.html",
+        found=found,
+        charts=charts,
+        metrics=METRICS,
+        title_of=lambda name: product(shelf, name).title,
+    )
+
+
+@router.post("/ramp")
+def ramp(call: TheCall) -> Response:
+    call.shop.experiments.ramp(
+        call.text("name"), traffic=(share := _share(call, "traffic")), author=call.author
+    )
+    return call.back(f"{share:.0%} of shoppers take part from now on.")
+
+
+@router.post("/stop")
+def stop(call: TheCall) -> Response:
+    call.shop.experiments.stop(call.text("name"), author=call.author)
+    return call.back("Stopped. Everybody gets the usual lists again.")
+
+
+@router.post("/promote")
+def promote(call: TheCall) -> Response:
+    call.shop.experiments.promote(call.text("name"), variant := call.text("variant"), author=call.author)
+    return call.back(f"Everybody now gets “{variant}”.")
+
+
+@router.post("/delete")
+def delete(call: TheCall) -> Response:
+    call.shop.experiments.delete(name := call.text("name"), author=call.author)
+    return call.go(address("experiments"), f"Deleted “{name}”.")
+
+
+def _form(call: Call, problem: str | None) -> Response:
+    engine = call.shop.engine
+    return call.render(
+        "experiment_form.html",
+        422 if problem else 200,
+        problem=problem,
+        placements=dict.fromkeys([*PLACEMENTS, *engine.settings.placements, ALL]),
+        models=["auto", *(name for name in _MODELS if not create(name).obstacle(engine.data))],
+        rules=engine.settings.rules,
+        metrics=METRICS,
+    )
+
+
+def _plan(call: Call) -> dict[str, Any]:
+    change, kind = call.text("change"), call.text("kind", "ab") if call.text("change") == "model" else "ab"
+    plan: dict[str, Any] = {"placements": [call.text("placement")], "metric": call.text("metric")}
+    if change == "explore":
+        return plan | {"kind": "exploration", "metric": call.text("reward"), "share": _share(call, "slots")}
+    name, variant = _variant(call, change)
+    plan |= {"kind": kind, "variants": {CONTROL: {}, name: variant}, "traffic": _share(call, "traffic")}
+    if kind != "ab":
+        return plan
+    if (share := _share(call, "share")) == 1:
+        raise ConfigError("Leave some shoppers with the lists as they are, to compare with.")
+    return plan | {"split": {CONTROL: 1 - share, name: share}}
+
+
+def _variant(call: Call, change: str) -> tuple[str, dict[str, Any]]:
+    if change == "model":
+        return call.text("model"), {"model": call.text("model")}
+    if change == "variety":
+        return "Other variety", {"diversity": {"dial": call.number("dial") / 100}}
+    if change == "off":
+        return "No lists", {"off": True}
+    if not call.text("rule"):
+        raise ConfigError("Choose a rule to test. Make it under Rules first, and leave it switched off.")
+    rule = call.shop.rules.get(call.text("rule"))
+    if rule.body.get("enabled", True):
+        return "Without the rule", {"without_rules": [rule.name]}
+    return "With the rule", {"without_rules": [rule.name], "rules": [rule.body | {"enabled": True}]}
+
+
+def _share(call: Call, name: str) -> float:
+    if not 1 <= (percent := call.number(name)) <= 100:
+        raise ConfigError(f"A percentage is a whole number from 1 to 100, not {call.text(name)[:20]!r}.")
+    return percent / 100

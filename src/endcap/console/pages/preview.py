@@ -1,0 +1,156 @@
+"""Any shopper's lists, why a product is or is not in one, and pinning or blocking it from there."""
+
+from dataclasses import asdict, dataclass, replace
+from itertools import count
+from typing import Any
+
+from fastapi import Response
+
+from endcap.console.calls import Call, TheCall, address
+from endcap.console.conditions import quoted
+from endcap.console.customers import customer, find_customers, regulars
+from endcap.console.gate import page_router
+from endcap.console.products import bestsellers, find_products, product
+from endcap.data.placements import PLACEMENTS
+from endcap.errors import ConfigError
+
+router = page_router("preview")
+
+_LIST_LENGTH, _HISTORY_SHOWN, _FOUND, _CART_SIZE = 12, 30, 6, 50
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Who is looking at what. It lives in the page's address, so that it can be shared."""
+
+    user: str
+    item: str
+    cart: tuple[str, ...]
+    query: str
+    placement: str
+
+    @staticmethod
+    def of(call: Call) -> "Scene":
+        cart = tuple(call.texts("cart")[:_CART_SIZE])
+        return Scene(
+            call.text("user"), call.text("item"), cart, call.text("query"), call.text("placement", "home")
+        )
+
+    def link(self, page: str = "", product: str = "", action: str = "", **changes: Any) -> str:
+        return address(f"preview/{page}", **asdict(replace(self, **changes)), product=product, action=action)
+
+    def without(self, item: str) -> str:
+        return self.link(cart=tuple(each for each in self.cart if each != item))
+
+    def lacks(self, kind: str) -> bool:
+        needed = {
+            "buy_again": self.user,
+            "similar": self.item,
+            "cart": self.cart or self.item,
+            "search": self.query,
+        }
+        return not needed.get(kind, True)
+
+    def asked(self, kind: str) -> dict[str, Any]:
+        """As the page that holds this kind of list would ask."""
+        return {
+            "user": self.user or None,
+            "placement": self.placement,
+            "item": None if kind == "cart" and self.cart else self.item or None,
+            "cart": self.cart,
+            "query": self.query if kind == "search" else None,
+            "n": _LIST_LENGTH,
+        }
+
+
+@router.get("")
+def preview(call: TheCall) -> Response:
+    shop, scene = call.shop, Scene.of(call)
+    engine = shop.engine
+    shelf, kind = engine.shelf, engine.settings.kind_of(scene.placement)
+    answer = problem = None
+    if not scene.lacks(kind):
+        try:
+            answer = shop.recommend(**scene.asked(kind))
+        except ConfigError as error:
+            problem = str(error)
+    shopper = customer(shop, scene.user, _HISTORY_SHOWN) if scene.user else None
+    return call.render(
+        "preview.html",
+        scene=scene,
+        kind=kind,
+        placements=dict.fromkeys([*PLACEMENTS, *engine.settings.placements]),
+        answer=answer,
+        problem=problem,
+        cards=[(slot, product(shelf, slot.item_id)) for slot in answer or ()],
+        shopper=shopper,
+        samples=[] if shopper else regulars(shop, 0, 4),
+        popular=bestsellers(shelf, shelf.offered, 4) if scene.lacks(kind) else [],
+        looking_at=scene.item and product(shelf, scene.item),
+        cart=[product(shelf, each) for each in scene.cart],
+    )
+
+
+@router.post("/find")
+def find(call: TheCall) -> Response:
+    """A POST, since what is typed may be an e-mail address, and proxies log addresses."""
+    shop, text, purpose = call.shop, call.text("text")[:200], call.text("purpose")
+    return call.render(
+        "parts/found.html",
+        scene=Scene.of(call),
+        text=text,
+        purpose=purpose,
+        customers=find_customers(shop, text, 4) if text and purpose == "scene" else [],
+        products=find_products(shop.engine.shelf, text, _FOUND) if text else [],
+    )
+
+
+@router.get("/why")
+def why(call: TheCall) -> Response:
+    shop, scene = call.shop, Scene.of(call)
+    found = shop.explain(call.text("product"), **scene.asked(shop.engine.settings.kind_of(scene.placement)))
+    return call.render(
+        "parts/why.html", scene=scene, why=found, product=product(shop.engine.shelf, found.item_id)
+    )
+
+
+@router.get("/steer")
+def steering_form(call: TheCall) -> Response:
+    return _steering_form(call, None)
+
+
+@router.post("/steer")
+def steer(call: TheCall) -> Response:
+    shop, scene, scope = call.shop, Scene.of(call), call.text("scope")
+    chosen, is_pin = product(shop.engine.shelf, call.text("product")), call.text("action") == "pin"
+    rule: dict[str, Any] = {"action": "pin" if is_pin else "block", "items": [chosen.id]}
+    if is_pin:
+        rule["position"] = call.text("position", "1")
+    if scope != "everywhere":
+        rule["placements"] = [scene.placement]
+    if scope == "beside":
+        rule["where"] = f"anchor.item_id = {quoted(product(shop.engine.shelf, scene.item).id)}"
+    title = "".join(filter(str.isprintable, " ".join(chosen.title.split())))[:70].strip()
+    stem, taken = f"{rule['action'].title()} {title}".strip(), {each.name for each in shop.rules.list()}
+    name = next(name for at in count(1) if (name := stem if at == 1 else f"{stem} ({at})") not in taken)
+    try:
+        shop.rules.save(name, rule, author=call.author, version=0)
+    except ConfigError as error:
+        return _steering_form(call, str(error))
+    return call.go(
+        scene.link(), f"{'Pinned' if is_pin else 'Blocked'} {title}. Shoppers see it now.", undo=name
+    )
+
+
+def _steering_form(call: Call, problem: str | None) -> Response:
+    engine, scene = call.shop.engine, Scene.of(call)
+    kind = engine.settings.kind_of(scene.placement)
+    has_anchor = scene.item and (kind == "similar" or (kind == "cart" and not scene.cart))
+    return call.render(
+        "parts/steer.html",
+        422 if problem else 200,
+        scene=scene,
+        product=product(engine.shelf, call.text("product")),
+        beside=has_anchor and product(engine.shelf, scene.item),
+        problem=problem,
+    )

@@ -1,0 +1,147 @@
+"""endcap's terms, as a merchandiser would say them."""
+
+import re
+
+from endcap.experiments.settings import Metric
+
+PLACEMENTS = {
+    "home": ("Home page", "What this shopper is likeliest to want next."),
+    "discover": ("Something new", "Only products that this shopper has not met before."),
+    "buy_again": ("Buy again", "Their own products that are due."),
+    "similar": ("Similar products", "Alternatives to the product being looked at."),
+    "cart": ("Goes with", "What goes with the cart, or with the product being looked at."),
+    "trending": ("Trending", "What is selling faster than usual."),
+    "search": ("Search", "Matching products, ordered for this shopper."),
+}
+ACTIONS = {
+    "boost": ("Boost", "Show them higher"),
+    "bury": ("Bury", "Show them lower"),
+    "pin": ("Pin", "Fix one in a position"),
+    "block": ("Block", "Never show them"),
+    "filter": ("Only show", "Show nothing else"),
+    "cap": ("Limit", "At most so many"),
+    "quota": ("Guarantee", "At least so many"),
+    "collection": ("Collection", "Keep them together"),
+    "sponsored": ("Sponsor", "Labelled, paid slots"),
+    "new": ("New arrivals", "Reserve slots for them"),
+}
+SIGNALS = {"margin": "margin", "overstock": "overstock", "promotion": "being on promotion"}
+DEEDS = {
+    "purchase": "Bought",
+    "cart": "Added to cart",
+    "wishlist": "Saved",
+    "click": "Clicked",
+    "view": "Viewed",
+    "rating": "Rated",
+    "return": "Returned",
+    "dismiss": "Not interested",
+    "impression": "Was shown",
+    "search": "Searched",
+}
+MEASURES = {
+    "hit_rate": ("Lists with something later chosen", ".1%"),
+    "ndcg": ("Accuracy (NDCG)", ".3f"),
+    "revenue": ("Revenue foreseen by a list", ",.2f"),
+    "margin": ("Margin foreseen by a list", ",.2f"),
+    "margin_shown": ("Average margin of what is shown", ".1%"),
+    "coverage": ("Share of the range shown", ".1%"),
+}
+OBJECTIVES = {
+    "purchases": "More purchases",
+    "revenue": "More revenue",
+    "margin": "More margin",
+    "engagement": "More clicks and views",
+    "discovery": "More discovery",
+}
+COLUMNS = {
+    "user_id": "Customer",
+    "email": "E-mail",
+    "visitor_id": "Visitor",
+    "session_id": "Visit",
+    "order_id": "Order",
+    "item_id": "Product id",
+    "variant_id": "Variant id",
+    "group_id": "Product group",
+    "sku": "SKU",
+    "title": "Product name",
+    "timestamp": "Date",
+    "event": "Kind of event",
+    "created_at": "Date added",
+    "image_url": "Picture address",
+    "url": "Page address",
+}
+USUAL_COLUMNS = {
+    "events": ["user_id", "order_id", "item_id", "title", "timestamp", "quantity", "price"],
+    "items": ["item_id", "title", "category", "price", "stock", "image_url"],
+    "users": ["user_id"],
+}
+SETBACKS = {
+    "held back": "The last retraining was held back",
+    "failed": "The last training failed",
+    "interrupted": "The last training was interrupted",
+}
+EXPERIMENTS = {
+    "ab": "A/B test",
+    "interleaving": "Interleaving",
+    "bandit": "Bandit",
+    "exploration": "Exploration",
+}
+CHANGES = {
+    "model": ("Another model", "Does it choose better?", "models"),
+    "rule": ("A rule", "With it, or without it", "rules"),
+    "variety": ("More or less variety", "How alike a list may be", "collection"),
+    "off": ("Hold out some shoppers", "What do the lists add?", "block"),
+    "explore": ("Explore new products", "Find which of them sell", "new"),
+}
+MODELS = {
+    "auto": "Best for this shop",
+    "als": "Shared tastes",
+    "item-knn": "Products with the same buyers",
+    "cooccurrence": "Bought together",
+    "ease": "What each purchase leads to",
+    "item2vec": "Products in like company",
+    "content": "Alike in name and description",
+    "popular": "Bestsellers",
+}
+VERDICTS = {
+    "better": ("good", "The change is better"),
+    "worse": ("bad", "The change is worse"),
+    "undecided": ("", "No winner yet"),
+    "invalid": ("warn", "These results cannot be trusted"),
+    None: ("", "Too early to tell"),
+}
+
+# The readers' messages name the command line's flags, where the console has fields.
+_FLAGS = {
+    r" \(--[^)]*\)": "",
+    r"with --column ('[^']*'|\S+=HEADER)|with --column": "under Columns below",
+    r"with --items": "as the product list",
+    r"with --(date-order dmy or mdy|decimal ',' or --decimal '\.'|encoding)": "under Dates and numbers below",
+}
+
+
+def placement(name: str) -> str:
+    return PLACEMENTS[name][0] if name in PLACEMENTS else "Every list" if name == "all" else name
+
+
+def stage(name: str) -> str:
+    """A rule, or another stage that places products."""
+    return name.removeprefix("rule:") if name.startswith("rule:") else column(name)
+
+
+def form_of(metric: Metric) -> str:
+    return ".1%" if metric.once or metric.name.endswith("_rate") else ",.2f"
+
+
+def column(name: str) -> str:
+    return COLUMNS.get(name) or name.replace("_", " ").capitalize()
+
+
+def deed(kind: str) -> str:
+    return DEEDS.get(kind) or kind.replace("_", " ").capitalize()
+
+
+def without_flags(message: str) -> str:
+    for flag, field in _FLAGS.items():
+        message = re.sub(flag, field, message)
+    return message
