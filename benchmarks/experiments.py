@@ -118,7 +118,7 @@ def traffic_needed(truth, engines, people=200_000):
     from endcap.simulation.behaviour import Behaviour
 
     random = np.random.default_rng(0)
-    behaviour, customers = Behaviour(truth, 0.8, random), truth.users["user_id"].to_numpy()
+    customers = truth.users["user_id"].to_numpy()
     lists = [
         [[each.item_id for each in engine.recommend(who, n=SLOTS)] for who in customers] for engine in engines
     ]
@@ -130,6 +130,9 @@ def traffic_needed(truth, engines, people=200_000):
 
     clicks, carts = [], []
     for shown in lists:
+        behaviour = Behaviour(
+            truth, 0.8, np.random.default_rng(1)
+        )  # the same luck, to measure the gap closely
         appeal = behaviour.appeal(customers, np.array(shown, object))[tastes]
         clicked = behaviour.clicks(appeal)
         clicks.append(by_person(clicked))

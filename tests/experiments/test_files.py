@@ -37,6 +37,10 @@ def test_the_command_prints_json_or_a_sentence(saved):
     ("header", "line"),
     [
         (
+            "variant,converted,Revenue (USD)",
+            lambda name, bought, spent: f"{name}{'.' * bought},{bought}.0,{spent or 'NaN'}",
+        ),
+        (
             "Variant;Converted;Revenue",
             lambda name, bought, _: f"{name};{'Yes;1.234,50 €' if bought else 'no;'}",
         ),

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from endcap.data.readers import open_cells
-from endcap.data.readers.cells import keywords, one_spelling
+from endcap.data.readers.cells import keywords, of_distinct, one_spelling
 from endcap.data.readers.containers.sheet import ROW
 from endcap.errors import ConfigError, DataError, did_you_mean
 from endcap.experiments.analysis import analyze
@@ -96,7 +96,8 @@ def _read(path: str | Path, reading: dict[str, Any]) -> tuple[pl.DataFrame, list
             f"There is no data: {name} has a header and no rows. Export it with a row a person."
         )
     written = rows.drop(ROW).columns
-    headers = dict(zip(keywords(pl.Series(written)), written, strict=True))
+    unitless = pl.Series(written).str.replace(r"\s*[(\[]\s*(\p{Sc}|[A-Z]{3})\s*[)\]]$", "")
+    headers = dict(zip(keywords(unitless), written, strict=True))
     found = {
         column: headers[known[0]]
         for column, choices in _HEADERS.items()
@@ -108,7 +109,7 @@ def _read(path: str | Path, reading: dict[str, Any]) -> tuple[pl.DataFrame, list
                 f"{name} has no column {needed!r}; it has {', '.join(written[:20])}. "
                 "Give a row a person, with variant, converted and, if you like, revenue."
             )
-    variant = one_spelling(cells.text(rows, found["variant"]))
+    variant = one_spelling(of_distinct(cells.text(rows, found["variant"]), _names))
     closing = pl.int_range(rows.height, eager=True) == rows.height - 1
     kept = variant.is_not_null() & ~(closing & keywords(variant).str.contains(_TOTAL).fill_null(False))
     rows = rows.filter(kept)
@@ -123,16 +124,29 @@ def _read(path: str | Path, reading: dict[str, Any]) -> tuple[pl.DataFrame, list
             for column in ("converted", "returned")
             if column in found
         }
-        | {word: cells.numbers(rows, header) for word, header in amounts.items()}
+        | {word: cells.numbers(_without_nan(rows, header), header) for word, header in amounts.items()}
     )
     counts = {
         "Rows left out for having no variant": len(kept) - rows.height,
         "Rows with a blank for converted, taken as no": people["converted"].null_count(),
     }
+    if "revenue" in people.columns:
+        unpriced = people["converted"] & people["revenue"].is_null()
+        counts["Conversions with a blank for revenue, taken as 0"] = int(unpriced.sum())
     if "person" in found:
         people, more = _one_row_each(people, cells.ids(rows, found["person"]))
         counts |= more
     return people, [f"{what}: {count:,}." for what, count in counts.items() if count]
+
+
+def _names(written: pl.Series) -> pl.Series:
+    """A rule or a fence across the table is no variant."""
+    return written.str.normalize("NFKC").str.replace(r"\.$|^[-=`_*]+$", "").replace("", None)
+
+
+def _without_nan(rows: pl.DataFrame, header: str) -> pl.DataFrame:
+    """Notebooks write NaN for the revenue of those who bought nothing."""
+    return rows.with_columns(pl.when(pl.col(header).cast(pl.String).str.to_lowercase() != "nan").then(header))
 
 
 def _one_row_each(rows: pl.DataFrame, ids: pl.Series) -> tuple[pl.DataFrame, dict[str, int]]:
