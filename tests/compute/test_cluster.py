@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import sys
+import time
 from collections import Counter
 from contextlib import closing, contextmanager
 from importlib import util
@@ -263,6 +264,16 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(nodes, address, data):
     assert_array_equal(distant.state["item_factors"], create("als").fit(data).state["item_factors"])
 
 
+def test_a_worker_that_comes_back_is_used_again(nodes, address):
+    with killing_a_worker(nodes, at="now"), endcap.on_cluster(address):
+        before, deadline = set(nodes.client.nthreads()), time.monotonic() + 60
+        progress.report("now")
+        while set(nodes.client.nthreads()) <= before and time.monotonic() < deadline:
+            time.sleep(0.1)
+        pids = {pid for _, pid, _ in compute.spread(_where, [(0,), (1,)], np.ones(1))}
+    assert len(pids) == 2
+
+
 def _die_once(number, flag):
     if number == 1 and not flag.exists():
         flag.touch()
@@ -279,7 +290,7 @@ def test_a_task_whose_worker_dies_under_it_runs_again(address, tmp_path):
 @pytest.mark.parametrize(("lost", "message"), [("worker", "no workers"), ("scheduler", "stopped answering")])
 def test_losing_the_cluster_leaves_the_folder_as_it_was(export, tmp_path, lost, message):
     folder = tmp_path / "shop"
-    before = endcap.Shop.train(folder, export[0], model="popular").version
+    before = endcap.Shop.train(folder, export[0], model="popular", settings={"train.backtest": False}).version
     files = sorted(folder.rglob("*.npy"))
     with closing(_nodes.LocalCluster(tmp_path)) as cluster:
         victim = {"scheduler": cluster.scheduler, "worker": cluster.add_worker("--no-nanny")}[lost]

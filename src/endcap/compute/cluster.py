@@ -99,13 +99,12 @@ class Cluster:
 
     def _start(self, job: _Job) -> None:
         """A job that could not be sent is left without a future."""
-        # Only a preference: the same block goes to the worker that has its rows from last time.
-        home = self.workers[job.number % len(self.workers)]
         own = [None if at in chain(*job.reused) else value for at, value in enumerate(job.call)]
         job.future = None
         try:
-            if self._client.status != "running" or home not in self._client.nthreads():
-                return
+            self.workers = self._awaited_workers()
+            # Only a preference: the same block goes to the worker that has its rows from last time.
+            home = self.workers[job.number % len(self.workers)]
             for places, sent in job.reused.items():
                 if sent.future is None or sent.future.status != "finished":
                     sent.future = self._send([job.call[at] for at in places], home)
@@ -128,7 +127,6 @@ class Cluster:
             if attempt:
                 progress.report("Lost a worker; sending its work again")
                 time.sleep(0.1 * attempt)  # for the scheduler to notice too
-                self.workers = self._awaited_workers()
                 self._start(job)
             if job.future is None:
                 continue
