@@ -6,10 +6,10 @@ BIN := $(VENV)/bin
 
 install: $(VENV)/.installed
 
-# Trains on a made-up shop and prints its backtest and lists.
+# Trains on a made-up shop and serves its storefront. With no terminal to stop it from, it only prints lists.
 demo: $(VENV)/.installed
-	$(BIN)/endcap demo --no-serve
-	@echo "To serve this shop as well, run: $(BIN)/endcap demo"
+	@if [ -t 0 ] && [ -t 1 ]; then $(BIN)/endcap demo; else \
+		$(BIN)/endcap demo --no-serve && echo "To browse this shop, run: $(BIN)/endcap demo"; fi
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest $(PYTEST_ARGS)

@@ -1,17 +1,21 @@
 """endcap demo"""
 
+import os
+import re
 import signal
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from endcap.cli.flags import Host, Port
+from endcap.cli.output import note
 from endcap.cli.recommend import show_list
-from endcap.cli.serve import serve
 from endcap.cli.train import show_backtest, show_reading
+from endcap.errors import ConfigError
 
 if TYPE_CHECKING:
     from endcap.shop.shop import Shop
@@ -20,6 +24,10 @@ _SHOWN = 5
 
 
 def demo(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="Show a copy of this shop folder, instead of a made-up shop."),
+    ] = None,
     port: Port = 8000,
     host: Host = "127.0.0.1",
     out: Annotated[
@@ -28,23 +36,59 @@ def demo(
     ] = None,
     serving: Annotated[bool, typer.Option("--serve/--no-serve", help="Serve the shop at the end.")] = True,
 ) -> None:
-    """Make up a small shop, train on it, show some lists and serve it."""
-    from endcap.data.synthetic import SyntheticShop
-    from endcap.errors import ConfigError
-    from endcap.shop.shop import Shop
+    """Make up a small shop, train on it, and serve its storefront and console."""
+    from endcap.console.storefront import sandbox
 
+    if folder is not None and (out is not None or not serving):
+        raise ConfigError("--out and --no-serve are for the made-up shop. To browse DIR, leave them out.")
     if out is not None and out.exists() and (out.is_file() or any(out.iterdir())):
         raise ConfigError(
             f"{out} already holds something, which the demo might overwrite. Name a new folder."
         )
     with tempfile.TemporaryDirectory(prefix="endcap-demo-") as scratch:
-        root = out or Path(scratch)
-        shop = Shop.train(root / "shop", *SyntheticShop().write(root), on_read=show_reading)
-        show_backtest(shop.engine)
-        _show_samples(shop)
+        path = (out or Path(scratch)) / "shop"
         if serving:
             signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the scratch folder is removed
-            serve(root / "shop", host, port)
+        if folder is not None:
+            sandbox.copy_shop(folder, path)
+        with sandbox.cut_off():
+            if folder is None:
+                _make_up(path)
+            if serving:
+                _serve(path, host, port, folder)
+
+
+def _make_up(path: Path) -> None:
+    from endcap.console.storefront.pictures import with_pictures
+    from endcap.data.synthetic import SyntheticShop
+    from endcap.shop.shop import Shop
+
+    synthetic = SyntheticShop()
+    synthetic.items = with_pictures(synthetic.items)
+    with Shop.train(path, *synthetic.write(path.parent), on_read=show_reading) as shop:
+        show_backtest(shop.engine)
+        _show_samples(shop)
+
+
+def _serve(path: Path, host: str, port: int, original: Path | None) -> None:
+    from endcap.console.access import ticket_path
+    from endcap.console.storefront.app import make_demo_app
+    from endcap.engine.folder import Folder
+    from endcap.service.keys import Keys
+    from endcap.service.server import run
+
+    def announce(greeting: str) -> None:
+        url = re.findall(r"http://[^,]+", greeting)[0]
+        note(f"{greeting}\n\n  Storefront  {url}/\n  Console     {url}{ticket_path(Keys(Folder(path)))}\n")
+        if original is None:
+            note("Simulated shoppers are filling the console's charts and an experiment.")
+        else:
+            note(
+                f"This is a copy of {original}. Nothing done here reaches that shop, and the copy goes at the end."
+            )
+
+    os.environ.setdefault("ENDCAP_LOG_LEVEL", "warning")
+    run(path, host, port, 1, announce, partial(make_demo_app, is_made_up=original is None))
 
 
 def _show_samples(shop: "Shop") -> None:

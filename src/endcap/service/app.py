@@ -16,6 +16,7 @@ from endcap.engine.folder import Folder
 from endcap.service.gateway import Gateway, Shortcut
 from endcap.service.refusals import refusal_for, response_for
 from endcap.service.routes import (
+    cards,
     events,
     experiments,
     health,
@@ -34,6 +35,7 @@ from endcap.shop.shop import Shop
 ROUTERS = (
     lists.router,
     lists.explaining,
+    cards.router,
     events.router,
     items.router,
     tastes.onboarding,
@@ -51,6 +53,7 @@ ROUTERS = (
 SHORTCUTS: dict[str, Shortcut] = {
     "/v1/recommend": (lists.ListRequest, lists.recommend),
     "/v1/pages": (lists.PageRequest, lists.page),
+    "/v1/products": (cards.CardsRequest, cards.product_cards),
     "/v1/events": (events.Events, events.record_events),
 }
 _DESCRIPTION = """\
