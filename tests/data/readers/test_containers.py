@@ -64,6 +64,20 @@ def test_a_workbook_with_a_title_and_typed_cells(tmp_path, listed):
         read(workbook(1234567890123456789))
 
 
+def test_a_far_off_cell_is_refused_unless_it_is_only_formatted(tmp_path):
+    def workbook(stray):
+        with xlsxwriter.Workbook(tmp_path / "orders.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, ["user_id", "item_id"])
+            sheet.write_row(1, 0, ["u", "a"])
+            sheet.write("XFD1048576", stray, book.add_format({"bold": True}))
+        return tmp_path / "orders.xlsx"
+
+    with pytest.raises(DataError, match="cell XFD1048576"):
+        read(workbook("note"))
+    assert read(workbook(None)).n_events == 1
+
+
 def test_frames_with_float_and_mixed_ids(listed):
     frame = pd.DataFrame(
         {

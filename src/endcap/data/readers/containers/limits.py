@@ -6,6 +6,7 @@ from endcap.errors import DataError
 MEGABYTE = 2**20
 LINE_BYTES = 16 * MEGABYTE  # of a table or of JSON Lines
 COLUMNS = 4096
+SPARE_CELLS = 10_000_000  # a worksheet is loaded as a full rectangle, however little it holds
 NESTING = 64  # levels of JSON or XML
 ARCHIVE_DEPTH = 3
 ARCHIVE_MEMBERS = 10_000

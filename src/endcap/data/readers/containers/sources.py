@@ -20,7 +20,7 @@ from endcap.data.readers.containers.markup import read_markup
 from endcap.data.readers.containers.records import Records, read_json
 from endcap.data.readers.containers.sheet import Sheet
 from endcap.data.readers.containers.text import as_utf8
-from endcap.data.readers.containers.workbook import read_workbook
+from endcap.data.readers.containers.workbook import check_extent, read_workbook
 from endcap.data.readers.options import ReadOptions, flag_prefix
 from endcap.data.tables import Subject
 from endcap.errors import ConfigError, DataError
@@ -171,6 +171,7 @@ class Opener:
                     f"{name} holds over {limits.ARCHIVE_MEMBERS:,} files, which is the limit. Unpack it."
                 )
             if any(member.filename.startswith("xl/workbook.") for member in members):
+                check_extent(name, archive)
                 yield from self._workbook(name, path, among_others)
                 return
             members = [member for member in members if _is_data(PurePosixPath(member.filename))]

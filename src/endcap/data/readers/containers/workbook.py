@@ -1,15 +1,46 @@
 """Excel workbooks."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from zipfile import ZipFile
 
 import polars as pl
 
+from endcap.data.readers.containers import limits
 from endcap.data.readers.containers.sheet import HEADER_SEARCH_ROWS, Sheet, header_row
 from endcap.errors import DataError
 
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it warns of every empty column
+
+_DECLARED_CORNER = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
+_FILLED_CELL = re.compile(rb'[<:]c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*><(?!/)')
+
+
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    columns = {letters for letters, _ in cells}
+    width = max(sum((letter - 64) * 26**at for at, letter in enumerate(each[::-1])) for each in columns)
+    return width * max(int(row) for _, row in cells)
+
+
+def check_extent(name: str, archive: ZipFile) -> None:
+    """A declared extent also counts cells that are only formatted, so a large one is checked cell by cell."""
+    for member in archive.infolist():
+        if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
+            continue
+        most = limits.SPARE_CELLS + member.file_size
+        with archive.open(member) as sheet:
+            text = sheet.read(4096)
+            if (corner := _DECLARED_CORNER.findall(text)) and _area(corner) <= most:
+                continue
+            filled = _FILLED_CELL.findall(text + sheet.read())
+        if filled and _area(filled) > most:
+            letters, row = max(filled, key=lambda cell: _area([cell]))
+            raise DataError(
+                f"{name} has a value far from the rest, in cell {(letters + row).decode()}, which stretches its "
+                f"sheet past the limit of {most:,} cells. Delete it, or save the table as CSV."
+            )
 
 
 def read_workbook(name: str, path: Path, named: Sequence[str]) -> Iterator[Sheet]:
