@@ -94,6 +94,14 @@ def test_charges_are_judged_by_the_whole_title():
     assert not names_a_charge(pl.Series(products)).any()
 
 
+def test_a_commission_is_a_charge_only_if_it_is_never_sold():
+    titles = ["Agency commission", "Portrait commission", "Portrait commission", "Vase"]
+    data = read(
+        pl.DataFrame({"user_id": "u", "item_id": list("APPV"), "title": titles, "qty": [-1, 1, -1, -1]})
+    )
+    assert [status(data, item) for item in "APV"] == [Status.NOT_A_PRODUCT, Status.OFFERED, Status.RETIRED]
+
+
 def test_stray_late_dates_do_not_move_the_end(ledger):
     strays = ledger.head(1).with_columns(Date=pl.lit(START + 9000 * 86_400, pl.Int64))
     data = read(pl.concat([ledger, strays, strays]))

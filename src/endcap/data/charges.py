@@ -3,9 +3,11 @@
 A whole title is judged, never a word in it: a carriage lantern and a manual grinder are products.
 """
 
+import numpy as np
 import polars as pl
 
-from endcap.arrays import Mask
+from endcap.arrays import Codes, Indices, Mask
+from endcap.data.events import RETURN
 
 # Alone, or among qualifiers only, these name a charge.
 _CHARGES = (
@@ -33,6 +35,21 @@ _TITLE = (
 )
 
 
-def names_a_charge(titles: pl.Series) -> Mask:
+def _matches(titles: pl.Series, pattern: str) -> Mask:
     words = titles.str.to_lowercase().str.replace_all(r"[^\p{L}]+", " ").str.strip_chars()
-    return words.str.contains(_TITLE).fill_null(False).to_numpy(writable=True)
+    return words.str.contains(pattern).fill_null(False).to_numpy(writable=True)
+
+
+def names_a_charge(titles: pl.Series) -> Mask:
+    return _matches(titles, _TITLE)
+
+
+def credited_charges(titles: pl.Series, items: Indices, kinds: Codes) -> Mask:
+    """A "portrait commission" is sold; an "agency commission" is only ever paid out. `items` may hold -1."""
+    credited = np.zeros(len(titles) + 1, np.bool_)
+    credited[items[kinds == RETURN]] = True
+    if credited.any():
+        credited[:-1] &= _matches(titles, f" (?:{_CHARGES})$")
+    if credited[:-1].any():
+        credited[items[kinds != RETURN]] = False
+    return credited[:-1]
