@@ -145,7 +145,7 @@ class Dataset:
             [Status.NOT_A_PRODUCT, Status.NOT_YET, Status.RETIRED],
             Status.OFFERED,
         ).astype(np.uint8)
-        frame = self.catalogue.frame.drop("stock", "available", "price", strict=False)
+        frame = self.catalogue.frame.drop("stock", "available", "price", "compare_at_price", strict=False)
         past = replace(past, end=end, status=status, catalogue=Catalogue(frame))
         if not np.isnan(past.prices).all():
             frame = frame.with_columns(price=pl.Series(past.prices, nan_to_null=True).cast(pl.Float64))

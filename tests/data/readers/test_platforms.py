@@ -360,3 +360,21 @@ def test_a_customer_list_ties_addresses_to_ids_and_keeps_none(saved):
     data = read(saved("email,sku\na@example.org,x\n"), users=customers)
     assert data.user_attributes.frame.to_dicts() == [{"user_id": "7", "age": 30}]
     assert data.histories.lengths.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "products",
+    [
+        "Handle,Title,Option1 Value,Variant Price,Variant Compare At Price\n"
+        "pea,Pea,Tall,5,9\npea,,Dwarf,{paid},{full}\nleek,Leek,,1,\n",
+        "id,item_group_id,title,price,sale_price\n1,pea,Pea,9,5\n2,pea,Pea,4 EUR,{sale}\nleek,,Leek,1,\n",
+    ],
+)
+def test_a_sale_keeps_its_full_price_until_a_later_export_ends_it(saved, products):
+    def prices(tables):
+        return tables.items.select("price", "compare_at_price").rows()
+
+    during = read_tables(None, saved(products.format(paid=3, full=4, sale=3), "during.csv"))
+    after = read_tables(None, saved(products.format(paid=4, full="", sale=""), "after.csv"))
+    assert prices(during) == [(3, 4), (1, 1)]
+    assert prices(merge_tables(during, after)) == [(4, 4), (1, 1)]

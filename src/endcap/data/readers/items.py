@@ -13,6 +13,7 @@ from endcap.data.variants import summed_up
 KEY_COLUMNS = ("item_id", "sku", "variant_id", "title")  # the first that a row fills is its id
 _OTHER_IDS = ("variant_id", "sku", "product_ref")
 _STOCKED = ("price", "stock", "available")
+_FULL_PRICE = "compare_at_price"
 
 
 def read_items(cells: Cells, rows: pl.DataFrame) -> Tables:
@@ -44,6 +45,8 @@ def read_items(cells: Cells, rows: pl.DataFrame) -> Tables:
         items = pl.DataFrame([product]).hstack(described).hstack(offers.select(_STOCKED))
     else:
         items = _rolled_up(described, offers, is_variant)
+    if {"sale_price", _FULL_PRICE} & set(rows.columns) and _FULL_PRICE not in items.columns:
+        items = _with_full_prices(items, offers.with_columns(_full_prices(cells, rows)))
     variants = offers.filter(is_variant)
     # A parent's own SKU names the product too.
     parents = offers.filter(~is_variant).select("item_id", ref="sku").drop_nulls().unique("item_id")
@@ -83,7 +86,7 @@ def _descriptions(cells: Cells, rows: pl.DataFrame) -> list[pl.Series]:
     columns = [one_spelling(cells.text(rows, name)) for name in ("category", "brand")]
     columns += [cells.text(rows, name) for name in ("url", "image_url")]
     columns += [without_markup(cells.text(rows, "description")), _tags(cells, rows)]
-    cells.learn_decimal(rows, "price", "cost", "sale_price")
+    cells.learn_decimal(rows, "price", "cost", "sale_price", _FULL_PRICE)
     columns.append(cells.numbers(rows, "cost"))
     if "created_at" in rows.columns:
         columns.append(read_times(cells, rows, "created_at"))
@@ -118,6 +121,17 @@ def _offer(
         "stock": stock,
         "available": said.fill_null(stock > 0).fill_null(published).set(hidden, False),
     }
+
+
+def _full_prices(cells: Cells, rows: pl.DataFrame) -> pl.Series:
+    written = pl.DataFrame([cells.numbers(rows, name) for name in (_FULL_PRICE, "price")])
+    return written.max_horizontal().alias(_FULL_PRICE)
+
+
+def _with_full_prices(items: pl.DataFrame, offers: pl.DataFrame) -> pl.DataFrame:
+    """That of the variant which prices the product. With no sale it is the price, so a later export can end one."""
+    full = offers.group_by("item_id", "price").agg(pl.col(_FULL_PRICE).max())
+    return items.join(full, on=["item_id", "price"], how="left", maintain_order="left")
 
 
 def _rolled_up(described: pl.DataFrame, offers: pl.DataFrame, is_variant: pl.Series) -> pl.DataFrame:
