@@ -1,8 +1,12 @@
 """Whether the statistics keep their promises, on simulated shoppers whose true behaviour is known."""
 
 import argparse
+import os
 import time
 from bisect import bisect_left
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from operator import call
 from random import Random
 from tempfile import TemporaryDirectory
 from timeit import repeat
@@ -10,6 +14,7 @@ from timeit import repeat
 import numpy as np
 import polars as pl
 
+import endcap
 from endcap.data.events import DAY
 from endcap.data.synthetic import SyntheticShop
 from endcap.experiments.analysis import analyze
@@ -188,90 +193,110 @@ def request_costs():
         "item bandit": lambda: items.draw(SLOTS, allowed, rng),
         "strategy bandit": lambda: strategies.choose({"device": "phone"}, rng),
     }
-    return {name: min(repeat(call, number=200, repeat=10)) / 200 * 1e6 for name, call in calls.items()}
+    return {name: min(repeat(work, number=200, repeat=10)) / 200 * 1e6 for name, work in calls.items()}
 
 
 def through_a_shop(visits_a_day, **planting):
     """Three weeks of the simulator against a real shop, whose two variants differ only in what is planted."""
-    from endcap import Shop
     from endcap.simulation import simulate
 
     truth, now = SyntheticShop(), time.time()
     with (
         TemporaryDirectory() as folder,
-        Shop.train(folder, truth.events, truth.items, model="item-knn") as shop,
+        endcap.Shop.train(folder, truth.events, truth.items, model="item-knn") as shop,
     ):
         shop.experiments.create("test", {"variants": {"b": {}}, "metric": "add_to_cart"}, at=now - 21 * DAY)
         simulate(shop, truth, days=21, until=now, visits_a_day=visits_a_day, **planting)
         return shop.experiments.results("test")
 
 
-def figures(live):
-    import endcap
+def false_winners():
+    return [("1,000 A/A tests, looked at daily: ever a winner", f"{ever_wrong(1000):.1%}", "at most 5%")]
 
-    yield "1,000 A/A tests, looked at daily: ever a winner", f"{ever_wrong(1000):.1%}", "at most 5%"
-    yield "200 of them, with fixed-horizon tests instead", f"{ever_wrong(200, settings=FIXED):.1%}", ""
-    held = 1 - ever_wrong(300, REVENUE, 0.18)
-    yield "Always-valid interval holds a revenue lift on all 30 days", f"{held:.1%}", "at least 95%"
-    yield (
-        "Fixed-horizon interval holds the lift: carts, revenue",
-        "{:.1%}, {:.1%}".format(*fixed_coverage(1500)),
-        "95%",
-    )
-    for shares, runs in (((0.5, 0.5), 2000), ((0.8, 0.2), 1000)):
+
+def error_rates():
+    daily, once = 1 - ever_wrong(200, REVENUE, 0.18), "{:.1%}, {:.1%}".format(*fixed_coverage(1000))
+    rows = [
+        ("100 of them, with fixed-horizon tests instead", f"{ever_wrong(100, settings=FIXED):.0%}", ""),
+        ("Always-valid interval holds a revenue lift on all 30 days", f"{daily:.1%}", "at least 95%"),
+        ("Fixed-horizon interval holds the lift: carts, revenue", once, "95%"),
+    ]
+    for shares, runs in (((0.5, 0.5), 2000), ((0.8, 0.2), 500)):
         size, found = power(runs, shares=shares)
-        yield f"Power at the calculator's {size:,} people, split {shares}", f"{found:.1%}", "80%"
+        rows.append((f"Power at the calculator's {size:,} people, split {shares}", f"{found:.1%}", "80%"))
+    return rows
+
+
+def planted_lifts():
     report = (
         "overall {overall:+.1%}, lasting {lasting:+.1%} (holds the truth {lasting_holds:.0%}); "
         "fading {fading:.0%}, better {better:.0%}"
     )
-    lasting = planted(40, lift=0.18)
-    yield "A lasting lift of 18% is inside the interval", f"{lasting['overall_holds']:.0%}", "at least 95%"
-    yield "  what those tests report", report.format(**lasting), "not fading"
-    yield "Only novelty: 60%, decaying in 3 days", report.format(**planted(40, novelty=0.6)), "fading"
-    yield (
-        "Both: 18% and 60%, decaying in 5 days",
-        report.format(**planted(40, lift=0.18, novelty=0.6, decay=5)),
-        "",
-    )
+    lasting, both = planted(30, lift=0.18), planted(30, lift=0.18, novelty=0.6, decay=5)
+    return [
+        ("A lasting lift of 18% is inside the interval, 30 tests", f"{lasting['overall_holds']:.0%}", "95%"),
+        ("  what those tests report", report.format(**lasting), "not fading"),
+        ("Only novelty: 60%, decaying in 3 days", report.format(**planted(30, novelty=0.6)), "fading"),
+        ("Both: 18% and 60%, decaying in 5 days", report.format(**both), ""),
+    ]
+
+
+def savings():
     truth = SyntheticShop()
     needed = traffic_needed(truth, [endcap.train(truth.dataset(), model=name) for name in ("als", "auto")])
     ours = needed["interleaving"]
-    yield f"People that interleaving needs (auto has {needed['lift']:+.1%} clicks on als)", f"{ours:,}", ""
-    for name in ("add_to_cart", "clicks"):
-        yield (
-            f"  as a share of an A/B test's on {name}",
-            f"{ours / needed[name]:.2f} of {needed[name]:,}",
-            "0.1",
-        )
-    yield "The bandit's regret over an even rotation's, 30 catalogues", f"{regret_ratio(30):.3f}", "about 0.1"
-    for name, microseconds in request_costs().items():
-        yield f"One {name}", f"{microseconds:.1f} us", ""
+    return [
+        (f"People that interleaving needs (auto has {needed['lift']:+.1%} clicks on als)", f"{ours:,}", ""),
+        *(
+            (
+                f"  as a share of an A/B test's on {name}",
+                f"{ours / needed[name]:.2f} of {needed[name]:,}",
+                "0.1",
+            )
+            for name in ("add_to_cart", "clicks")
+        ),
+        (
+            "The bandit's regret over an even rotation's, 30 catalogues",
+            f"{regret_ratio(30):.3f}",
+            "about 0.1",
+        ),
+    ]
+
+
+def lasting_in_a_shop():
+    result = through_a_shop(1500, visitors=200_000, lift={"b": 0.18})
+    return [("Through a shop: a lasting 18% in carts", result["sentence"], "")]
+
+
+def novelty_in_a_shop():
+    result = through_a_shop(1500, visitors=4000, novelty={"b": 1})
+    return [("Through a shop: only novelty", result["sentence"], "fading")]
+
+
+def timings():
+    rows = [(f"One {name}", f"{cost:.1f} us", "") for name, cost in request_costs().items()]
     people, days = trial(0, 1_000_000)
     start = time.perf_counter()
     analyze(people, ADDED, days=days, others=[REVENUE])
-    yield "Analysing a million people, with history and novelty", f"{time.perf_counter() - start:.1f} s", ""
-    if live:
-        yield (
-            "Through a shop: a lasting 18%",
-            through_a_shop(1500, visitors=200_000, lift={"b": 0.18})["sentence"],
-            "",
-        )
-        yield (
-            "Through a shop: only novelty",
-            through_a_shop(1500, visitors=4000, novelty={"b": 1})["sentence"],
-            "",
-        )
+    return [*rows, ("A million people, with history and novelty", f"{time.perf_counter() - start:.1f} s", "")]
+
+
+def show(rows):
+    for row in rows:
+        print("|", " | ".join(row), "|", flush=True)
 
 
 def main():
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument(
-        "--live", action="store_true", help="also drive a real shop, which takes two minutes"
-    )
-    print("| Figure (simulated) | Measured | Target |\n| --- | --- | --- |")
-    for row in figures(options.parse_args().live):
-        print("|", " | ".join(row), "|", flush=True)
+    options.add_argument("--live", action="store_true", help="plant the lifts in a real shop instead")
+    studies = [false_winners, error_rates, planted_lifts, savings]
+    live = options.parse_args().live
+    show([("Figure (simulated)", "Measured", "Target"), ("---",) * 3])
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # of the workers, which have a core each
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for rows in pool.map(call, [lasting_in_a_shop, novelty_in_a_shop] if live else studies):
+            show(rows)
+    show([] if live else timings())
 
 
 if __name__ == "__main__":

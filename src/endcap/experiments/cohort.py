@@ -114,7 +114,8 @@ def _numbers(frame: pl.DataFrame, column: str) -> Array:
     values = frame[column]
     if not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null)):
         raise DataError(f"The column {column!r} holds {values.dtype}. Give it as numbers.")
-    numbers = values.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
+    numbers = values.cast(pl.Float64).to_numpy()
+    numbers = np.where(np.isnan(numbers), 0, numbers)
     if not (np.abs(numbers) < 1e30).all():
         raise DataError(f"The column {column!r} has a value that is no finite number. Correct or clear it.")
     return numbers

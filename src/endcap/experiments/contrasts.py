@@ -63,7 +63,7 @@ def moments(outcomes: Array, starts: Array, counts: Array) -> Moments:
 def contrast(cells: Moments, arm: int, settings: AnalysisSettings) -> Contrast:
     """Both sides weigh the stages alike, so that a ramp cannot pass off a good week as a good variant."""
     comparisons = cells.people.shape[1] - 1
-    shared = np.ix_((cells.people[:, [0, arm]] > 1).all(axis=1), [0, arm])
+    shared = np.flatnonzero((cells.people[:, [0, arm]] > 1).all(axis=1))[:, None], [0, arm]
     count, mean, scatter = cells.people[shared], cells.mean[shared], cells.scatter[shared]
     precision = 1 / (1 / count).sum(axis=1)
     weights = precision / precision.sum()

@@ -88,7 +88,7 @@ def action_means(actions: ArrayLike, rewards: ArrayLike, policy: ArrayLike) -> t
     )
     shown, earned = shown.sum(axis=0) - shown, earned.sum(axis=0) - earned
     usual = earned.sum(axis=1, keepdims=True) / np.maximum(shown.sum(axis=1, keepdims=True), 1)
-    prior = len(reward) / max(np.count_nonzero(reward), 1)  # as many rows as bring one reward
+    prior = len(reward) / (np.count_nonzero(reward) or 1)  # as many rows as bring one reward
     means = (earned + prior * usual) / (shown + prior)
     expected = chances @ means.T
     return means[fold, action], expected[fold] if chances.ndim == 1 else expected[np.arange(len(fold)), fold]
