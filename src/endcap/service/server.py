@@ -1,5 +1,6 @@
 """Runs the API under uvicorn."""
 
+import gc
 import os
 import shlex
 import socket
@@ -28,7 +29,9 @@ AppFactory = Callable[[Path], FastAPI]
 
 _SHUTDOWN_SECONDS = 25  # within the 30 that container runtimes usually allow
 # A request gives up the interpreter at every kernel, and by default waits 5 ms to have it back from a busy thread.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0002
+# A collection would mostly look over the lists and events that wait to be written.
+_OBJECTS_PER_COLLECTION = 10_000
 
 
 def run(
@@ -77,6 +80,7 @@ def run(
 
 def _worker_app(make_app: AppFactory, path: Path) -> FastAPI:
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     return make_app(path)
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from threading import Lock
+from time import monotonic
 
 from endcap.shop.overlay import Overlay
 from endcap.shop.trials import memberships
@@ -11,6 +12,10 @@ from endcap.store.records import ServedList
 
 _WAITING = 20_000  # while the store is down; beyond it, the oldest are dropped and counted
 _PER_WRITE = 2000
+_WORTH_A_WRITE = (
+    50  # requests wait for the interpreter while lists are written, so a busy shop writes few at a time
+)
+_LONGEST_WAIT_SECONDS = 1.0
 
 
 class ServedLog:
@@ -19,7 +24,13 @@ class ServedLog:
         self._unwritten: list[ServedList] = []
         self._joined: deque[Membership] = deque(maxlen=_WAITING)
         self._flushing = Lock()
+        self._flushed_at = 0.0
         self.dropped = 0
+
+    @property
+    def is_due(self) -> bool:
+        is_many = len(self._waiting) >= _WORTH_A_WRITE and not self._unwritten
+        return is_many or monotonic() >= self._flushed_at + _LONGEST_WAIT_SECONDS
 
     def add(self, served: ServedList) -> None:
         self.dropped += len(self._waiting) == _WAITING
@@ -31,6 +42,7 @@ class ServedLog:
     def flush(self, overlay: Overlay) -> bool:
         """Whether there was anything to write. On an error, the lists wait for the next try."""
         with self._flushing:
+            self._flushed_at = monotonic()
             wrote = self._write_lists(overlay)
             if self._joined:  # if these are lost, each person's next list states theirs again
                 with overlay.writing() as (store, is_erased):

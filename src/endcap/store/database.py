@@ -21,7 +21,11 @@ class Writing:
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection, self.execute = connection, connection.execute
-        self.position, self.changed, self.served = self._found = tuple(connection.execute(_ENDS).one())
+        # What every write pays for goes straight to the driver, since requests wait while Python works.
+        self._cursor = connection.connection.cursor()
+        self._cursor.execute(f"SELECT position, changed, served FROM {schema.head.name}")
+        self.position, self.changed, self.served = self._found = self._cursor.fetchall()[0]
+        self._marker = "%s" if connection.dialect.paramstyle == "pyformat" else "?"
 
     def next(self, count: int = 1) -> int:
         """The first of `count` new positions."""
@@ -33,13 +37,21 @@ class Writing:
         self.changed = self.next()
         return self.changed
 
+    def stored(self, column: sa.Column[Any], values: Sequence[Any]) -> set[Any]:
+        """Those of the values that the column holds."""
+        found = set()
+        for run in in_runs(values):
+            among = ", ".join([self._marker] * len(run))
+            self._cursor.execute(
+                f"SELECT {column.name} FROM {column.table.name} WHERE {column.name} IN ({among})", run
+            )
+            found.update([value for (value,) in self._cursor.fetchall()])
+        return found
+
     def finish(self) -> None:
         if (ends := (self.position, self.changed, self.served)) != self._found:
-            self.execute(_MOVE_ENDS, dict(zip(("position", "changed", "served"), ends, strict=True)))
-
-
-_ENDS = sa.select(schema.head.c.position, schema.head.c.changed, schema.head.c.served)
-_MOVE_ENDS = sa.update(schema.head)
+            moving = "UPDATE {0} SET position = {1}, changed = {1}, served = {1}"
+            self._cursor.execute(moving.format(schema.head.name, self._marker), ends)
 
 
 class Database(ABC):

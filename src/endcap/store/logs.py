@@ -11,11 +11,10 @@ import sqlalchemy as sa
 from endcap.errors import ConfigError, did_you_mean
 from endcap.store import schema
 from endcap.store.database import Database, Writing
+from endcap.store.frames import frames
 from endcap.store.schema import segments
 
 SEGMENT_ROWS = 50_000
-_ROWS_PER_FETCH = 2000  # the driver holds the interpreter's lock for as long as one fetch takes
-_TYPES: dict[type, Any] = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
 _TIMES = ("received", "timestamp", "time")
 _LISTS = {"items": pl.String, "placed_by": pl.String, "propensities": pl.Float32, "rules": pl.String}
 
@@ -141,12 +140,7 @@ class Log:
         return {"source": self.table.name, "last": last, "body": body.getvalue(), **span}
 
     def _rows(self, connection: sa.Connection, names: list[str], *conditions: Any) -> pl.DataFrame:
-        columns = [self.table.c[name] for name in names]
-        types = {column.name: _TYPES[column.type.python_type] for column in columns}
-        query = sa.select(*columns).where(*conditions).order_by(self.table.c.position)
-        parts = [pl.DataFrame(schema=types)]
-        for rows in connection.execute(query).partitions(_ROWS_PER_FETCH):
-            parts.append(pl.DataFrame(list(zip(*rows, strict=True)), types, orient="col"))
+        parts = list(frames(connection, self.table, names, conditions))
         return pl.concat(parts, rechunk=True).with_columns(
             *(_as_time(pl.col(name)) for name in names if name in _TIMES),
             *(pl.col(name).str.json_decode(pl.List(_LISTS[name])) for name in names if name in _LISTS),

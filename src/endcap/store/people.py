@@ -43,7 +43,6 @@ def _among(column: Any) -> Any:
     return column.in_(sa.bindparam("wanted", expanding=True))
 
 
-_STORED_IDS = sa.select(events.c.event_id).where(_among(events.c.event_id))
 _WITH_EVENTS = sa.select(events.c.person).where(_among(events.c.person)).distinct()
 _WITH_FACTS = sa.select(facts.c.person).where(_among(facts.c.person)).distinct()
 
@@ -140,11 +139,7 @@ class People:
         """For each event, whether it was new. All are durable when this returns."""
         with self._database.writing() as writing:
             ids = [event.event_id for event in batch if event.event_id is not None]
-            seen = {
-                stored
-                for run in in_runs(ids)
-                for stored in writing.connection.scalars(_STORED_IDS, {"wanted": run})
-            }
+            seen = writing.stored(events.c.event_id, ids)
             is_new, fresh = [], []
             for event in batch:
                 is_new.append(event.event_id not in seen)

@@ -3,8 +3,10 @@
 import errno
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,9 +16,13 @@ from sqlalchemy.dialects.sqlite import insert
 from endcap.errors import StoreError
 from endcap.store.database import Database, Rows
 
-# Indexes are written all over, so a long write-ahead log lets one checkpoint serve many commits.
-PRAGMAS = {"journal_mode": "wal", "synchronous": 2, "secure_delete": 1, "wal_autocheckpoint": 16_000}
+# Indexes are written all over, a page for each event. Small pages make that fewer bytes, and a long
+# write-ahead log lets one checkpoint serve many commits.
+_PAGE_BYTES = 2048
+PRAGMAS = {"journal_mode": "wal", "synchronous": 2, "secure_delete": 1, "wal_autocheckpoint": 32_000}
 _PATIENCE_SECONDS = 30
+_WRITER_CACHE_KB = 16_000  # holds the pages of a large commit, which would otherwise be written twice
+_ROWS_PER_STATEMENT = 128
 
 
 class SQLite(Database):
@@ -25,15 +31,8 @@ class SQLite(Database):
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path.absolute(), str(path)
-        self.engine = sa.create_engine(
-            "sqlite://",
-            creator=self._connect,
-            poolclass=sa.QueuePool,
-            pool_use_lifo=True,
-            max_overflow=-1,
-            paramstyle="named",
-            hide_parameters=True,
-        )
+        # A connection's cache is void once another has written, so one does all of a process's writing.
+        self.engine, self._writing_engine = _engine(self._connect), _engine(self._connect_writer)
         # Before SQLite 3.51.3, a write beside another process's checkpoint can corrupt the log.
         self._one_writer = FileLock(f"{self.path}.lock", _PATIENCE_SECONDS)
         super().__init__()
@@ -44,6 +43,7 @@ class SQLite(Database):
         connection = sqlite3.connect(
             self.path, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
         )
+        connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # of a new file
         for name, value in PRAGMAS.items():
             if connection.execute(f"PRAGMA {name}").fetchone()[0] == value:
                 continue
@@ -63,6 +63,15 @@ class SQLite(Database):
 
     _new_reader = _connect
 
+    def _connect_writer(self) -> sqlite3.Connection:
+        connection = self._connect()
+        connection.execute(f"PRAGMA cache_size = -{_WRITER_CACHE_KB}")
+        return connection
+
+    def close(self) -> None:
+        super().close()
+        self._writing_engine.dispose()
+
     @contextmanager
     def _turn(self) -> Iterator[None]:
         with self._one_writer.acquire(poll_interval=0.001):
@@ -70,8 +79,8 @@ class SQLite(Database):
 
     @contextmanager
     def _locked(self) -> Iterator[sa.Connection]:
-        with self.engine.connect() as connection, self._turn(), connection.begin():
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._writing_engine.connect() as connection, self._turn(), connection.begin():
+            connection.connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
@@ -87,11 +96,17 @@ class SQLite(Database):
         ) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Rows) -> None:
-        # The driver binds None several times slower than a value, so blank columns are left out.
-        columns = zip(table.c.keys(), zip(*rows, strict=True), strict=False)
-        if filled := {name: values for name, values in columns if values.count(None) < len(rows)}:
-            sql = f"INSERT INTO {table.name} ({', '.join(filled)}) VALUES ({', '.join('?' * len(filled))})"
-            connection.connection.cursor().executemany(sql, zip(*filled.values(), strict=True))  # type: ignore[arg-type]
+        """Many rows a statement: `executemany` would queue for the interpreter's lock after each one."""
+        names, done = table.c.keys(), 0
+        while done < len(rows):
+            # A power of two, so that there are few statements to compile.
+            count = min(1 << (len(rows) - done).bit_length() - 1, _ROWS_PER_STATEMENT)
+            columns = zip(names, zip(*rows[done : done + count], strict=True), strict=False)
+            # The driver binds None several times slower than a value, so blank columns are left out.
+            filled = {name: values for name, values in columns if values.count(None) < count}
+            values = list(chain.from_iterable(zip(*filled.values(), strict=True)))
+            connection.connection.execute(_insertion(table.name, tuple(filled), count), values)
+            done += count
 
     def scrub(self) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -112,3 +127,22 @@ class SQLite(Database):
             yield lock.is_locked
         finally:
             lock.release()
+
+
+def _engine(connect: Callable[[], sqlite3.Connection]) -> sa.Engine:
+    return sa.create_engine(
+        "sqlite://",
+        creator=connect,
+        poolclass=sa.QueuePool,
+        pool_use_lifo=True,
+        max_overflow=-1,
+        paramstyle="named",
+        hide_parameters=True,
+    )
+
+
+@lru_cache(256)
+def _insertion(table: str, names: tuple[str, ...], rows: int) -> str:
+    """OR FAIL spares the statement a journal of its own: on an error, the whole transaction is undone."""
+    values = ", ".join([f"({', '.join('?' * len(names))})"] * rows)
+    return f"INSERT OR FAIL INTO {table} ({', '.join(names)}) VALUES {values}"
