@@ -22,7 +22,7 @@ def test_experiments_and_metrics_from_the_command_line(cli, synthetic, tmp_path)
                 shop.record([deed | {"event": "click", "recommendation_id": body["recommendation_id"]}, deed])
     assert "By day (simulated)" in cli("metrics", folder, "--by", "day").out
     assert json.loads(cli("metrics", folder, "--json").out)["shop"]["conversion_rate"] == 0.5
-    assert "no clear difference" in cli("experiment", "results", folder, "t").out
+    assert "too early" in cli("experiment", "results", folder, "t").out
     assert "Chance now" in cli("experiment", "results", folder, "pick").out
     assert "Doubly robust" in cli("experiment", "estimate", folder, "pick", "--use", "b=1,control=3").out
     assert "people" in cli("experiment", "size", folder).out

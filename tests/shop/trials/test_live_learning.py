@@ -56,7 +56,7 @@ def test_interleaving_finds_the_better_ranker_within_the_rules(shop):
     lists = [[each["item_id"] for each in body["items"]] for _, body in seen]
     assert all(each[0] == "tea9" and "saw2" not in each and len(set(each)) == 4 for each in lists)
     teams = Counter(shop.store.served()["placed_by"].explode())
-    assert teams["team:b"] == pytest.approx(teams["team:control"], rel=0.35)
+    assert teams["team:b"] == pytest.approx(teams["team:control"], rel=0.15)
     result = shop.experiments.results("t")
     assert (result["verdict"], result["analysis"]["winner"]) == ("worse", "control")
     assert shop.recommend(visitor="x").item_ids == shop.recommend(visitor="x").item_ids

@@ -1,12 +1,13 @@
 """The two logs as frames for analysis. Times are seconds; ids are 64-bit hashes, which join far faster than text."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import xor
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from endcap.data.events import PURCHASE
+from endcap.data.events import DAY, PURCHASE
 from endcap.data.tables import with_blanks
 from endcap.engine.folder import Folder
 from endcap.engine.history import read_history
@@ -60,7 +61,7 @@ class Journal:
 
     @cached_property
     def sightings(self) -> pl.DataFrame:
-        """`person`, `time` and `simulated` of every list and event but a refund, which is no visit."""
+        """Each `person`'s days with a list or an event: the first `time`, and whether it was `simulated`."""
         return self.with_persons(self._sightings).select("person", "time", "simulated").drop_nulls("person")
 
     @cached_property
@@ -178,10 +179,17 @@ class Journal:
 
     @cached_property
     def _sightings(self) -> pl.DataFrame:
+        """A refund is no visit."""
         visits = self._events.filter(~pl.col("event").is_in([CANCEL, "return"]))
         events = visits.select("time", "simulated", **named(), other=_otherwise_named())
         lists = self._served.select("time", "simulated", **named(), other=pl.lit(None, pl.UInt64))
-        return pl.concat([events, lists]).collect()
+        # One key and one pass shrink the longest frame of all to a row for each browser and day.
+        names, day = ("user", "visitor", "other", "simulated"), (pl.col("time") // DAY).hash()
+        alike = reduce(xor, (pl.col(name).hash(seed) for seed, name in enumerate(names, 1)), day)
+        days = (
+            pl.concat([events, lists]).group_by(alike=alike).agg(pl.col("time").min(), pl.col(names).first())
+        )
+        return days.drop("alike").collect()
 
     @cached_property
     def _aliases(self) -> pl.DataFrame:

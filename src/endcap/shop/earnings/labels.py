@@ -30,7 +30,7 @@ LABELS = {
     "shown_share": ("Products shown", ".1%"),
     **SALES,
 }
-SIMULATED = "These figures are simulated: {share:.0%} of the traffic came from the simulator."
+SIMULATED = "These figures are simulated: {share:.0%} of the visits came from the simulator."
 
 
 def shown(key: str, value: float | None) -> str:

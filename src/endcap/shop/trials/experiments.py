@@ -196,7 +196,7 @@ class Experiments:
                 each.off for each in experiment.plan.variants.values()
             )
             if holds_out and experiment.stages and (experiment.stopped or journal.until) >= since:
-                result = experiment.final or results.of_test(journal, experiment, metric_named("revenue"))
+                result = experiment.final or results.of_revenue(journal, experiment)
                 found += results.incremental(experiment, result)
         return found
 

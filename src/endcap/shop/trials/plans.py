@@ -95,7 +95,7 @@ class Variant(Options):
 
     @property
     def changes(self) -> set[str]:
-        return set(self.model_dump(exclude_defaults=True))
+        return {name for name, field in Variant.model_fields.items() if getattr(self, name) != field.default}
 
 
 class Plan(Options):

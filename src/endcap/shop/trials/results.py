@@ -67,6 +67,15 @@ def of_test(journal: Journal, experiment: Experiment, metric: Metric, fixed_hori
     return outcome(analysis["sentence"], cohort.simulated, analysis)
 
 
+def of_revenue(journal: Journal, experiment: Experiment) -> Result:
+    """`of_test` for the one figure, without the history and the novelty, which take most of its time."""
+    cohort, split = people_of(journal, experiment), [stage.split for stage in experiment.stages]
+    try:
+        return outcome("", cohort.simulated, analyze(cohort.totals(), METRICS["revenue"], split=split))
+    except TooEarlyError as error:
+        return outcome(str(error))
+
+
 def of_interleaving(
     journal: Journal, experiment: Experiment, metric: Metric, fixed_horizon: bool = False
 ) -> Result:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from endcap.engine.engine import Engine
 from endcap.errors import EndcapError
 from endcap.experiments.assignment import Split
+from endcap.shop.trials.drafting import keeping_order
 from endcap.shop.trials.memberships import opening
 from endcap.shop.trials.plans import Experiment
 from endcap.shop.trials.variants import engine_of
@@ -28,6 +29,8 @@ class Running:
         }
         self.off = {name for name, each in plan.variants.items() if each.off}
         self.split = Split(self.key, [stage.split[name] for name in self.variants] or [1])
+        interleaved = self.placements if plan.kind == "interleaving" else ()
+        self.drafted = {placement: keeping_order(engine, placement) for placement in interleaved}
         for each in (engine, *self.engines.values()):
             for placement in self.placements:
                 each.pipeline(placement)

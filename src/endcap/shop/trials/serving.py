@@ -11,6 +11,7 @@ import orjson
 
 from endcap.engine.answers import answers_of
 from endcap.engine.engine import Engine
+from endcap.engine.pipeline import Pipeline
 from endcap.engine.requests import Recommendation, Recommendations, Request
 from endcap.shop.shoppers import Who
 from endcap.shop.trials.drafting import Draft
@@ -159,33 +160,32 @@ class Serving:
         )
         return served
 
-    def _from(self, engine: Engine, request: Request, draft: Draft | None = None) -> Served:
-        pipeline, chances = engine.pipeline(request.chosen_placement), None
-        running = self._trials.exploring.get(pipeline.placement)
-        may_explore = not (request.opted_out or request.explore or request.cursor)
-        if (
-            running
-            and may_explore
-            and (picks := self._bandits.picks(running, pipeline.placement, request.n, _random))
-        ):
+    def _from(self, engine: Engine, request: Request) -> Served:
+        with engine.shelf.steady:
+            return self._through(engine.pipeline(request.chosen_placement), request)
+
+    def _through(self, pipeline: Pipeline, request: Request) -> Served:
+        running, chances = self._trials.exploring.get(pipeline.placement), None
+        if running and not (request.opted_out or request.explore or request.cursor):
+            picks = self._bandits.picks(running, pipeline.placement, request.n, _random)
             # One product a slot, and not a queue of them: if the rules let it in, its propensity is exact.
             request = copy(request)
             request.explore = {position: (item,) for position, item, _ in picks}
             chances = {item: chance for _, item, chance in picks}
-        with engine.shelf.steady:
-            drafted = replace(pipeline, model=draft) if draft else pipeline  # type: ignore[arg-type]
-            answer = answers_of(drafted, (request,), engine.settings.reasons)[0]
-        return Served(answer, "interleaving" if draft else pipeline.model.name, chances=chances)
+        answer = answers_of(pipeline, (request,), self._trials.engine.settings.reasons)[0]
+        return Served(answer, pipeline.model.name, chances=chances)
 
     def _interleaved(self, running: Running, request: Request) -> Served:
-        engine = self._trials.engine
-        first, second = (each.pipeline(request.chosen_placement).model for each in running.engines.values())
-        # The same on a reload and on a later page, and tossed anew once the person has done something.
+        shelf = self._trials.engine.shelf
+        # The same on a reload, and tossed anew once the person has done something.
         seed = f"{running.key}{self._unit}|{request.item}|{request.text}|{len(request.events)}"
-        served = self._from(engine, request, draft := Draft(first, second, seed))
-        teams = ((item, draft.teams.get(engine.shelf.find(item), -1)) for item in served.answer.item_ids)
-        served.teams = {item: TEAM + running.variants[team] for item, team in teams if team >= 0}
+        with shelf.steady:
+            draft: Any = Draft(running.engines.values(), request, seed)
+            served = self._through(replace(running.drafted[request.chosen_placement], model=draft), request)
         served.experiment = running.name
+        served.teams = {
+            shelf.ids[item]: TEAM + running.variants[team] for item, team in draft.teams.items() if team >= 0
+        }
         return served
 
     @property
