@@ -89,7 +89,9 @@ def test_seventy_percent_visit_and_thirty_demographic_until_the_first_purchase()
     model = ColdStart().fit(data)
     queries = data.queries([Visit(user="40", events=[Event("A", kind)]) for kind in ("view", "purchase")])
     candidates = np.tile(data.items.encode("BC"), (2, 1))
-    assert_allclose(model.score(queries, candidates), [[0.7, 0.3], [1, -np.inf]], rtol=1e-5)
+    alone = ItemKNN().fit(data).score(queries, candidates)[1]
+    assert_allclose(model.score(queries, candidates), [[0.7, 0.3], alone], rtol=1e-5)
+    assert alone[0] > 0
     assert model.explain(queries, candidates).why[0].tolist() == [Why.ALSO_LIKED, Why.SAME_GROUP]
 
 

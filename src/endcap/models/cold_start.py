@@ -5,12 +5,12 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
-from endcap.arrays import Floats
+from endcap.arrays import Floats, Indices, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE, RATING
-from endcap.data.queries import Queries
-from endcap.models.base import Model, State
-from endcap.models.hybrid import Blend, Part, pair_of
+from endcap.data.queries import Eligible, Queries, TopK
+from endcap.models.base import Evidence, Model, State
+from endcap.models.hybrid import Blend, Part, either, pair_of
 from endcap.models.registry import create
 
 
@@ -42,7 +42,30 @@ class ColdStart(Blend, name="cold-start"):
         return self.restore({}, parts, data)
 
     def _shares(self, queries: Queries) -> Floats:
+        return pair_of(np.full(len(queries), self.config.weight, np.float32))
+
+    def _alone(self, queries: Queries) -> Mask:
+        """(rows, 1): where the visit's model answers by itself, which spares most requests the blending."""
         history = queries.history
         committed = (history.kinds == PURCHASE) | (history.kinds == RATING)
-        alone = (np.bincount(history.rows, committed, len(queries)) > 0) | ("demographic" not in self.parts)
-        return pair_of(np.where(alone, np.float32(1), np.float32(self.config.weight)))
+        untold = [
+            not (told or context) for told, context in zip(queries.attributes, queries.contexts, strict=True)
+        ]
+        alone = (np.bincount(history.rows, committed, len(queries)) > 0) | (
+            (queries.users < 0) & np.array(untold, np.bool_)
+        )
+        return (alone | ("demographic" not in self.parts))[:, None]
+
+    def score(self, queries: Queries, candidates: Indices) -> Floats:
+        alone, own = self._alone(queries), self.parts["visit"].score(queries, candidates)
+        return own if alone.all() else np.where(alone, own, super().score(queries, candidates))
+
+    def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
+        top = self.parts["visit"].retrieve(queries, k, eligible)
+        if len(rows := np.flatnonzero(~self._alone(queries)).astype(np.int32)):
+            top.items[rows], top.scores[rows] = super()._retrieve(queries.take(rows), k, eligible.take(rows))
+        return top
+
+    def explain(self, queries: Queries, candidates: Indices) -> Evidence:
+        alone, own = self._alone(queries), self.parts["visit"].explain(queries, candidates)
+        return own if alone.all() else either(alone, own, super().explain(queries, candidates))
