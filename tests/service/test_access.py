@@ -90,12 +90,13 @@ def test_a_browser_cannot_take_an_orders_event_id(api, visitor):
 
 def test_a_guessed_id_reads_nobodys_history(api, engine):
     guest, product = engine.data.visitors[0], api.ids(n=50)[-1]
-    api.send({"visitor_id": "17", "item_id": product, "event": "purchase"})
+    address = "a.guessable.guest@mail.example"
+    api.send(*({"visitor_id": name, "item_id": product, "event": "purchase"} for name in ("17", address)))
     stranger = api.list(public=True)["items"]
 
-    for guessed in (guest, "17"):
+    for guessed in (guest, "17", address):
         assert api.list(visitor_id=guessed)["items"] != api.list()["items"]
-    for guessed in (guest, guest.ljust(20), "17", "17.0".ljust(20), "C0001"):
+    for guessed in (guest, guest.ljust(20), "17", "17.0".ljust(20), "C0001", address):
         assert api.list(public=True, visitor_id=guessed)["items"] == stranger
         assert api.ids(public=True, visitor_id=guessed, placement="buy_again") == []
 
@@ -150,6 +151,24 @@ def test_a_browser_cannot_read_an_unpublished_products_title(folder, in_process,
         for path, body in calls:
             assert "Embargoed" in api.call("POST", f"/v1/{path}", body).text
             assert "Embargoed" not in api.call("POST", f"/v1/{path}", body, public=True).text
+
+
+def test_a_browser_cannot_probe_a_hidden_product(folder, in_process, visitor):
+    with in_process(folder) as api:
+        hidden, sold_out, known = api.ids()[:3]
+        like = {"title": api.list()["items"][2]["title"], "available": False, "price": 9999}
+        changes = [{"item_id": hidden, "available": False, "stock": 5}, {"item_id": sold_out, "stock": 0}]
+        api.ok("PATCH", "/v1/items", {"items": [*changes, {"item_id": "draft", **like}]})
+        api.send({"visitor_id": visitor, "item_id": "draft", "event": "view"}, public=True)
+
+        for item, is_public in ((known, True), (sold_out, True), (hidden, False), ("draft", False)):
+            for asked in ({"item_id": item}, {"cart": [item]}, {"viewed": [item]}):
+                assert bool(api.ids(True, **asked, filter="anchor.price > 0")) == is_public, asked
+        assert api.ids(item_id=hidden, filter="anchor.price > 0")
+        assert api.ids(item_id="draft") != api.ids(item_id="nothing")
+        assert api.ids(True, item_id="draft") == api.ids(True, item_id="nothing")
+        assert api.ids(visitor_id=visitor) != api.ids()
+        assert api.ids(True, visitor_id=visitor) == api.ids(True)
 
 
 def test_a_browser_sees_neither_rules_nor_scores(api):

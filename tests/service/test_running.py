@@ -123,6 +123,10 @@ def test_with_postgresql_down_lists_are_served_and_events_wait(
             assert api.ids(**asked) == before
             refused = api.call("POST", "/v1/events", bought)
             assert (refused.status_code, refused.headers["Retry-After"]) == (503, "5")
+            view = {"events": [{"event": "view", "visitor_id": "v", "item_id": before[0]}]}
+            unsaid = api.call("POST", "/v1/events", view, public=True)
+            assert unsaid.status_code == 503
+            assert str(postgres.port) in refused.text and str(postgres.port) not in unsaid.text
             assert api.ok("GET", "/readyz")["store"] == "unavailable"
             assert api.call("GET", "/v1/rules/any/history").status_code == 503
         finally:
@@ -130,6 +134,32 @@ def test_with_postgresql_down_lists_are_served_and_events_wait(
 
         eventually(lambda: api.call("POST", "/v1/events", bought).is_success)
         assert before[0] not in api.ids(**asked)
+
+
+def test_two_replicas_share_postgresql_and_one_retrains(
+    folder, in_process, postgres_url, monkeypatch, eventually
+):
+    monkeypatch.setenv("ENDCAP_DATABASE_URL", postgres_url)
+    with in_process(folder, retrain_at="3:00") as one, in_process(folder, retrain_at="3:00") as other:
+        replicas, asked = (one, other), {"user_id": "C0001", "placement": "discover"}
+        bought, sold_out, blocked = gone = one.ids(**asked)[:3]
+        with ThreadPoolExecutor(2) as pool:
+            for batch in range(5):  # a retry reaches the other replica while the first still writes
+                receipts = pool.map(lambda api, sent: api.send(*sent), replicas, [views(batch, bought)] * 2)
+                assert sorted(receipt["accepted"] for receipt in receipts) == [0, 20]
+        one.send({"user_id": "C0001", "item_id": bought})
+        other.ok("PATCH", "/v1/items", {"items": [{"item_id": sold_out, "stock": 0}]})
+        one.ok("PUT", "/v1/rules/recall", {"action": "block", "where": f"item_id = '{blocked}'"})
+        assert not any({*gone} & {*api.ids(**asked)} for api in replicas)
+
+        services, night = [api.http.app.state.service for api in replicas], datetime.now().timestamp()
+        for service in services:
+            service.nightly.next = night
+        eventually(lambda: all(service.shop.version == "v000002" for service in services), seconds=240)
+        eventually(lambda: not any(service._trainings for service in services))
+
+        assert len(one.ok("GET", "/v1/models")["versions"]) == 2
+        assert not any({*gone} & {*api.ids(**asked)} for api in replicas)
 
 
 def test_with_redis_down_lists_are_served(folder, in_process, redis_server, monkeypatch):

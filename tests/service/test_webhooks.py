@@ -1,6 +1,7 @@
 import hashlib
 import hmac
 import json
+import shutil
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 
@@ -80,15 +81,22 @@ def product(handle="mug", number=901, sku="MUG-R", stock=3, **more):
     }
 
 
-@pytest.fixture
-def api(tmp_path, in_process):
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
     """A catalogue as Shopify exports it, by handle; "11" is a WooCommerce product."""
+    tmp_path = tmp_path_factory.mktemp("webhooks")
     rows = [("mug", "Mug", "MUG-R"), ("tea", "Tea", "TEA"), ("pot", "Pot", "POT"), ("11", "Jug", "JUG")]
     lines = [f"{handle},{title},{sku},4.50" for handle, title, sku in rows]
     (tmp_path / "products.csv").write_text("\n".join(["Handle,Title,Variant SKU,Variant Price", *lines]))
     (tmp_path / "orders.csv").write_text("user_id,item_id\na,mug\na,tea\nb,tea\nb,pot\nb,11\n")
     Shop.train(tmp_path / "shop", tmp_path / "orders.csv", tmp_path / "products.csv", model="popular").close()
-    with in_process(tmp_path / "shop", shopify_secret=SECRET, woocommerce_secret=SECRET) as api:
+    return tmp_path / "shop"
+
+
+@pytest.fixture
+def api(trained, tmp_path, in_process):
+    folder = shutil.copytree(trained, tmp_path / "shop")
+    with in_process(folder, shopify_secret=SECRET, woocommerce_secret=SECRET) as api:
         yield api
 
 
@@ -128,6 +136,33 @@ def test_a_cancelled_woocommerce_order_is_no_purchase(api):
     assert "11" not in api.ids(**asked)
     deliver(api, "woocommerce", "order.updated", WOO_ORDER | {"status": "cancelled"})
     assert "11" in api.ids(**asked)
+
+
+@pytest.mark.parametrize(
+    ("amount", "returned"),
+    [
+        ("-3.60", [("11", 1)]),
+        ("-9.00", [("pot", 1)]),
+        ("-7.20", []),
+        ("-5.00", []),
+        ("-10.80", []),
+        ("NaN", []),
+    ],
+    ids=["a jug", "the pot", "two jugs or the tea", "postage", "more jugs than were bought", "no amount"],
+)
+def test_a_partial_woocommerce_refund_returns_the_one_line_that_it_fits(api, amount, returned):
+    jugs = WOO_ORDER["line_items"][0] | {"total": "6.00", "total_tax": "1.20"}
+    others = [
+        {"product_id": name, "variation_id": 0, "name": name, "quantity": 1, "total": total}
+        for name, total in (("pot", "9.00"), ("tea", "7.20"))
+    ]
+    order = WOO_ORDER | {"line_items": [jugs, *others], "refunds": [{"id": 9, "total": amount}]}
+
+    for moment in ("2026-03-05T10:00:00", "2026-03-06T10:00:00"):
+        deliver(api, "woocommerce", "order.updated", order | {"date_modified_gmt": moment})
+
+    events = api.ok("GET", "/v1/users/bo@mail.example/export")["live"]["events"]
+    assert [(each["item_id"], each["quantity"]) for each in events if each["event"] == "return"] == returned
 
 
 def test_shopify_products_sell_out_return_arrive_and_go(api):

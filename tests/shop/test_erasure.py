@@ -15,6 +15,7 @@ import endcap
 from endcap import Shop, progress
 from endcap.engine.erasures import Erasures
 from endcap.engine.folder import Folder
+from endcap.engine.persons import Names
 from endcap.errors import ConfigError, ModelError
 from endcap.shop import erasure
 from endcap.shop.backup import backup, restore
@@ -60,9 +61,15 @@ def open_shop(path, model="user-knn", database_url=None):
     return shop
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    with closing(open_shop(tmp_path_factory.mktemp("erasure") / "shop")) as shop:
+        return shop.folder.path
+
+
 @pytest.fixture
-def shop(tmp_path):
-    with closing(open_shop(tmp_path / "shop")) as shop:
+def shop(trained, tmp_path):
+    with Shop(shutil.copytree(trained, tmp_path / "shop")) as shop:
         yield shop
 
 
@@ -197,6 +204,14 @@ def test_an_erasure_that_was_cut_short_is_finished(path, monkeypatch):
     assert traces(path)
     assert [finish_pending(path), finish_pending(path)] == [True, False]
     assert is_gone(path)
+
+
+def test_an_erasure_that_ends_while_another_process_waits_is_not_done_again(path, monkeypatch):
+    done = Erasures.of(Folder(path))
+    found = iter([done.adding(Names(users=frozenset({HER})), 1.0), done])
+    monkeypatch.setattr(Erasures, "of", lambda _: next(found))
+
+    assert not finish_pending(path)
 
 
 def test_a_damaged_old_model_is_deleted_and_a_damaged_current_one_is_reported(path):

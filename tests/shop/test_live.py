@@ -309,6 +309,19 @@ def test_a_new_product_is_recommended_found_and_asked_about_at_once(shop, folder
     assert "new" not in everywhere(worker)
 
 
+def test_a_new_product_that_has_not_sold_outlasts_a_model_of_sales_alone(shop, folder):
+    shop.update_items([NEW_TEA])
+    later = retrained(folder)
+
+    assert later.engine.data.items.find("new") >= 0
+    assert "new" in ids(later, item="tea0", n=3)
+    assert "new" in ids(later, "tea1-buyer", placement="discover", n=6)
+    assert "new" not in ids(later, "saw1-buyer", placement="discover", n=4)
+    assert later.recommend(item="new")[0].reason.text == "Similar to Green jasmine tea"
+    record(shop, "purchase", "new", user_id="saw1-buyer")
+    assert not retrained(folder).engine.shelf.newcomers
+
+
 def test_stored_rules_join_the_files_and_are_checked_before_they_are_saved(folder):
     with (folder / "endcap.toml").open("a") as file:
         file.write('\n[[rules]]\nname = "filed"\naction = "block"\nitems = ["saw1"]\n')

@@ -1,7 +1,7 @@
 """What a reader in another language finds in Redis."""
 
 import json
-from contextlib import closing
+import shutil
 
 import numpy as np
 import pytest
@@ -15,12 +15,16 @@ from endcap.shop.retraining import retrain
 MODES = {"placements.home.mode": "precomputed", "placements.similar.mode": "hybrid"}
 
 
+@pytest.fixture(scope="module")
+def trained(synthetic, tmp_path_factory):
+    folder, settings = tmp_path_factory.mktemp("publishing"), {"backtest": False, "factors": 8, **MODES}
+    Shop.train(folder, synthetic.events, synthetic.items, model="als", settings=settings).close()
+    return folder
+
+
 @pytest.fixture
-def shop(synthetic, tmp_path):
-    settings = {"backtest": False, "factors": 8, **MODES}
-    with closing(
-        Shop.train(tmp_path, synthetic.events, synthetic.items, model="als", settings=settings)
-    ) as shop:
+def shop(trained, tmp_path):
+    with Shop(shutil.copytree(trained, tmp_path / "shop")) as shop:
         yield shop
 
 

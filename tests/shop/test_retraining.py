@@ -1,6 +1,7 @@
 """Retraining, holding back, rolling back and pruning."""
 
 import os
+import shutil
 import signal
 import time
 from contextlib import closing
@@ -36,11 +37,16 @@ def purchases(frame):
     return frame.with_columns(event=pl.lit("purchase")).to_dicts()
 
 
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("retraining") / "shop"
+    Shop.train(folder, orders(0, 20), catalogue(), model="item-knn", settings=QUICK).close()
+    return folder
+
+
 @pytest.fixture
-def shop(tmp_path):
-    with closing(
-        Shop.train(tmp_path / "shop", orders(0, 20), catalogue(), model="item-knn", settings=QUICK)
-    ) as shop:
+def shop(trained, tmp_path):
+    with Shop(shutil.copytree(trained, tmp_path / "shop")) as shop:
         yield shop
 
 

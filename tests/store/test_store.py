@@ -56,6 +56,18 @@ def test_an_event_id_counts_once_within_a_batch_and_across_workers(store, open_s
     assert stored["timestamp"].dt.epoch("ms")[0] == 1_700_000_000_250
 
 
+def test_a_bulk_read_gives_back_exactly_what_was_stored(store, monkeypatch):
+    monkeypatch.setattr("endcap.store.frames.ROWS_PER_FRAME", 3)
+    prices = [0.1 + 0.2, 1 / 3, 1e12, 1e-7, None, 0.0, 1_700_000_000.123456]
+    texts = ['"\\\n', "茶 🍵", "NULL", "[1]", None, "007", "null"]
+    flags = [at % 2 == 0 for at in range(7)]
+    sent = list(zip(prices, texts, flags, strict=True))
+    store.append([event("A", price=price, query=text, trusted=flag) for price, text, flag in sent])
+
+    assert store.events(columns=["price", "query", "trusted"]).rows() == sent
+    assert store.events(through=6, columns=["price", "query", "trusted"]).rows() == sent[:6]
+
+
 def test_a_follower_of_positions_misses_nothing_under_racing_writers(open_store):
     def write(worker):
         store = open_store()

@@ -39,6 +39,7 @@ class Indexed(NamedTuple):
 
 
 def indexed(shelf: Shelf, kind: str, requests: Sequence[Request]) -> Indexed:
+    requests = [request if request.trusted else _without_drafts(shelf, request) for request in requests]
     visits, leads = [_as_visit(request, kind) for request in requests], None
     if shelf.newcomers:
         rows = [_leads(shelf, kind, visit) for visit in visits]
@@ -70,6 +71,21 @@ def lists_of(pipeline: Pipeline, requests: Sequence[Request]) -> Lists:
     queries, excluded, seen, shown, leads = indexed(pipeline.rules.shelf, pipeline.kind, requests)
     return pipeline.lists(
         queries, int(requests[0].n), excluded, asks=requests, seen=seen, shown=shown, leads=leads
+    )
+
+
+def _without_drafts(shelf: Shelf, request: Request) -> Request:
+    """To a browser that guesses its id, an unpublished product is one that does not exist."""
+    named = {request.item, *request.cart, *request.viewed, *[each.item for each in request.events]}
+    drafts = {name for name in named if (item := shelf.find(name)) >= 0 and shelf.may_be_a_draft(item)}
+    if not drafts:
+        return request
+    return replace(
+        request,
+        item="" if request.item in drafts else request.item,
+        cart=["" if name in drafts else name for name in request.cart],
+        viewed=["" if name in drafts else name for name in request.viewed],
+        events=[each for each in request.events if each.item not in drafts or each.kind == "purchase"],
     )
 
 
@@ -162,6 +178,20 @@ def _claimed(claim: Claim, shelf: Shelf, templates: Mapping[str, str]) -> Reason
     return Reason("editorial", own) if own else plain_reason("editorial", templates)
 
 
+def _not_carted(said: list[Reason], request: Request, shelf: Shelf, wording: Wording) -> list[Reason]:
+    """What goes with one product is asked as if it were in the cart, where it need not be."""
+    item = shelf.find(request.item)
+    if item < 0 or item in shelf.known(request.cart):
+        return said
+    text = wording.templates_for(request.context)["because_noticed"].format(source=shelf.titles[item])
+    return [
+        replace(each, text=text, template="because_noticed")
+        if each.template == "because_carted" and each.item_id == shelf.ids[item]
+        else each
+        for each in said
+    ]
+
+
 def _discreet(said: list[Reason], shelf: Shelf, templates: Mapping[str, str]) -> list[Reason]:
     """A browser must not learn the title of an unpublished product by guessing its id."""
     return [
@@ -188,6 +218,8 @@ def answers_of(pipeline: Pipeline, requests: Sequence[Request], wording: Wording
             if request.trusted
             else [1 / (len(earlier) + at + 1) for at in range(len(said))]
         )
+        if pipeline.kind == "cart" and request.item is not None:
+            said = _not_carted(said, request, pipeline.rules.shelf, wording)
         if not request.trusted:
             said = _discreet(said, pipeline.rules.shelf, wording.templates_for(request.context))
         items = [

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from endcap.data.queries import TopK, Visit
+from endcap.data.queries import Eligible, TopK, Visit
+from endcap.data.ragged import Ragged
 from endcap.merchandising.shelf import Shelf, as_attribute
 from endcap.models.base import Model
 from endcap.models.content import Content
@@ -22,19 +23,31 @@ _SAY_NOTHING = {"stock", "available", "cost", "url", "image_url", "created_at"} 
 _WORDED = ("item_id", "title", "category", "brand", "tags", "description")
 
 
+def keep_new(shelf: Shelf, models: Iterable[Model], unsold: Iterable[str]) -> None:
+    """Products that were added live, and had not sold by training, stay new unless a model knows them by content."""
+    if not _first(Content, list(models)):
+        shelf.newcomers.unlearned = frozenset(shelf.known(unsold))
+
+
 def introduce(shelf: Shelf, models: Iterable[Model], changes: Mapping[str, Mapping[str, Any]]) -> None:
     """Call it once the shelf has the changes."""
-    models, known = list(models), shelf.data.n_items
+    models, newcomers = list(models), shelf.newcomers
     changed = {shelf.find(name): values.keys() for name, values in changes.items()}
-    added = [item for item, names in changed.items() if item >= known and (names - _SAY_NOTHING or not names)]
+    added = [
+        item
+        for item, names in changed.items()
+        if newcomers.is_new(item) and (names - _SAY_NOTHING or not names)
+    ]
     reworded = [
-        item for item, names in changed.items() if 0 <= item < known and _is_reworded(shelf, item, names)
+        item
+        for item, names in changed.items()
+        if item >= 0 and not newcomers.is_new(item) and _is_reworded(shelf, item, names)
     ]
     if not added and not reworded:
         return
     blocks = [added[at : at + _ROWS_PER_BLOCK] for at in range(0, len(added), _ROWS_PER_BLOCK)]
     found = [nearest(shelf, models, block) for block in blocks]
-    newcomers, search = shelf.newcomers, _first(Search, models)
+    search = _first(Search, models)
     with shelf.steady.changing():
         if search and not newcomers:
             newcomers.language = search.config.language
@@ -60,10 +73,14 @@ def nearest(shelf: Shelf, models: list[Model], items: list[int]) -> TopK:
         return content.nearest(pl.DataFrame(columns), _NEAREST)
     top = TopK(np.full((len(items), _NEAREST), -1, np.int32), np.zeros((len(items), _NEAREST), np.float32))
     if search := _first(Search, models):
+        learned = np.ones(shelf.data.n_items, np.bool_)
+        learned[list(shelf.newcomers.unlearned)] = False
         for names in (("title", "category", "brand"), ("title",), ("category",)):
             if len(rows := np.flatnonzero(top.items[:, 0] < 0)):
                 asked = shelf.data.queries([Visit(text=_text(shelf, items[row], names)) for row in rows])
-                top.items[rows], scores = search.retrieve(asked, _NEAREST)
+                top.items[rows], scores = search.retrieve(
+                    asked, _NEAREST, Eligible(learned, Ragged.empty(len(rows)))
+                )
                 top.scores[rows] = scores.clip(0) / scores[:, :1].clip(1e-9)
     return top
 

@@ -191,9 +191,7 @@ class Engine:
     def warm_filters(self) -> None:
         """Load the parser and the usual columns now, so that no shopper's first filter waits for them."""
         parse("price > 0")
-        for name in self.shelf.names:
-            if name not in ("description", "url", "image_url"):
-                self.shelf.column(name)
+        self.shelf.warm()
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a shop folder, or add a version to one."""

@@ -159,23 +159,26 @@ class Pipeline:
         return Shortlist(items, scores, empty)
 
     def evidence(self, lists: Lists) -> Evidence:
-        evidence, known = self._evidence(lists), self.rules.shelf.data.n_items
-        if lists.leads is not None and max(lists.items.max(), lists.leads.items.max(initial=0)) >= known:
+        evidence, shelf = self._evidence(lists), self.rules.shelf
+        if lists.leads is not None and (
+            shelf.newcomers.unlearned
+            or max(lists.items.max(), lists.leads.items.max(initial=0)) >= shelf.data.n_items
+        ):
             evidence = Evidence(evidence.why.copy(), evidence.sources.copy())
-            self.rules.shelf.newcomers.explain(evidence, lists.items, lists.leads, self.kind)
+            shelf.newcomers.explain(evidence, lists.items, lists.leads, self.kind)
         return evidence
 
     def _seat_newcomers(
         self, asked: Queries, items: Indices, scores: Floats, eligible: Eligible, leads: Ragged
     ) -> None:
-        newcomers, known = self.rules.shelf.newcomers, self.rules.shelf.data.n_items
+        newcomers = self.rules.shelf.newcomers
         for row, text in enumerate(asked.texts):
             if self.kind == "search":
                 places = newcomers.matching(text or "", alone=items[row, 0] < 0)
             else:
                 places = newcomers.places(self.kind, items[row].tolist(), leads[row].tolist())
             if places:
-                seat(items[row], scores[row], places, eligible, row, known)
+                seat(items[row], scores[row], places, eligible, row, newcomers.is_new)
 
     def _evidence(self, lists: Lists) -> Evidence:
         items = self._known(lists.items)

@@ -49,6 +49,9 @@ class Facts:
     row: int
     kind: str
     ask: Ask | None
+    for_browser: bool = (
+        False  # whose own filter could otherwise spell out a hidden product, a guess at a time
+    )
 
     def of(self, condition: Condition) -> Values:
         columns = condition.columns
@@ -60,7 +63,8 @@ class Facts:
                 (self.queries.cart,) if self.kind == "cart" else (self.queries.viewed, self.queries.cart)
             ):
                 if len(rows.items) and len(items := rows[self.row]):
-                    return value_at(self.shelf.column(column), items[-1])
+                    is_secret = self.for_browser and not self.shelf.is_on_show(items[-1])
+                    return None if is_secret else value_at(self.shelf.column(column), items[-1])
             return None
         if scope == USER:
             return self._of_user(column)

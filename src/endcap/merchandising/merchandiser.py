@@ -1,6 +1,7 @@
 """One placement's rules: what each request may be shown, and the layout of its list."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from time import time
 from typing import NamedTuple
@@ -206,12 +207,11 @@ class Merchandiser:
             tuple(sorted({str(name).strip().lower() for name in _listed(names)}))
             for names in (ask.dismissed_brands, ask.dismissed_categories)
         )
-        conditions = [self._condition(text, ()) for text in ask.shop_filters]
+        conditions = [(self._condition(text, ()), facts) for text in ask.shop_filters]
         if ask.filter and not str(ask.filter).isspace():
-            conditions.append(
-                self._condition(ask.filter, tuple(ask.attributes or ()) if ask.trusted else None)
-            )
-        filters, closed = tuple([(each, facts.of(each)) for each in conditions]), limits.closed_topics
+            asked = self._condition(ask.filter, tuple(ask.attributes or ()) if ask.trusted else None)
+            conditions.append((asked, facts if ask.trusted else replace(facts, for_browser=True)))
+        filters, closed = tuple([(each, known.of(each)) for each, known in conditions]), limits.closed_topics
         for condition, values in filters if closed else ():
             closed &= ~self._topics_asked_for(condition, values)
         return Limits(limits.gates, closed, filters, brands, categories)

@@ -2,10 +2,11 @@
 
 from bisect import insort
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Mask
 from endcap.data.queries import Eligible
 from endcap.data.ragged import Ragged
 from endcap.models.base import Evidence, Why
@@ -34,9 +35,13 @@ class Newcomers:
         self._spellings: tuple[list[str], Speller] | None = None
         self.language, self.old_stems = "english", frozenset[str]()
         self.stop_words = frozenset[str]()
+        self.unlearned = frozenset[int]()  # in the training data, but with nothing that a model could go by
 
     def __bool__(self) -> bool:
         return bool(self._words)
+
+    def is_new(self, item: int) -> bool:
+        return item >= self._known or item in self.unlearned
 
     def resemble(self, item: int, nearest: Indices, likeness: Floats) -> None:
         """`nearest` has the known products that are like a new one, best first."""
@@ -65,7 +70,7 @@ class Newcomers:
 
     def stand_in(self, item: int) -> int:
         """The known product that is most like a new one, or -1."""
-        return alike[0][1] if item >= self._known and (alike := self._alike.get(item)) else -1
+        return alike[0][1] if self.is_new(item) and (alike := self._alike.get(item)) else -1
 
     def places(self, kind: str, ranked: list[int], leads: list[int]) -> Places:
         """`ranked` is what the model proposed. `leads` are the products of the visit, the latest first."""
@@ -81,7 +86,7 @@ class Newcomers:
         for age, lead in enumerate(() if kind == "cart" else leads):
             for place, other in self._alike.get(lead, ()):
                 offer(other, first + 2 * age + (1 + first) * place)
-                if lead >= self._known:  # new products are alike if they have the same neighbours
+                if self.is_new(lead):  # new products are alike if they have the same neighbours
                     for further, fellow in self._alike.get(other, ()):
                         offer(fellow, first + 2 * age + (1 + first) * max(place, further) + 0.5)
         for at, escort in enumerate(ranked[:_ESCORTS]):
@@ -107,11 +112,11 @@ class Newcomers:
     def explain(self, evidence: Evidence, items: Indices, leads: Ragged, kind: str) -> None:
         """Mend the evidence where a new product is in a list, or is its cause."""
         plain = {"search": Why.MATCHES, "trending": Why.TRENDING}.get(kind, Why.NEW)
-        is_new = items >= self._known
+        is_new = self._are_new(items)
         evidence.why[is_new], evidence.sources[is_new] = plain.value, -1
         if kind == "trending":
             evidence.why[is_new & ~np.isin(items, list(self._trending))] = Why.NEW.value
-        added = leads.items >= self._known
+        added = self._are_new(leads.items)
         for row, lead in zip(leads.rows[added].tolist(), leads.items[added].tolist(), strict=True):
             why, sources = evidence.why[row], evidence.sources[row]
             if kind == "cart":  # what goes with its stand-in is not known to go with it
@@ -121,6 +126,9 @@ class Newcomers:
                 alike = (sources < 0) & np.isin(items[row], [other for _, other in self._alike.get(lead, ())])
                 why[alike], sources[alike] = Why.RESEMBLES.value, lead
 
+    def _are_new(self, items: Indices) -> Mask:
+        return np.array([self.is_new(item) for item in items.ravel().tolist()], np.bool_).reshape(items.shape)
+
     def _guesses(self, word: str, unfinished: bool) -> list[str]:
         if self._spellings is None:
             words = sorted({each for own in self._words.values() for each in own})
@@ -129,12 +137,19 @@ class Newcomers:
         return stems_of([words[at] for at in speller.guesses(word, unfinished)], self.language)
 
 
-def seat(items: Indices, scores: Floats, places: Places, eligible: Eligible, row: int, known: int) -> None:
+def seat(
+    items: Indices,
+    scores: Floats,
+    places: Places,
+    eligible: Eligible,
+    row: int,
+    is_new: Callable[[int], bool],
+) -> None:
     """Put products at their places in one row of a ranking. New ones leave two slots between them."""
     ranked, barred = items[items >= 0].tolist(), set(eligible.barred[row].tolist())
     worth, free_from, taken = scores[: len(ranked)].tolist(), 0, -1
     for item in sorted(places, key=places.__getitem__):
-        place = max(int(places[item]), taken + 1, free_from if item >= known else 0)
+        place = max(int(places[item]), taken + 1, free_from if is_new(item) else 0)
         if place >= len(items) and len(ranked) >= len(items):
             break
         if item in barred or not eligible.allowed[item]:
@@ -148,7 +163,7 @@ def seat(items: Indices, scores: Floats, places: Places, eligible: Eligible, row
         score = worth[taken] if taken < len(worth) else worth[-1] - abs(worth[-1]) / 20 if worth else 1.0
         ranked.insert(taken, item)
         worth.insert(taken, score)
-        if item >= known:
+        if is_new(item):
             free_from = taken + 3
     count = min(len(ranked), len(items))
     items[:count], scores[:count] = ranked[:count], worth[:count]

@@ -14,6 +14,7 @@ import polars as pl
 from endcap.arrays import Array, Mask
 from endcap.data.availability import Status
 from endcap.data.dataset import Dataset
+from endcap.data.events import PURCHASE
 from endcap.data.ids import id_text
 from endcap.errors import DataError
 from endcap.merchandising.columns import Column, Tags, Texts, column_of, patched, with_rows
@@ -87,6 +88,24 @@ class Shelf:
 
     def known(self, names: Iterable[object]) -> list[int]:
         return [item for item in map(self.find, names) if item >= 0]
+
+    def may_be_a_draft(self, item: int) -> bool:
+        """Not on sale, and no shopper had come across it by the time of training."""
+        return not self.offered[item] and not (item < self.data.n_items and self.of_data(_met)[0][item])
+
+    def is_on_show(self, item: int) -> bool:
+        """On sale, or bought until its stock ran out: either way, its page is public."""
+        if self.offered[item]:
+            return True
+        was_bought = item < self.data.n_items and self.of_data(_met)[1][item]
+        return bool(was_bought and self.numbers("stock")[item] <= 0)
+
+    def warm(self) -> None:
+        """Load the usual columns now, so that no shopper's request waits for them."""
+        self.of_data(_met)
+        for name in self.names:
+            if name not in ("description", "url", "image_url"):
+                self.column(name)
 
     def value(self, name: str, item: int) -> Any:
         """As the shop wrote it."""
@@ -292,6 +311,13 @@ def _is_plain(kind: Any) -> bool:
     if isinstance(kind, pl.List | pl.Array):
         return not (kind.inner.is_float() or kind.inner.is_nested())
     return kind not in (pl.Struct, pl.Binary, pl.Object, pl.Duration)
+
+
+def _met(data: Dataset) -> Mask:
+    """Two rows: the products that have any event, and those that have a purchase."""
+    met, events = np.zeros((2, data.n_items), np.bool_), data.histories
+    met[0, events.items] = met[1, events.items[events.kinds == PURCHASE]] = True
+    return met
 
 
 def _words_of(data: Dataset) -> pl.DataFrame:

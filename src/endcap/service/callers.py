@@ -5,16 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Security
 from fastapi.security import HTTPBearer
 
-from endcap.data.ids import id_text
 from endcap.service.refusals import Refusal, documented
 from endcap.service.state import Service
 from endcap.shop.shop import Shop
+from endcap.shop.shoppers import is_guessable
 
 METRICS_PATH = "/metrics"
 KEYED_PREFIXES = ("/v1/", METRICS_PATH)
 WEBHOOK_PREFIX = "/v1/webhooks/"
 TRUSTED = "endcap.trusted"  # in the scope, once the gateway has seen a key: true for the secret one
-UNGUESSABLE_LENGTH = 16
 
 _SECRET = HTTPBearer(scheme_name="secret", description="For the shop's server alone.", auto_error=False)
 _EITHER = HTTPBearer(scheme_name="either", description="The public key, or the secret one.", auto_error=False)
@@ -69,5 +68,4 @@ def check_customer(service: Service, user_id: str | None, token: str | None) -> 
 
 def browsers_visitor(user_id: str | None, visitor_id: str | None) -> str | None:
     """A customer who could name a guessable visitor would be given that stranger's visit."""
-    guessable = visitor_id is not None and len(id_text(visitor_id)) < UNGUESSABLE_LENGTH
-    return None if guessable and user_id is not None else visitor_id
+    return None if user_id is not None and is_guessable(visitor_id) else visitor_id

@@ -61,7 +61,7 @@ class Gateway:
         except ClientDisconnect:
             return None
         except Exception as error:
-            if (refusal := refusal_for(error)) is None:
+            if (refusal := refusal_for(error, scope.get(TRUSTED) is False)) is None:
                 log(logging.ERROR, "fault", error)
                 refusal = Refusal(500, "endcap has failed. The server's log says where.")
             if status:

@@ -14,6 +14,7 @@ from endcap.shop.events import IncomingEvent, Receipt
 from endcap.shop.shop import Shop
 
 _OF_A_VARIANT = ("item_id", "variant_id", "sku", "product_ref", "price", "stock", "available")
+_ROUNDING = 0.015  # of a price and of its tax, each to the cent
 
 
 def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt:
@@ -33,12 +34,47 @@ def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt
         if email := emails.get(line.get("user_id")):
             event["email"] = email
         events.append(event)
+    if platform == "woocommerce":
+        events += _returns(message, events)
     for void in _rows(tables.voided):
         if void.pop("final"):
             events.append(
                 {**void, "event": "cancel", "event_id": _event_id(platform, "cancel", *void.values())}
             )
     return shop.record(events)
+
+
+def _returns(order: Mapping[str, Any], purchases: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """WooCommerce gives a refund's amount and not its lines. One that only a single line explains returns that."""
+    bought = {(each.get("item_id"), each.get("variant_id")): each for each in purchases}
+    try:
+        lines = [
+            (purchase, (float(line["total"]) + float(line.get("total_tax") or 0)) / line["quantity"])
+            for line in order["line_items"]
+            if (
+                purchase := bought.get((str(line["product_id"]), str(line.get("variation_id") or "") or None))
+            )
+        ]
+        refunds = [(refund["id"], -float(refund["total"])) for refund in order.get("refunds") or ()]
+    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        return []
+    returns = []
+    for name, amount in refunds:
+        fitting = [
+            (purchase, count)
+            for purchase, paid in lines
+            if paid > 0
+            and 1 <= (count := round(amount / paid, 0)) <= purchase.get("quantity", 1)
+            and abs(count * paid - amount) < _ROUNDING
+        ]
+        if len(fitting) == 1:
+            ((purchase, count),) = fitting
+            event_id = _event_id("woocommerce", "refund", order.get("id"), name)
+            moment = order.get("date_modified_gmt")
+            returns.append(
+                purchase | {"event": "return", "event_id": event_id, "quantity": count, "timestamp": moment}
+            )
+    return returns
 
 
 def take_product(shop: Shop, message: Mapping[str, Any], as_of: float | None) -> int:

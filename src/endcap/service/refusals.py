@@ -46,7 +46,7 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Error, "description": _MEANINGS[status][1]} for status in statuses}
 
 
-def refusal_for(error: Exception) -> HTTPException | None:
+def refusal_for(error: Exception, for_browser: bool = False) -> HTTPException | None:
     """None if the fault is ours."""
     if isinstance(error, HTTPException):
         return error
@@ -56,7 +56,9 @@ def refusal_for(error: Exception) -> HTTPException | None:
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
         return Refusal(422, f"{'.'.join(map(str, where))[:200] or 'body'}: {problem}.")
     if isinstance(error, StoreError):
-        return Refusal(503, str(error), _AGAIN_SOON)
+        # Its own message names a path, or a database's host and user.
+        message = "Nothing can be saved at the moment. Try again soon." if for_browser else str(error)
+        return Refusal(503, message, _AGAIN_SOON)
     if isinstance(error, EndcapError):
         status = 404 if isinstance(error, NotFoundError) else 409 if isinstance(error, ConflictError) else 422
         return Refusal(status, str(error))

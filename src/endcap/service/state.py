@@ -7,8 +7,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock, Thread
 
+from endcap.engine.erasures import Erasures
 from endcap.engine.folder import Folder
 from endcap.errors import EndcapError
+from endcap.service.aside import aside
 from endcap.service.keys import Keys
 from endcap.service.logs import log
 from endcap.service.metrics import Metrics
@@ -98,7 +100,8 @@ class Service:
                     self._free_old_model()
                     if time.monotonic() >= erasures_at:
                         erasures_at = time.monotonic() + _RETRY_SECONDS
-                        erasure.finish_pending(self.folder.path)
+                        if Erasures.of(self.folder).pending:
+                            aside(erasure.finish_pending, self.shop)
             except Exception as error:
                 cause = {"cause": str(error)} if isinstance(error, EndcapError) else {}
                 log(logging.ERROR, "chore failed", error, **cause)

@@ -14,6 +14,7 @@ import polars as pl
 from endcap.data.ids import id_text
 from endcap.data.tables import with_blanks
 from endcap.data.variants import summed_up
+from endcap.engine.arrivals import keep_new
 from endcap.engine.engine import Engine
 from endcap.engine.folder import Folder
 from endcap.errors import DataError
@@ -67,6 +68,7 @@ class Stockroom:
         self._engine, self._shelf, self._folder = engine, engine.shelf, folder
         self._variants_of: dict[str, tuple[str, str]] = {}  # the product and variant of each id in the store
         self._imported: tuple[str | None, pl.DataFrame] | None = None
+        keep_new(engine.shelf, engine.models.values(), engine.summary.get("unsold_arrivals", ()))
 
     def apply(self, store: "Store", after: int) -> None:
         """Put on the shelf what changed after a position."""

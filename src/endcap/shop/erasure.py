@@ -52,7 +52,8 @@ def finish_pending(path: str | PathLike[str], database_url: str | None = None) -
     if not Erasures.of(folder).pending:
         return False
     with folder.locked(), closing(Store.of(folder, database_url)) as store:
-        listed = Erasures.of(folder)
+        if not (listed := Erasures.of(folder)).pending:  # it was under way, and has ended while this waited
+            return False
         _erase_in_store(store, listed.unfinished())
         _finish(folder, listed, kept_engines(folder), None)
     return True

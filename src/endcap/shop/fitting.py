@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import polars as pl
+
 from endcap import progress
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
+from endcap.data.events import PURCHASE
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.engine.folder import Folder
@@ -45,7 +49,7 @@ class Lesson:
     data: Dataset
     settings: ShopSettings
     serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
-    mark: dict[str, Any] | None  # how much of the log is in the data
+    live: dict[str, Any]  # for the model's summary: how much of the log is in the data, and what that added
     plans: tuple[Plan, ...] = ()  # of the experiments that are under way
 
     @staticmethod
@@ -55,7 +59,7 @@ class Lesson:
         store: "Store | None",
         on_read: Callable[[Dataset], None] | None = None,
     ) -> "Lesson":
-        mark, serving = None, settings.for_engine()
+        mark, serving, imported = None, settings.for_engine(), history
         if store:
             from endcap.shop.learning import with_live_state
 
@@ -69,13 +73,25 @@ class Lesson:
         if store and (stored := stored_in(store)):
             serving = with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
         plans = tuple(each.plan for each in open_experiments(store)) if store else ()
-        return Lesson(data, settings, serving, mark, plans)
+        live = {"log": mark, "unsold_arrivals": _unsold_arrivals(imported, history, data)}
+        return Lesson(data, settings, serving, live, plans)
 
     def learned(self) -> Engine:
         options = self.settings.train.model_dump(exclude_unset=True)
         engine = train(self.data, self.settings.chosen_model(), settings=self.serving, **options)
         engine = with_variant_models(engine, self.plans, self.settings)
-        engine.summary["log"] = self.mark
+        engine.summary |= self.live
         # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
         warm(engine)
         return engine
+
+
+def _unsold_arrivals(imported: Tables, with_live: Tables, data: Dataset) -> list[str]:
+    """Products that no export has listed, and that nobody has bought."""
+    if with_live.items is None or with_live.items is imported.items:
+        return []
+    listed = (imported.events if imported.items is None else imported.items)["item_id"].cast(pl.String)
+    names, events = with_live.items["item_id"], data.histories
+    added = data.items.encode(names.filter(~names.is_in(listed.implode())))
+    unsold = added[(added >= 0) & ~np.isin(added, events.items[events.kinds == PURCHASE])]
+    return [data.items[item] for item in unsold.tolist()]

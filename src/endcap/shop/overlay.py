@@ -18,7 +18,7 @@ from endcap.shop.catalogue import Stockroom
 from endcap.shop.events import Checker
 from endcap.shop.link import Link
 from endcap.shop.settings import ShopSettings
-from endcap.shop.shoppers import NOBODY, UNGUESSABLE_LENGTH, Shoppers, Who
+from endcap.shop.shoppers import NOBODY, Shoppers, Who, is_guessable
 from endcap.shop.trends import Trends
 from endcap.shop.trials.plans import EXPERIMENT
 from endcap.shop.trials.running import Trials
@@ -78,7 +78,7 @@ class Overlay:
             return self.shoppers.fill(request, strict)
         if self.link.exists:  # never reached, so anybody may have opted out or been erased
             request.user = request.visitor = None
-        elif not request.trusted and len(str(request.visitor)) < UNGUESSABLE_LENGTH:
+        elif not request.trusted and is_guessable(request.visitor):
             request.visitor = None
         return NOBODY
 

@@ -111,11 +111,11 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
         version = add_version(folder, engine, None, {}, {}, left_out=erased, keep=limits.keep_models)
         problems = []
         try:
-            if store and lesson.mark:
+            if store and (mark := lesson.live["log"]):
                 progress.report("Pruning the logs")
                 old = min([time() - limits.keep_log_days * DAY, *starts_of_tests(store)])
                 store.prune(old, through=0)  # the served lists alone
-                store.prune(min(old, _needed_from(lesson.data)), lesson.mark["position"])
+                store.prune(min(old, _needed_from(lesson.data)), mark["position"])
             del engine, lesson, serving
             republish(folder, database_url)
         except EndcapError as error:

@@ -290,9 +290,9 @@ class Shop:
         self.warm()
         self._link.is_watched = True
         self._chores.every(0.25, self._keep_up)
-        self._chores.every(1, self._log_lists)
+        self._chores.every(0.1, self._log_lists_if_due)
         self._chores.every(1, self._take_up_news)
-        self._chores.every(2, self._follow_trends)
+        self._chores.every(5, self._follow_trends)
         self._chores.every(3, self._learn)
         self._chores.every(5, self.store.compact)
 
@@ -393,6 +393,10 @@ class Shop:
 
     def _learn(self) -> None:
         self._bandits.learn(self._current(strict=True))
+
+    def _log_lists_if_due(self) -> None:
+        if self._served.is_due:
+            self._log_lists()
 
     def _log_lists(self) -> None:
         try:

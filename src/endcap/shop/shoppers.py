@@ -14,6 +14,7 @@ from endcap.arrays import Indices
 from endcap.data.dataset import Dataset
 from endcap.data.ids import id_text
 from endcap.data.queries import Event
+from endcap.engine.addresses import HASH_PREFIX
 from endcap.engine.folder import Folder
 from endcap.engine.requests import Request
 from endcap.errors import StoreError
@@ -38,11 +39,16 @@ from endcap.store.records import (
     Trail,
 )
 
-UNGUESSABLE_LENGTH = 16  # a shorter visitor id opens to a browser only what browsers sent
-
+_UNGUESSABLE_LENGTH = 16
 _VISIT_SECONDS = 1800
 _FACTS_KEPT = 20_000  # people whose controls are remembered, for when the store is down
 _HANDED_OVER = int(Standing.HANDED_OVER)
+
+
+def is_guessable(visitor: object) -> bool:
+    """A short id, or an e-mail address. It opens to a browser only what browsers sent."""
+    name = id_text(visitor)
+    return len(name) < _UNGUESSABLE_LENGTH or "@" in name or HASH_PREFIX in name
 
 
 @dataclass
@@ -146,7 +152,7 @@ class Shoppers:
                 deeds = [deed for deed in deeds if deed.known > self.trained_to]
         if visitor is not None:
             gone = self._erased_at("visitor", visitor) if self.tombstones else 0
-            is_open = trusted or len(visitor) >= UNGUESSABLE_LENGTH
+            is_open = trusted or not is_guessable(visitor)
             own = self._data.visitors.find(visitor) if user is None and is_open else -1
             own = -1 if gone > self.trained_to else own
             trail = self._trail(VISITOR + visitor, self.trained_to if own >= 0 else 0, strict)

@@ -51,7 +51,7 @@ def update(
             ]
         )
         engine = updated_engine(serving, data, settings=lesson.serving)
-        engine.summary["log"] = lesson.mark
+        engine.summary |= lesson.live
         warm(engine)
         return engine
 

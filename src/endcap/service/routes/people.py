@@ -1,26 +1,19 @@
 """One person's controls, export and erasure, and the token that lets their browser act for them."""
 
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from threading import Lock
 from typing import Annotated, Any
 
 from fastapi import Path, Response
 from pydantic import BaseModel, Field, StrictInt
 
+from endcap.service.aside import aside
 from endcap.service.callers import TheService, TheShop, secret_router
 from endcap.service.keys import TOKEN_SECONDS
 from endcap.service.limits import MAX_BATCH, MAX_ID_LENGTH
 from endcap.service.refusals import documented, json_response
 from endcap.service.schemas import Body, Id
 from endcap.shop import erasure, subject
-from endcap.shop.shop import Shop
 
 router = secret_router("People")
-
-LARGE_SHOP_EVENTS = 200_000
-_one_at_a_time = Lock()
 
 Names = Annotated[list[Id], Field(max_length=MAX_BATCH)]
 _SOMETHING = r"^[^\x00]*[^\s\x00][^\x00]*$"
@@ -63,14 +56,6 @@ async def sign_user(body: TokenRequest, service: TheService) -> SignedUser:
     return SignedUser(user_id=body.user_id, user_token=service.keys.sign(body.user_id, body.seconds))
 
 
-def _aside(work: Callable[..., Any], shop: Shop, **person: str) -> Any:
-    """It reads the whole history, which in a large shop would hold up this worker's lists and swell its memory."""
-    if shop.engine.data.n_events < LARGE_SHOP_EVENTS:
-        return work(shop.folder.path, **person)
-    with _one_at_a_time, ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(work, shop.folder.path, **person).result()
-
-
 def _add_routes(who: str) -> None:
     path, unknown = f"/{who}s/{{{who}_id:path}}", documented(404)
     person: Any = Annotated[str, Path(alias=f"{who}_id", max_length=MAX_ID_LENGTH, pattern=_SOMETHING)]
@@ -88,12 +73,12 @@ def _add_routes(who: str) -> None:
     @router.get(f"{path}/export", name=f"export_{who}", response_model=dict[str, Any], responses=unknown)
     def export(name: person, shop: TheShop) -> Response:
         """All that is held about them, imported or live."""
-        return json_response(_aside(subject.export, shop, **{who: name}))
+        return json_response(aside(subject.export, shop, **{who: name}))
 
     @router.delete(path, name=f"erase_{who}", response_model=dict[str, Any], responses=unknown)
     def erase(name: person, shop: TheShop) -> Response:
         """Remove them from the store, Redis, the imported history and every kept model. Answers with counts."""
-        return json_response(_aside(erasure.erase, shop, **{who: name}))
+        return json_response(aside(erasure.erase, shop, **{who: name}))
 
 
 _add_routes("user")

@@ -1,0 +1,20 @@
+"""Work that reads the whole history. In a large shop it would hold up a worker's lists and swell its memory."""
+
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from threading import Lock
+from typing import Any
+
+from endcap.shop.shop import Shop
+
+LARGE_SHOP_EVENTS = 200_000
+_one_at_a_time = Lock()
+
+
+def aside(work: Callable[..., Any], shop: Shop, **arguments: str) -> Any:
+    """`work` of the shop's folder, in a process of its own if the shop is large."""
+    if shop.engine.data.n_events + shop.store.head().position < LARGE_SHOP_EVENTS:
+        return work(shop.folder.path, **arguments)
+    with _one_at_a_time, ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(work, shop.folder.path, **arguments).result()
