@@ -58,7 +58,7 @@ def strongest_sources(
             for column in range(candidates.shape[1]):
                 item = candidates[row, column]
                 if weights[at] > 0 and item >= 0:
-                    share = weights[at] * _dot(sources, np.int64(items[at]), factors, item)
+                    share = weights[at] * _dot(sources, np.int64(items[at]), factors, item)  # type: ignore[arg-type]
                     if share > largest[row, column]:
                         largest[row, column], strongest[row, column] = share, items[at]
     return strongest
@@ -149,7 +149,7 @@ def sketch(factors: Floats, order: Indices) -> tuple[Array, Floats]:
     """A byte for each factor of the items in `order`, and each item's unit: a quarter as much to read."""
     codes, units = np.empty((len(order), factors.shape[1]), np.int8), np.empty(len(order), np.float32)
     for place in range(len(order)):
-        units[place] = _round_into(codes[place], factors, np.int64(order[place]), _ITEM_CODE)
+        units[place] = _round_into(codes[place], factors, np.int64(order[place]), _ITEM_CODE)  # type: ignore[arg-type]
     return codes, units
 
 
@@ -179,7 +179,8 @@ def best_by_scan(
     query = np.empty(width, np.int16)
     for row in range(count):
         length = np.float32(np.sqrt(_dot(vectors, row, vectors, row)) * (1 + _ROUNDING))
-        unit = _round_into(query, vectors, row, np.int64(min(2**15 - 1, 2**23 // width)))  # sums fit int32
+        # The sums fit int32.
+        unit = _round_into(query, vectors, row, np.int64(min(2**15 - 1, 2**23 // width)))  # type: ignore[arg-type]
         slack = np.float32(0)  # each code, on either side, is off by at most a half
         for factor in range(width):
             slack += np.float32(0.51 * (abs(query[factor]) + _ITEM_CODE + 1))

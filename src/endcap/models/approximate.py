@@ -94,7 +94,7 @@ def _cells(index: FactorIndex) -> Cells:
     nearest = [means.assign(points(rest[start:stop]))[1] + 1 for start, stop in blocks]
     cell = np.concatenate([np.zeros(_LONGEST), *nearest]).astype(np.int32)
     offsets, places = group_order(cell, count + 1)
-    centres = np.pad(means.centroids, ((1, 0), (0, 0)))
+    centres = np.pad(np.asarray(means.centroids), ((1, 0), (0, 0)))
     # The mean of a loose cell is short, which would hide its members: it gets their length.
     lengths = np.sqrt(np.einsum("ij,ij->i", index.factors, index.factors))[index.order]
     stretch = np.bincount(cell, lengths, count + 1) / np.diff(offsets).clip(1)

@@ -106,8 +106,8 @@ class FactorIndex:
         if len(vectors) < _SCANNED_ROWS:
             narrow = np.count_nonzero(allowed) < _NARROW * len(allowed)
             return self._scan(vectors, self._places(allowed) if narrow else self._every_place, k, eligible)
-        places, walk = self._places(allowed), (self.order, self._norms, self._ceilings)
-        offered = self.factors, self.bias, *(each[places] for each in walk)
+        places = self._places(allowed)
+        offered = self.factors, self.bias, self.order[places], self._norms[places], self._ceilings[places]
 
         def block(rows: tuple[int, int]) -> TopK:
             own = barred.between(*rows)

@@ -130,7 +130,6 @@ class Stored(Model, name="stored"):
         for done in range(0, rows, _ROWS_PER_REPORT):
             progress.report(f"Storing lists for {self.config.kind}: {done:,} of {rows:,}")
             compute.run(block, range(done, min(done + _ROWS_PER_REPORT, rows), _ROWS_PER_BLOCK))
-        return table
 
     def _prepare(self, data: Dataset) -> None:
         self.by_person, self.by_item, self._shared = (

@@ -13,7 +13,7 @@ from endcap.data.histories import Histories
 from endcap.kernels.rows import last_of_each
 from endcap.models.buy_again import repurchase_habits
 
-_HALF_LIVES = (1.5, 5, 15, 45)
+_HALF_LIVES: tuple[float, ...] = (1.5, 5, 15, 45)
 _WEEKS = 8
 _EVENTS_AT_ONCE = 2**21
 _PERIOD_ENDS = (0, 4, 8, 14, 21, 30, 42, 56, 75, 95, 120, 150, 185, 225, 270, 320)  # days ago
@@ -53,7 +53,7 @@ def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
 
     recent = {half_life: share(f"votes {half_life}") for half_life in _HALF_LIVES}
     stats |= {f"popularity: last {half_life:g} days": column for half_life, column in recent.items()}
-    floor = 100 / max(np.count_nonzero(sales), 1)
+    floor = 100 / max(int(np.count_nonzero(sales)), 1)
     for short, long in ((1.5, 15), (5, 15), (5, 45), (15, 45)):
         stats[f"trend: {short:g} over {long:g} days"] = (recent[short] + floor) / (recent[long] + floor)
     for half_life in (5, 15):
@@ -67,10 +67,8 @@ def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
     newest = total["newest"]
     stats["days since last sale"], stats["days since first sale"] = newest, total["oldest"].clip(0, 90)
     stats["days since last sale: sales missed"] = newest * total["recent sales"] * np.exp2(newest / 15)
-    for half_life in (1.5, 15) if "priced 15" in total else ():
-        stats[f"discount: last {half_life:g} days"] = total[f"discount {half_life}"] / (
-            total[f"priced {half_life}"] + 0.5
-        )
+    for days in (1.5, 15) if "priced 15" in total else ():
+        stats[f"discount: last {days:g} days"] = total[f"discount {days}"] / (total[f"priced {days}"] + 0.5)
     return {name: column.astype(np.float32) for name, column in stats.items()}
 
 

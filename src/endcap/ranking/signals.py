@@ -193,7 +193,7 @@ def _fixed_lists(data: Dataset, popular: Popular, pace: float) -> State:
     if data.has_time and "created_at" in data.catalogue:
         age = (data.end - data.catalogue.column("created_at").dt.epoch("s").to_numpy()) / DAY
     newest = popular.order[age[popular.order] <= _NEW_DAYS * pace]
-    lists = Ragged.of([trending, newest[:200], popular.order])
+    lists = Ragged.of([each.tolist() for each in (trending, newest[:200], popular.order)])
     whys = np.where(popular.state["popular"], Why.POPULAR, Why.CATALOGUE).astype(np.uint8)
     whys[newest], whys[trending[:20]] = Why.NEW, Why.TRENDING
     return {"fixed_offsets": lists.offsets, "fixed_items": lists.items, "whys": whys}

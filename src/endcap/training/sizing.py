@@ -8,12 +8,14 @@ import polars as pl
 from endcap.compute import memory
 from endcap.data.catalogue import Attributes
 from endcap.data.dataset import Dataset
+from endcap.data.spilling import LARGE_ROWS
 
 _SAMPLE_EVENTS = 3_000_000
 _EVENTS_PER_ITEM = 10  # with fewer, a sample's neighbour lists would be far emptier than those that serve
 
-# Bytes at the default engine's peak, fitted to benchmarks/scale.py.
-_FIXED, _PER_EVENT, _PER_PERSON, _PER_ITEM = 1.2 * memory.GB, 100, 150, 5000
+# Bytes at the default engine's peak; docs/scale.md has the reasoning, and benchmarks/scale.py the check.
+_FIXED, _PER_EVENT, _PER_PERSON, _PER_ITEM = memory.GB, 100, 150, 4500
+_PER_EVENT_AS_TEXT = 250  # until there are enough to go to disk
 _PER_STORED_SLOT = 11
 
 
@@ -33,6 +35,7 @@ def memory_needed(events: int, people: int, items: int, stored_slots: int = 0) -
     """`stored_slots` is the depth of the lists stored for each person, over all placements."""
     return (
         _FIXED
+        + _PER_EVENT_AS_TEXT * events * (events < LARGE_ROWS)
         + _PER_EVENT * events
         + (_PER_PERSON + _PER_STORED_SLOT * stored_slots) * people
         + _PER_ITEM * items

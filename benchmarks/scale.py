@@ -1,0 +1,241 @@
+"""Time and memory of training at a given size, requests in a large catalogue, and updates beside retraining.
+
+python benchmarks/scale.py train --events 10_000_000 --products 120_000 --customers 500_000
+python benchmarks/scale.py search --products 120_000 1_000_000 --events 6_000_000 --customers 300_000
+python benchmarks/scale.py update --shop online_retail
+"""
+
+import argparse
+import multiprocessing
+import re
+import shutil
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from harness import parser
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+import endcap
+from endcap import progress
+from endcap.data.cases import cases
+from endcap.data.splits import by_time
+from endcap.data.synthetic import SyntheticShop
+from endcap.models import ALS, Item2Vec
+from endcap.models.approximate import add_cells
+from endcap.shop.updating import update
+from endcap.training.backtest import engine_of, ndcg_of
+from endcap.training.sizing import memory_needed
+
+GB = 2**30
+PLACEMENTS = ("home", "discover", "cart")
+
+
+def show(title: str, columns: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
+    table = Table(*columns, title=title, box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*row)
+    Console(width=160).print(table)
+
+
+class Stages:
+    """A progress listener. Memory is what the process itself holds, without mapped files. Linux only."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        self.peaks: dict[str, float] = defaultdict(float)
+        self._stage, self._phase, self._since = "Starting", "", clocks()
+
+    def __call__(self, activity: str) -> None:
+        self._look()
+        self.seconds[self._stage] += clocks() - self._since
+        self._since = clocks()
+        if activity.startswith("Refitting"):
+            self._phase = "final: "
+        self._stage = self._phase + re.sub(r"^(Reading) \S*[/\\].*|[:,].*| for .*", r"\1", activity)
+
+    def _look(self) -> None:
+        held = int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) * 1024
+        self.peaks[self._stage] = max(self.peaks[self._stage], held)
+
+    @contextmanager
+    def watching(self, title: str) -> Iterator[None]:
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(0.05):
+                self._look()
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            with progress.listening(self):
+                yield
+        finally:
+            done.set()
+            self("Done")
+            rows = [(name, *seconds, self.peaks[name]) for name, seconds in self.seconds.items()]
+            rows.append(("All", *sum(self.seconds.values()), max(self.peaks.values())))
+            cells = [
+                (name, f"{wall:.1f}", f"{cpu:.1f}", f"{peak / GB:.2f}") for name, wall, cpu, peak in rows
+            ]
+            show(title, ("Stage", "Seconds", "CPU seconds", "Peak GB"), cells)
+
+
+def clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
+def write_shop(folder: Path, products: int, customers: int, events: int) -> None:
+    SyntheticShop(products, customers, events).write(folder, "parquet")
+
+
+def training(given: argparse.Namespace, scratch: Path) -> None:
+    for products in given.products:
+        # In a process of its own, so that what it took is not counted.
+        writer = multiprocessing.get_context("spawn").Process(
+            target=write_shop, args=(scratch, products, given.customers, given.events)
+        )
+        writer.start()
+        writer.join()
+        files = [scratch / f"{name}.parquet" for name in ("orders", "products", "customers")]
+        with Stages().watching(f"{given.events:,} simulated events, {products:,} products"):
+            shop = endcap.Shop.train(scratch / f"shop-{products}", *files)
+        print(
+            f"Estimated peak: {memory_needed(given.events, shop.engine.data.n_people, products) / GB:.1f} GB"
+        )
+        print(f"A request, median: {request_times(shop.engine)}")
+        shop.close()
+
+
+def request_times(engine: endcap.Engine) -> str:
+    """Whole requests with reasons, for customers and products as often as they appear in events."""
+    data, random = engine.data, np.random.default_rng(1)
+    users = random.choice(np.flatnonzero(data.histories.lengths[: len(data.users)]), 300)
+    items = [data.items[at] for at in random.choice(data.histories.items, 300)]
+    shapes = {
+        "home": [{"user": data.users[at]} for at in users],
+        "similar": [{"item": item} for item in items],
+        "cart": [{"cart": [item]} for item in items],
+    }
+    medians = []
+    for name, requests in shapes.items():
+        if name in engine.models:
+            seconds = []
+            for asked in requests:
+                start = time.thread_time()
+                engine.recommend(**asked)
+                seconds.append(time.thread_time() - start)
+            medians.append(f"{name} {np.median(seconds) * 1e6:.0f} us")
+    return ", ".join(medians)
+
+
+def searching(given: argparse.Namespace, scratch: Path) -> None:
+    rows = []
+    for products in given.products:
+        data = replace(SyntheticShop(products, given.customers, given.events).dataset(), tables=None)
+        for model in (ALS(), Item2Vec(factors=64)):
+            rows += search_rows(model.fit(data), data)
+    show("Simulated shops", ("Products", "Model", "Search", "Build", "Recall@10", "A request, median"), rows)
+
+
+def search_rows(model: ALS | Item2Vec, data: endcap.Dataset) -> list[tuple[str, ...]]:
+    engine = engine_of(data, "home", model)
+    engine.models |= {"similar": model, "cart": model}
+    rows = [(f"{data.n_items:,}", model.name, "exact", "", "", request_times(engine))]
+    start = time.process_time()
+    if indexes := [index for index in add_cells(model, data) if index["used"]]:
+        built, recalls = time.process_time() - start, ", ".join(f"{each['recall']:.3f}" for each in indexes)
+        rows.append((*rows[0][:2], "approximate", f"{built:.0f} CPU s", recalls, request_times(engine)))
+    return rows
+
+
+def updating(given: argparse.Namespace, scratch: Path) -> None:
+    """Train three weeks before the end, update daily for a week, and mark lists on the last fortnight."""
+    source = given.data / given.shop
+    events, items = (pl.read_parquet(source / f"{name}.parquet") for name in ("events", "items"))
+    cut = events["timestamp"].max() - timedelta(days=14)
+    days = [cut - timedelta(days=back) for back in range(7, -1, -1)]
+
+    def export(start: object, stop: object) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """A product is in the catalogue from its first sale, so that updates meet new ones."""
+        known = events.filter(pl.col("timestamp") <= stop)
+        listed = items.filter(pl.col("item_id").is_in(known["item_id"].unique().implode()))
+        return known if start is None else known.filter(pl.col("timestamp") > start), listed
+
+    folders = {name: scratch / name for name in ("A week old", "Updated daily", "Retrained")}
+    endcap.Shop.train(folders["A week old"], *export(None, days[0]), source / "users.parquet").close()
+    shutil.copytree(folders["A week old"], folders["Updated daily"])
+    spent = defaultdict(list)
+    for start, stop in pairwise(days):
+        exported, began = export(start, stop), clocks()
+        update(folders["Updated daily"], *exported)
+        spent["Updated daily"].append(clocks() - began)
+    shutil.copytree(folders["Updated daily"], folders["Retrained"])
+    began = clocks()
+    endcap.Shop.train(folders["Retrained"]).close()
+    spent["Retrained"].append(clocks() - began)
+
+    split = by_time(endcap.read(events, items), 14)
+    asked = {kind: cases(split, kind, limit=20_000) for kind in PLACEMENTS}
+    marks = {name: marks_of(endcap.load(folder), split.train, asked) for name, folder in folders.items()}
+    rows = [
+        (
+            name,
+            *(
+                [f"{seconds:.1f}" for seconds in np.median(spent[name], axis=0)]
+                if name in spent
+                else ["", ""]
+            ),
+            *(f"{mark:.4f} ({mark / best:.1%})" for mark, best in zip(own, marks["Retrained"], strict=True)),
+        )
+        for name, own in marks.items()
+    ]
+    show(f"{given.shop}, NDCG@10", ("Model", "Seconds", "CPU seconds", *PLACEMENTS), rows)
+
+
+def marks_of(engine: endcap.Engine, past: endcap.Dataset, asked: dict) -> list[float]:
+    """The cases under the engine's own indices. A product that it lacks still counts as a right answer."""
+    data = engine.data
+    items = data.items.encode(past.items.names)
+    items[items < 0] = data.n_items + np.arange(np.count_nonzero(items < 0))
+    people = np.full(past.n_people + 1, -1, np.int32)
+    people[: len(past.users)] = data.users.encode(past.users.names)
+
+    def known(rows: object) -> object:
+        return replace(rows, items=items[rows.items]).where(items[rows.items] < data.n_items)
+
+    marks = []
+    for kind, own in asked.items():
+        queries = replace(
+            own.queries,
+            users=people[own.queries.users],
+            now=data.end,
+            **{name: known(getattr(own.queries, name)) for name in ("history", "viewed", "cart")},
+        )
+        truth = replace(own.truth, items=items[own.truth.items])
+        marks.append(ndcg_of(engine, kind, replace(own, queries=queries, truth=truth)).mean())
+    return marks
+
+
+if __name__ == "__main__":
+    parts = {"train": training, "search": searching, "update": updating}
+    options = parser(__doc__)
+    options.add_argument("part", nargs="?", choices=parts, default="train")
+    options.add_argument("--events", type=int, default=1_000_000)
+    options.add_argument("--products", type=int, nargs="+", default=[12_000])
+    options.add_argument("--customers", type=int, default=50_000)
+    options.add_argument("--shop", default="online_retail", choices=["online_retail", "completejourney"])
+    arguments = options.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        parts[arguments.part](arguments, Path(folder))
