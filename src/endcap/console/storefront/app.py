@@ -29,6 +29,7 @@ def make_demo_app(path: Path, is_made_up: bool) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with serving(app):
             shop, stopping = app.state.service.shop, Event()
+            await run_in_threadpool(shop.engine.onboarding.items)  # slow the first time, and every page asks
             app.state.samples = await run_in_threadpool(make_samples, shop)
             crowd = Thread(
                 target=traffic.backfill, args=(shop, stopping), name="endcap-simulation", daemon=True

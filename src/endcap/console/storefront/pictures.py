@@ -56,7 +56,7 @@ def _drawn(kind: str, colour: str) -> str:
     main, wall = PAINTS[colour]
     inks = _MATERIALS | {"m": main, "d": _shade(main, 0, 0.25), "l": _shade(main, 255, 0.4)}
     style = "".join(f".{name}{{fill:{ink}}}.{name.upper()}{{stroke:{ink}}}" for name, ink in inks.items())
-    return f"""<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 200 200" fill="none" stroke-width="3"
+    return f"""<svg xmlns="http://www.w3.org/2000/svg" viewBox="9 9 182 182" fill="none" stroke-width="3"
  stroke-linecap="round" stroke-linejoin="round"><style>{style}.m{{fill:url(#lit)}}.h{{fill:#fff;opacity:.4}}</style>
 <linearGradient id="lit"><stop stop-color="{_shade(main, 255, 0.08)}"/>
 <stop offset=".25" stop-color="{_shade(main, 255, 0.17)}"/><stop offset=".6" stop-color="{main}"/>

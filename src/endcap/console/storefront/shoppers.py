@@ -7,7 +7,7 @@ from endcap.data.events import DAY
 from endcap.engine.requests import Recommendation
 from endcap.shop.shop import Shop
 
-_MOST_SHOPPERS, _ORDERS = 6, 4
+_MOST_SHOPPERS, _ORDERS = 6, 6
 _DAYS_APART = 35  # which also keeps their orders out of the console's last month
 
 
@@ -37,7 +37,7 @@ def make_samples(shop: Shop) -> list[Sample]:
         ]
         shop.record(orders)
         others = f" and {len(products) - 1} more" * (len(products) > 1)
-        samples.append(Sample(name, f"a fan of {liking}", products[0].title + others))
+        samples.append(Sample(name, f"someone who loves {liking}", products[0].title + others))
     return samples
 
 

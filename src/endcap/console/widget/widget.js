@@ -124,6 +124,8 @@ button{inset-inline-end:8px;width:28px;height:28px;padding:0;font:18px/1 sans-se
 
   const ids = (text) => (text[0] == "[" ? JSON.parse(text) : text.split(",").map((id) => id.trim()).filter(Boolean));
 
+  const allRows = () => document.querySelectorAll("endcap-row");
+
   class Row extends HTMLElement {
     static observedAttributes = ["placement", "page", "item", "cart", "query", "filter", "n", "heading"];
     #turn = 0;
@@ -136,8 +138,9 @@ button{inset-inline-end:8px;width:28px;height:28px;padding:0;font:18px/1 sans-se
     connectedCallback() { this.refresh(); }
     attributeChangedCallback() { this.refresh(); }
 
-    async refresh() {
-      const turn = ++this.#turn;
+    refresh() { return (this.loaded = this.#load(++this.#turn)); }
+
+    async #load(turn) {
       // Changes made together ask once, and a list reflects the events before it.
       await new Promise((resume) => setTimeout(resume));
       await sent;
@@ -148,8 +151,14 @@ button{inset-inline-end:8px;width:28px;height:28px;padding:0;font:18px/1 sans-se
 
     async #rows() {
       const get = (name) => this.getAttribute(name) || undefined, name = get("page");
+      const exclude = [...dismissed];
+      for (const above of this.hasAttribute("distinct") ? allRows() : []) {
+        if (above == this) break;
+        await above.loaded;
+        above.shadowRoot.querySelectorAll("li").forEach((shown) => exclude.push(shown.source.item_id));
+      }
       const asked = {
-        ...shopper(), n: +get("n") || 8, filter: get("filter"), cart: ids(get("cart") || ""), exclude: dismissed,
+        ...shopper(), n: +get("n") || 8, filter: get("filter"), cart: ids(get("cart") || ""), exclude,
         context: { language: document.documentElement.lang || null, device: innerWidth < 768 ? "mobile" : "desktop" },
       };
       const answer = await (name ? call("pages", { ...asked, name }) :
@@ -171,7 +180,7 @@ button{inset-inline-end:8px;width:28px;height:28px;padding:0;font:18px/1 sans-se
     }
   }
 
-  const refresh = () => document.querySelectorAll("endcap-row").forEach((row) => row.refresh());
+  const refresh = () => allRows().forEach((row) => row.refresh());
   window.endcap = { track, consent, refresh, call, shopper, money };
   if (config.consent) consent(config.consent == "true");
   addEventListener("pageshow", (event) => event.persisted && refresh());

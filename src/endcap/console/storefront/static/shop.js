@@ -14,7 +14,7 @@ const choices = endcap.call("onboarding?n=12");
 const choiceProducts = async () => products((await choices).items.map((item) => item.item_id));
 
 function report(error) {
-  Object.assign($("#problem"), { hidden: false, textContent: `The shop did not answer: ${error.message}` });
+  Object.assign($("#problem"), { hidden: false, textContent: `Part of this page did not load (${error.message}). Reload it to try again.` });
 }
 
 function pictureOf(product) {

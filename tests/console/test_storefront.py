@@ -1,0 +1,173 @@
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from threading import enumerate as threads
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import httpx
+import polars as pl
+import pytest
+
+from endcap import Shop
+from endcap.console.storefront import pictures, traffic
+from endcap.console.storefront.app import make_demo_app
+from endcap.console.storefront.shoppers import make_samples
+from endcap.data.synthetic.vocabulary import COLOURS, KINDS
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+@pytest.fixture(scope="module")
+def demo(synthetic, serving, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("storefront") / "shop"
+    Shop.train(
+        folder, synthetic.events, pictures.with_pictures(synthetic.items), model="cooccurrence"
+    ).close()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(traffic, "DAYS", 2)
+        patch.setattr(traffic, "VISITS_A_DAY", 40)
+        app = make_demo_app(folder, is_made_up=True)
+        with serving(app) as url:
+            yield SimpleNamespace(url=url, shop=app.state.service.shop, samples=app.state.samples)
+
+
+def heading(page, name):
+    return page.get_by_role("heading", name=name)
+
+
+def test_the_home_page_follows_a_click(demo, page, assert_accessible):
+    page.goto(demo.url)
+    expect(heading(page, "Popular in the shop")).to_be_visible()
+    expect(page.locator("[part=image]").first).not_to_have_js_property("naturalWidth", 0)
+    assert_accessible(page)
+    title = page.locator("[part=title]").nth(2).inner_text()
+
+    page.locator("[part=link]").nth(2).click()
+    expect(page.locator("#product h1")).to_have_text(title)
+    expect(heading(page, "Goes well with")).to_be_visible()
+    assert len(set(page.locator("[part=title]").all_inner_texts())) == 12  # two rows, and no product twice
+    assert_accessible(page)
+    page.locator("header .logo").click()
+    expect(heading(page, "Picked for you")).to_be_visible()
+    expect(heading(page, f"Because you viewed {title}")).to_be_visible()
+
+
+def test_a_cart_becomes_an_order_on_a_phone(demo, page, assert_accessible):
+    page.set_viewport_size({"width": 375, "height": 740})
+    page.goto(f"{demo.url}/product?id=P0002")
+    page.get_by_role("button", name="Add to cart").click()
+    page.get_by_role("link", name="View your cart").click()
+    page.get_by_role("spinbutton").fill("3")
+    page.keyboard.press("Tab")
+
+    price = demo.shop.engine.shelf.value("price", demo.shop.engine.shelf.find("P0002"))
+    expect(page.locator("#total")).to_have_text(f"£{3 * price:.2f}")
+    expect(heading(page, "Goes well with your cart")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert_accessible(page)
+    page.get_by_role("button", name="Place a pretend order").click()
+    expect(page.get_by_text("Thank you")).to_be_visible()
+    expect(page.locator("#count")).to_have_text("0")
+    orders = demo.shop.store.events().filter(
+        event="purchase", visitor_id=page.evaluate("endcap.shopper().visitor_id")
+    )
+    assert orders.select("item_id", "quantity", "simulated").rows() == [("P0002", 3, True)]
+
+
+def test_search_categories_and_what_is_missing(demo, page, assert_accessible):
+    page.goto(f"{demo.url}/product?id=nothing")
+    expect(heading(page, "not on sale")).to_be_visible()
+    page.get_by_role("searchbox").fill("teapot")
+    page.keyboard.press("Enter")
+    expect(page.locator(".listing [part=title]").first).to_contain_text("Teapot")
+    assert_accessible(page)
+
+    page.get_by_role("searchbox").fill('"><zzq>')
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    expect(page.locator("h1")).to_contain_text('"><zzq>')
+    page.get_by_role("navigation").get_by_role("link", name="Tea & Coffee").click()
+    expect(page.locator("[part=title]").first).to_contain_text(re.compile("Tea|Coffee|Mug|Kettle"))
+
+
+def test_picks_shape_the_home_page(demo, page, assert_accessible):
+    page.goto(f"{demo.url}/picks")
+    tile = page.locator(".tiles label").nth(1)
+    tile.click()
+    title = tile.inner_text().strip()
+    assert_accessible(page)
+
+    page.get_by_role("button", name="Show my shop").click()
+    expect(heading(page, "Picked for you")).to_be_visible()
+    expect(page.locator("[part=reason]").first).to_contain_text(title)
+
+
+def test_switching_shoppers_mixes_no_histories(demo, page, assert_accessible):
+    sample = demo.samples[1]
+    page.goto(f"{demo.url}/product?id=P0002")
+    expect(heading(page, "You may also like")).to_be_visible()
+    first_visitor = page.evaluate("endcap.shopper().visitor_id")
+    page.get_by_text("Shopping as").click()
+    assert_accessible(page)
+
+    page.get_by_role("button", name=sample.taste).click()
+    expect(heading(page, "Because you bought")).to_be_visible()
+    assert page.evaluate("endcap.shopper().visitor_id") != first_visitor
+    page.get_by_text("Shopping as").click()
+    page.get_by_role("button", name="A new visitor").click()
+    expect(heading(page, "Popular in the shop")).to_be_visible()
+
+
+def test_simulated_traffic_is_labelled_and_feeds_an_experiment(demo):
+    for thread in threads():
+        if thread.name == "endcap-simulation":
+            thread.join()
+
+    lists = demo.shop.store.served().filter(pl.col("simulated"), experiment=traffic.EXPERIMENT)
+    assert set(lists["variant"]) == {"control", "varied"}
+    assert (demo.shop.folder.path / "simulated").exists()
+
+
+def test_every_kind_has_its_own_drawing_in_every_colour(demo):
+    drawn = {pictures._drawn(kind.noun.replace(" ", "-"), colour) for kind in KINDS for colour in COLOURS}
+
+    assert len(drawn) == len(KINDS) * len(COLOURS)
+    assert all(ElementTree.fromstring(each).tag.endswith("svg") for each in drawn)
+    assert httpx.get(f"{demo.url}/pictures/mug/plaid.svg").status_code == 404
+
+
+def test_a_shop_with_no_catalogue_has_sample_shoppers_too(synthetic, tmp_path):
+    with Shop.train(tmp_path / "shop", synthetic.events, model="cooccurrence") as shop:
+        samples = make_samples(shop)
+
+        assert len({each.taste for each in samples}) > 1
+        assert not shop.recommend(samples[0].id).fallback
+
+
+def test_a_real_shop_is_shown_but_never_written_to(plain_shop, tmp_path, page):
+    folder = shutil.copytree(plain_shop, tmp_path / "shop")
+    with Shop(folder) as shop:
+        shop.update_items([{"item_id": "P0002", "title": "Renamed since training"}])
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [sys.executable, "-m", "endcap", "demo", folder, "--port", "0"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"TMPDIR": str(scratch)}
+    ) as run:
+        try:
+            url = next(line.split()[-1] for line in run.stderr if "Storefront" in line)
+            page.goto(f"{url}product?id=P0002", timeout=90_000)
+            expect(page.locator("#product h1")).to_have_text("Renamed since training")
+            page.get_by_role("button", name="Add to cart").click()
+            expect(page.get_by_text("Added.")).to_be_visible()
+        finally:
+            run.send_signal(signal.SIGTERM)
+            run.communicate()
+
+    with Shop(folder) as shop:
+        assert shop.store.events().height == shop.store.served().height == 0
+    assert not (folder / "simulated").exists()
+    assert not list(scratch.iterdir())
