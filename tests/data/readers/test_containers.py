@@ -78,6 +78,24 @@ def test_a_far_off_cell_is_refused_unless_it_is_only_formatted(tmp_path):
     assert read(workbook(None)).n_events == 1
 
 
+@pytest.mark.parametrize(
+    "more", [{}, {"image": [{"bytes": b"\xff", "path": "a.png"}], "logo": [b"\xff"], "size": [{"cm": 3}]}]
+)
+def test_a_catalogue_frame_with_nested_lists_and_bytes(more):
+    nested = [[["Home", "Mugs"], ["Gifts"]]]
+    data = read(None, pl.DataFrame({"item_id": ["a"], "category": nested, "tags": nested, **more}))
+    labels = data.catalogue.frame.select("category", "tags").row(0)
+    assert labels == ("Home, Mugs, Gifts", ["Home", "Mugs", "Gifts"])
+
+
+def test_pandas_bands_and_periods_are_labels(tmp_path):
+    months = pd.period_range("2024-01", periods=2, freq="M")
+    items = pd.DataFrame({"item_id": ["a", "b"], "band": pd.cut([5, 99], [0, 10]), "season": months})
+    assert read(None, items).catalogue.frame.rows() == [("a", "(0, 10]", "2024-01"), ("b", None, "2024-02")]
+    items.drop(columns="band").to_parquet(tmp_path / "items.parquet")
+    assert read(None, tmp_path / "items.parquet").catalogue.column("season").dtype.is_integer()
+
+
 def test_frames_with_float_and_mixed_ids(listed):
     frame = pd.DataFrame(
         {

@@ -55,6 +55,14 @@ def tidy(values: pl.Series) -> pl.Series:
     return text.str.normalize("NFC").replace("", None)
 
 
+def as_labels(lists: pl.Series) -> pl.Series:
+    """Lists or arrays, however deep, as flat lists of text."""
+    lists = lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
+    while isinstance(lists.dtype, pl.List) and isinstance(lists.dtype.inner, pl.List | pl.Array):
+        lists = lists.list.eval(pl.element().explode(empty_as_null=False, keep_nulls=False))
+    return lists.cast(pl.List(pl.String))
+
+
 def keywords(values: pl.Series) -> pl.Series:
     """ "Out_of-Stock." as "out of stock"."""
     text = values.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
@@ -103,8 +111,8 @@ class Cells:
         if name not in rows.columns:
             return pl.repeat(None, rows.height, dtype=pl.String, eager=True).alias(name)
         values = rows[name]
-        if isinstance(values.dtype, pl.List):
-            values = values.cast(pl.List(pl.String)).list.join(", ")
+        if isinstance(values.dtype, pl.List | pl.Array):
+            values = as_labels(values).list.join(", ")
         return of_distinct(values.cast(pl.String), tidy)
 
     def ids(self, rows: pl.DataFrame, name: str) -> pl.Series:

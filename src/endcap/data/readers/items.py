@@ -5,7 +5,7 @@ from itertools import takewhile
 import polars as pl
 
 from endcap.data.readers.attributes import read_attributes
-from endcap.data.readers.cells import Cells, one_spelling, without_markup
+from endcap.data.readers.cells import Cells, as_labels, one_spelling, without_markup
 from endcap.data.readers.dates import read_times
 from endcap.data.tables import Tables
 from endcap.data.variants import summed_up
@@ -94,8 +94,8 @@ def _descriptions(cells: Cells, rows: pl.DataFrame) -> list[pl.Series]:
 
 
 def _tags(cells: Cells, rows: pl.DataFrame) -> pl.Series:
-    if isinstance(rows.schema.get("tags"), pl.List):
-        return rows["tags"].cast(pl.List(pl.String))
+    if isinstance(rows.schema.get("tags"), pl.List | pl.Array):
+        return as_labels(rows["tags"])
     text = cells.text(rows, "tags").str.replace_all(r"""^\[['"]?|['"]?\]$|['"](,) ?['"]""", "$1")
     return text.str.extract_all(r"[^,;|\s]([^,;|]*[^,;|\s])?")
 

@@ -218,14 +218,29 @@ def _as_polars(source: Any) -> pl.DataFrame:
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
+    if str(getattr(column.dtype, "categories", column).dtype).startswith(("interval", "period")):
+        column = column.astype(object).map(str, na_action="ignore")  # bands, as `pandas.cut` makes them
     try:
         return pl.Series(pl.from_pandas(column)).alias(name)
-    except (ImportError, TypeError, ValueError, OverflowError):  # no pyarrow, or values of several types
+    except (ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
+        # No pyarrow, or values of several types or of one that it lacks.
         return series_of(name, column.astype(object).where(column.notna(), None).tolist())
+
+
+def _holds_bytes(kind: Any) -> bool:
+    if isinstance(kind, pl.Struct):
+        return any(_holds_bytes(field.dtype) for field in kind.fields)
+    return _holds_bytes(kind.inner) if isinstance(kind, pl.List | pl.Array) else kind == pl.Binary
 
 
 def _from_frame(name: str, frame: pl.DataFrame) -> Sheet | Records:
     """Nested columns, as in a warehouse's Parquet, are read as the JSON that they stand for."""
+    frame = frame.with_columns(
+        column.ext.storage() for column in frame if isinstance(column.dtype, pl.BaseExtension)
+    )
     if any(isinstance(getattr(kind, "inner", kind), pl.Struct) for kind in frame.dtypes):
+        # JSON has no bytes: alone they may be an id, and nested they are a picture or the like.
+        frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex"))
+        frame = frame.drop(column for column, kind in frame.schema.items() if _holds_bytes(kind))
         return Records(name, frame.write_ndjson().encode(), [dict.fromkeys(frame.columns)])
     return Sheet.of(name, frame)
