@@ -10,6 +10,7 @@ from endcap.data.placements import eligible_items
 from endcap.data.queries import Event, Visit
 from endcap.kernels.habits import NEVER
 from endcap.models.fits import Fits
+from endcap.ranking.groups import groupings
 from endcap.ranking.sources import default_quotas
 from endcap.ranking.windows import Recipe
 
@@ -79,3 +80,14 @@ def test_a_request_s_context_reaches_its_features(data):
         unknown, given = values[:, names.index(f"context: {facet}")]
         assert_allclose(unknown, 1)
         assert np.ptp(given) > 0.05
+
+
+def test_a_column_that_only_mentions_a_vendor_is_no_grouping():
+    row = pl.int_range(20)
+    items = pl.select(
+        item_id=row,
+        vendor=(row % 4).cast(pl.String),
+        vendor_lead=pl.duration(days=row % 5),
+        brand_logo=pl.lit(b"\xff"),
+    )
+    assert list(groupings(endcap.read(None, items).catalogue)) == ["brand"]

@@ -5,7 +5,7 @@ import polars as pl
 
 from endcap.arrays import Indices
 from endcap.data.catalogue import Catalogue
-from endcap.models.features.fields import FeatureSettings, fields_of
+from endcap.models.features.fields import FeatureSettings, fields_of, guess_kind
 
 _MOST = 4
 
@@ -27,7 +27,9 @@ def groupings(catalogue: Catalogue) -> dict[str, Indices]:
             columns["first word of title"] = titles.str.extract(r"(\p{L}{3,})")
     labels = [field.column for field in fields_of(frame, FeatureSettings()) if field.kind == "labels"]
     makers = [
-        name for name in frame.columns if any(word in name for word in ("brand", "manufacturer", "vendor"))
+        name
+        for name in frame.columns
+        if any(word in name for word in ("brand", "manufacturer", "vendor")) and guess_kind(frame[name])
     ]
     for name in dict.fromkeys([*labels, *makers]):
         values = frame[name]
