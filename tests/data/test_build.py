@@ -157,6 +157,17 @@ def test_ratings_keep_their_sign_and_find_their_scale():
     assert liked(3, 4) == liked(5, 9) == liked(-1, 1) == [False, True]
 
 
+def test_a_column_of_ones_is_interest_and_the_report_says_what_is_liked():
+    data = read(pl.DataFrame({"user_id": "u", "item_id": range(30), "rating": 1}))
+    assert data.histories.weights.all()
+    assert "30 of 30 ratings are 0.7 or more" in describe_reading(data)
+
+
+def test_purchases_that_few_have_rated_are_all_kept():
+    data = read(pl.DataFrame({"user_id": "u", "item_id": range(5), "rating": [None, 4, None, None, 5]}))
+    assert profile(data).events == {"purchase": 5}
+
+
 def test_indices_do_not_overflow():
     data = read(pl.DataFrame({"user_id": range(50_000), "item_id": range(50_000)}))
     assert history(data, 49_999) == ["49999"]

@@ -25,6 +25,7 @@ from endcap.kernels.rows import group_order
 _VISIT_GAP_SECONDS = 1800
 _UNWEIGHTED = 255
 _KINDS_NAMED = 10
+_FEW_RATINGS = 20
 _BLOCK_ROWS = 500_000
 _MANY_ROWS = 2_000_000
 
@@ -104,15 +105,10 @@ def _with_rating_scale(settings: DataSettings, events: pl.DataFrame) -> DataSett
     if settings.liked_rating is not None:
         return settings
     highest = events.select(pl.col("rating").max()).item() if _has(events, "rating") else 5
-    top = (
-        1
-        if highest <= 1 and (events["rating"] <= 0).any()
-        else 5
-        if highest <= 5
-        else 10
-        if highest <= 10
-        else 100
-    )
+    top = next((top for top in (5, 10) if highest <= top), 100)
+    # A column of ones marks interest, as in implicit feedback; a few of them may be one star of five.
+    if highest <= 1 and ((events["rating"] <= 0).any() or events["rating"].count() >= _FEW_RATINGS):
+        top = 1
     return settings.model_copy(update={"liked_rating": top * 7 / 10})
 
 

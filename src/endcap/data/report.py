@@ -34,6 +34,12 @@ def describe_reading(data: Dataset) -> str:
     )
     if data.tables is not None and data.tables.outcome is not None:
         lines += _outcome(data.tables.outcome)
+    if data.has_ratings:
+        ratings, least = data.histories.ratings.weights, data.settings.liked_rating or 0
+        lines.append(
+            f"  note: {np.count_nonzero(ratings >= least):,} of {len(ratings):,} ratings are {least:g} or more, "
+            "and count as liked (--set liked_rating=N)"
+        )
     for status, why in _WHY_NOT_OFFERED.items():
         if (marked := data.status == status).any():
             lines += [f"  not offered: {marked.sum():,} {why}", f"    {_examples(data, marked)}"]

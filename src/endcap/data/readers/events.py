@@ -173,7 +173,8 @@ def _with_times(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
 def _with_ratings(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
     rated = "rating" in rows.columns and rows["rating"].count() > 0
     if "event" not in rows.columns:
-        if not rated or {"order_id", "quantity"} & set(rows.columns):
+        seldom_rated = rated and 2 * rows["rating"].count() < rows.height
+        if not rated or seldom_rated or {"order_id", "quantity"} & set(rows.columns):
             if rated:
                 cells.reading.notes.append("these are order lines, so their ratings are not used")
             return rows.drop("rating", strict=False)
