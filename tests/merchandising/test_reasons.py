@@ -49,6 +49,14 @@ def test_a_reason_says_what_the_person_really_did(shop, kinds, text):
     assert (reason.item_id, reason.category) == ((None, "Tea") if kinds == ["pick_category"] else ("A", None))
 
 
+def test_a_product_page_does_not_claim_that_its_product_is_in_the_cart(shop):
+    engine = Engine(shop.data, {"cart": shop.models["discover"]}, shop.fallback)
+    assert (
+        engine.recommend(placement="cart", item="A")[0].reason.text == "Because of your interest in Assam {x}"
+    )
+    assert engine.recommend(cart="A", item="A")[0].reason.template == "because_carted"
+
+
 def test_a_reason_never_names_a_sensitive_product(shop):
     reason = first_reason(shop, ("W", "purchase"))
     assert (reason.text, reason.item_id) == ("Suggested for you", None)

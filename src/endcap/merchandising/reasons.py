@@ -34,7 +34,7 @@ TEMPLATES = {
     "again_noticed": "You showed interest in this",
     "popular": "Popular in the shop",
     "popular_in_category": "Popular in {category}",
-    "trending": "Selling faster than usual",
+    "trending": "More popular than usual",  # views and ratings count too, so it need not be selling
     "top_rated": "Rated highly by customers",
     "people_like_you": "Chosen by customers with similar tastes",
     "same_group": "Popular with customers like you",
