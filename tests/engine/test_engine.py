@@ -96,6 +96,12 @@ def test_numbers_serve_as_ids():
         assert sorted(engine.recommend(cart=cart).item_ids) == ["007", "1", "2"]
 
 
+@pytest.mark.parametrize("field", ["user", "item"])
+def test_several_ids_are_not_taken_for_one_stranger(engine, field):
+    with pytest.raises(ConfigError, match="one id"):
+        engine.recommend(**{field: ["C0001", "C0002"]})
+
+
 def test_a_purchase_a_moment_ago_leaves_discover():
     engine = shop({"u1": "AB", "u2": "ABC", "u3": "D"}, "ABCD")
     assert ask(engine, "discover", events=[Event("C", "purchase")]).item_ids == ["D"]

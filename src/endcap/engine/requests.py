@@ -48,6 +48,12 @@ class Request(Ask):
             raise ConfigError(
                 f"A request has no {min(unknown)!r}.{did_you_mean(min(unknown), [*_FIELDS, 'query'])}"
             )
+        for name, given in (("user", user), ("item", item)):
+            if given is not None and not isinstance(given, str) and hasattr(given, "__len__"):
+                raise ConfigError(
+                    f"`{name}` takes one id, not a {type(given).__name__}. Ask once for each; "
+                    "several products go in `cart` or `viewed`."
+                )
         return Request(
             user=user,
             item=None if item is None else str(item),
