@@ -153,6 +153,13 @@ def test_data_with_no_dates_gets_a_split_that_fits_it(events, method):
         )
 
 
+def test_windows_pass_over_days_with_no_trade(synthetic):
+    data = endcap.read(synthetic.events.with_columns(pl.col("timestamp").dt.truncate("1mo")))
+    hidden = [split.test.n_events for split in Holdout.fitting(data).windows(data)]
+    assert all(hidden)
+    assert sum(hidden) == np.count_nonzero(data.histories.times > data.histories.times.min())
+
+
 def test_a_placement_may_have_its_own_model(data):
     own = {"cart": {"model": "random"}, "mail": {"kind": "discover", "model": "als"}}
     engine = endcap.train(data, settings=EngineSettings.parse({"placements": own}), backtest=False)

@@ -76,6 +76,8 @@ def show_reading(data: "Dataset") -> None:
 
 def show_backtest(engine: "Engine") -> None:
     """Every placement's model, with its figures where it was tested."""
+    from endcap.training.scorecard import shown_name
+
     summary = engine.summary
     for text in (*summary.get("notes", ()), *summary.get("search", {}).get("notes", ())):
         say(text)
@@ -95,7 +97,9 @@ def show_backtest(engine: "Engine") -> None:
             [placement, row["model"], f"{row['cases']:,}", f"{mean:.3f}", f"{low:.3f}-{high:.3f}", against]
         )
     seen = {row["placement"] for row in tested}
-    rows += [[placement, model.name] for placement, model in engine.models.items() if placement not in seen]
+    rows += [
+        [placement, shown_name(model)] for placement, model in engine.models.items() if placement not in seen
+    ]
     if not tested:
         print_table("Models (no backtest)", ("Placement", "Model"), rows)
         return

@@ -50,7 +50,9 @@ class Holdout:
 
     def describe(self) -> str:
         return {
-            "days": f"the last {self.days:.3g} days",
+            "days": f"the last {self.days:.3g} days"
+            if self.days >= 1
+            else f"the last {self.days * 24:.3g} hours",
             "visits": "an eighth of the visits, drawn at random",
             "last": "each customer's last product",
             "share": "an eighth of the events, drawn at random",
@@ -72,6 +74,9 @@ class Holdout:
         if self.method == "days":
             while data.histories.times.min(initial=np.inf) <= data.end - self.days * DAY:
                 split = by_time(data, self.days)
+                if not split.test.n_events:  # the shop was shut, or its dates are coarser than a window
+                    data = data.before(data.histories.times.max())
+                    continue
                 yield split
                 data = data.before(data.end - self.days * DAY / 2) if overlapping else split.train
             return
