@@ -20,6 +20,7 @@ PUBLIC = {
     "POST /v1/recommend",
     "POST /v1/pages",
     "GET /v1/items/{item_id}/similar",
+    "POST /v1/products",
     "POST /v1/events",
     "GET /v1/onboarding",
     "POST /v1/onboarding",
@@ -156,7 +157,7 @@ def test_a_browser_cannot_read_an_unpublished_products_title(folder, in_process,
 def test_a_browser_cannot_probe_a_hidden_product(folder, in_process, visitor):
     with in_process(folder) as api:
         hidden, sold_out, known = api.ids()[:3]
-        like = {"title": api.list()["items"][2]["title"], "available": False, "price": 9999}
+        like = {"title": api.list(n=50)["items"][-1]["title"], "available": False, "price": 9999}
         changes = [{"item_id": hidden, "available": False, "stock": 5}, {"item_id": sold_out, "stock": 0}]
         api.ok("PATCH", "/v1/items", {"items": [*changes, {"item_id": "draft", **like}]})
         api.send({"visitor_id": visitor, "item_id": "draft", "event": "view"}, public=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
+from endcap.data.catalogue import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Event
 from endcap.errors import ConfigError, did_you_mean
@@ -73,16 +74,21 @@ class Onboarding:
     @cached_property
     def _pool(self) -> tuple[Indices, Floats]:
         """The bestsellers and each category's own, and how alike each pair is, in content or in buyers."""
-        from sklearn.metrics.pairwise import cosine_similarity
-
         data, on_sale = self._data, self._on_sale(None)
         leaders = np.sort(np.unique(self._categories.codes[on_sale], return_index=True)[1])[:_POOL]
         pool = on_sale[np.union1d(np.arange(len(on_sale))[:_POOL], leaders)]
         likeness = np.zeros((len(pool), len(pool)), np.float32)
-        buyers = data.interests().transposed(data.n_items), data.n_people
-        for rows, columns in (item_features(data.catalogue), buyers):
-            if columns and len(pool):
-                likeness = np.maximum(likeness, cosine_similarity(rows.take(pool).to_scipy(columns)))
+        if not len(pool):
+            return pool, likeness
+        # Only the pool is described, since a server does this for its first newcomer.
+        events = data.histories.where(np.isin(data.histories.items, pool, kind="table"))
+        buyers = events.interests(data.end, data.half_life_days).transposed(data.n_items).take(pool)
+        for rows, columns in (item_features(Catalogue(data.catalogue.frame[pool])), (buyers, data.n_people)):
+            if columns:
+                matrix = rows.to_scipy(columns)
+                shared = (matrix @ matrix.T).toarray()
+                lengths = np.sqrt(shared.diagonal()).clip(1e-15)
+                likeness = np.maximum(likeness, shared / lengths / lengths[:, None])
         return pool, likeness
 
 
