@@ -227,3 +227,13 @@ def test_changes_out_of_turn_are_refused_and_a_name_can_be_used_again(shop):
         experiments.results("t")
     experiments.create("t", PINNED)
     assert experiments.people("t").is_empty()
+
+
+def test_auto_can_challenge_a_named_model_and_stays_once_promoted(shop, folder):
+    shop.experiments.create("t", {"variants": {"b": {"model": "auto"}}})
+    chosen = model_of(shop, "b").name
+    assert chosen != model_of(shop, "control").name
+    shop.experiments.promote("t", "b")
+    retraining.retrain(folder, force=True)
+    shop.refresh()
+    assert (shop.engine.models["home"].name, shop.engine.models["discover"].name) == (chosen, "cooccurrence")

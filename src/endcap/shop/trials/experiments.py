@@ -233,7 +233,7 @@ class Experiments:
         for variant in plan.variants.values():
             engine_of(engine, variant.model_copy(update={"model": None}), placements)
             if variant.model not in (None, AUTO):
-                create(variant.model).check(engine.data)  # type: ignore[arg-type]
+                create(variant.model).check(engine.data)
         if plan.kind == "exploration":
             candidates(engine, plan)
 

@@ -94,7 +94,8 @@ def _with_models(engine: Engine, models: dict[str, Model]) -> Engine:
 
 
 def _fitted(data: Dataset, kind: str, spec: Spec, settings: ShopSettings) -> Model:
-    options = settings.train.model_dump(exclude_unset=True) | {"backtest": False, "placements": (kind,)}
+    options = settings.train.model_dump(exclude_unset=True)
+    options.update(backtest=False, placements=(kind,))
     if spec == AUTO:
         return train(data, AUTO, **options).models[kind]
     own = EngineSettings(placements={kind: Placement(model=spec)})

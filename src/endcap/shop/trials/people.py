@@ -41,16 +41,16 @@ def cohort_of(journal: Journal, lists: pl.DataFrame, starts: list[float]) -> Coh
     people = first.select("variant", stage=stage, first_day=day).hstack(_before(journal, first, starts[0]))
     entered = first.select("person", "row", entered="time")
     days = _outcomes(
+        ["row", "day"],
         *(
             rows.join(entered, on="person").filter(pl.col("time") >= pl.col("entered")).with_columns(day=day)
             for rows in (journal.deeds, journal.purchases)
         ),
-        by=["row", "day"],
     )
     return Cohort(people, days.rename({"row": "person"}), first["simulated"].any())
 
 
-def _outcomes(deeds: pl.DataFrame, lines: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+def _outcomes(by: list[str], deeds: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
     kind = pl.col("event")
     browsed = deeds.filter(kind.is_in([*CLICKS, "cart"]))
     parts = (
@@ -77,6 +77,6 @@ def _before(journal: Journal, first: pl.DataFrame, start: float) -> pl.DataFrame
     earlier = (
         as_known_then(rows.filter(pl.col("time").fill_null(0) < start)) for rows in (journal.deeds, lines)
     )
-    past = _outcomes(*earlier, by=["person"])
+    past = _outcomes(["person"], *earlier)
     past = as_known_then(first).select("person").join(past, on="person", how="left", maintain_order="left")
     return past.select(pl.col("clicks", "carts", "orders", "revenue").fill_null(0).name.prefix("before_"))
