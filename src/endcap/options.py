@@ -24,15 +24,21 @@ class Options(BaseModel):
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
+        problem += "" if problem.endswith("?") else "."
+        if first["type"] == "tuple_type":
+            problem = "Give a list"
+            problem += (
+                f": in TOML, head each entry [[{name}]]." if isinstance(first["input"], Mapping) else "."
+            )
         if first["type"] == "extra_forbidden":
             known = cls.setting_names()
             hint = did_you_mean(name, known) or f" The settings are: {', '.join(known) or 'none'}."
             return f"There is no setting {name!r}{owner}.{hint}"
         if not name:
-            return f"{problem}."
+            return problem
         if first["type"] == "missing":
             return f"The setting {name!r}{owner} is required."
-        return f"The setting {name!r}{owner} cannot be {first['input']!r}. {problem}."
+        return f"The setting {name!r}{owner} cannot be {first['input']!r}. {problem}"
 
     @classmethod
     def setting_names(cls) -> list[str]:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -141,3 +142,19 @@ def test_a_mistake_gives_one_message_and_changes_nothing(cli, trained, monkeypat
 
     assert_one_message(cli(*line.split()), word)
     assert contents(trained) == before
+
+
+@pytest.mark.parametrize(
+    ("rule", "code", "words"),
+    [
+        ('[[rules]]\nitems = ["A", "AA"]', 0, "Rule 'recall': There is no product 'AA'"),
+        ("[[rules]]\nwhere = \"item_id = 'Z'\"", 0, "Rule 'recall' matches no product"),
+        ('[rules]\nitems = ["A"]', 2, "head each entry [[rules]]"),
+    ],
+)
+def test_a_mistyped_block_in_the_file_does_not_pass_in_silence(cli, trained, tmp_path, rule, code, words):
+    shop = shutil.copytree(trained / "shop", tmp_path / "shop")
+    (shop / "endcap.toml").write_text(f'{rule}\nname = "recall"\naction = "block"\n')
+    for run in (cli("recommend", shop), cli("batch", shop, "--out", tmp_path / "lists.csv")):
+        assert run.code == code
+        assert words in run.err

@@ -31,11 +31,12 @@ def batch(
     from endcap.shop.shop import Shop
 
     with limit_threads(threads), on_cluster(cluster):
-        done = Shop(folder).write_batch(out, requests, placement=placement, n=n, filter=filter, wide=wide)
+        shop = Shop(folder)
+        done = shop.write_batch(out, requests, placement=placement, n=n, filter=filter, wide=wide)
     note(f"Wrote the lists of {done.requests.height:,} requests to {out}.")
     if done.strangers:
         note(f"{done.strangers:,} of them name a customer that the shop does not know.")
     if done.empty:
         note(f"{done.empty:,} of them have no eligible product" + ("." if wide else ", and so no rows."))
-    for text in done.notes:
+    for text in (*done.notes, *shop.engine.doubts()):
         note(text)

@@ -42,6 +42,8 @@ def recommend(
     from endcap.shop.shop import Shop
 
     shop = Shop(folder)
+    for doubt in shop.engine.doubts():
+        note(doubt)
     asked = {"visitor": visitor, "item": item, "cart": cart, "viewed": viewed, "query": query}
     shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter}
     if as_json:

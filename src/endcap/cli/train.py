@@ -66,6 +66,8 @@ def train(
     folder = shlex.quote(str(out))
     note(f"Saved {shop.version} in {out}. Next: `endcap recommend {folder}` or `endcap serve {folder}`.\n")
     show_backtest(shop.engine)
+    for doubt in shop.engine.doubts():
+        note(doubt)
 
 
 def show_reading(data: "Dataset") -> None:

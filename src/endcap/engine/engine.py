@@ -181,6 +181,11 @@ class Engine:
             rules=tuple(rule if isinstance(rule, Rule) else Rule.parse(rule) for rule in rules)
         )
 
+    def doubts(self) -> list[str]:
+        """A sentence for each enabled rule that names an unknown product, or acts on none."""
+        with self.shelf.steady:
+            return [doubt for bound in self._rules if bound.rule.enabled and (doubt := bound.doubt())]
+
     def update_items(
         self, changes: Mapping[str, Mapping[str, Any]], aliases: Mapping[str, str] | None = None
     ) -> None:

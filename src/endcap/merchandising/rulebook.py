@@ -89,6 +89,25 @@ class BoundRule:
 
         return shelf.cached((self, values), self.reads, make)
 
+    def unknown_product(self) -> str | None:
+        name = next((name for name in self.rule.items if self._shelf.find(name) < 0), None)
+        if name is None:
+            return None
+        hint = did_you_mean(name, self._shelf.ids) or " Give its id as the catalogue spells it."
+        return f"Rule {self.name!r}: There is no product {name!r}.{hint}"
+
+    def doubt(self) -> str | None:
+        """Why it may not do what its author meant. A range changes, so none of these is an error."""
+        if unknown := self.unknown_product():
+            return unknown
+        if self.hidden:
+            return f"Rule {self.name!r} does nothing: the catalogue has no `stock` column."
+        if not self.given and not self.mask(()).any():
+            return f"Rule {self.name!r} matches no product today. Check its spelling."
+        if self.rule.by == "promotion" and not (self._shelf.numbers("discount") > 0).any():
+            return f"Rule {self.name!r} does nothing today: no product's price is below its full price."
+        return None
+
 
 def check_against_catalogue(rules: Sequence[BoundRule], changed: Sequence[Rule], shelf: Shelf) -> None:
     """Refuse new rules that cannot work today. An old one may outlive its products, and is left alone."""
@@ -100,9 +119,8 @@ def check_against_catalogue(rules: Sequence[BoundRule], changed: Sequence[Rule],
             raise ConfigError(
                 f"Rule {bound.name!r} reads the stock, and the catalogue has no `stock` column."
             )
-        if unknown := [name for name in bound.rule.items if shelf.find(name) < 0]:
-            hint = did_you_mean(unknown[0], shelf.ids) or " Give its id as the catalogue spells it."
-            raise ConfigError(f"Rule {bound.name!r}: There is no product {unknown[0]!r}.{hint}")
+        if unknown := bound.unknown_product():
+            raise ConfigError(unknown)
     gates = [bound for bound in fixed if bound.action in ("block", "filter")]
     for bound in fixed:
         if bound.action in ("bury", "cap") or not (bound.action == "block" or bound.mask(()).any()):

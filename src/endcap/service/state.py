@@ -74,6 +74,8 @@ class Service:
                 return False
             shop = self._shop or Shop(self.folder.path)
             shop.start(on_swap=self._swapped.set)
+            for doubt in shop.engine.doubts():
+                log(logging.WARNING, "rule in doubt", cause=doubt)
             gc.freeze()  # or a full collection would now and then hold every request up for 100 ms
             self._shop, self._is_started = shop, True
             return True
