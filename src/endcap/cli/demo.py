@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from endcap.shop.shop import Shop
 
 _SHOWN = 5
+_EVENTS = 24_000  # enough to train the ranker, whose lists follow a single click
 
 
 def demo(
@@ -63,7 +64,7 @@ def _make_up(path: Path) -> None:
     from endcap.data.synthetic import SyntheticShop
     from endcap.shop.shop import Shop
 
-    synthetic = SyntheticShop()
+    synthetic = SyntheticShop(events=_EVENTS)
     synthetic.items = with_pictures(synthetic.items)
     with Shop.train(path, *synthetic.write(path.parent), on_read=show_reading) as shop:
         show_backtest(shop.engine)
