@@ -153,6 +153,15 @@ def test_data_with_no_dates_gets_a_split_that_fits_it(events, method):
         )
 
 
+def test_undated_orders_are_hidden_whole():
+    orders = pl.DataFrame(
+        {"user_id": list("uuuuuuvv"), "order_id": list("11223344"), "item_id": list("ABCDEFAB")}
+    )
+    data = endcap.read(orders)
+    hidden = [split.test.histories.items.tolist() for split in Holdout.fitting(data).windows(data)]
+    assert [[data.items[item] for item in items] for items in hidden] == [["E", "F"], ["C", "D"]]
+
+
 def test_windows_pass_over_days_with_no_trade(synthetic):
     data = endcap.read(synthetic.events.with_columns(pl.col("timestamp").dt.truncate("1mo")))
     hidden = [split.test.n_events for split in Holdout.fitting(data).windows(data)]
@@ -174,3 +183,9 @@ def test_what_cannot_work_is_refused_before_any_training(synthetic, data):
         endcap.train(data, "svd")
     with pytest.raises(ConfigError, match=r"endcap\.read"):
         endcap.train(synthetic.events)
+
+
+def test_a_placement_may_leave_its_model_to_auto_when_the_shop_names_one(data):
+    own = {"cart": {"model": "auto"}, "mail": {"kind": "home", "model": "auto"}}
+    engine = endcap.train(data, "random", settings=EngineSettings.parse({"placements": own}), backtest=False)
+    assert [engine.models[name].name == "random" for name in ("home", "cart", "mail")] == [True, False, False]

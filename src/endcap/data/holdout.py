@@ -14,6 +14,7 @@ from endcap.data.splits import Split, by_time
 _HORIZON_DAYS = 14.0
 _SHARES = 8  # people or events are hidden an eighth at a time
 _SAMPLE_EVENTS = 2_000_000
+_NEVER = np.iinfo(np.int32).max
 
 
 def order_matters(data: Dataset) -> bool:
@@ -31,10 +32,23 @@ def order_matters(data: Dataset) -> bool:
     return recurring_steps(events.items) > 1.15 * recurring_steps(shuffled) + 10
 
 
+def _turns(data: Dataset, whole_orders: bool) -> Array:
+    """For each event, how many of its person's events, or orders, come later. Everyone keeps their first."""
+    events = data.histories
+    steps = events.baskets.astype(np.int64) if whole_orders else np.arange(data.n_events)
+    active = events.lengths > 0
+    first, last = (
+        extreme.reduceat(steps, events.offsets[:-1][active]).repeat(events.lengths[active])
+        for extreme in (np.minimum, np.maximum)
+    )
+    return np.where(steps == first, _NEVER, last - steps)
+
+
 @dataclass(frozen=True)
 class Holdout:
     method: Literal["days", "visits", "last", "share"]
     days: float = 0.0
+    whole_orders: bool = False  # "last" hides an order, and not one product
 
     @staticmethod
     def fitting(data: Dataset) -> "Holdout":
@@ -46,6 +60,9 @@ class Holdout:
             return Holdout("days", float(min(_HORIZON_DAYS, span / 8)))
         if not len(data.users) and not len(data.visitors):
             return Holdout("visits")
+        # The lines of an order are chosen at once, and an export's order of them means nothing.
+        if data.has_orders and np.count_nonzero(_turns(data, True) != _NEVER) * 4 > data.n_events:
+            return Holdout("last", whole_orders=True)
         return Holdout("last" if order_matters(data) else "share")
 
     def describe(self) -> str:
@@ -54,7 +71,7 @@ class Holdout:
             if self.days >= 1
             else f"the last {self.days * 24:.3g} hours",
             "visits": "an eighth of the visits, drawn at random",
-            "last": "each customer's last product",
+            "last": "each customer's last " + ("order or visit" if self.whole_orders else "product"),
             "share": "an eighth of the events, drawn at random",
         }[self.method]
 
@@ -82,11 +99,8 @@ class Holdout:
             return
         rng = np.random.default_rng(seed)
         if self.method == "last":
-            rows = events.rows
-            from_end = events.offsets[1:][rows] - 1 - np.arange(data.n_events)
-            # Everyone keeps their first event.
-            turn = np.where(from_end == events.lengths[rows] - 1, np.iinfo(np.int32).max, from_end)
-            for back in range(int(events.lengths.max(initial=1)) - 1):
+            turn = _turns(data, self.whole_orders)
+            for back in range(int(turn[turn != _NEVER].max(initial=-1)) + 1):
                 yield Split(data.past(turn > back), data.select(turn == back))
             return
         if self.method == "visits":
