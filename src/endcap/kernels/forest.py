@@ -41,7 +41,7 @@ def run_forest(
                         & (s4 if own[np.uint32(f4), place] > t4 else everything)
                     )
             for place in range(width):
-                total[place] += leaves[tree, trailing_zeros(alive[place])]
+                total[place] += leaves[tree, trailing_zeros(alive[place])]  # type: ignore[index, call-arg]
     return scores
 
 

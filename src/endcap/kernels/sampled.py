@@ -26,7 +26,7 @@ def _sigmoid(logit: np.float32) -> np.float32:
 def _draw(state: np.uint64, below: int) -> tuple[np.uint64, int]:
     """The next state of a linear congruential generator, and a number from 0 to below - 1."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return state, np.int64((state >> np.uint64(32)) * np.uint64(below) >> np.uint64(32))
+    return state, np.int64((state >> np.uint64(32)) * np.uint64(below) >> np.uint64(32))  # type: ignore[return-value]
 
 
 @njit(cache=True, nogil=True)

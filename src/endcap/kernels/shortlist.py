@@ -9,7 +9,7 @@ _BARRED = -1  # in `slots`, where a positive number is a place on the shortlist
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _offer(best: Floats, top: Indices, held: int, quota: int, item: int, score: float) -> int:
+def _offer(best: Floats, top: Indices, held: int, quota: int, item: int | np.int32, score: float) -> int:
     """Insert into a list sorted best first, whose last entry is known to be worse if it is full."""
     place = min(held, quota - 1)
     while place > 0 and score > best[place - 1]:
@@ -22,14 +22,14 @@ def _offer(best: Floats, top: Indices, held: int, quota: int, item: int, score: 
 @njit(cache=True, nogil=True)
 def _admit(
     top: Indices,
-    held: int,
+    held: np.int64,
     source: int,
-    count: int,
+    count: np.int64,
     slots: Indices,
     items: Indices,
     by: Indices,
     ranks: Indices,
-) -> int:
+) -> np.int64:
     for rank in range(held):
         item = top[rank]
         if slots[item] == 0:
@@ -158,5 +158,5 @@ def nominate(
             slots[items[row, place]] = 0
         for at in range(barred[0][row], barred[0][row + 1]):
             slots[barred[1][at]] = 0
-        widest = max(widest, count)
+        widest = max(widest, int(count))
     return items[:, :widest].copy(), by[:, :widest].copy(), ranks[:, :widest].copy()

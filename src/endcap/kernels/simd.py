@@ -98,7 +98,7 @@ def load(_: Any, table: Any, row: Any, width: Any) -> Any:
     kind = _Vector(width.literal_value)
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
-        pieces = [builder.load(at, align=4) for at in _addresses(context, builder, *call, kind.pieces)]
+        pieces = [builder.load(at, align=4) for at in _addresses(context, builder, *call, kind.pieces)]  # type: ignore[call-arg]
         return cgutils.make_anonymous_struct(builder, pieces)
 
     return (kind(table, types.intp, width), generate) if _is_table(table) else None

@@ -34,7 +34,7 @@ class Examples:
         arrays = [
             np.concatenate([getattr(part, name) for part in parts]) for name in Examples.__match_args__[:-1]
         ]
-        return Examples(*arrays, sum(part.wanted for part in parts))  # type: ignore[call-arg]
+        return Examples(*arrays, sum(part.wanted for part in parts))  # type: ignore[call-arg, arg-type]
 
     def at_most(self, count: int, seed: int) -> "Examples":
         """Whole cases, drawn at random, that hold about `count` examples."""

@@ -1,5 +1,6 @@
 """The default: for each placement, the ranker if it beats the best single model on days that it has not seen."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from endcap import compute, progress
@@ -45,7 +46,8 @@ class Plan:
 
     def models(self, fits: Fits, signals: Signals | None) -> dict[str, Model]:
         models = {kind: fits(spec) for kind, spec in self.singles.items() if kind not in self.ranked}
-        for kind in self.ranked if signals else ():
+        for kind in self.ranked:
+            assert signals is not None
             models[kind] = self.ranker(kind).over(
                 self.learned[_TAUGHT_AS.get(kind, kind)], signals, fits.data
             )
@@ -53,7 +55,9 @@ class Plan:
 
     def absorb(self, trial: Trial, signals: Signals | None) -> None:
         """Keep a window's examples for the final fit, once it has served as a test."""
-        for kind, earlier in self.examples.items() if signals and not self.recipe.holdout.is_random else ():
+        if signals is None or self.recipe.holdout.is_random:
+            return
+        for kind, earlier in self.examples.items():
             if examples := self.recipe.examples(signals, trial.split, kind):
                 earlier.insert(0, examples)
 
@@ -72,10 +76,12 @@ class Plan:
         self.learned = dict(zip(kinds, states, strict=True))
 
 
-def plan_for(recipe: Recipe, past: Dataset, how: TrainSettings) -> Plan:
+def plan_for(recipe: Recipe, past: Dataset, how: TrainSettings, open_kinds: Collection[str]) -> Plan:
     """Choose on the last window of `past`, having learned only from what came before it."""
     plan = Plan(recipe, how, plain_models(recipe.data))
-    kinds = [kind for kind in _CHOSEN if kind in how.placements]
+    kinds = [kind for kind in _CHOSEN if kind in open_kinds]
+    if not kinds:
+        return plan
     split = next(recipe.holdout.windows(past, how.seed + 2), None)
     trial = split and Trial(split, recipe, how.objective)
     if not trial or all(len(trial.cases(kind)) < FEWEST_CASES for kind in kinds):
@@ -139,10 +145,7 @@ def welcoming(models: dict[str, Model], data: Dataset) -> dict[str, Model]:
     """Single models learn nothing of who a customer is, so until a first purchase their group has a say."""
     if create("demographic").obstacle(data):
         return models
-    plain = {
-        id(models[kind]): models[kind]
-        for kind in ("home", "discover")
-        if not isinstance(models[kind], Ranker)
-    }
+    kinds = [kind for kind in ("home", "discover") if kind in models and not isinstance(models[kind], Ranker)]
+    plain = {id(models[kind]): models[kind] for kind in kinds}
     wrapped = {key: ColdStart(visit=model).around(model, data) for key, model in plain.items()}
-    return models | {kind: wrapped.get(id(models[kind]), models[kind]) for kind in ("home", "discover")}
+    return models | {kind: wrapped[id(models[kind])] for kind in kinds}

@@ -84,7 +84,8 @@ class Contender:
     def fit(self, data: Dataset, placement: str) -> Engine:
         if self.name == AUTO:
             needed = (placement, "home") if placement == "search" else (placement,)
-            return train(data, **self.settings | {"backtest": False, "placements": needed})
+            options: dict[str, Any] = self.settings | {"backtest": False, "placements": needed}
+            return train(data, **options)
         return engine_of(data, placement, self.model().fit(data))
 
 

@@ -103,7 +103,7 @@ class Exam:
         for cut in self.cuts:
             obvious = as_rows(self._bestseller_lists[:, :cut]).followed_by(asked.queries.history.plain())
             marks["all"].values[f"diversity@{cut}"] = diversity(lists[:, :cut], self._traits)
-            marks["all"].values[f"novelty@{cut}"] = novelty(lists[:, :cut], self._audience, people)
+            marks["all"].values[f"novelty@{cut}"] = novelty(lists[:, :cut], self._audience, int(people))
             marks["all"].values[f"serendipity@{cut}"] = serendipity(lists, asked.truth, obvious, cut)
         rows, for_new = self._wanting(self._new)
         marks["new_items"] = self._marks(lists[rows], for_new)

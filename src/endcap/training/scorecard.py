@@ -55,7 +55,7 @@ def scorecard(trial: Trial, models: dict[str, Model], kinds: tuple[str, ...]) ->
             if name == "popular-by-category" and "category" not in engine.data.catalogue:
                 label, name = "bestsellers", "popular"
             baselines[label] = _marks(trial.engine({kind: trial.fits(name)}), kind, cases)
-        groups = {None: np.ones(len(ours), np.bool_)}
+        groups: dict[str | None, Array] = {None: np.ones(len(ours), np.bool_)}
         if kind == "home":
             groups = {None: ~cases.first_timers, "first-time customers": cases.first_timers}
         for who, among in groups.items():

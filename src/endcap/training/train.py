@@ -5,6 +5,7 @@ from typing import Any
 
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
+from endcap.data.placements import PLACEMENTS
 from endcap.engine.engine import Engine
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings
@@ -22,7 +23,7 @@ from endcap.training.auto import Plan, plan_for, welcoming
 from endcap.training.scorecard import scorecard
 from endcap.training.searching import add_indexes
 from endcap.training.settings import TrainSettings
-from endcap.training.simple import phase_of, plain_models
+from endcap.training.simple import phase_of
 from endcap.training.sizing import check_memory, sample_of
 from endcap.training.trial import Trial
 
@@ -52,18 +53,22 @@ def train(
         test = next(recipe.holdout.windows(sample, how.seed), None) if how.backtest else None
         if test is not None and any(create(spec).obstacle(test.train) for spec in named.values()):
             test = None
-        open_kinds = tuple(kind for kind in how.placements if kind not in named)
-        if model == "auto":
-            plan = plan_for(
-                recipe, test.train if test else sample, how.model_copy(update={"placements": open_kinds})
-            )
-        else:
-            plan = Plan(recipe, how, plain_models(data))
-        plan.singles |= named
+        left_to_us = {
+            name: settings.kind_of(name) for name, own in settings.placements.items() if own.model == "auto"
+        }
+        open_kinds = {kind for kind in how.placements if kind not in named and model == "auto"} | set(
+            left_to_us.values()
+        )
+        plan = plan_for(recipe, test.train if test else sample, how, open_kinds)
+        plan.singles = {
+            kind: spec for kind, spec in plan.singles.items() if kind not in named or kind in open_kinds
+        }
 
         def fitted(fits: Fits, signals: Signals | None) -> dict[str, Model]:
-            models = plan.models(fits, signals)
-            return welcoming(models, fits.data) | {name: models[name] for name in named}
+            chosen = welcoming(plan.models(fits, signals), fits.data)
+            own = {name: chosen[kind] for name, kind in left_to_us.items()}
+            models = chosen | {name: fits(spec) for name, spec in named.items() if name not in own} | own
+            return {name: models[name] for name in (*PLACEMENTS, *models)}
 
         rows = []
         if test is not None:

@@ -42,9 +42,6 @@ def with_variant_models(engine: Engine, plans: Iterable[Plan], settings: ShopSet
                 models[key] = models.get(key) or _fitted(engine.data, kind, spec, settings)
         except (ConfigError, ModelError):
             continue
-    if settings.chosen_model() != AUTO:  # as after `auto` has won against the shop's named model
-        for name in [name for name, own in engine.settings.placements.items() if own.model == AUTO]:
-            models[name] = _fitted(engine.data, engine.settings.kind_of(name), AUTO, settings)
     warm_variants(engine := _with_models(engine, models))
     return engine
 
