@@ -148,7 +148,9 @@ def test_a_shop_with_no_catalogue_has_sample_shoppers_too(synthetic, tmp_path):
         assert not shop.recommend(samples[0].id).fallback
 
 
-def test_a_real_shop_is_shown_but_never_written_to(plain_shop, tmp_path, page):
+def test_a_real_shop_is_shown_but_never_written_to(plain_shop, tmp_path, page, database_url, monkeypatch):
+    if database_url:
+        monkeypatch.setenv("ENDCAP_DATABASE_URL", database_url)
     folder = shutil.copytree(plain_shop, tmp_path / "shop")
     with Shop(folder) as shop:
         shop.update_items([{"item_id": "P0002", "title": "Renamed since training"}])

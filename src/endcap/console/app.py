@@ -11,6 +11,7 @@ from endcap.console.access import ROOT
 from endcap.console.calls import TheCall
 from endcap.console.gate import page_router
 from endcap.console.pages import experiments, install, models, overview, preview, rules, sign_in, start
+from endcap.console.storefront import pictures
 from endcap.console.templating import templates
 from endcap.console.uploads import Upload
 from endcap.service.app import create_app
@@ -32,7 +33,7 @@ def make_app(shop: Shop | str | PathLike[str], settings: ServiceSettings | None 
     app.state.figures = {}
     app.mount(f"{ROOT}/static", StaticFiles(packages=[("endcap.console", "static")]))
     app.add_api_route(f"{ROOT}/charts.css", _chart_styles, include_in_schema=False)
-    for router in (*(page.router for page in _PAGES), _elsewhere, widget.router):
+    for router in (*(page.router for page in _PAGES), _elsewhere, widget.router, pictures.router):
         app.include_router(router)
     Upload(app.state.service.folder).expire()
     return app
