@@ -40,7 +40,7 @@ def browser():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium or playwright is missing")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=_FLAGS)
 

@@ -15,6 +15,7 @@ ROOT = "/console"
 SIGN_IN = f"{ROOT}/sign-in"
 SESSION_SECONDS = 12 * 3600
 
+_RENEWED_FOR_SECONDS = 7 * 86_400
 _TICKET_SECONDS = 3600
 
 
@@ -22,10 +23,16 @@ class Session(NamedTuple):
     name: str  # for the history of changes
     zone: str  # the browser's time zone
     csrf: str
+    began: float
 
     @staticmethod
     def new(name: str, zone: str) -> "Session":
-        return Session(name, zone, secrets.token_urlsafe(24))
+        return Session(name, zone, secrets.token_urlsafe(24), time.time())
+
+    @property
+    def may_be_renewed(self) -> bool:
+        """Each page renews it, so that it does not end in the middle of a form; but not for ever."""
+        return time.time() < self.began + _RENEWED_FOR_SECONDS
 
 
 class Cookie:

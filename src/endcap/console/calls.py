@@ -69,6 +69,8 @@ class Call:
         response = HTMLResponse(templates().get_template(template).render({**around, **values}), status)
         if notice:
             NOTICE.clear(self.request, response)
+        if self.session and self.session.may_be_renewed and not self.is_partial:
+            SESSION.write(self.request, response, tuple(self.session))
         return response
 
     def go(self, to: str, notice: str = "", *, undo: str = "", failed: bool = False) -> Response:

@@ -56,7 +56,7 @@ class _Gated(APIRoute):
 
 async def _admit(call: Call) -> Response | None:
     """Where to go instead, if anywhere. A body is read only once its sender is known."""
-    request, path = call.request, call.request.url.path
+    request, path = call.request, call.request.scope["path"]
     if call.session is None and path != SIGN_IN:
         is_page = request.method == "GET" and not call.is_partial and path != ROOT
         return call.go(address("sign-in", next=is_page and f"{path}?{request.url.query}".rstrip("?")))
@@ -68,7 +68,7 @@ async def _admit(call: Call) -> Response | None:
 
 
 async def _read_form(call: Call) -> None:
-    request, path = call.request, call.request.url.path
+    request, path = call.request, call.request.scope["path"]
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         raise Refusal(403, "This form was sent from another site, so nothing was changed.")
     limit = MAX_UPLOAD_BYTES if path == UPLOAD else _MAX_FORM_BYTES

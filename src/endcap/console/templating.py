@@ -11,6 +11,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, pass_context
 from jinja2.runtime import Context
 
 from endcap.console import words
+from endcap.metrics.intervals import Estimate
 from endcap.training import report
 
 _SPANS = ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
@@ -23,7 +24,13 @@ def templates() -> Environment:
     pages = shared.overlay(
         loader=ChoiceLoader([PackageLoader("endcap.console"), shared.loader]), auto_reload=False
     )
-    pages.globals = {**shared.globals, "words": words, "release": version("endcap"), "now": time.time}
+    pages.globals = {
+        **shared.globals,
+        "words": words,
+        "Estimate": Estimate,
+        "release": version("endcap"),
+        "now": time.time,
+    }
     pages.filters = {
         **shared.filters,
         "counted": counted,

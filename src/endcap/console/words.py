@@ -23,7 +23,7 @@ ACTIONS = {
     "quota": ("Guarantee", "At least so many"),
     "collection": ("Collection", "Keep them together"),
     "sponsored": ("Sponsor", "Labelled, paid slots"),
-    "new": ("New arrivals", "Reserve slots for them"),
+    "new": ("New arrivals", "Keep slots for them"),
 }
 SIGNALS = {"margin": "margin", "overstock": "overstock", "promotion": "being on promotion"}
 DEEDS = {

@@ -10,6 +10,7 @@ from endcap.console.products import product
 from endcap.console.series import Point, Series
 from endcap.data.placements import PLACEMENTS
 from endcap.errors import ConfigError, EndcapError
+from endcap.experiments.sentences import lift_range
 from endcap.models.registry import create
 from endcap.shop.trials.plans import ALL, CONTROL, METRICS
 
@@ -73,6 +74,10 @@ def results(call: TheCall) -> Response:
         found=found,
         charts=charts,
         metrics=METRICS,
+        lift_range=lift_range,
+        holds_out=all(
+            each.get("off") for name, each in found["plan"].get("variants", {}).items() if name != CONTROL
+        ),
         title_of=lambda name: product(shelf, name).title,
     )
 

@@ -30,16 +30,15 @@ def overview(call: TheCall) -> Response:
 def figures(call: TheCall) -> Response:
     """Apart from the page, since a long log takes a moment to add up."""
     found = _metrics(call)
-    days = [(date.fromisoformat(row["day"]), row) for row in found["by_day"]]
+    dates = [date.fromisoformat(row["day"]) for row in found["by_day"]]
+    days = list(zip([*(f"{day.day} {day:%b}" for day in dates[:-1]), "Today"], found["by_day"], strict=True))
     # The days before the first list are not days of no revenue.
     days = days[next((at for at, (_, row) in enumerate(days) if row["lists"]), 0) :]
     return call.render(
         "parts/figures.html",
         figures=found,
         labels=LABELS,
-        charts={
-            name: Series([Point(f"{day.day} {day:%b}", row[name]) for day, row in days]) for name in _CHARTED
-        },
+        charts={name: Series([Point(day, row[name]) for day, row in days]) for name in _CHARTED},
         concerns=list(health.concerns_in(found)),
         latency=health.usual_latency(call.service),
         health=call.shop.health(),

@@ -10,6 +10,7 @@ from endcap.console.calls import Call, TheCall, address
 from endcap.console.gate import MAX_UPLOAD_BYTES, page_router
 from endcap.console.uploads import SUBJECTS, Upload
 from endcap.data.readers.options import flag_prefix
+from endcap.data.readers.vocabulary import COMMON
 from endcap.errors import ConfigError, ConflictError
 from endcap.service.routes.models import started
 from endcap.shop import status
@@ -50,6 +51,10 @@ def receive(call: TheCall) -> Response:
         ]
         if files:
             sent = True
+            theirs = {flag_prefix(subject) + name for name in COMMON[subject]}
+            reading["columns"] = {
+                name: each for name, each in reading["columns"].items() if name not in theirs
+            }
             upload.replace(subject, [(each.filename or "", each.file) for each in files])
     if not sent:
         raise ConfigError("Choose a file of orders, or one of products, first.")

@@ -1,0 +1,139 @@
+import polars as pl
+import pytest
+
+from endcap import Shop
+from endcap.console.access import ticket_path
+from endcap.console.customers import customer, find_customers
+from endcap.shop.erasure import erase
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+MARKUP = '<img src=x onerror=alert(1)> "it\'s" {{ 7*7 }}'
+
+
+def titles(answer):
+    return [each.title for each in answer]
+
+
+def test_a_customers_lists_are_the_shops_own(console, page, assert_accessible):
+    shop = console.shop
+    shop.record([{"event": "view", "user_id": "C0157", "item_id": "P0001"}])
+    page.goto(console.url + ticket_path(console.service.keys))
+    page.get_by_role("link", name="Preview").click()
+    page.wait_for_url("**/preview")
+    page.keyboard.press("/")
+    page.keyboard.type("c0157")
+    expect(page.locator(".menu")).to_contain_text("Customer C0157")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    answer = shop.recommend("C0157", n=12)
+    expect(page.locator(".history li").first).to_contain_text("Chamomile Tea")
+    expect(page.locator(".product .name")).to_have_text(titles(answer))
+    expect(page.locator(".reason")).to_have_text([each.reason.text for each in answer])
+    assert_accessible(page)
+
+    page.get_by_label("Find a customer or a product").fill("tea thistle chamomile")
+    page.locator(".menu").get_by_role("link", name="to the cart").first.click()
+    expect(page.get_by_role("heading", name="Cart")).to_be_visible()
+    in_cart = page.locator("#scene [name=cart]").input_value()
+    expect(page.locator(".product .name")).to_have_text(titles(shop.recommend("C0157", cart=[in_cart], n=12)))
+
+    page.get_by_role("link", name="Search").click()
+    page.get_by_label("What the shopper types").fill("mug")
+    page.keyboard.press("Enter")
+    expect(page.locator(".product .name").first).to_contain_text("Mug")
+
+
+def test_block_ask_why_not_and_undo(console, page, assert_accessible):
+    first = console.shop.recommend("C0002", n=12)[0]
+    console.open(page, "preview?user=C0002")
+    page.get_by_role("button", name="Why this").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("Shown at position 1")
+    assert_accessible(page)
+    page.get_by_role("dialog").get_by_role("button", name="Block").click()
+    page.get_by_role("button", name="Block it").click()
+    expect(page.locator(".notice")).to_contain_text("Blocked")
+    assert first.item_id not in console.shop.recommend("C0002", n=200).item_ids
+
+    page.get_by_label("Why not that?").fill(first.item_id)
+    page.locator(".menu button").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("blocks it")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator(".product .name").first).to_have_text(first.title)
+
+
+def test_a_pin_holds_only_beside_its_product_and_a_clash_keeps_the_form(console, page):
+    shop = console.shop
+    elsewhere, last = shop.recommend(item="P0002", n=12).item_ids, shop.recommend(item="P0001", n=12)[-1]
+    console.open(page, "preview?item=P0001&placement=similar")
+    page.get_by_role("button", name="Pin").last.click()
+    page.get_by_label("Position").fill("2")
+    page.get_by_role("button", name="Pin it").click()
+    expect(page.locator(".product").nth(1)).to_contain_text("Placed by a rule")
+    assert shop.recommend(item="P0001")[1].item_id == last.item_id
+    assert shop.recommend(item="P0002", n=12).item_ids == elsewhere
+
+    shop.rules.save(
+        "ninth", {"action": "pin", "items": [last.item_id], "position": 9, "placements": ["trending"]}
+    )
+    console.open(page, "preview?placement=trending")
+    page.get_by_role("button", name="Pin").first.click()
+    page.get_by_label("Position").fill("9")
+    page.get_by_role("button", name="Pin it").click()
+    expect(page.get_by_role("alert")).to_contain_text("both pin position 9")
+    expect(page.get_by_label("Position")).to_have_value("9")
+
+
+def test_a_products_text_is_text_and_its_address_no_script(console, page):
+    shop, name = console.shop, "<b>'\"&/?#"
+    script = "javascript:alert(1)"
+    shop.update_items(
+        [
+            {
+                "item_id": name,
+                "title": MARKUP,
+                "category": MARKUP,
+                "price": 1,
+                "url": script,
+                "image_url": script,
+            },
+            {"item_id": "P0005", "image_url": "/console/static/icon.svg", "url": "https://shop.example/p5"},
+        ]
+    )
+    shop.rules.save(
+        MARKUP,
+        {"action": "collection", "items": [name, "P0005"], "placements": ["discover"], "reason": MARKUP},
+        MARKUP,
+    )
+    shop.record([{"event": "view", "user_id": "C0003", "item_id": name}])
+    for path in ("preview?user=C0003", "rules", "install", "preview?placement=discover"):
+        console.open(page, path)
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert not page.locator("img[src=x], [href^=javascript], [src^=javascript]").count()
+    assert page.locator(".product img").evaluate("image => image.decode().then(() => image.naturalWidth)")
+    page.get_by_role("button", name="Why this").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text(MARKUP)
+    page.get_by_role("link", name="Open the rule").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(page.locator("#chosen input").first).to_have_value(name)
+    console.open(page, "preview?placement=discover").get_by_role("link", name=MARKUP, exact=True).click()
+    expect(page.locator("#scene [name=item]")).to_have_value(name)
+    assert not page.get_by_role("link", name="Open it in the shop").count()
+
+
+def test_customers_are_found_by_name_or_address_until_they_are_erased(tmp_path):
+    people = ["ada@example.com", "bo@example.com", "cy@example.com"]
+    events = pl.DataFrame({"user_id": people * 2, "item_id": list("ABCBCA")})
+    users = pl.DataFrame(
+        {"user_id": people, "First name": ["Ada", "Bo", "Cy"], "Last name": ["Lin", "Lind", None]}
+    )
+    with Shop.train(tmp_path / "shop", events, users=users, model="popular") as shop:
+        assert [each.name for each in find_customers(shop, "lin", 5)] == ["Ada Lin", "Bo Lind"]
+        (ada,) = find_customers(shop, "Ada@Example.com", 5)
+        assert ada.name == "Ada Lin" and "@" not in ada.id
+        assert [deed.product.id for deed in customer(shop, ada.id, 5).history] == ["B", "A"]
+        shop.set_controls("bo@example.com", opted_out=True)
+        assert not customer(shop, "bo@example.com", 5).history
+        erase(shop.folder.path, "ada@example.com")
+        assert [each.name for each in find_customers(shop, "lin", 5)] == ["Bo Lind"]
