@@ -33,6 +33,9 @@ from rich.table import Table
 
 import endcap
 from endcap.data.synthetic import SyntheticShop
+from endcap.engine.folder import Folder
+from endcap.store.records import NewEvent
+from endcap.store.store import Store
 
 KEY = uuid4().hex
 SCRIPT = Path(__file__).with_suffix(".lua")
@@ -44,6 +47,7 @@ MODES = (
 )
 CONNECTIONS = 16
 EVENTS_A_SECOND = 200  # that arrive while lists are measured
+SETTLING_SECONDS = 10  # for the server to count a filled log into its trends
 ROWS = ("lists", "events", "memory")
 EMPTY_APP = """
 import sys, fastapi, uvicorn
@@ -190,8 +194,10 @@ class Bench:
 
     def events(self, server: Server, stored: int) -> None:
         url = f"{server.url}/v1/events"
-        while self.found + accepted(server) < stored:
-            self.wrk(url, 1000, seconds=2, connections=2)
+        if (lacking := stored - self.found - accepted(server)) > 0:
+            fill(self.folder, self.users, self.items, lacking)
+            self.found += lacking
+            time.sleep(SETTLING_SECONDS)
         before, load = accepted(server), self.wrk(url, 100, connections=4)
         if accepted(server) - before < load.requests * 100:
             sys.exit("Some events were acknowledged as rejected or duplicate.")
@@ -206,13 +212,15 @@ class Bench:
 
     def soak(self, server: Server, minutes: int) -> None:
         """Resident memory after each minute of lists and events."""
-        sizes = []
+        sizes, own = [], []
         with self.events_arriving(server):
             for _ in range(minutes + 1):
                 self.wrk(f"{server.url}/v1/recommend", "home", seconds=60)
                 sizes.append(megabytes(server.pid, "Rss"))
+                own.append(f"{megabytes(server.pid, 'Anonymous'):.0f}")
         measured = ", ".join(f"{size:.0f}" for size in sizes)
         self.row(f"Soak, {minutes} minutes", f"{measured} MB", "within 5%", max(sizes) < 1.05 * sizes[0])
+        self.row("  its own", f"{', '.join(own)} MB")
 
     def further_worker(self) -> None:
         """What a worker does not share with the others: the model's arrays are mapped from the same files."""
@@ -228,6 +236,22 @@ class Bench:
             "under 300 MB",
             own < 300,
         )
+
+
+def fill(folder: Path, users: list[str], items: list[str], count: int) -> None:
+    """Views by random customers, straight into the store, which is then as compact as a running shop's."""
+    with closing(Store.of(Folder(folder))) as store:
+        for done in range(0, count, 100_000):
+            size, now = min(100_000, count - done), time.time()
+            pairs = zip(random.choices(users, k=size), random.choices(items, k=size), strict=True)
+            store.append(
+                [
+                    NewEvent("view", now, True, random.randbytes(10).hex(), user, item_id=item)
+                    for user, item in pairs
+                ]
+            )
+        while store.compact():
+            pass
 
 
 def accepted(server: Server) -> int:
@@ -291,6 +315,7 @@ def main() -> None:
         "--soak", type=int, nargs="?", const=10, metavar="MINUTES", help="watch memory under load"
     )
     options = parser.parse_args()
+    os.environ.pop("ENDCAP_DATABASE_URL", None)  # simulated events must never reach a real shop's store
     rows = options.only or ROWS
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk. Install it with your system's package manager.")
@@ -307,6 +332,8 @@ def main() -> None:
                 bench.lists(server)
             size = megabytes(server.pid, "Rss")
             bench.row("Memory of one worker", f"{size:.0f} MB resident", "under 1,000 MB", size < 1000)
+            own = megabytes(server.pid, "Anonymous")
+            bench.row("  its own", f"{own:.0f} MB; the rest is mapped files, which workers share")
             if options.soak:
                 bench.soak(server, options.soak)
             if "events" in rows:

@@ -75,7 +75,8 @@ class Stockroom:
         if not (news := store.item_changes(after)):
             return
         products = grouped(store.item_changes(items=list({each.item_id for each in news})) if after else news)
-        changes, aliases = {}, {}
+        changes: dict[str, Values] = {}
+        aliases: dict[str, str] = {}
         for name, variants in products.items():
             fields = variants.pop("", {})
             news_of_it = {field for field, change in fields.items() if change.position > after}

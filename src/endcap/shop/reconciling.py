@@ -38,8 +38,8 @@ def with_item_changes(tables: Tables, store: "Store") -> Tables:
     touched = items.filter(pl.col("item_id").is_in(list(products))).select("item_id", *offers)
     listed = {row["item_id"]: row for row in touched.to_dicts()}
     columns: dict[str, Values] = defaultdict(dict)
-    for name, variants in products.items():
-        for field, value in values_of(variants[""], listed.get(name, {})).items():
+    for name, changed in products.items():
+        for field, value in values_of(changed[""], listed.get(name, {})).items():
             # A catalogue that counts no stock must not start to: all that it lacks would seem withdrawn.
             if field != "item_id" and (offers or field not in DECIDING):
                 columns[field][name] = value
@@ -84,8 +84,9 @@ def supersede(store: "Store", export: Tables, as_of: float, history: Tables | No
                     touched |= {(row["item_id"], name), (row["item_id"], "")}
         news = []
         for change in older:
-            if (row := rows.get(key := (change.item_id, change.variant))) is None:
+            if (key := (change.item_id, change.variant)) not in rows:
                 continue
+            row = rows[key]
             dropped = "title" in said and row.get("available") is False  # a whole range that leaves it out
             if change.field in DECIDING and said & {*DECIDING} and (key in touched or dropped):
                 offer = sold_out_not_hidden({name: row.get(name) for name in DECIDING})

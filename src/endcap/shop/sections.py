@@ -46,7 +46,8 @@ def with_stored(engine: Engine, file: EngineSettings, stored: list[Document]) ->
     try:
         return under(stored), {}
     except ConfigError:
-        result, working, problems = under([]), [], {}
+        result, problems = under([]), {}
+    working: list[Document] = []
     for document in stored:
         try:
             result = under([*working, document])

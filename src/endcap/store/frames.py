@@ -18,7 +18,8 @@ def frames(
     connection: sa.Connection, table: sa.Table, names: Sequence[str], conditions: Sequence[Any]
 ) -> Iterator[pl.DataFrame]:
     """At least one, in the order of positions."""
-    position, later = table.c.position, []
+    position = table.c.position
+    later: list[Any] = []
     types = {name: _TYPES[table.c[name].type.python_type] for name in names}
     while True:
         rows = sa.select(table).where(*conditions, *later).order_by(position).limit(ROWS_PER_FRAME)
