@@ -12,6 +12,8 @@ from endcap.engine.folder import Folder
 from endcap.errors import EndcapError
 from endcap.shop import retraining, status
 
+PATIENCE = 100  # seconds for a training to begin, since on a busy server it comes last
+
 _STEPS_KEPT = 6
 
 

@@ -4,6 +4,7 @@ from fastapi import Response
 
 from endcap.console.calls import TheCall, address
 from endcap.console.gate import page_router
+from endcap.console.training import PATIENCE
 from endcap.service.routes import models as api
 from endcap.shop import status, versions
 
@@ -28,7 +29,7 @@ def list_models(call: TheCall) -> Response:
 
 @router.post("/retrain")
 def retrain(call: TheCall) -> Response:
-    api.retrain(call.service, call.shop)
+    api.started(call.service.folder, call.service.retrain, PATIENCE)
     return call.go(address("models"))
 
 

@@ -87,7 +87,12 @@ def train(call: TheCall) -> Response:
         "settings": {"train.objective": call.text("objective", "purchases")},
         "replace": bool(call.text("replace")),
     }
-    started(folder, lambda: call.service.follow(training.start(folder, choices)))
+    if not started(
+        folder, lambda: call.service.follow(training.start(folder, choices)), training.PATIENCE
+    ).started_at:
+        return call.go(
+            address("start"), "The server is busy, and the training has yet to begin. Reload in a moment."
+        )
     return call.go(address("start/result"))
 
 

@@ -135,3 +135,6 @@ for (const type of ["htmx:sendError", "htmx:responseError"]) {
   document.addEventListener(type, () => complain("The server does not answer. What you entered is still here; try again in a moment."));
 }
 on("htmx:beforeRequest", "[data-polls]", (_, event) => document.hidden && event.preventDefault());
+on("htmx:afterRequest", ":has(> .tall)", (section, { detail }) => {
+  if (detail.elt === section && detail.xhr.status !== 200) one(".tall", section).textContent = "This could not be loaded. Reload the page to try again.";
+});
