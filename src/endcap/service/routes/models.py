@@ -63,10 +63,12 @@ def retrain(service: TheService, shop: TheShop) -> Retraining:
     return started(shop.folder, service.retrain)
 
 
-def started(folder: Folder, start: Callable[[], Popen[bytes]]) -> Retraining:
+def started(
+    folder: Folder, start: Callable[[], Popen[bytes]], patience: float = _STARTING_SECONDS
+) -> Retraining:
     if (before := status.read(folder))["state"] == "running":
         raise ConflictError("A retraining is already running. Follow it with GET /v1/models.")
-    process, deadline = start(), time.monotonic() + _STARTING_SECONDS
+    process, deadline = start(), time.monotonic() + patience
     # Until the new process has spoken, a caller would take the last outcome for this one's.
     while status.stored(folder)["started_at"] == before["started_at"]:
         if process.poll() is not None and status.stored(folder)["started_at"] == before["started_at"]:
