@@ -80,7 +80,9 @@ def test_a_person_counts_from_their_first_list_and_brings_only_a_past_that_was_k
     shop.experiments.create("t", PINNED, at=start)
     send("cart", "tea1", user_id="tea-buyer0", timestamp=start - 50)
     send("purchase", "tea1", user_id="tea-buyer0", timestamp=start + 50)  # before her first list
-    shop.respond("tea-buyer0", context={"simulated": True, "time": start + DAY})
+    shop.respond(
+        "tea-buyer0", context={"simulated": True, "time": start + DAY + 0.5}
+    )  # not on the edge of a day, which rounding decides
     send("purchase", "tea2", user_id="tea-buyer0", order_id="o", quantity=3, timestamp=start + 2 * DAY)
     send("return", "tea2", order_id="o")
     shop.respond(visitor="v", context={"simulated": True, "time": start + DAY + 1})
