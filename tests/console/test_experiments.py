@@ -1,0 +1,51 @@
+"""Each choice of the form. `test_pages.py` follows one to its verdict."""
+
+import pytest
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+def begin(console, page, name, change, **choices):
+    console.open(page, f"experiments/new?change={change}").get_by_role("textbox", name="Name").fill(name)
+    for field, value in choices.items():
+        page.select_option(f"[name={field}]", value)
+    page.get_by_role("button", name="Start the experiment").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"{name} Running", timeout=120_000)
+    expect(page.locator(".verdict")).to_be_visible()
+    return console.shop.experiments.get(name)["plan"]
+
+
+@pytest.fixture(autouse=True)
+def _one_at_a_time(console):
+    yield
+    for each in console.shop.experiments.list():
+        if each["state"] == "running":
+            console.shop.experiments.stop(each["name"])
+
+
+def test_a_hold_out_is_small_and_everywhere(console, page):
+    plan = begin(console, page, "Worth", "off")
+    assert (plan["placements"], plan["metric"]) == (["all"], "revenue")
+    assert plan["split"] == {"control": 0.9, "No lists": 0.1}
+    assert not page.get_by_role("button", name="Promote").count()
+    held_out = next(user for user in console.shop.engine.data.users.names if not console.shop.recommend(user))
+    expect(console.open(page, f"preview?user={held_out}").locator(".empty")).to_contain_text("an experiment")
+
+
+def test_variety_and_exploration(console, page):
+    assert begin(console, page, "Varied", "variety")["variants"]["Other variety"]["diversity"]["dial"] == 0.6
+    plan = begin(console, page, "New", "explore")
+    assert (plan["kind"], plan["share"]) == ("exploration", 0.1)
+
+
+def test_another_model_is_trained_and_then_interleaved(console, page):
+    plan = begin(console, page, "Rival", "model", model="popular", kind="interleaving", metric="click")
+    assert (plan["kind"], list(plan["variants"])) == ("interleaving", ["control", "popular"])
+    shop = console.shop
+    shop.refresh()
+    listed = shop.respond("C0001")
+    click = {"event": "click", "user_id": "C0001", "recommendation_id": listed["recommendation_id"]}
+    shop.record([click | {"item_id": each["item_id"]} for each in listed["items"]])
+    shop.flush()
+    page.reload()
+    expect(page.locator(".verdict")).to_contain_text("where they differ")
