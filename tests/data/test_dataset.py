@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import endcap
 from endcap.data.cases import cases
 from endcap.data.holdout import default_split
+from endcap.data.ids import IdMap
 from endcap.data.queries import Event, Visit
 from endcap.data.ragged import Ragged
 
@@ -99,3 +100,16 @@ def test_a_case_never_gives_its_answer_away(data, placement):
     assert asked.truth.lengths.min() > 0
     assert not asked.truth.found_in(asked.queries.history).any()
     assert asked.queries.history.times.max() <= split.train.end
+
+
+def test_a_large_id_map_finds_ids_that_share_a_checksum_and_aliases():
+    ids = IdMap(pl.Series(["plumless", "buckeroo", *map(str, range(200_000))]), {"ada@example.com": 1})
+    assert ids.encode(["plumless", "buckeroo", "ada@example.com", 42, "42.0", "nobody"]).tolist() == [
+        0,
+        1,
+        1,
+        44,
+        44,
+        -1,
+    ]
+    assert ids[1] == "buckeroo"

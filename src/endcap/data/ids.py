@@ -1,18 +1,25 @@
 """Ids are text outside a dataset and dense integers inside."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Indices
+from endcap.arrays import Array, Indices
+
+_MOST_IN_A_DICT = 200_000  # a dictionary takes 120 bytes an id in every worker; a sorted checksum takes 8
 
 
 def id_text(value: object) -> str:
     """An id as a caller may hold it: 42, 42.0, "42.0" and " 42 " are all "42"; "007" stays."""
     text = str(value).strip()
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def _checksum(name: str) -> int:
+    return crc32(name.encode(errors="replace"))
 
 
 class IdMap:
@@ -26,7 +33,7 @@ class IdMap:
         return len(self.ids)
 
     def __getitem__(self, index: int) -> str:
-        return self.names[index]
+        return self.names[index] if len(self.ids) <= _MOST_IN_A_DICT else self.ids[int(index)]
 
     @cached_property
     def names(self) -> list[str]:
@@ -36,12 +43,33 @@ class IdMap:
     def _indices(self) -> dict[str, int]:
         return {**self.aliases, **dict(zip(self.names, range(len(self)), strict=True))}
 
+    @cached_property
+    def _by_checksum(self) -> tuple[Array, Indices]:
+        checksums = np.fromiter(map(_checksum, self.ids), np.uint32, len(self))
+        order = np.argsort(checksums, kind="stable").astype(np.int32)
+        return checksums[order], order
+
+    @cached_property
+    def _look_up(self) -> Callable[[str], int | None]:
+        return self._indices.get if len(self) <= _MOST_IN_A_DICT else self._search
+
+    def _search(self, name: str) -> int | None:
+        checksums, order = self._by_checksum
+        wanted = np.uint32(_checksum(name))
+        at = int(checksums.searchsorted(wanted))
+        while at < len(order) and checksums[at] == wanted:
+            if self.ids[index := int(order[at])] == name:
+                return index
+            at += 1
+        return self.aliases.get(name)
+
     def find(self, name: object) -> int:
         """The index of an id or alias, or -1."""
         if name is None:
             return -1
-        index = self._indices.get(name) if isinstance(name, str) else None
-        return self._indices.get(id_text(name), -1) if index is None else index
+        index = self._look_up(name) if isinstance(name, str) else None
+        index = self._look_up(id_text(name)) if index is None else index
+        return -1 if index is None else index
 
     def encode(self, names: Iterable[object]) -> Indices:
         return np.array([self.find(name) for name in names], np.int32)

@@ -1,8 +1,10 @@
 """One worker's shop, keys and metrics, and the chores that it does beside answering."""
 
+import ctypes
 import gc
 import logging
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock, Thread
@@ -76,7 +78,7 @@ class Service:
             shop.start(on_swap=self._swapped.set)
             for doubt in shop.engine.doubts():
                 log(logging.WARNING, "rule in doubt", cause=doubt)
-            gc.freeze()  # or a full collection would now and then hold every request up for 100 ms
+            _settle_memory()
             self._shop, self._is_started = shop, True
             return True
 
@@ -116,7 +118,7 @@ class Service:
             log(logging.INFO, "model swapped", version=self.shop.version)
             gc.unfreeze()
             gc.collect()
-            gc.freeze()
+            _settle_memory()
 
     def _watch_health(self) -> None:
         health = self.shop.health()
@@ -137,3 +139,10 @@ class Service:
             )
         if self.nightly and (due := self.nightly.due(time.time())):
             self.retrain(unless_since=due)
+
+
+def _settle_memory() -> None:
+    """Once a model is loaded and warm."""
+    gc.freeze()  # or a full collection would now and then hold every request up for 100 ms
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)  # glibc would keep the scratch arrays of loading, 70 MB in a large shop
