@@ -98,8 +98,9 @@ def parse(text: str) -> Expression:
         raise ConfigError(
             f"A condition may have {MAX_LENGTH:,} characters, and this has {len(text):,}. Shorten it."
         )
+    tokens = _tokens(text)
     try:
-        tree: Any = sqlglot.Parser().parse_into(exp.Condition, _tokens(text), text)[0]
+        tree: Any = sqlglot.Parser().parse_into(exp.Condition, tokens, text)[0]
     except sqlglot.ParseError as error:
         first = error.errors[0] if error.errors else {}
         word = first.get("highlight") or ""
@@ -112,6 +113,8 @@ def parse(text: str) -> Expression:
         )
     except RecursionError:
         _fail(text, f"A condition may be nested {MAX_DEPTH} deep. Simplify it.", 0)
+    except ValueError:  # sqlglot's, on a few malformed type names such as DATE('')
+        tree = None
     if tree is None:
         _fail(text, "This is no condition. Write one like price < 20.", 0)
     positions: dict[Name, int] = {}

@@ -71,7 +71,7 @@ def _mirror(matrix: Floats, rows: slice) -> None:
 
 def _strip(table: Floats) -> int:
     """Columns do not mix, so a narrow table may be shared among the threads with the same result."""
-    return min(_STRIP, 16 * -(-table.shape[1] // (16 * compute.thread_count())))
+    return min(_STRIP, 16 * -(-max(table.shape[1], 1) // (16 * compute.thread_count())))
 
 
 def passed_through(inputs: Weighted, targets: Weighted, table: Floats) -> Floats:
