@@ -111,7 +111,11 @@ class Console:
 
     def open(self, page, path=""):
         if not page.context.cookies():
-            fields = {"key": self.service.keys.current("secret"), "name": "Robin", "zone": "Europe/Paris"}
+            fields = {
+                "key": self.service.keys.current("secret"),
+                "name": "Merchandiser",
+                "zone": "Europe/Paris",
+            }
             page.request.post(f"{self.url}/console/sign-in", form=fields, max_redirects=0)
         page.goto(f"{self.url}/console/{path}".rstrip("/"))
         return page

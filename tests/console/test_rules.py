@@ -52,7 +52,7 @@ def test_a_rule_is_built_tried_priced_scheduled_and_undone(console, page, assert
     }
 
     page.get_by_role("switch").click()
-    expect(page.locator(".changes li").first).to_contain_text("Robin switched off No tea")
+    expect(page.locator(".changes li").first).to_contain_text("Merchandiser switched off No tea")
     assert_accessible(page)
     page.get_by_role("link", name="No tea").click()
     rules.save("No tea", {"action": "bury", "where": "price > 9"})

@@ -11,11 +11,11 @@ def test_an_empty_folder_goes_from_upload_to_lists(console_of, page, assert_acce
     (folder := tmp_path / "shop").mkdir()
     with console_of(folder) as console:
         page.goto(console.url)
-        page.get_by_label("Your name").fill("Robin")
+        page.get_by_label("Your name").fill("Merchandiser")
         page.get_by_label("Secret key").fill("wrong")
         page.keyboard.press("Enter")
         expect(page.get_by_role("alert")).to_contain_text("not this shop's secret key")
-        expect(page.get_by_label("Your name")).to_have_value("Robin")
+        expect(page.get_by_label("Your name")).to_have_value("Merchandiser")
         assert_accessible(page)
         page.get_by_label("Secret key").fill(console.service.keys.current("secret"))
         page.keyboard.press("Enter")

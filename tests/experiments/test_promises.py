@@ -37,6 +37,12 @@ def test_novelty_is_reported_as_fading_and_wins_nothing():
     assert (found["fading"], found["better"], found["overall_holds"], found["lasting_holds"]) == (1, 0, 0, 1)
 
 
+def test_an_early_gain_that_turns_into_a_loss_wins_nothing():
+    found = study.planted(3, people=100_000, days=14, lift=-0.4, novelty=0.75, decay=6)
+    assert found["overall"] > 0
+    assert (found["fading"], found["better"]) == (1, 0)
+
+
 def test_what_lasts_can_still_win():
     found = study.planted(3, lift=0.4, novelty=0.8)
     assert (found["fading"], found["better"], found["lasting_holds"]) == (1, 1, 1)

@@ -129,6 +129,16 @@ def test_a_shopify_order_and_its_refund_count_once_however_often_they_come(api):
     assert not any(b"ada@mail" in path.read_bytes() for path in api.folder.rglob("*") if path.is_file())
 
 
+@pytest.mark.parametrize(
+    ("noted", "joined"), [("1234567890123456789-987654321098765432", True), ("1-2", False)]
+)
+def test_a_guests_order_joins_the_browser_that_the_theme_noted(api, noted, joined):
+    note = [{"key": "endcap_visitor", "value": noted}]
+    deliver(api, "woocommerce", "order.created", WOO_ORDER | {"meta_data": note})
+    (event,) = api.ok("GET", "/v1/users/bo@mail.example/export")["live"]["events"]
+    assert (event.get("visitor_id") == noted) == joined
+
+
 def test_a_cancelled_woocommerce_order_is_no_purchase(api):
     asked = {"user_id": "bo@mail.example", "placement": "discover"}
 

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from endcap.arrays import Floats, Indices

@@ -55,9 +55,11 @@ def novelty(cohort: Cohort, metric: Metric, arm: int, settings: AnalysisSettings
     # A decay much slower than the test is long cannot be told from a lasting lift.
     fits = [fitted(decay) for decay in _DECAYS[ends[-1] / 3 >= _DECAYS]]
     best = min(fits, key=lambda fit: fit.misfit)
-    lasting = best.lasting if changing else (precision @ curve.log_lift).sum() / precision.sum()
+    overall = (precision @ curve.log_lift).sum() / precision.sum()
+    lasting = best.lasting if changing else overall
     low, high = _profile(fits, best, settings.margin(best.lasting_variance, comparisons))
-    shrinking = abs(usual.lasting + usual.novelty) > abs(usual.lasting)
+    # An early gain that turns into a larger loss is fading too, while the total still favours it.
+    shrinking = abs(usual.lasting + usual.novelty) > abs(usual.lasting) or usual.novelty * overall > 0
     reaches = [settings.margin(each, comparisons) * sqrt(each) for each in np.diag(curve.covariance)]
     return {
         "fading": bool(changing and shrinking),

@@ -1,6 +1,7 @@
 """A platform's webhook as events and catalogue changes, through the readers of its exports."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -12,8 +13,10 @@ from endcap.data.tables import Tables
 from endcap.errors import DataError
 from endcap.shop.events import IncomingEvent, Receipt
 from endcap.shop.shop import Shop
+from endcap.shop.shoppers import is_guessable
 
 _OF_A_VARIANT = ("item_id", "variant_id", "sku", "product_ref", "price", "stock", "available")
+_WIDGET_ID = re.compile(r"[0-9]{1,20}-[0-9]{1,20}")
 _ROUNDING = 0.015  # of a price and of its tax, each to the cent
 
 
@@ -22,7 +25,7 @@ def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt
     tables = _read(message)
     emails = {pair["user_id"]: pair["alias"] for pair in _rows(tables.identities)}
     seen: Counter[tuple[Any, ...]] = Counter()
-    events = []
+    events, visitor = [], _visitor(message)
     for line in _rows(tables.events):
         event = {name: value for name, value in line.items() if name in IncomingEvent.__annotations__}
         # One order may have several refunds, which only their times tell apart.
@@ -33,6 +36,8 @@ def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt
         event["event_id"] = _event_id(platform, *what, seen[what])
         if email := emails.get(line.get("user_id")):
             event["email"] = email
+        if visitor:
+            event["visitor_id"] = visitor
         events.append(event)
     if platform == "woocommerce":
         events += _returns(message, events)
@@ -42,6 +47,16 @@ def take_order(shop: Shop, platform: str, message: Mapping[str, Any]) -> Receipt
                 {**void, "event": "cancel", "event_id": _event_id(platform, "cancel", *void.values())}
             )
     return shop.record(events)
+
+
+def _visitor(order: Mapping[str, Any]) -> str | None:
+    """The browser that placed the order, which the shop's theme noted on it. A shopper can write anything there."""
+    notes = order.get("note_attributes") or order.get("meta_data")
+    for note in notes if isinstance(notes, list) else ():
+        if isinstance(note, dict) and (note.get("name") or note.get("key")) == "endcap_visitor":
+            found = _WIDGET_ID.fullmatch(str(note.get("value")))
+            return found[0] if found and not is_guessable(found[0]) else None
+    return None
 
 
 def _returns(order: Mapping[str, Any], purchases: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -140,6 +140,22 @@ def model_of(shop, name):
     return shop.trials.comparing["home"].engines[name].pipeline("home").model
 
 
+def test_a_short_test_is_planned_from_what_people_do_in_its_days(shop):
+    start, events = time() - 10 * DAY, []
+    for n in range(600):  # a fifth buy at once, and half within a week
+        shop.respond(visitor=f"v{n}", context={"simulated": True, "time": start + n})
+        if n % 10 < 5:
+            later = 1000 if n % 10 < 2 else 6 * DAY + 1000
+            events.append(
+                {"item_id": "tea1", "visitor_id": f"v{n}", "timestamp": start + later, "simulated": True}
+            )
+    shop.flush()
+    shop.record(events)
+    quick, slow = (shop.experiments.size(lift=lift) for lift in (0.95, 0.4))
+    assert (quick["days"], quick["baseline"]) == (1, pytest.approx(0.2))
+    assert (slow["days"], slow["baseline"]) == (7, pytest.approx(0.5))
+
+
 def test_a_variants_model_is_trained_kept_through_retraining_and_promoted(shop, folder):
     shop.experiments.create("t", {"variants": {"b": {"model": "popular"}, "c": {"weight": 0.9}}})
     assert (model_of(shop, "control").name, model_of(shop, "c").config.weight) == ("cooccurrence", 0.9)
@@ -168,6 +184,15 @@ def test_promoting_rules_changes_only_the_experiments_placements(shop):
     shop.experiments.promote("t", "b")
     home, other = (shop.recommend(placement=name, n=20).item_ids for name in ("home", "discover"))
     assert (home[0], len(home), len(other)) == ("saw9", 20, 10) and other[0] != "saw9"
+
+
+def test_promoting_a_changed_rule_leaves_the_old_one_on_other_placements(shop):
+    old = {"name": "no tea", "action": "block", "where": "category = 'tea'"}
+    shop.rules.save("no tea", old)
+    changed = {"rules": [old | {"where": "item_id = 'tea1'"}], "without_rules": ["no tea"]}
+    shop.experiments.create("t", {"variants": {"b": changed}})
+    shop.experiments.promote("t", "b")
+    assert [len(shop.recommend(placement=name, n=20)) for name in ("home", "discover")] == [19, 10]
 
 
 def test_a_refused_promotion_changes_nothing(shop):

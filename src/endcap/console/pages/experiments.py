@@ -128,6 +128,8 @@ def _plan(call: Call) -> dict[str, Any]:
         return plan | {"kind": "exploration", "metric": call.text("reward"), "share": _share(call, "slots")}
     name, variant = _variant(call, change)
     plan |= {"kind": kind, "variants": {CONTROL: {}, name: variant}, "traffic": _share(call, "traffic")}
+    if kind == "bandit" and plan["metric"] != "add_to_cart":
+        return plan | {"metric": "click"}  # it learns only from events that name their list
     if kind != "ab":
         return plan
     if (share := _share(call, "share")) == 1:

@@ -33,7 +33,11 @@ def copy_shop(source: Path, target: Path) -> None:
     original.current()  # refuses a folder with no model
     progress.report("Copying the shop")
     with original.locked(), closing(Link(original, None)) as link:
-        shutil.copytree(original.path, target, ignore=shutil.ignore_patterns("store", MARKER, PLACES))
+        # The demo makes keys of its own, so that its sign-in opens nothing of the real shop.
+        private = "*secret.key", "*public.key", "*signing.key", original.uploads.name
+        shutil.copytree(
+            original.path, target, ignore=shutil.ignore_patterns("store", MARKER, PLACES, *private)
+        )
         if not link.exists:
             return
         link.store.backup(snapshot)

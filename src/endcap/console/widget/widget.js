@@ -7,6 +7,8 @@
   const warn = (error) => console.warn("endcap:", error.message);
   let visitor = attempt(() => localStorage.getItem(STORED)), sent;
 
+  if (parseInt(config.token) * 1000 < Date.now()) delete config.user; // a cached page: go on as a visitor
+
   const shopper = () => ({
     ...(visitor && { visitor_id: visitor }),
     ...(config.user && { user_id: config.user, user_token: config.token }),

@@ -18,12 +18,17 @@ class Cohort(NamedTuple):
     days: pl.DataFrame  # `person`, as a row of `people`; `day`; and the OUTCOMES
     simulated: bool
 
-    def totals(self) -> pl.DataFrame:
-        sums = self.days.group_by("person").agg(pl.col(OUTCOMES).sum())
+    def totals(self, days: float = np.inf) -> pl.DataFrame:
+        """A row a person, as the test stood after its first `days`."""
+        sums = self.days.filter(pl.col("day") < days).group_by("person").agg(pl.col(OUTCOMES).sum())
         people = self.people.with_row_index("person").join(
             sums, on="person", how="left", maintain_order="left"
         )
-        return people.with_columns(pl.col(OUTCOMES).fill_null(0)).drop("person")
+        return (
+            people.with_columns(pl.col(OUTCOMES).fill_null(0))
+            .drop("person")
+            .filter(pl.col("first_day") < days)
+        )
 
 
 def exposures(journal: Journal, experiment: Experiment, *columns: str) -> pl.DataFrame:

@@ -164,6 +164,16 @@ def incremental(experiment: Experiment, result: Result) -> list[Result]:
     return found
 
 
+def _baseline(people: pl.DataFrame, metric: Metric) -> tuple[float, float | None]:
+    """The metric's mean, and its variance a person; None for a rate, whose mean gives it."""
+    values = people[metric.column].to_numpy()
+    if metric.once:
+        return float((values > 0).mean()), None
+    per = people[metric.per].to_numpy() if metric.per else np.ones(len(values))
+    mean = float(values.sum() / per.sum()) if per.any() else 0.0
+    return mean, float(np.var(values - mean * per) / per.mean() ** 2) if mean else 0.0  # the delta method
+
+
 def size(
     journal: Journal,
     placements: list[str],
@@ -188,15 +198,13 @@ def size(
     people, span = cohort.totals(), (journal.until - start) / DAY
     arrivals = np.bincount(people["first_day"].to_numpy(), minlength=int(span))[: int(span)].tolist()
     arrivals = arrivals or [people.height / max(span, 1 / 24)]  # under a day: at the same pace
-    values = people[metric.column].to_numpy()
-    if metric.once:
-        mean, variance = float((values > 0).mean()), None
-    else:
-        per = people[metric.per].to_numpy() if metric.per else np.ones(len(values))
-        mean = float(values.sum() / per.sum()) if per.any() else 0.0
-        variance = float(np.var(values - mean * per) / per.mean() ** 2) if mean else 0.0  # the delta method
-    needed = sample_size(mean, lift, variance=variance, shares=[1] * variants, power=power)
-    days = days_needed(needed, arrivals, traffic)
+    # A short test sees less of each person, so each length is planned from what people had done by then.
+    for length in range(1, len(arrivals) + 1):
+        mean, variance = _baseline(cohort.totals(length) if length < len(arrivals) else people, metric)
+        if length == len(arrivals) or (mean and not (metric.once and max(mean, mean * (1 + lift)) >= 1)):
+            needed = sample_size(mean, lift, variance=variance, shares=[1] * variants, power=power)
+            if (days := max(days_needed(needed, arrivals, traffic), length)) == length:
+                break
     sentence = (
         f"To find a change of {lift:+.1%} in {metric.words}, now {mean:.3g}, {power:.0%} of the time takes "
         f"{needed:,} people: about {days:,} day{'s' * (days != 1)} at this shop's traffic."
