@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from itertools import chain
@@ -67,7 +68,9 @@ class Cluster:
     def close(self) -> None:
         self._kept.clear()
         if not self._borrowed:
-            self._client.close()
+            # Closing can race with Dask's own attempt to reconnect, and must not hide why the job ended.
+            with suppress(RuntimeError, *_LOSSES):
+                self._client.close()
 
     def keep(self, value: object, version: Hashable) -> None:
         sent = self._kept.get(id(value))
