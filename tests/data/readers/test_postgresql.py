@@ -1,42 +1,12 @@
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
-from pathlib import Path
-
 import pytest
 
 from endcap.data.readers import read
 from endcap.errors import DataError
 
-pytest.importorskip("psycopg")
-pytestmark = pytest.mark.skipif(not shutil.which("initdb"), reason="PostgreSQL is not installed")
 
-
-@pytest.fixture(scope="module")
-def url():
-    """A server of the tests' own, on loopback."""
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(*command):
-            subprocess.run(
-                [*command, "-D", Path(folder, "data")],
-                check=True,
-                user=user,
-                cwd=folder,
-                stdout=subprocess.DEVNULL,
-            )
-
-        run("initdb", "--no-sync", "--auth=trust", "--username=shop")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k {folder}")
-        yield f"postgresql://shop:hunter2@127.0.0.1:{port}/postgres"
-        run("pg_ctl", "stop", "-m", "immediate")
+@pytest.fixture
+def url(postgres):
+    return postgres.url
 
 
 def test_a_query_with_postgresqls_own_types(url, listed):
