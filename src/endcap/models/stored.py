@@ -78,7 +78,7 @@ class Stored(Model, name="stored"):
         if hybrid:
             trending = _top_up(Trending().fit(data).order, Why.TRENDING, self.config.depth)
             shared = _stacked(shared, trending, _top_up(_newest(data), Why.NEW, self.config.depth))
-        tables = {
+        tables: dict[str, Any] = {
             "person": table("person", named, data.queries_for),
             "item": table("item", data.n_items if hybrid or kind in ABOUT_PRODUCTS else 0, about),
             "shared": shared,
@@ -144,7 +144,7 @@ class Stored(Model, name="stored"):
     def follow(self, trending: Indices) -> None:
         """Top a hybrid up with what is trending now, in place of what was at training."""
         if self.config.hybrid:
-            shared = _stacked(self._shared)
+            shared: Any = _stacked(self._shared)
             now = _top_up(trending[trending < self.n_items], Why.TRENDING, self.config.depth)
             for whole, part in zip(shared, now, strict=True):
                 whole[_TRENDING] = part[0]
