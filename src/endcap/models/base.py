@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from endcap import compute, progress
-from endcap.arrays import Array, Codes, Floats, Indices
+from endcap.arrays import Array, Codes, Floats, Indices, Offsets
 from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
@@ -191,9 +191,13 @@ class Model(ABC):
 def best_of(candidates: Indices, scores: Floats, k: int, eligible: Eligible) -> TopK:
     """The best k eligible of (rows, candidates) that are already scored."""
     offsets = np.arange(len(candidates) + 1, dtype=np.int64) * candidates.shape[1]
+    return best_entries(offsets, candidates.ravel(), scores.ravel(), k, eligible)
+
+
+def best_entries(offsets: Offsets, items: Indices, scores: Floats, k: int, eligible: Eligible) -> TopK:
+    """The best k eligible of ragged rows that are already scored."""
     barred = eligible.barred
-    flat = candidates.ravel(), scores.ravel()
-    return TopK(*best_in_rows(offsets, *flat, k, eligible.allowed, barred.offsets, barred.items))
+    return TopK(*best_in_rows(offsets, items, scores, k, eligible.allowed, barred.offsets, barred.items))
 
 
 def stacked(blocks: list[TopK], k: int) -> TopK:

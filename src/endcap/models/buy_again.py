@@ -10,8 +10,8 @@ from endcap.data.histories import decay_rate
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.kernels.repeats import repurchase_gaps
-from endcap.kernels.rows import best_in_rows, last_of_each, look_up, sum_decayed
-from endcap.models.base import Evidence, Model, State, Why
+from endcap.kernels.rows import last_of_each, look_up, sum_decayed
+from endcap.models.base import Evidence, Model, State, Why, best_entries
 
 _PRIOR_BUYERS = 5  # an item with few buyers is taken to be like the shop's average
 
@@ -64,9 +64,8 @@ class BuyAgain(Model, name="buy-again"):
         return look_up(due.offsets, due.items, due.weights, candidates, -np.inf)
 
     def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
-        due, barred = self._due(queries), eligible.barred
-        rows = due.offsets, due.items, due.weights
-        return TopK(*best_in_rows(*rows, k, eligible.allowed, barred.offsets, barred.items))
+        due = self._due(queries)
+        return best_entries(due.offsets, due.items, due.weights, k, eligible)
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.AGAIN, candidates, candidates)

@@ -7,8 +7,8 @@ from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
-from endcap.kernels.rows import best_in_rows, group_order, look_up, sum_decayed
-from endcap.models.base import Evidence, Model, State, Why
+from endcap.kernels.rows import group_order, look_up, sum_decayed
+from endcap.models.base import Evidence, Model, State, Why, best_entries
 from endcap.models.fixed_order import FixedOrder
 
 
@@ -79,9 +79,7 @@ class PopularByCategory(Model, name="popular-by-category"):
         tastes = self._tastes(queries)
         members = self._members.take(tastes.items)
         scores = tastes.weights[members.rows] * self.state["scores"][members.items]
-        barred = eligible.barred
-        rows = members.offsets[tastes.offsets], members.items, scores
-        return TopK(*best_in_rows(*rows, k, eligible.allowed, barred.offsets, barred.items))
+        return best_entries(members.offsets[tastes.offsets], members.items, scores, k, eligible)
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.POPULAR_IN_CATEGORY, candidates)

@@ -13,8 +13,8 @@ from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.kernels.postings import merge
-from endcap.kernels.rows import best_in_rows, look_up
-from endcap.models.base import Evidence, Model, State, Why
+from endcap.kernels.rows import look_up
+from endcap.models.base import Evidence, Model, State, Why, best_entries
 from endcap.models.factors import item_counts
 from endcap.models.features.fields import FeatureSettings, Language, as_text, fields_of, require_columns
 from endcap.models.features.spelling import Speller
@@ -170,9 +170,8 @@ class Search(Model, name="search"):
         return look_up(found.offsets, found.items, found.weights, candidates, -np.inf)
 
     def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
-        found, barred = self.matches(queries), eligible.barred
-        rows = found.offsets, found.items, found.weights
-        return TopK(*best_in_rows(*rows, k, eligible.allowed, barred.offsets, barred.items))
+        found = self.matches(queries)
+        return best_entries(found.offsets, found.items, found.weights, k, eligible)
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.MATCHES, candidates)

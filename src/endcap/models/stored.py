@@ -16,8 +16,8 @@ from endcap.data.placements import barred_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.pools import FULL_SHARE, Blend, Table, blend_pools, evidence_in
-from endcap.kernels.rows import best_in_rows, look_up
-from endcap.models.base import Evidence, Model, State, Why
+from endcap.kernels.rows import look_up
+from endcap.models.base import Evidence, Model, State, Why, best_entries
 from endcap.models.popular import Popular
 from endcap.models.registry import create
 from endcap.models.trending import Trending
@@ -144,10 +144,10 @@ class Stored(Model, name="stored"):
     def follow(self, trending: Indices) -> None:
         """Top a hybrid up with what is trending now, in place of what was at training."""
         if self.config.hybrid:
-            shared: Any = _stacked(self._shared)
+            shared = _stacked(self._shared)
             now = _top_up(trending[trending < self.n_items], Why.TRENDING, self.config.depth)
-            for whole, part in zip(shared, now, strict=True):
-                whole[_TRENDING] = part[0]
+            for field in range(len(_FIELDS)):
+                shared[field][_TRENDING] = now[field][0]
             self._shared = shared
 
     def _blend(self, queries: Queries) -> Blend:
@@ -162,10 +162,8 @@ class Stored(Model, name="stored"):
         return look_up(*self._blend(queries)[:3], np.ascontiguousarray(candidates), -np.inf)
 
     def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
-        barred = eligible.barred
-        return TopK(
-            *best_in_rows(*self._blend(queries)[:3], k, eligible.allowed, barred.offsets, barred.items)
-        )
+        offsets, items, scores = self._blend(queries)[:3]
+        return best_entries(offsets, items, scores, k, eligible)
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence(*evidence_in(self._blend(queries), np.ascontiguousarray(candidates), _NO_REASON))
