@@ -28,10 +28,10 @@ from rich.table import Table
 import endcap
 from endcap.compute import thread_count
 from endcap.data.dataset import Dataset
-from endcap.data.synthetic import SyntheticShop
 from endcap.engine.requests import Request
+from endcap.evaluation.backtest import engine_of
 from endcap.models import ALS, ItemKNN
-from endcap.training.backtest import engine_of
+from endcap.simulation.synthetic import SyntheticShop
 
 TARGET = 1.5
 _JOBS = ("read", "als", "neighbours", "batch", "auto")

@@ -10,9 +10,9 @@ from rich.table import Table
 
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Visit
-from endcap.data.synthetic import SyntheticShop
 from endcap.models import Content, Model, create
 from endcap.models.features.likeness import padded, singly
+from endcap.simulation.synthetic import SyntheticShop
 
 SAMPLE = 200
 

@@ -16,13 +16,13 @@ import polars as pl
 
 import endcap
 from endcap.data.events import DAY
-from endcap.data.synthetic import SyntheticShop
 from endcap.experiments.analysis import analyze
 from endcap.experiments.assignment import Split
 from endcap.experiments.bandits import ItemBandit, StrategyBandit, Tally
 from endcap.experiments.interleaving import analyze_interleaving, team_draft
 from endcap.experiments.planning import sample_size
 from endcap.experiments.settings import AnalysisSettings, Metric
+from endcap.simulation.synthetic import SyntheticShop
 
 ADDED = Metric(name="add_to_cart", column="carts", once=True)
 CARTS = Metric(name="carts", column="carts")

@@ -19,8 +19,8 @@ from rich.console import Console
 from rich.table import Table
 
 from endcap.data.events import DAY
-from endcap.data.synthetic import SyntheticShop
 from endcap.shop.shop import Shop
+from endcap.simulation.synthetic import SyntheticShop
 from endcap.store import schema
 from endcap.store.logs import EVENTS, SEGMENT_ROWS, SERVED, Log
 from endcap.training.train import train

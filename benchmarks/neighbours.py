@@ -13,8 +13,8 @@ import endcap
 from endcap.compute import thread_count
 from endcap.data import splits
 from endcap.data.queries import Eligible, Visit
-from endcap.data.synthetic import synthetic_ratings
 from endcap.models import EASE, GraphFilter, ItemKNN, RP3beta, UserKNN
+from endcap.simulation.synthetic import synthetic_ratings
 
 K = 100  # peers get one more, since they count an item as its own neighbour
 PLAIN = {"weight_power": 0, "max_history": 100_000}  # peers read ones, and the whole of a history

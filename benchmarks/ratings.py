@@ -17,8 +17,8 @@ import endcap
 from endcap.compute import limit_threads
 from endcap.data.dataset import Dataset
 from endcap.data.splits import Split, k_fold
-from endcap.data.synthetic import synthetic_ratings
 from endcap.models import create
+from endcap.simulation.synthetic import synthetic_ratings
 
 BEST_RMSE = 0.905
 PEERS = {

@@ -32,8 +32,8 @@ from rich.console import Console
 from rich.table import Table
 
 import endcap
-from endcap.data.synthetic import SyntheticShop
-from endcap.engine.storage.folder import Folder
+from endcap.simulation.synthetic import SyntheticShop
+from endcap.store.folder import Folder
 from endcap.store.records import NewEvent
 from endcap.store.store import Store
 

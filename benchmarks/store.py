@@ -15,9 +15,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from endcap.data.synthetic import SyntheticShop
 from endcap.engine.requests import Request
 from endcap.shop.shop import Shop
+from endcap.simulation.synthetic import SyntheticShop
 from endcap.store.records import NewEvent
 from endcap.store.sqlite import PRAGMAS
 

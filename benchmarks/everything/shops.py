@@ -7,7 +7,7 @@ from string import ascii_lowercase
 import numpy as np
 import polars as pl
 
-from endcap.data.synthetic import SyntheticShop
+from endcap.simulation.synthetic import SyntheticShop
 
 Export = dict[str, pl.DataFrame]  # under "events", "items" and "users"
 

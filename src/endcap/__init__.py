@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from endcap.compute import on_cluster
     from endcap.data.dataset import Dataset
     from endcap.data.queries import Queries
-    from endcap.data.readers import read
     from endcap.engine.engine import Engine
     from endcap.errors import ClusterError, ConfigError, DataError, EndcapError, ModelError, StoreError
+    from endcap.evaluation.evaluate import evaluate
+    from endcap.evaluation.fairness.audit import audit
+    from endcap.evaluation.preview import preview
+    from endcap.readers import read
     from endcap.shop.live_engine import load
     from endcap.shop.shop import Shop
-    from endcap.training.evaluation.evaluate import evaluate
-    from endcap.training.fairness.audit import audit
-    from endcap.training.preview import preview
     from endcap.training.train import train
     from endcap.training.update import update
 
@@ -42,15 +42,15 @@ __all__ = [
 # Imported on first use, so that `endcap --help` loads no numerical library.
 _HOMES = {
     "on_cluster": "endcap.compute",
-    "read": "endcap.data.readers",
+    "read": "endcap.readers",
     "Dataset": "endcap.data.dataset",
     "Queries": "endcap.data.queries",
     "Engine": "endcap.engine.engine",
     "train": "endcap.training.train",
     "update": "endcap.training.update",
-    "evaluate": "endcap.training.evaluation.evaluate",
-    "audit": "endcap.training.fairness.audit",
-    "preview": "endcap.training.preview",
+    "evaluate": "endcap.evaluation.evaluate",
+    "audit": "endcap.evaluation.fairness.audit",
+    "preview": "endcap.evaluation.preview",
     "load": "endcap.shop.live_engine",
     "Shop": "endcap.shop.shop",
     "EndcapError": "endcap.errors",

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from endcap.cli.app import main
-from endcap.data.synthetic import synthetic_ratings
+from endcap.evaluation.backtest import engine_of
 from endcap.models import Popular
-from endcap.training.backtest import engine_of
+from endcap.simulation.synthetic import synthetic_ratings
 
 
 def succeed(arguments):

@@ -11,7 +11,7 @@ from numba.core.dispatcher import Dispatcher
 import endcap
 from endcap import kernels
 from endcap.compute.precompile import SIGNATURES, name_of, type_of, with_callees
-from endcap.data.synthetic import SyntheticShop
+from endcap.simulation.synthetic import SyntheticShop
 
 
 def written(given):

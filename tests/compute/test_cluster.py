@@ -22,13 +22,13 @@ from polars.testing import assert_frame_equal
 
 import endcap
 from endcap import compute, progress
-from endcap.data.readers.cluster import read_anywhere
-from endcap.data.readers.options import ReadOptions
-from endcap.data.synthetic import SyntheticShop
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.errors import ClusterError, DataError
 from endcap.models.registry import create
+from endcap.readers.cluster import read_anywhere
+from endcap.readers.options import ReadOptions
+from endcap.simulation.synthetic import SyntheticShop
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")

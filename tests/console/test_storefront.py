@@ -14,11 +14,11 @@ import pytest
 
 import endcap
 from endcap import Shop
-from endcap.console.storefront import pictures, traffic
-from endcap.console.storefront.app import make_demo_app
-from endcap.console.storefront.made_up import write_export
-from endcap.console.storefront.shoppers import make_samples
-from endcap.data.synthetic.vocabulary import COLOURS, KINDS
+from endcap.simulation.storefront import pictures, traffic
+from endcap.simulation.storefront.app import make_demo_app
+from endcap.simulation.storefront.made_up import write_export
+from endcap.simulation.storefront.shoppers import make_samples
+from endcap.simulation.synthetic.vocabulary import COLOURS, KINDS
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

@@ -3,8 +3,8 @@ import shutil
 from io import BytesIO
 
 from endcap.console.uploads.files import Upload
-from endcap.engine.storage.folder import Folder
 from endcap.shop.privacy.erasure import erase
+from endcap.store.folder import Folder
 
 ORDERS = b"customer,product id,date\nC0001,A,2026-01-31\nada@example.com,B,2026-02-01\n"
 

@@ -7,9 +7,9 @@ from endcap.data.availability import Status
 from endcap.data.charges import names_a_charge
 from endcap.data.events import DAY
 from endcap.data.profile import profile
-from endcap.data.readers import read
 from endcap.data.report import describe_reading
 from endcap.errors import ConfigError, DataError
+from endcap.readers import read
 
 START = 1_700_000_000
 

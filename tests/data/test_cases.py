@@ -4,7 +4,7 @@ import polars as pl
 import endcap
 from endcap.data.cases import cases
 from endcap.data.holdout import default_split
-from endcap.data.synthetic import SyntheticShop
+from endcap.simulation.synthetic import SyntheticShop
 
 
 def test_one_very_busy_account_does_not_make_most_of_the_cases():

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from endcap.data.build import build_dataset
 from endcap.data.merge import merge_tables
-from endcap.data.readers import read_tables
+from endcap.readers import read_tables
 
 
 def orders(*rows, date="2024-03-01"):

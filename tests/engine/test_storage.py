@@ -9,15 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import endcap
+from endcap.engine import model_format
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
-from endcap.engine.storage import files, model_format
-from endcap.engine.storage.email_hashes import AddressHasher
-from endcap.engine.storage.folder import KEPT_MODELS, Folder
-from endcap.engine.storage.history import read_history
 from endcap.errors import ConfigError, ModelError
+from endcap.history.imported import read_history
 from endcap.models.builtin.counts.popular import Popular
 from endcap.models.registry import create
+from endcap.store import files
+from endcap.store.email_hashes import AddressHasher
+from endcap.store.folder import KEPT_MODELS, Folder
 
 ADA = "Ada.Lovelace@Example.com"
 addresses = st.builds("{}@{}.org".format, st.text("aZé9.+'/=_-", min_size=1), st.text("aZé9-", min_size=1))

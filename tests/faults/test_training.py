@@ -16,7 +16,7 @@ LARGE = """
 import json, sys, time
 import numpy
 import endcap
-from endcap.data.synthetic import SyntheticShop
+from endcap.simulation.synthetic import SyntheticShop
 
 endcap.train(endcap.read(sys.argv[1])).save(sys.argv[2])
 rows = len(endcap.Shop(sys.argv[2]).batch(placement="similar", n=2))

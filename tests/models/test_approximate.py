@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 
 import endcap
 from endcap.data.queries import Eligible
-from endcap.data.synthetic import SyntheticShop
 from endcap.models import Item2Vec
 from endcap.models.shared import approximate
 from endcap.models.shared.cells import Cells
+from endcap.simulation.synthetic import SyntheticShop
 from endcap.training import searching
 
 pytest.importorskip("faiss")

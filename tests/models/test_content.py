@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from endcap.data.attributes import Catalogue
 from endcap.data.build import build_dataset
-from endcap.data.catalogue import Catalogue
 from endcap.data.queries import Eligible, Event, Visit
 from endcap.data.ragged import Ragged
-from endcap.data.synthetic import SyntheticShop
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.errors import ConfigError, ModelError
@@ -20,6 +19,7 @@ from endcap.models import Content, Popular, Search, Why
 from endcap.models.features import item_features, likeness
 from endcap.models.features.fields import FeatureSettings, fields_of
 from endcap.models.features.words import words_by_row, words_of
+from endcap.simulation.synthetic import SyntheticShop
 
 
 def shop(**columns):

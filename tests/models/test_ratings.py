@@ -9,11 +9,11 @@ import endcap
 from endcap.compute import limit_threads
 from endcap.data.queries import Event, Visit
 from endcap.data.splits import k_fold
-from endcap.data.synthetic import synthetic_ratings
 from endcap.errors import ModelError
 from endcap.models import Why, create
 from endcap.models.builtin.ratings import svd
 from endcap.models.shared import rating_factors
+from endcap.simulation.synthetic import synthetic_ratings
 
 FACTORISATIONS = ["svd", "svdpp", "nmf", "bayesian-mf"]
 NAMES = ["baseline", "bayesian-average", "rating-volume", *FACTORISATIONS]

@@ -8,12 +8,12 @@ import time
 import pytest
 
 from endcap.cli import main
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ConfigError
 from endcap.service import limits
 from endcap.service.keys import Keys
 from endcap.service.logs import JsonLines
 from endcap.service.settings import ServiceSettings
+from endcap.store.folder import Folder
 
 OPEN = {"GET /healthz", "GET /readyz"}
 PUBLIC = {

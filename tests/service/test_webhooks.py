@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from endcap import Shop
-from endcap.engine.storage.history import read_history
+from endcap.history.imported import read_history
 from endcap.shop.lifecycle.live_events import with_live_state
 from endcap.shop.lifecycle.retraining import retrain
 

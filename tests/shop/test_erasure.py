@@ -13,16 +13,16 @@ import pytest
 
 import endcap
 from endcap import Shop, progress
-from endcap.engine.storage.erasures import Erasures
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.person_rows import Names
 from endcap.errors import ConfigError, ModelError
+from endcap.people.erasures import Erasures
+from endcap.people.person_rows import Names
 from endcap.shop.backup import backup, restore
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
 from endcap.shop.privacy import erasure
 from endcap.shop.privacy.erasure import erase, finish_pending
 from endcap.shop.privacy.personal_data import export
+from endcap.store.folder import Folder
 
 NOW = datetime.now(UTC)
 HER, ADDRESS, BROWSER, PHONE = "customer-zq81", "Zq81@example.com", "browser-zq81", "phone-zq81"

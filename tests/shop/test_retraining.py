@@ -11,11 +11,11 @@ import polars as pl
 import pytest
 
 from endcap import Shop, progress
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ConflictError, ModelError, NotFoundError
 from endcap.shop.lifecycle import fitting, retraining, status, versions
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
+from endcap.store.folder import Folder
 
 QUICK = {"backtest": False}
 NOW = datetime.now(UTC)

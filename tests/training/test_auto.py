@@ -7,11 +7,11 @@ import pytest
 import endcap
 from endcap.data.holdout import Holdout
 from endcap.data.queries import Event, Visit
-from endcap.data.synthetic import SyntheticShop
 from endcap.engine.requests import Request
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.ranking.ranker import Ranker
+from endcap.simulation.synthetic import SyntheticShop
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,10 @@ import endcap
 from endcap.data.build import build_dataset
 from endcap.data.change import Change
 from endcap.data.queries import Visit
-from endcap.data.synthetic import SyntheticShop
 from endcap.data.tables import Tables
 from endcap.engine.settings import EngineSettings
 from endcap.models.registry import create
+from endcap.simulation.synthetic import SyntheticShop
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from endcap.cli.output import AsJson, note, print_json, print_table, say
 from endcap.cli.reports import By, Report, check_report
 
 if TYPE_CHECKING:
-    from endcap.training.fairness.results import Audit
+    from endcap.evaluation.fairness.results import Audit
 
 
 def audit(
@@ -22,8 +22,8 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Check whether some groups of customers get worse, dearer or narrower lists."""
+    from endcap.evaluation.fairness import audit as auditing
     from endcap.shop.shop import Shop
-    from endcap.training.fairness import audit as auditing
 
     check_report(report)
     found = auditing.audit(Shop(folder).engine, by or (), placement=placement, k=n, min_group=min_group)
@@ -37,7 +37,7 @@ def audit(
 
 
 def show_audit(found: "Audit") -> None:
-    from endcap.training.report.audit_tables import audit_tables, conclusions
+    from endcap.evaluation.report.audit_tables import audit_tables, conclusions
 
     for table in audit_tables(found):
         print_table(*table)

@@ -37,7 +37,7 @@ def demo(
     serving: Annotated[bool, typer.Option("--serve/--no-serve", help="Serve the shop at the end.")] = True,
 ) -> None:
     """Make up a small shop, train on it, and serve its storefront and console."""
-    from endcap.console.storefront import sandbox
+    from endcap.simulation.storefront import sandbox
 
     if folder is not None and (out is not None or not serving):
         raise ConfigError("--out and --no-serve are for the made-up shop. To browse DIR, leave them out.")
@@ -59,8 +59,8 @@ def demo(
 
 
 def _make_up(path: Path) -> None:
-    from endcap.console.storefront.made_up import write_export
     from endcap.shop.shop import Shop
+    from endcap.simulation.storefront.made_up import write_export
 
     with Shop.train(path, *write_export(path.parent), on_read=show_reading) as shop:
         show_backtest(shop.engine)
@@ -68,11 +68,11 @@ def _make_up(path: Path) -> None:
 
 
 def _serve(path: Path, host: str, port: int, original: Path | None) -> None:
-    from endcap.console.storefront.app import make_demo_app
     from endcap.console.web.sessions import ticket_path
-    from endcap.engine.storage.folder import Folder
     from endcap.service.keys import Keys
     from endcap.service.server import run
+    from endcap.simulation.storefront.app import make_demo_app
+    from endcap.store.folder import Folder
 
     def announce(greeting: str) -> None:
         url = re.findall(r"http://[^,]+", greeting)[0]

@@ -59,8 +59,8 @@ def evaluate(
     """Compare models on events that they have not seen."""
     import endcap
     from endcap.compute import on_cluster
+    from endcap.evaluation.report.tables import preamble
     from endcap.shop.settings import ShopSettings
-    from endcap.training.report.tables import preamble
 
     check_report(report)
     if config and not config.is_file():
@@ -103,8 +103,8 @@ def _sorted_settings(
 ) -> tuple["DataSettings", dict[str, Any]]:
     """Those of the data and those of the models. As in `train`, a named model has first claim on a key."""
     from endcap.data.events import DataSettings
-    from endcap.engine.storage.settings_file import apply_changes, with_nulls
-    from endcap.training.evaluation.contenders import Contender
+    from endcap.evaluation.contenders import Contender
+    from endcap.store.settings_file import apply_changes, with_nulls
 
     named = [Contender.of(name) for name in models]
     of_models = {}

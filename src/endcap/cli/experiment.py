@@ -15,7 +15,7 @@ from endcap.cli.output import AsJson, note, print_json, print_table, say
 from endcap.errors import ConfigError
 
 if TYPE_CHECKING:
-    from endcap.shop.experiments.manager import Experiments
+    from endcap.experiments.live.manager import Experiments
 
 experiment = typer.Typer(
     help="Run A/B tests, interleaving and bandits on live traffic.", no_args_is_help=True
@@ -61,7 +61,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Start an experiment, after training any model that it needs. The control is the placement as it is."""
-    from endcap.engine.storage.settings_file import apply_changes, read_settings
+    from endcap.store.settings_file import apply_changes, read_settings
 
     if file and not file.is_file():
         raise ConfigError(

@@ -36,9 +36,9 @@ def inspect(
     from endcap.data.build import build_dataset
     from endcap.data.events import DataSettings
     from endcap.data.profile import profile
-    from endcap.data.readers import ReadOptions, read_any
     from endcap.data.report import describe_reading
-    from endcap.engine.storage.settings_file import apply_changes, with_nulls
+    from endcap.readers import ReadOptions, read_any
+    from endcap.store.settings_file import apply_changes, with_nulls
 
     values: dict[str, Any] = {}
     for key, value in parse_assignments(assignments).items():

@@ -69,8 +69,8 @@ def sign(
 
 
 def _keys_of(path: Path) -> "Keys":
-    from endcap.engine.storage.folder import Folder
     from endcap.service.keys import Keys
+    from endcap.store.folder import Folder
 
     folder = Folder(path)
     if not folder.path.is_dir():

@@ -31,7 +31,7 @@ def metrics(
     as_json: AsJson = False,
 ) -> None:
     """What the shop sold, and how much of it followed a recommendation."""
-    from endcap.shop.reporting.labels import LABELS, shown
+    from endcap.experiments.reporting.labels import LABELS, shown
     from endcap.shop.shop import Shop
 
     if unknown := [name for name in by or () if name not in _GROUPINGS]:

@@ -16,9 +16,9 @@ def rollback(
 
     Events, stock, prices, rules and erasures stay as they are now.
     """
-    from endcap.engine.storage.folder import Folder
     from endcap.shop.lifecycle import retraining
     from endcap.shop.lifecycle.rollback import rollback
+    from endcap.store.folder import Folder
 
     say(f"Switched to {rollback(folder, to)}.")
     retraining.republish(Folder(folder))

@@ -8,9 +8,9 @@ from endcap.cli.output import AsJson, print_json, print_table, say
 
 def versions(folder: ShopFolder, as_json: AsJson = False) -> None:
     """List the kept models, and how the latest retraining went."""
-    from endcap.engine.storage.folder import Folder
     from endcap.shop.lifecycle import status
     from endcap.shop.lifecycle.versions import listing
+    from endcap.store.folder import Folder
 
     kept, latest = listing(folder), status.read(Folder(folder))
     if as_json:

@@ -8,7 +8,6 @@ from starlette.staticfiles import StaticFiles
 
 from endcap.console import widget
 from endcap.console.pages import experiments, install, models, overview, preview, rules, sign_in, start
-from endcap.console.storefront import pictures
 from endcap.console.uploads.files import Upload
 from endcap.console.web.calls import TheCall
 from endcap.console.web.routing import page_router
@@ -19,6 +18,7 @@ from endcap.service.errors import Refusal
 from endcap.service.limits import RateLimiter
 from endcap.service.settings import ServiceSettings
 from endcap.shop.shop import Shop
+from endcap.simulation.storefront import pictures
 
 _PAGES = (sign_in, start, overview, preview, rules, experiments, models, install)
 _SIGN_INS_A_SECOND, _SIGN_INS_AT_ONCE = 0.5, 30

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Codes, Mask
-from endcap.data.catalogue import Catalogue
+from endcap.data.attributes import Catalogue
 from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
 from endcap.kernels.data.indexing import spans

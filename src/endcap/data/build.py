@@ -8,8 +8,8 @@ import polars as pl
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
 from endcap.compute import balanced_blocks, even_blocks, run
+from endcap.data.attributes import Attributes, Catalogue
 from endcap.data.availability import stated_availability, statuses, stopped_selling
-from endcap.data.catalogue import Attributes, Catalogue
 from endcap.data.charges import find_charges
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings

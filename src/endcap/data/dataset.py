@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Codes, Floats, Indices, Mask
+from endcap.data.attributes import Attributes, Catalogue
 from endcap.data.availability import Status, stopped_selling
-from endcap.data.catalogue import Attributes, Catalogue
 from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap

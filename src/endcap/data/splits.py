@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Indices, Mask
+from endcap.data.attributes import Catalogue
 from endcap.data.availability import Status
-from endcap.data.catalogue import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, PURCHASE, RATING
 from endcap.errors import ConfigError, DataError

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from endcap.catalogue.shelf import Shelf
 from endcap.engine.cursors import cursor_after, shown_before
 from endcap.engine.indexing import lists_of
 from endcap.engine.pipeline import Lists, Pipeline, Sources
 from endcap.engine.requests import Recommendation, Recommendations, Request
 from endcap.kernels.arranging import strongest_kinds
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.reasons import Reason, Wording, plain_reason, reason_for
 from endcap.merchandising.reranking.layouts import Claim
 from endcap.models.base import Why

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from endcap import compute
 from endcap.arrays import Floats, Indices, Mask
+from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.placements import NEVER_PADDED
 from endcap.data.queries import Event, Queries, Visit
@@ -25,7 +26,6 @@ from endcap.engine.settings import EngineSettings
 from endcap.engine.summary import summary_blocks
 from endcap.errors import ConfigError
 from endcap.merchandising.bound_rules import BoundRule, check_against_catalogue
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.conditions.parsing import parse
 from endcap.merchandising.merchandiser import Merchandiser
 from endcap.merchandising.reasons import Reason
@@ -211,7 +211,7 @@ class Engine:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a shop folder, or add a version to one."""
-        from endcap.engine.storage.model_format import save
+        from endcap.engine.model_format import save
 
         save(self, folder)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from endcap.catalogue.variants import Variants
 from endcap.data.availability import Status
 from endcap.data.events import DISMISS
 from endcap.data.placements import NEVER_PADDED
@@ -16,7 +17,6 @@ from endcap.engine.indexing import Indexed, indexed
 from endcap.engine.pipeline import Pipeline
 from endcap.engine.requests import Recommendations, Request
 from endcap.errors import ConfigError, did_you_mean
-from endcap.merchandising.catalogue.variants import Variants
 from endcap.merchandising.merchandiser import Limits
 from endcap.merchandising.reranking.diversity import CLOSING, OPENING, traits_of
 from endcap.merchandising.reranking.layouts import Layout

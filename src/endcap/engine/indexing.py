@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from endcap.catalogue.new_products import LEADS
+from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DISMISS
 from endcap.data.placements import RARE_REPEATS
 from endcap.data.queries import Queries, Visit
@@ -11,8 +13,6 @@ from endcap.data.ragged import Ragged
 from endcap.engine.cursors import shown_before
 from endcap.engine.pipeline import Lists, Pipeline
 from endcap.engine.requests import Request
-from endcap.merchandising.catalogue.new_products import LEADS
-from endcap.merchandising.catalogue.shelf import Shelf
 
 _REMEMBERED = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
 

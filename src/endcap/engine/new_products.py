@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from endcap.catalogue.attribute_types import as_attribute
+from endcap.catalogue.shelf import Shelf
 from endcap.data.queries import Eligible, TopK, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.parts import first_of_type
-from endcap.merchandising.catalogue.attribute_types import as_attribute
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.builtin.catalogue.content import Content
 from endcap.models.builtin.catalogue.search import Search

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from endcap.arrays import Mask
+from endcap.catalogue.shelf import Shelf
 from endcap.data.queries import Visit
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.merchandiser import Merchandiser
 from endcap.models.onboarding import Onboarding
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from endcap.catalogue.shelf import Shelf
 from endcap.data.events import CLICK, PURCHASE, VIEW
 from endcap.data.placements import NEVER_PADDED
 from endcap.engine.indexing import indexed
@@ -12,7 +13,6 @@ from endcap.engine.requests import Recommendations, Request
 from endcap.engine.settings import EngineSettings, Row
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.bound_rules import condition_on
-from endcap.merchandising.catalogue.shelf import Shelf
 
 if TYPE_CHECKING:
     from endcap.engine.engine import Engine

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask
+from endcap.catalogue.new_products import seat
 from endcap.data.placements import NEVER_PADDED, barred_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.arranging import RANKED
 from endcap.kernels.rows import fill_in_order
-from endcap.merchandising.catalogue.new_products import seat
 from endcap.merchandising.controls import Ask
 from endcap.merchandising.merchandiser import Merchandiser, Situation
 from endcap.merchandising.reranking.arranging import Arranged, Shortlist, arranged, with_room

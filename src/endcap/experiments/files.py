@@ -7,14 +7,14 @@ from typing import Any
 
 import polars as pl
 
-from endcap.data.readers import open_cells
-from endcap.data.readers.containers.sheet import ROW
-from endcap.data.readers.values.text import keywords, of_distinct, one_spelling
 from endcap.errors import ConfigError, DataError, did_you_mean
 from endcap.experiments.analysis import analyze
 from endcap.experiments.cohort import is_before
 from endcap.experiments.errors import TooEarlyError
 from endcap.experiments.settings import DEFAULTS, AnalysisSettings, Metric
+from endcap.readers import open_cells
+from endcap.readers.containers.sheet import ROW
+from endcap.readers.values.text import keywords, of_distinct, one_spelling
 
 # Each column's headers, the first choice first.
 _HEADERS = {

@@ -6,8 +6,8 @@ from math import inf
 import numpy as np
 
 from endcap.arrays import Mask
+from endcap.catalogue.shelf import Shelf
 from endcap.errors import ConfigError, did_you_mean
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.conditions.parsing import parse
 from endcap.merchandising.controls import USER_FACTS, Facts

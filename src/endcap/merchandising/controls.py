@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from endcap.catalogue.columns import Scalar, scalar, value_at
+from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.events import DISMISS, PURCHASE
 from endcap.data.queries import Queries, Visit
-from endcap.merchandising.catalogue.columns import Scalar, scalar, value_at
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.conditions.parsing import ANCHOR, USER, spelling
 

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices, Mask
+from endcap.catalogue.shelf import Shelf
+from endcap.catalogue.variants import Variants
 from endcap.data.events import CLICK, PICK_CATEGORY, VIEW
 from endcap.data.placements import NEVER_PADDED
 from endcap.data.queries import Queries
 from endcap.errors import ConfigError
 from endcap.kernels.arranging import bits_chosen
 from endcap.merchandising.bound_rules import BoundRule, condition_on
-from endcap.merchandising.catalogue.shelf import Shelf
-from endcap.merchandising.catalogue.variants import Variants
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.controls import Ask, Facts
 from endcap.merchandising.reranking.diversity import traits_of

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import field_validator
 
+from endcap.catalogue.shelf import Shelf
 from endcap.data.events import CART, CLICK, PICK, PICK_CATEGORY, PURCHASE, RATING, VIEW, WISHLIST
 from endcap.errors import did_you_mean
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.sensitive import Guarded
 from endcap.models.base import Why
 from endcap.options import Options

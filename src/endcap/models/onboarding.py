@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.catalogue import Catalogue
+from endcap.data.attributes import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Event
 from endcap.errors import ConfigError, did_you_mean

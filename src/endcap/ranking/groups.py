@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices
-from endcap.data.catalogue import Catalogue
+from endcap.data.attributes import Catalogue
 from endcap.models.features.fields import FeatureSettings, fields_of, guess_kind
 
 _MOST = 4

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Security
 from fastapi.security import HTTPBearer
 
+from endcap.people.shoppers import is_guessable
 from endcap.service.errors import Refusal, documented
 from endcap.service.worker import Service
-from endcap.shop.live.shoppers import is_guessable
 from endcap.shop.shop import Shop
 
 METRICS_PATH = "/metrics"

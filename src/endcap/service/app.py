@@ -12,7 +12,6 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from endcap.engine.storage.folder import Folder
 from endcap.service.errors import refusal_for, response_for
 from endcap.service.gateway import Gateway, Shortcut
 from endcap.service.routes import (
@@ -32,6 +31,7 @@ from endcap.service.routes import (
 from endcap.service.settings import ServiceSettings
 from endcap.service.worker import Service
 from endcap.shop.shop import Shop
+from endcap.store.folder import Folder
 
 ROUTERS = (
     lists.router,

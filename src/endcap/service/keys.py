@@ -9,9 +9,9 @@ from math import inf
 from pathlib import Path
 from typing import Literal, get_args
 
-from endcap.engine.storage.files import replacing
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ConfigError, EndcapError
+from endcap.store.files import replacing
+from endcap.store.folder import Folder
 
 KeyName = Literal["secret", "public", "signing"]
 KEY_NAMES: tuple[KeyName, ...] = get_args(KeyName)

@@ -16,7 +16,6 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from endcap import progress
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ConfigError
 from endcap.service import logs
 from endcap.service.app import create_app
@@ -24,6 +23,7 @@ from endcap.service.keys import Keys, variable
 from endcap.service.metrics import FOLDER_VARIABLE
 from endcap.service.settings import ServiceSettings
 from endcap.shop.shop import Shop
+from endcap.store.folder import Folder
 
 AppFactory = Callable[[Path], FastAPI]
 

@@ -9,9 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock, Thread
 
-from endcap.engine.storage.erasures import Erasures
-from endcap.engine.storage.folder import Folder
 from endcap.errors import EndcapError
+from endcap.people.erasures import Erasures
 from endcap.service.batching import ListBatcher
 from endcap.service.errors import not_ready
 from endcap.service.keys import Keys
@@ -25,6 +24,7 @@ from endcap.shop.lifecycle import retraining
 from endcap.shop.privacy import erasure
 from endcap.shop.redis.publishing import finish_withdrawals
 from endcap.shop.shop import Shop
+from endcap.store.folder import Folder
 
 _TICK_SECONDS = 1.0
 _RETRY_SECONDS = 30.0

@@ -10,16 +10,16 @@ from pathlib import Path
 from time import time
 
 from endcap import progress
+from endcap.engine.model_format import load_version
 from endcap.engine.settings import EngineSettings
-from endcap.engine.storage.erasures import ERASED, Erasures
-from endcap.engine.storage.files import FORMAT_VERSION, read_versioned, replace_text, reporting_damage, sync
-from endcap.engine.storage.folder import Current, Folder
-from endcap.engine.storage.model_format import load_version
 from endcap.errors import ConfigError, ModelError
+from endcap.people.erasures import ERASED, Erasures
 from endcap.shop.privacy.backups import LABEL, PLACES, remember
 from endcap.shop.privacy.erasure import finish_pending
 from endcap.shop.privacy.personal_data import history_of
 from endcap.shop.redis.keyspace import MARKER
+from endcap.store.files import FORMAT_VERSION, read_versioned, replace_text, reporting_damage, sync
+from endcap.store.folder import Current, Folder
 from endcap.store.store import Store
 
 _STORE = "store.db"

@@ -13,10 +13,10 @@ from endcap.arrays import Array, Floats, Indices
 from endcap.data.availability import Status
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
-from endcap.engine.storage.email_hashes import holds_hashes
 from endcap.errors import ConfigError
 from endcap.shop.batch_requests import IDS, requests_of
 from endcap.shop.live.overlay import Overlay
+from endcap.store.email_hashes import holds_hashes
 
 _SHOWN_ACROSS = ("title", "price", "url", "image_url")  # what an e-mail template needs
 _SLOTS_PER_BLOCK = 200_000

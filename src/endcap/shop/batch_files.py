@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from endcap.engine.storage.files import replacing
 from endcap.errors import ConfigError
+from endcap.store.files import replacing
 
 JSON_LINES = (".jsonl", ".ndjson")
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

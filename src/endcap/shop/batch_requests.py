@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from endcap.catalogue.shelf import Shelf
 from endcap.data.ids import id_text
-from endcap.data.readers import read_cells
 from endcap.engine.requests import Request
 from endcap.errors import DataError, did_you_mean
-from endcap.merchandising.catalogue.shelf import Shelf
+from endcap.readers import read_cells
 from endcap.shop.batch_files import JSON_LINES
 
 IDS = {"user_id": "user", "visitor_id": "visitor", "item_id": "item"}  # column: field of `Request`

@@ -8,12 +8,12 @@ from typing import Any
 
 from endcap.engine.pages import page
 from endcap.engine.requests import Recommendations, Request
-from endcap.shop.experiments.bandits import Bandits
-from endcap.shop.experiments.serving import Served, Serving
+from endcap.experiments.live.bandits import Bandits
+from endcap.experiments.live.serving import Served, Serving
+from endcap.history.served_log import ServedLog
 from endcap.shop.live.loader import Loader
 from endcap.shop.live.overlay import Overlay
-from endcap.shop.live.served_log import ServedLog
-from endcap.shop.live.store_link import StoreLink
+from endcap.store.link import StoreLink
 
 Body = dict[str, Any]
 

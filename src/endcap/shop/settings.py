@@ -8,13 +8,13 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat
 
 from endcap.data.events import DataSettings
-from endcap.data.readers.options import ReadOptions
 from endcap.engine.settings import EngineSettings
-from endcap.engine.storage.settings_file import Changes, apply_changes, read_settings, with_nulls
 from endcap.errors import ConfigError, did_you_mean
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, model_class, spec_of
 from endcap.options import Options
+from endcap.readers.options import ReadOptions
+from endcap.store.settings_file import Changes, apply_changes, read_settings, with_nulls
 from endcap.training.settings import TrainSettings
 
 AUTO = "auto"

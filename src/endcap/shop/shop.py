@@ -17,29 +17,29 @@ from endcap.engine.engine import Engine
 from endcap.engine.explanations import Explanation, explanation
 from endcap.engine.ratings import predicted_ratings
 from endcap.engine.requests import Id, Recommendations, Request
-from endcap.engine.storage.folder import Folder
 from endcap.errors import StoreError
+from endcap.experiments.live.bandits import Bandits
+from endcap.experiments.live.running import Trials
+from endcap.history.events import Receipt
+from endcap.history.recorder import Recorder
+from endcap.history.served_log import ServedLog
 from endcap.models.registry import ModelSpec
+from endcap.people.controls import change_controls, controls_of
+from endcap.people.shoppers import Controls
 from endcap.shop.background import BackgroundJobs
 from endcap.shop.batch import Batch
 from endcap.shop.batch_files import write_lists
 from endcap.shop.batch_requests import read_requests
-from endcap.shop.experiments.bandits import Bandits
-from endcap.shop.experiments.running import Trials
-from endcap.shop.live.controls import change_controls, controls_of
-from endcap.shop.live.events import Receipt
 from endcap.shop.live.loader import Loader
-from endcap.shop.live.recorder import Recorder
-from endcap.shop.live.served_log import ServedLog
-from endcap.shop.live.shoppers import Controls
-from endcap.shop.live.store_link import StoreLink
 from endcap.shop.live.stored_settings import PLACEMENT, RULE, StoredSettings
 from endcap.shop.responder import Body, Responder
 from endcap.shop.settings import ShopSettings
+from endcap.store.folder import Folder
+from endcap.store.link import StoreLink
 from endcap.store.records import OrderVersion
 
 if TYPE_CHECKING:
-    from endcap.shop.experiments.manager import Experiments
+    from endcap.experiments.live.manager import Experiments
     from endcap.store.store import Store
 
 
@@ -131,14 +131,14 @@ class Shop:
 
     @property
     def experiments(self) -> "Experiments":
-        from endcap.shop.experiments.manager import Experiments
+        from endcap.experiments.live.manager import Experiments
 
         return Experiments(self, self.database_url)
 
     def metrics(self, days: int = 30, until: float | None = None, **options: Any) -> dict[str, Any]:
         """The business report, as plain data. `options`: window_days, attribution, traffic."""
-        from endcap.shop.reporting.journal import Journal
-        from endcap.shop.reporting.report import Period, report
+        from endcap.experiments.reporting.journal import Journal
+        from endcap.experiments.reporting.report import Period, report
 
         period = Period.parse({"days": days, "until": time() if until is None else until, **options})
         journal = Journal(self.store, self.folder, self.engine.shelf, period.until, period.simulated)

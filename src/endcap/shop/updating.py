@@ -5,14 +5,14 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from endcap.engine.engine import Engine
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.model_format import load_version
+from endcap.engine.model_format import load_version
 from endcap.engine.warmup import warm
 from endcap.errors import ConflictError
 from endcap.shop.lifecycle.checks import broken_data
 from endcap.shop.lifecycle.fitting import Lesson
 from endcap.shop.lifecycle.importing import train_into
 from endcap.shop.lifecycle.retraining import republish
+from endcap.store.folder import Folder
 from endcap.training.update import update as updated_engine
 
 

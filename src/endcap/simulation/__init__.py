@@ -1,7 +1,7 @@
 """Simulated shoppers of the synthetic shop, who drive a `Shop` or the HTTP service."""
 
 from endcap.simulation.behaviour import SimulationSettings
-from endcap.simulation.storefronts import OverHttp
+from endcap.simulation.clients import OverHttp
 from endcap.simulation.traffic import Simulation, simulate
 
 __all__ = ["OverHttp", "Simulation", "SimulationSettings", "simulate"]

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from endcap.arrays import Array, Mask
-from endcap.data.synthetic import SyntheticShop
 from endcap.options import Options
+from endcap.simulation.synthetic import SyntheticShop
 
 _KEENEST = 0.45  # the chance of a click on a perfect product that is seen
 _HALF_KEEN = 12.0  # the taste that gets half of that

@@ -10,13 +10,13 @@ import numpy as np
 
 from endcap import progress
 from endcap.data.events import DAY
-from endcap.data.synthetic import SyntheticShop
-from endcap.data.synthetic.vocabulary import DEVICES
 from endcap.errors import ConfigError, DataError
 from endcap.service.limits import MAX_BATCH
 from endcap.shop.shop import Shop
 from endcap.simulation.behaviour import Behaviour, SimulationSettings
-from endcap.simulation.storefronts import Body, InProcess, OverHttp
+from endcap.simulation.clients import Body, InProcess, OverHttp
+from endcap.simulation.synthetic import SyntheticShop
+from endcap.simulation.synthetic.vocabulary import DEVICES
 
 _FINDS_ALONE, _CARTS_ALONE = 0.4, 0.15  # of visits; of those finds
 _CHECKS_OUT, _RETURNED = 0.55, 0.05

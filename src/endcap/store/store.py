@@ -11,14 +11,14 @@ import orjson
 import polars as pl
 import sqlalchemy as sa
 
-from endcap.engine.storage.email_hashes import digest
-from endcap.engine.storage.files import replace_text, replacing
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ConfigError
 from endcap.store import DATABASE_URL, ELSEWHERE, address_of, schema
 from endcap.store.database import Database, Writing, in_runs
 from endcap.store.documents import Documents
+from endcap.store.email_hashes import digest
 from endcap.store.erasure import Subject
+from endcap.store.files import replace_text, replacing
+from endcap.store.folder import Folder
 from endcap.store.logs import EVENTS, SERVED
 from endcap.store.orders import replace_order
 from endcap.store.people import People

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar, cast
 
 from endcap import progress
+from endcap.data.attributes import Catalogue
 from endcap.data.cases import Cases, cases
-from endcap.data.catalogue import Catalogue
 from endcap.data.holdout import Holdout, default_split
 from endcap.data.splits import Split
 from endcap.engine.engine import Engine

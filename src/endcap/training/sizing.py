@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from endcap.compute import memory
-from endcap.data.catalogue import Attributes
+from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
 from endcap.data.spilling import LARGE_ROWS
 

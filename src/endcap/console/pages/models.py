@@ -49,6 +49,6 @@ def roll_back(call: TheCall) -> Response:
 
 @router.post("/audit")
 def run_audit(call: TheCall) -> Response:
-    from endcap.training.fairness.audit import audit
+    from endcap.evaluation.fairness.audit import audit
 
     return call.render("parts/audit.html", audit=audit(call.shop.engine, call.texts("by")))

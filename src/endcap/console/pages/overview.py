@@ -10,7 +10,7 @@ from endcap.console.views import health
 from endcap.console.views.series import Point, Series
 from endcap.console.web.calls import Call, TheCall
 from endcap.console.web.routing import page_router
-from endcap.shop.reporting.labels import LABELS
+from endcap.experiments.reporting.labels import LABELS
 
 router = page_router()
 

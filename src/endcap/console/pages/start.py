@@ -9,9 +9,9 @@ from endcap.console.uploads import training
 from endcap.console.uploads.files import SUBJECTS, Upload
 from endcap.console.web.calls import Call, TheCall, address
 from endcap.console.web.routing import MAX_UPLOAD_BYTES, page_router
-from endcap.data.readers.headers.vocabulary import COMMON
-from endcap.data.readers.options import flag_prefix
 from endcap.errors import ConfigError, ConflictError
+from endcap.readers.headers.vocabulary import COMMON
+from endcap.readers.options import flag_prefix
 from endcap.service.routes.models import started
 from endcap.shop.lifecycle import status
 from endcap.shop.settings import ShopSettings

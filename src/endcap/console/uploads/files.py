@@ -12,16 +12,16 @@ from typing import Any, BinaryIO
 
 from endcap.console.web.words import without_flags
 from endcap.data.build import build_dataset
-from endcap.data.readers import read_tables
-from endcap.data.readers.options import ReadOptions
-from endcap.data.readers.outline import outline
 from endcap.data.report import describe_reading
 from endcap.data.tables import Subject
-from endcap.engine.storage.files import replace_text
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.history import read_history
 from endcap.errors import EndcapError
+from endcap.history.imported import read_history
+from endcap.readers import read_tables
+from endcap.readers.options import ReadOptions
+from endcap.readers.outline import outline
 from endcap.shop.settings import ShopSettings
+from endcap.store.files import replace_text
+from endcap.store.folder import Folder
 
 SUBJECTS: tuple[Subject, ...] = ("events", "items", "users")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from endcap import progress
 from endcap.console.uploads.files import Upload
-from endcap.engine.storage.folder import Folder
 from endcap.errors import EndcapError
 from endcap.shop.lifecycle import retraining, status
+from endcap.store.folder import Folder
 
 PATIENCE = 100  # seconds for a training to begin, since on a busy server it comes last
 

@@ -5,12 +5,12 @@ from math import isfinite
 
 import polars as pl
 
+from endcap.catalogue.columns import Tags, Texts
+from endcap.catalogue.shelf import Shelf
 from endcap.console.views.products import holding
-from endcap.engine.storage.email_hashes import HASH_PREFIX
 from endcap.errors import ConfigError
-from endcap.merchandising.catalogue.columns import Tags, Texts
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.conditions.parsing import spelling
+from endcap.store.email_hashes import HASH_PREFIX
 
 TESTS = {"=": "is", "<>": "is not", "contains": "contains", "<": "is below", ">": "is above"}
 

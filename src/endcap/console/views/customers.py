@@ -10,8 +10,8 @@ import polars as pl
 from endcap.arrays import Array
 from endcap.console.views.products import Product, holding, product, product_at, searchable
 from endcap.data.dataset import Dataset
-from endcap.engine.storage.email_hashes import HASH_PREFIX
 from endcap.shop.shop import Shop
+from endcap.store.email_hashes import HASH_PREFIX
 
 _NAME_COLUMNS = ("name", "fullname", "customername", "firstname", "givenname", "lastname", "surname")
 _REGULARS = 500

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Mask
+from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
-from endcap.merchandising.catalogue.shelf import Shelf
 
 _PICTURE = re.compile(r"https://[^\s\\]+|/[^\s\\]+", re.IGNORECASE)
 _PAGE = re.compile(r"https?://[^\s\\]+", re.IGNORECASE)

@@ -18,7 +18,7 @@ class Series:
     """With `ranges`, the shade is each point's interval; without, it is the area under the line."""
 
     def __init__(self, points: Sequence[Point], ranges: bool = False) -> None:
-        from endcap.training.report.charts import Axis
+        from endcap.evaluation.report.charts import Axis
 
         self.points, self.has_ranges = points, ranges
         self.across = Axis([0, len(points) - 1] if len(points) > 1 else [-1, 1])

@@ -18,8 +18,8 @@ _SPANS = ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
 @cache
 def templates() -> Environment:
     # These load the training code, which a worker that only serves lists can do without.
-    from endcap.metrics.intervals import Estimate
-    from endcap.training import report
+    from endcap.evaluation import report
+    from endcap.evaluation.metrics.intervals import Estimate
 
     shared = report.environment()
     assert shared.loader is not None

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask
+from endcap.catalogue.shelf import Shelf
 from endcap.kernels.arranging import DIVERSITY, GAVE_WAY
 from endcap.merchandising.bound_rules import BoundRule
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.merchandising.conditions.evaluation import Values
 from endcap.merchandising.settings import Diversity
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Floats
-from endcap.data.catalogue import Catalogue
+from endcap.data.attributes import Catalogue
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import group_order, sum_decayed
 from endcap.models.features.fields import FeatureSettings, Field, fields_of

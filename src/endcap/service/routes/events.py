@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, SkipValidation
 
 from endcap.data.ids import id_text
+from endcap.history.events import IncomingEvent
 from endcap.service.access import TheService, Trusted, browsers_visitor, public_router
 from endcap.service.errors import Refusal
 from endcap.service.limits import MAX_BATCH, MAX_PUBLIC_BATCH
 from endcap.service.schemas import Body, Token, seconds_of
 from endcap.service.worker import Service
-from endcap.shop.live.events import IncomingEvent
 
 router = public_router("Events")
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Query
 from pydantic import BaseModel, Field, RootModel
 
+from endcap.experiments.live.off_policy import Policy
+from endcap.experiments.live.plans import Plan
 from endcap.service.access import TheShop, secret_router
 from endcap.service.errors import Refusal, documented
 from endcap.service.routes.merchandising import Author
 from endcap.service.schemas import AS_GIVEN, NO_NUL, Body, Id
-from endcap.shop.experiments.off_policy import Policy
-from endcap.shop.experiments.plans import Plan
 
 earnings, router = secret_router("Business metrics"), secret_router("Experiments")
 

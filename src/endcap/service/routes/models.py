@@ -8,13 +8,13 @@ from typing import Any
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ConflictError
 from endcap.service.access import TheService, TheShop, secret_router
 from endcap.service.errors import Refusal, documented, json_response
 from endcap.service.schemas import Body, Id
 from endcap.shop.lifecycle import retraining, status, versions
 from endcap.shop.lifecycle.rollback import rollback
+from endcap.store.folder import Folder
 
 router = secret_router("Models")
 

@@ -11,18 +11,18 @@ from fastapi import APIRouter, Header, Request
 from pydantic import BaseModel, Field, SecretStr
 from starlette.concurrency import run_in_threadpool
 
-from endcap.service.access import WEBHOOK_PREFIX, TheService
-from endcap.service.errors import Refusal, documented
-from endcap.service.routes.events import Rejection
-from endcap.service.schemas import seconds_of
-from endcap.service.settings import PREFIX
-from endcap.service.webhook_payloads import (
+from endcap.platforms.webhooks import (
     take_order,
     take_order_deletion,
     take_product,
     take_product_deletion,
     take_redaction,
 )
+from endcap.service.access import WEBHOOK_PREFIX, TheService
+from endcap.service.errors import Refusal, documented
+from endcap.service.routes.events import Rejection
+from endcap.service.schemas import seconds_of
+from endcap.service.settings import PREFIX
 from endcap.service.worker import Service
 
 router = APIRouter(

@@ -16,15 +16,15 @@ from endcap.data.events import PURCHASE
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
-from endcap.engine.storage.folder import Folder
 from endcap.engine.warmup import warm
+from endcap.experiments.live.plans import Plan
+from endcap.experiments.live.variant_models import open_experiments, with_variant_models
 from endcap.merchandising.controls import without_people
 from endcap.models.builtin.counts.popular import Popular
-from endcap.shop.experiments.plans import Plan
-from endcap.shop.experiments.variant_models import open_experiments, with_variant_models
 from endcap.shop.live.stored_settings import stored_in, with_stored
 from endcap.shop.settings import ShopSettings
 from endcap.store import address_of
+from endcap.store.folder import Folder
 from endcap.training.train import train
 
 if TYPE_CHECKING:

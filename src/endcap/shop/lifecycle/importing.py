@@ -9,17 +9,17 @@ from typing import Any
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
 from endcap.data.merge import merge_tables
-from endcap.data.readers import read_tables
-from endcap.data.readers.options import ReadOptions
 from endcap.engine.engine import Engine
-from endcap.engine.storage.erasures import Erasures, without_erased
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.history import hashed, read_history
-from endcap.engine.storage.model_format import add_version
+from endcap.engine.model_format import add_version
 from endcap.errors import ConfigError
+from endcap.history.imported import hashed, read_history
 from endcap.models.registry import ModelSpec
+from endcap.people.erasures import Erasures, without_erased
+from endcap.readers import read_tables
+from endcap.readers.options import ReadOptions
 from endcap.shop.lifecycle.fitting import Lesson, existing_store
 from endcap.shop.settings import ShopSettings, changes_for
+from endcap.store.folder import Folder
 
 # How a shop's exports are spelt holds for the next one. A query, or a column's name, is about one source.
 _LASTING_READING = ("date_order", "decimal", "encoding", "timezone")

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from endcap.data.tables import Tables, stacked, with_blanks
-from endcap.errors import DataError
-from endcap.merchandising.catalogue.attribute_types import as_attribute
-from endcap.shop.live.catalogue import (
+from endcap.catalogue.attribute_types import as_attribute
+from endcap.catalogue.changes import (
     DECIDING,
     Values,
     grouped,
@@ -19,6 +17,8 @@ from endcap.shop.live.catalogue import (
     variants_with,
     with_variant_columns,
 )
+from endcap.data.tables import Tables, stacked, with_blanks
+from endcap.errors import DataError
 
 if TYPE_CHECKING:
     from endcap.store.store import Store

@@ -12,15 +12,15 @@ from typing import Literal, NamedTuple
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
-from endcap.engine.storage.erasures import Erasures
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.history import read_history
-from endcap.engine.storage.model_format import add_version, load_version
+from endcap.engine.model_format import add_version, load_version
 from endcap.errors import ConflictError, EndcapError, ModelError
+from endcap.history.imported import read_history
+from endcap.people.erasures import Erasures
 from endcap.shop.lifecycle import status
 from endcap.shop.redis import keyspace
 from endcap.shop.settings import ShopSettings
 from endcap.store import DATABASE_URL
+from endcap.store.folder import Folder
 
 LOG = "retrain.log"
 _PROBE_SECONDS = 1.0  # `status.read` holds the lock for a moment
@@ -92,7 +92,7 @@ def _alone(folder: Folder) -> Iterator[None]:
 
 def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str | None) -> Outcome:
     # A server imports this file only to start a process, and needs none of these.
-    from endcap.shop.experiments.variant_models import starts_of_tests
+    from endcap.experiments.live.variant_models import starts_of_tests
     from endcap.shop.lifecycle.checks import broken_data, worse_lists
     from endcap.shop.lifecycle.fitting import Lesson, existing_store
 

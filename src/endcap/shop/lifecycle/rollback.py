@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from endcap.data.attributes import Catalogue
 from endcap.data.availability import stated_availability
-from endcap.data.catalogue import Catalogue
 from endcap.engine.engine import Engine
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.history import read_history
-from endcap.engine.storage.model_format import load_version
+from endcap.engine.model_format import load_version
 from endcap.errors import ConflictError, ModelError, NotFoundError
+from endcap.history.imported import read_history
 from endcap.shop.settings import ShopSettings
 from endcap.shop.shop import Shop
+from endcap.store.folder import Folder
 
 _TRADE = ("price", "stock")
 

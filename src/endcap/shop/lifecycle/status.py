@@ -8,9 +8,9 @@ from time import time
 from typing import Any
 
 from endcap import progress
-from endcap.engine.storage.files import replace_text
-from endcap.engine.storage.folder import Folder
 from endcap.errors import EndcapError
+from endcap.store.files import replace_text
+from endcap.store.folder import Folder
 
 FILE = "retrain.json"
 _NEVER: dict[str, Any] = {

@@ -4,9 +4,9 @@ from contextlib import suppress
 from os import PathLike
 from typing import Any
 
-from endcap.engine.storage.files import MANIFEST, read_versioned
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ModelError
+from endcap.store.files import MANIFEST, read_versioned
+from endcap.store.folder import Folder
 
 
 def listing(path: str | PathLike[str]) -> list[dict[str, Any]]:

@@ -5,11 +5,11 @@ from contextlib import suppress
 from threading import Lock
 from typing import Any
 
-from endcap.engine.storage.files import MANIFEST
-from endcap.engine.storage.folder import Folder
 from endcap.errors import EndcapError, StoreError
 from endcap.shop.live.overlay import Overlay
-from endcap.shop.live.store_link import StoreLink
+from endcap.store.files import MANIFEST
+from endcap.store.folder import Folder
+from endcap.store.link import StoreLink
 
 
 class Loader:

@@ -8,23 +8,23 @@ from threading import RLock
 from typing import TYPE_CHECKING
 
 from endcap.arrays import Floats, Indices
+from endcap.catalogue.changes import LiveCatalogue
+from endcap.engine.model_format import load_version
 from endcap.engine.requests import Request
 from endcap.engine.settings import EngineSettings
-from endcap.engine.storage.files import MANIFEST
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.model_format import load_version
 from endcap.engine.warmup import warm
 from endcap.errors import StoreError
-from endcap.shop.experiments.plans import EXPERIMENT
-from endcap.shop.experiments.running import Trials
-from endcap.shop.experiments.variants import warm_variants
+from endcap.experiments.live.plans import EXPERIMENT
+from endcap.experiments.live.running import Trials
+from endcap.experiments.live.variants import warm_variants
+from endcap.history.events import EventChecker
+from endcap.people.shoppers import NOBODY, Shoppers, Who, is_guessable
 from endcap.shop.live import stored_settings
-from endcap.shop.live.catalogue import LiveCatalogue
-from endcap.shop.live.events import EventChecker
-from endcap.shop.live.shoppers import NOBODY, Shoppers, Who, is_guessable
-from endcap.shop.live.store_link import StoreLink
 from endcap.shop.live.trends import Trends
 from endcap.shop.settings import ShopSettings
+from endcap.store.files import MANIFEST
+from endcap.store.folder import Folder
+from endcap.store.link import StoreLink
 from endcap.store.records import OPTED_OUT, Document
 
 if TYPE_CHECKING:

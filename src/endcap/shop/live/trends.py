@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Floats
+from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DAY
-from endcap.merchandising.catalogue.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.builtin.counts.trending import Trending, surprise
 from endcap.models.builtin.hybrids.stored import Stored

@@ -4,10 +4,10 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from endcap.engine.storage.erasures import Erasures
-from endcap.engine.storage.files import replace_text
-from endcap.engine.storage.folder import Folder
 from endcap.errors import ModelError
+from endcap.people.erasures import Erasures
+from endcap.store.files import replace_text
+from endcap.store.folder import Folder
 
 LABEL = "backup.json"  # in a backup, in place of current.json: it cannot be served until it is restored
 PLACES = "backups.json"

@@ -11,16 +11,16 @@ from time import time
 
 from endcap import progress
 from endcap.engine.engine import Engine
-from endcap.engine.storage.erasures import USER, VISITOR, Erasures, without_erased
-from endcap.engine.storage.files import remove_unlisted
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.history import write_history
-from endcap.engine.storage.model_format import forget_in_version
-from endcap.engine.storage.person_rows import Names, rows_of
+from endcap.engine.model_format import forget_in_version
 from endcap.errors import ModelError
+from endcap.history.imported import write_history
+from endcap.people.erasures import USER, VISITOR, Erasures, without_erased
+from endcap.people.person_rows import Names, rows_of
 from endcap.shop.privacy.backups import tell_backups
 from endcap.shop.privacy.personal_data import all_names, history_of, kept_engines, named
 from endcap.shop.redis import keyspace
+from endcap.store.files import remove_unlisted
+from endcap.store.folder import Folder
 from endcap.store.store import Store
 
 

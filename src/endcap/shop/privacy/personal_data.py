@@ -9,13 +9,13 @@ from typing import Any
 from endcap.data.ids import id_text
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
+from endcap.engine.model_format import load_version
 from endcap.engine.settings import EngineSettings
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.history import read_history
-from endcap.engine.storage.model_format import load_version
-from endcap.engine.storage.person_rows import Names, linked, rows_of, their_rows
 from endcap.errors import ConfigError, ModelError
+from endcap.history.imported import read_history
 from endcap.models.builtin.hybrids.stored import Stored
+from endcap.people.person_rows import Names, linked, rows_of, their_rows
+from endcap.store.folder import Folder
 from endcap.store.store import Store
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.person_rows import Names
 from endcap.errors import ConfigError, EndcapError, StoreError
+from endcap.people.person_rows import Names
+from endcap.store.folder import Folder
 
 URL, PREFIX = "ENDCAP_REDIS_URL", "ENDCAP_REDIS_PREFIX"
 MARKER = "published.json"  # in the shop folder: Redis holds lists, and these options made them

@@ -20,15 +20,15 @@ from endcap.arrays import Floats
 from endcap.engine.engine import Engine
 from endcap.engine.parts import with_parts
 from endcap.engine.requests import Request
-from endcap.engine.storage.erasures import Erasures
-from endcap.engine.storage.files import replace_text
-from endcap.engine.storage.folder import Folder
-from endcap.engine.storage.person_rows import Names
 from endcap.errors import ConfigError
 from endcap.models.builtin.hybrids.stored import ABOUT_PRODUCTS
 from endcap.models.registry import create
+from endcap.people.erasures import Erasures
+from endcap.people.person_rows import Names
 from endcap.shop.redis.keyspace import MARKER, UNWITHDRAWN, Published, connected, options_of
 from endcap.shop.shop import Shop
+from endcap.store.files import replace_text
+from endcap.store.folder import Folder
 
 LAYOUT_VERSION = 1
 _USUAL = ("home", "similar")

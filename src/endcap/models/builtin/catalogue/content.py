@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from endcap.arrays import Floats, Indices
-from endcap.data.catalogue import Catalogue
+from endcap.data.attributes import Catalogue
 from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.events import RATING

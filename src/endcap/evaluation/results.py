@@ -1,0 +1,233 @@
+"""What an evaluation found, as plain data, tables and frames."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import polars as pl
+
+from endcap.display import Block, Displayed, Table, to_pandas
+from endcap.errors import ConfigError, did_you_mean
+from endcap.evaluation.fairness.results import Audit
+from endcap.evaluation.metrics.intervals import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BASELINE = "popular"
+LABELS = {
+    "ndcg": "NDCG",
+    "recall": "Recall",
+    "precision": "Precision",
+    "hit_rate": "Hit rate",
+    "map": "MAP",
+    "mrr": "MRR",
+    "coverage": "Coverage",
+    "diversity": "Diversity",
+    "novelty": "Novelty",
+    "serendipity": "Serendipity",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+ACCURACY = ("ndcg", "recall", "precision", "hit_rate", "map", "mrr")
+VARIETY = ("coverage", "diversity", "novelty", "serendipity")
+RATING_ERRORS = ("rmse", "mae")
+# Products by popularity: each band ends at this share of those on offer.
+BANDS = {"Top 5% of products": 0.05, "Next 15%": 0.2, "Next 30%": 0.5, "Least popular half": 1.0}
+
+
+class Group(NamedTuple):
+    """A model's figures on some of the cases, by metric, such as "ndcg@10"."""
+
+    cases: int
+    scores: dict[str, Estimate]
+    lifts: dict[str, Estimate]  # over bestsellers; 0.25 is 25% better
+
+
+class Swept(NamedTuple):
+    """One step of a sweep."""
+
+    model: str  # its name without the swept settings
+    values: dict[str, Any]  # by setting
+
+    @property
+    def label(self) -> str:
+        return ", ".join(map(str, self.values.values()))
+
+
+class Pick(NamedTuple):
+    title: str
+    reason: str
+    hit: bool
+
+
+class Sample(NamedTuple):
+    """One case, without its person's id."""
+
+    segment: str
+    given: list[str]  # titles: the cart or viewed item, else the latest of the history
+    lists: dict[str, list[Pick]]  # by model
+
+
+@dataclass(frozen=True, repr=False)
+class ModelResult(Displayed):
+    name: str
+    about: str  # one sentence
+    spec: str | dict[str, Any]  # what `endcap.train` takes to fit this model with these settings
+    groups: dict[str, Group]  # "all", then each segment that has cases
+    tail: list[float]  # the share of slots in each band of popularity
+    seconds: float  # to fit, for each split
+    importances: dict[str, float] = field(default_factory=dict)
+    source_recall: dict[str, float] = field(default_factory=dict)
+    swept: Swept | None = None
+
+    @property
+    def scores(self) -> dict[str, Estimate]:
+        return self.groups["all"].scores
+
+    @property
+    def lifts(self) -> dict[str, Estimate]:
+        return self.groups["all"].lifts
+
+    def __getitem__(self, metric: str) -> float:
+        if metric not in self.scores:
+            hint = did_you_mean(metric.lower(), self.scores) or f" It has: {', '.join(self.scores)}."
+            raise ConfigError(f"{self.name} has no metric {metric!r}.{hint}")
+        return self.scores[metric].mean
+
+    def blocks(self) -> list[Block]:
+        from endcap.evaluation.report.tables import metrics_table
+
+        return [f"{self.name}: {self.about}", metrics_table(self)]
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Displayed):
+    """`evaluation["als"]["ndcg@10"]` is one figure; printing shows the main ones."""
+
+    models: dict[str, ModelResult]  # those asked for, in that order
+    baseline: ModelResult
+    placement: str
+    kind: str  # the one of the seven that the placement is built on
+    hidden: str  # what the models did not see, in words
+    by_time: bool  # every hidden event is later than all that the models saw
+    cuts: tuple[int, ...]
+    k: int  # the length of list that summaries speak of
+    counts: dict[str, int]  # events, customers and products
+    segments: dict[str, str]  # what each means
+    demand: list[float]  # as `ModelResult.tail`, for what people really chose
+    out_of_reach: float  # the share of right answers that were not on offer at the cut
+    alike_by: str  # what diversity compares
+    samples: list[Sample]
+    skipped: dict[str, str] = field(default_factory=dict)  # why a model of the default set could not run
+    sweep: str | None = None  # the settings that were swept
+    audit: Audit | None = None  # of the most accurate model, where lists are personal
+
+    def __getitem__(self, name: str) -> ModelResult:
+        if name not in self.models:
+            raise ConfigError(f"{name!r} was not evaluated. These were: {', '.join(self.models)}.")
+        return self.models[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.models)
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    @property
+    def best(self) -> ModelResult:
+        """Of the models asked for, the one with the highest NDCG."""
+        return max(self.models.values(), key=lambda each: each[self.headline])
+
+    @property
+    def headline(self) -> str:
+        return f"ndcg@{self.k}"
+
+    @property
+    def cases(self) -> int:
+        return self.baseline.groups["all"].cases
+
+    @property
+    def ranked(self) -> list[ModelResult]:
+        """Every model and the baseline, best lists first."""
+        return sorted(
+            (self.models | {BASELINE: self.baseline}).values(), key=lambda each: -each[self.headline]
+        )
+
+    @property
+    def raters(self) -> list[ModelResult]:
+        """The models that predict ratings, best first."""
+        return sorted((each for each in self.ranked if "rmse" in each.scores), key=lambda each: each["rmse"])
+
+    def to_dict(self) -> dict[str, dict[str, Any]]:
+        """By model: each metric, and then `cases`, `intervals`, `lift` and `segments`. None where undefined."""
+        return {
+            name: _plain(result.groups["all"])
+            | {"segments": {key: _plain(group) for key, group in result.groups.items() if key != "all"}}
+            | {"fit_seconds": result.seconds}
+            | ({"sweep": result.swept.values} if result.swept else {})
+            for name, result in self.models.items()
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def to_polars(self, *, long: bool = False) -> pl.DataFrame:
+        """One row a model; or, if `long`, one a model, segment and metric, with intervals and lift."""
+        rows: list[dict[str, Any]] = []
+        unswept = {key: None for each in self.models.values() if each.swept for key in each.swept.values}
+        for name, result in self.models.items():
+            keys = {"model": name} | unswept | (result.swept.values if result.swept else {})
+            if not long:
+                rows.append(keys | {metric: _finite(result[metric]) for metric in result.scores})
+                continue
+            for segment, group in result.groups.items():
+                for metric, score in group.scores.items():
+                    figures = map(_finite, (*score, *group.lifts.get(metric, (None,) * 3)))
+                    columns = ("value", "low", "high", "lift", "lift_low", "lift_high")
+                    about = {"segment": segment, "cases": group.cases, "metric": metric}
+                    rows.append(keys | about | dict(zip(columns, figures, strict=True)))
+        return pl.DataFrame(rows, infer_schema_length=None)
+
+    def to_pandas(self, *, long: bool = False) -> "pd.DataFrame":
+        frame = to_pandas(self.to_polars(long=long))
+        return frame if long else frame.set_index("model")
+
+    def to_html(self) -> str:
+        """The report: one page that needs no other file."""
+        from endcap.evaluation.report import render
+
+        return render(self)
+
+    def save_report(self, path: str | Path) -> None:
+        Path(path).write_text(self.to_html(), encoding="utf-8")
+
+    def tables(self) -> list[Table]:
+        from endcap.evaluation.report.tables import summary_tables
+
+        return summary_tables(self)
+
+    def blocks(self) -> list[Block]:
+        from endcap.evaluation.report.tables import preamble
+
+        return [preamble(self), *self.tables()]
+
+
+def _plain(group: Group) -> dict[str, Any]:
+    return {metric: _finite(score.mean) for metric, score in group.scores.items()} | {
+        "cases": group.cases,
+        "intervals": {
+            metric: [_finite(low), _finite(high)] for metric, (_, low, high) in group.scores.items()
+        },
+        "lift": {
+            metric: {part: _finite(value) for part, value in lift._asdict().items()}
+            for metric, lift in group.lifts.items()
+        },
+    }
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and isfinite(value) else None

@@ -1,0 +1,121 @@
+"""The bandits of a serving shop. They learn in the background, and a request only draws from what they know."""
+
+from collections.abc import Mapping
+from random import Random
+from threading import Lock
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import orjson
+import polars as pl
+
+from endcap.arrays import Mask
+from endcap.engine.engine import Engine
+from endcap.experiments.bandits import ExploreSettings, ItemBandit, StrategyBandit, Tally
+from endcap.experiments.live.bandit_counts import EXPLORATION, Tallies
+from endcap.experiments.live.plans import Plan
+from endcap.experiments.live.running import Running
+from endcap.merchandising.bound_rules import condition_on
+
+if TYPE_CHECKING:
+    from endcap.shop.live.overlay import Overlay
+
+TEAM = "team:"  # in the log, before the name of the ranker that drafted a slot
+
+_NEW_DAYS = 30
+_MOST_PRODUCTS = 500
+_MOST_TALLIES = 2000
+
+
+class Explorer(NamedTuple):
+    items: list[str]
+    counts: pl.DataFrame  # `shown` and `rewarded`, for each of them
+    allowed: dict[str, Mask]  # by placement
+    bandit: ItemBandit
+
+
+class Bandits:
+    def __init__(self) -> None:
+        self._tallies: dict[str, Tallies] = {}
+        self._strategies: dict[str, StrategyBandit] = {}
+        self._explorers: dict[str, Explorer] = {}
+        self._forgotten: object = None
+        self._learning = Lock()
+
+    def strategy(
+        self, running: Running, context: Mapping[str, str], random: Random
+    ) -> tuple[str | None, float | None]:
+        """A variant and the chance that it had; none until this process has read the log."""
+        bandit = self._strategies.get(running.key)
+        return bandit.choose(context, random) if bandit else (None, None)
+
+    def picks(self, running: Running, placement: str, n: int, random: Random) -> list[tuple[int, str, float]]:
+        """Positions from 1, each with a product and its chance."""
+        explorer = self._explorers.get(running.key)
+        if explorer is None or placement not in explorer.allowed:
+            return []
+        picks = explorer.bandit.draw(n, explorer.allowed[placement], random)
+        return [(position + 1, explorer.items[arm], chance) for position, arm, chance in picks]
+
+    def learn(self, overlay: "Overlay") -> None:
+        with self._learning:
+            trials, shoppers = overlay.trials, overlay.shoppers
+            if not (bandits := trials.bandits):
+                self._tallies, self._strategies, self._explorers = {}, {}, {}
+                return
+            # Sums cannot give back one person's part, so they are counted again without them.
+            forgotten = frozenset(shoppers.tombstones.values()), frozenset(shoppers.opted_out)
+            kept, self._forgotten = self._tallies if forgotten == self._forgotten else {}, forgotten
+            self._tallies = {
+                each.key: kept.get(each.key) or Tallies(each.experiment, each.placements) for each in bandits
+            }
+            for each in bandits:
+                (tallies := self._tallies[each.key]).follow(overlay.link.store)
+                if each.kind == EXPLORATION:
+                    self._explorers[each.key] = explorer_of(
+                        trials.engine, each.experiment.plan, tallies.counts
+                    )
+                else:
+                    self._strategies[each.key] = strategies_of(each.experiment.plan, tallies.counts)
+
+
+def strategies_of(plan: Plan, counts: pl.DataFrame) -> StrategyBandit:
+    commonest = counts.sort("shown", descending=True, maintain_order=True).head(_MOST_TALLIES)
+    rows = commonest.select("context", "arm", "shown", "rewarded").iter_rows()
+    return StrategyBandit(
+        list(plan.variants), [Tally(orjson.loads(context), *rest) for context, *rest in rows]
+    )
+
+
+def explorer_of(engine: Engine, plan: Plan, counts: pl.DataFrame) -> Explorer:
+    shelf = engine.shelf
+    with shelf.steady:
+        # A product that is never let in is never judged, and would keep its share of the draws for good.
+        rules = {name: engine.pipeline(name).rules for name in plan.placements_in(engine.settings)}
+        allowed = {
+            name: each.allowed_for_anyone() & (each.goods.guarded.bits == 0) for name, each in rules.items()
+        }
+        found = np.flatnonzero(candidates(engine, plan) & np.logical_or.reduce(list(allowed.values())))
+        ages = np.nan_to_num(shelf.numbers("age_days")[found], nan=np.inf)
+        found = found[np.argsort(ages, kind="stable")[:_MOST_PRODUCTS]]
+        items = [shelf.ids[item] for item in found.tolist()]
+    own = pl.DataFrame({"arm": items}, {"arm": pl.String}).join(
+        counts, on="arm", how="left", maintain_order="left"
+    )
+    own = own.select(pl.col("shown", "rewarded").fill_null(0))
+    bandit = ItemBandit(
+        own["shown"].to_numpy(), own["rewarded"].to_numpy(), ExploreSettings(share=plan.share)
+    )
+    return Explorer(items, own, {name: mask[found] for name, mask in allowed.items()}, bandit)
+
+
+def candidates(engine: Engine, plan: Plan) -> Mask:
+    shelf = engine.shelf
+    if plan.where:
+        condition = condition_on(shelf, plan.where, shelf.names, ())
+        return condition.mask(shelf, (None,) * len(condition.expression.given))
+    events = shelf.of_data(
+        lambda data: np.bincount(data.histories.items, minlength=data.n_items), "event counts"
+    )
+    is_little_seen = np.pad(events < plan.little_seen, (0, len(shelf) - len(events)), constant_values=True)
+    return is_little_seen | (shelf.numbers("age_days") <= _NEW_DAYS)

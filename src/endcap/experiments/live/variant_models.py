@@ -1,0 +1,100 @@
+"""Training the models that only experiments use. They are saved with a version, and erased from like any other."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from endcap import compute
+from endcap.data.dataset import Dataset
+from endcap.engine.engine import Engine
+from endcap.engine.model_format import add_version, load_version
+from endcap.engine.modes import with_stored_lists
+from endcap.engine.settings import EngineSettings, Placement
+from endcap.errors import ConfigError, ModelError
+from endcap.experiments.live.plans import AUTO, EXPERIMENT, Experiment, Plan, Spec
+from endcap.experiments.live.variants import model_for, untrained, warm_variants
+from endcap.merchandising.controls import without_people
+from endcap.models.base import Model
+from endcap.shop.settings import ShopSettings
+from endcap.store.folder import Folder
+
+if TYPE_CHECKING:
+    from endcap.store.store import Store
+
+
+def open_experiments(store: "Store") -> list[Experiment]:
+    stored = store.documents.all(EXPERIMENT)
+    return [Experiment.parse(each.body) for each in stored if each.body["state"] in ("waiting", "running")]
+
+
+def starts_of_tests(store: "Store") -> list[float]:
+    """Of those that need their whole log. A bandit can do without its oldest part."""
+    tests = [each for each in open_experiments(store) if each.plan.kind in ("ab", "interleaving")]
+    return [each.started for each in tests if each.stages]
+
+
+def with_variant_models(engine: Engine, plans: Iterable[Plan], settings: ShopSettings) -> Engine:
+    """For a retraining. A variant that no longer fits the shop pauses its experiment, and holds up nothing else."""
+    models = dict(engine.models)
+    for plan in plans:
+        try:
+            for key, (kind, spec) in untrained(engine, [plan]).items():
+                models[key] = models.get(key) or _fitted(engine.data, kind, spec, settings)
+        except (ConfigError, ModelError):
+            continue
+    warm_variants(engine := _with_models(engine, models))
+    return engine
+
+
+def train_variants(folder: Folder, store: "Store", serving: EngineSettings, plan: Plan) -> None:
+    """Switch to a version that is the present one and the plan's models."""
+    settings = ShopSettings.of(folder.settings)
+
+    def extended(engine: Engine) -> dict[str, Model]:
+        data = without_people(engine.data, *gone) if any(gone := store.opted_out()) else engine.data
+        missing = untrained(engine, [plan])
+        return engine.models | {key: _fitted(data, *each, settings) for key, each in missing.items()}
+
+    with compute.limit_threads(settings.train.threads):
+        _save_with(folder, serving, extended)
+
+
+def put_in_place(folder: Folder, serving: EngineSettings, placements: list[str], spec: Spec) -> None:
+    """Switch to a version in which a variant's model is these placements' own."""
+
+    def replaced(engine: Engine) -> dict[str, Model]:
+        models = dict(engine.models)
+        for placement in placements:
+            if (model := model_for(engine, serving.kind_of(placement), spec)) is None:
+                raise ModelError(
+                    "The variant's model is no longer in the version that serves. Name it as the placement's "
+                    "model, and run `endcap retrain`."
+                )
+            models.pop(serving.model_key(placement), None)  # its stored lists are the loser's
+            models[placement] = model
+        return models
+
+    _save_with(folder, serving, replaced)
+
+
+def _save_with(folder: Folder, serving: EngineSettings, change: Callable[[Engine], dict[str, Model]]) -> None:
+    with folder.training():
+        # Rules may read what only the live catalogue has, and no model needs them.
+        engine = load_version(folder, folder.current().model, EngineSettings(placements=serving.placements))
+        if (models := change(engine)) != engine.models:
+            keep = ShopSettings.of(folder.settings).retrain.keep_models
+            add_version(folder, with_stored_lists(_with_models(engine, models)), None, {}, {}, keep=keep)
+
+
+def _with_models(engine: Engine, models: dict[str, Model]) -> Engine:
+    return Engine(engine.data, models, engine.fallback, engine.settings, engine.summary, engine.shelf)
+
+
+def _fitted(data: Dataset, kind: str, spec: Spec, settings: ShopSettings) -> Model:
+    from endcap.training.train import train
+
+    options = settings.train.model_dump(exclude_unset=True)
+    options.update(backtest=False, placements=(kind,))
+    if spec == AUTO:
+        return train(data, AUTO, **options).models[kind]
+    own = EngineSettings(placements={kind: Placement(model=spec)})
+    return train(data, "popular", settings=own, **options).models[kind]

@@ -1,0 +1,1 @@
+"""What shoppers did: imported orders, live events and served lists."""

@@ -1,0 +1,1 @@
+"""Who the shoppers are: their aliases, attributes and controls."""

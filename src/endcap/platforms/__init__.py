@@ -1,0 +1,1 @@
+"""What is particular to Shopify and WooCommerce in a running shop."""

@@ -1,0 +1,57 @@
+"""Columns that endcap has no name for, kept as attributes of products or customers."""
+
+import re
+from collections.abc import Collection
+
+import polars as pl
+
+from endcap.readers.containers.sheet import Sheet
+from endcap.readers.values.cells import BLANK, Cells
+from endcap.readers.values.text import one_spelling
+
+PREFIX = "attribute:"  # until the standard columns have been read
+_RESERVED = (
+    "item_id", "user_id", "title", "description", "category", "brand", "tags", "price", "cost", "stock",
+    "available", "group_id", "created_at", "image_url", "url",
+)  # fmt: skip
+
+
+def attribute_columns(sheet: Sheet, used: Collection[int], wanted: str) -> dict[str, int]:
+    """Positions of the other headers that match `wanted`, under names that a rule can spell: "pack_size"."""
+    columns: dict[str, int] = {}
+    for at, header in enumerate(sheet.headers):
+        name = re.sub(
+            r"[\W_]+", "_", re.sub(r"\s*\(product\.metafields.*|:(token|float)(_seq)?$", "", header.lower())
+        ).strip("_")
+        if name and at not in used and re.search(wanted, header, re.IGNORECASE):
+            while name in _RESERVED or PREFIX + name in columns:
+                name += "_2"
+            columns[PREFIX + name] = at
+    return columns
+
+
+def read_attributes(cells: Cells, rows: pl.DataFrame) -> list[pl.Series]:
+    """Typed as Parquet would have them. A column with nothing in it is left out."""
+    columns = (_typed(cells, rows, name) for name in rows.columns if name.startswith(PREFIX))
+    return [column.alias(column.name.removeprefix(PREFIX)) for column in columns if column.count()]
+
+
+def _typed(cells: Cells, rows: pl.DataFrame, name: str) -> pl.Series:
+    values = rows[name]
+    if values.dtype.is_float() or values.dtype == pl.Decimal:
+        numbers = values.cast(pl.Float64)
+        return numbers.set(~numbers.is_finite().fill_null(True), None)
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return values
+    text = cells.text(rows, name)
+    filled = text.set(text.str.to_lowercase().is_in(BLANK).fill_null(False), None)
+    if not filled.count() or re.search(r"[:_](id|code|zip|postcode|phone|gtin|ean|upc|isbn|mpn)$", name):
+        return text
+    if filled.str.contains(r"(?i)^(true|false)$").all():
+        return filled.str.to_lowercase() == "true"
+    if filled.str.contains(r"^-?(0|[1-9]\d{0,10})$").all():
+        return filled.cast(pl.Int64, strict=False)
+    mark = "[.,]" if "," in (cells.options.decimal, cells.decimal) or cells.separator == ";" else r"\."
+    if filled.str.contains(rf"^-?(0|[1-9]\d{{0,10}})({mark}\d+)?([eE]-\d+)?$").all():
+        return filled.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return one_spelling(text)

@@ -1,0 +1,191 @@
+"""Any export's rows, under endcap's names, made into events."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import polars as pl
+
+from endcap.data.merge import with_buyers_of_returns
+from endcap.data.spilling import piecewise, whole_groups, with_columns
+from endcap.data.tables import CONTEXT_COLUMNS, PERSON_COLUMNS, Reading, Tables
+from endcap.errors import DataError
+from endcap.readers.containers.sheet import ROW
+from endcap.readers.headers.matching import naming
+from endcap.readers.subjects.orders import (
+    spread_over_orders,
+    with_returned_lines,
+    without_void_orders,
+    without_write_offs,
+)
+from endcap.readers.values.cells import Cells
+from endcap.readers.values.dates import read_times
+from endcap.readers.values.kinds import CANCEL, OTHER, event_kinds, mostly_kinds
+
+PRODUCT_COLUMNS = ("item_id", "sku", "variant_id", "title")  # the first that a row fills is its item
+WHO_COLUMNS = (*PERSON_COLUMNS, "email")
+NUMBER_COLUMNS = ("price", "quantity", "rating", "dwell")
+_IDS = (*WHO_COLUMNS, *PRODUCT_COLUMNS[:3], "event_id", "order_ref")
+_TEXTS = ("title", "category", "brand", "query", *CONTEXT_COLUMNS)
+_WORKING = ("email", "status", "payment_status", "cancelled_at", "time_of_day", "type", ROW)
+_GUEST = r"(?i)^(guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?|gast)$"
+
+
+def read_events(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -> Tables:
+    reading = cells.reading
+    rows = rows.with_columns(
+        *(cells.ids(rows, name) for name in _IDS if name in rows.columns),
+        *(cells.text(rows, name) for name in _TEXTS if name in rows.columns),
+    )
+    rows = spread_over_orders(
+        _first_filled(rows, "item_id", PRODUCT_COLUMNS), "user_id", "email", "timestamp", "time_of_day"
+    )
+    rows, identities = _with_customers(rows, reading)
+    sign_ins = _pairs(rows, "visitor_id", "user_id")
+    rows = _with_kinds(cells, rows, own_events)
+    rows, voided = without_void_orders(rows, reading)
+    if rows["item_id"].has_nulls():
+        unnamed = pl.col("item_id").is_null()
+        if {"event", "query"} <= set(rows.columns):
+            unnamed &= pl.col("event").ne_missing("search")
+        rows = reading.without(rows, unnamed, "no product id")
+    if "timestamp" in rows.columns:
+        rows = _with_times(cells, rows)
+    rows = _with_ratings(cells, without_write_offs(rows, reading))
+    if "event_id" in rows.columns:
+        rows = reading.without(rows, _sent_before(rows), "sent twice")
+    if "event" in rows.columns and rows["event"].has_nulls():
+        rows = with_columns(rows, event=pl.col("event").fill_null("purchase"))
+    rows = with_buyers_of_returns(with_returned_lines(rows)).drop(_WORKING, strict=False)
+    reading.kept = rows.height
+    rows = rows.drop(name for name in rows.columns if name != "item_id" and not rows[name].count())
+    if rows.height and not {*PERSON_COLUMNS, "order_ref"} & set(rows.columns):
+        raise DataError(
+            f"No row of {reading.name} names a customer, visitor, session or order. "
+            f"Export it with one of those, or name the right column with {naming('user_id')}."
+        )
+    return Tables(rows, identities=identities, sign_ins=sign_ins, voided=voided, readings=(reading,))
+
+
+def _first_filled(rows: pl.DataFrame, name: str, choices: Sequence[str]) -> pl.DataFrame:
+    given = [each for each in choices if each in rows.columns]
+    if len(given) == 1 or not rows[given[0]].has_nulls():
+        return rows.with_columns(rows[given[0]].alias(name))
+    return with_columns(rows, **{name: pl.coalesce(given)})
+
+
+def _pairs(rows: pl.DataFrame, *names: str) -> pl.DataFrame | None:
+    if not set(names) <= set(rows.columns):
+        return None
+    return rows.lazy().select(names).drop_nulls().unique(maintain_order=True).collect()
+
+
+def _sent_before(rows: pl.DataFrame) -> pl.Series:
+    line = [name for name in ("event_id", "event", *PRODUCT_COLUMNS) if name in rows.columns]
+    again = np.zeros(rows.height, np.bool_)
+    for messages in whole_groups(rows, *line):
+        again[messages.filter(~pl.struct(line).is_first_distinct())["position"].to_numpy()] = True
+    return pl.Series(again)
+
+
+def _with_customers(rows: pl.DataFrame, reading: Reading) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The customer is their id, else their e-mail address. Also `Tables.identities`."""
+    if "user_id" in rows.columns:
+        for name in _stand_ins(rows):
+            reading.notes.append(f"the customer {name!r} stands for guests, who are not one person")
+            rows = with_columns(rows, user_id=pl.col("user_id").replace(name, None))
+    if "email" not in rows.columns:
+        return rows, None
+    if "user_id" in rows.columns and _are_names(rows):
+        reading.notes.append("customers are told apart by e-mail address, since two may share a name")
+        return _first_filled(rows, "user_id", ("email", "user_id")), None
+    pairs = _pairs(rows, "email", "user_id")
+    rows = _first_filled(rows, "user_id", ("user_id", "email"))
+    return rows, None if pairs is None else pairs.rename({"email": "alias"})
+
+
+def _are_names(rows: pl.DataFrame) -> bool:
+    sample = rows.lazy().select("user_id").drop_nulls().head(1000).collect().to_series()
+    return 2 * sample.str.contains(r"^\D+ \D+$").sum() > len(sample)
+
+
+def _stand_ins(rows: pl.DataFrame) -> list[str]:
+    """Ids that a shop gives to every guest: a word, or a 0 that behaves like no one customer."""
+    ids, user = rows["user_id"], pl.col("user_id")
+    maybe = {each for each in ("0", "-1") if (ids == each).any()}
+    if (ids >= "A").any():  # spares numbered customers the pattern
+        maybe.update(
+            rows.lazy().select(user).filter(user.str.contains(_GUEST)).unique().collect().to_series()
+        )
+    return sorted(name for name in maybe if name != "0" or _is_many_people(rows, name))
+
+
+def _is_many_people(rows: pl.DataFrame, name: str) -> bool:
+    def distinct(column: str) -> int:
+        return rows.lazy().filter(user_id=name).select(column).drop_nulls().unique().collect().height
+
+    if "email" in rows.columns and distinct("email") > 1:
+        return True
+    if "order_id" not in rows.columns or (rows["user_id"] == name).sum() <= rows.height / 50:
+        return False
+    busiest, orders = 1, distinct("order_id")
+    for lines in whole_groups(rows, "user_id", "order_id"):
+        others = lines.filter(pl.col("user_id") != name).group_by("user_id").agg(pl.n_unique("order_id"))
+        busiest = max(busiest, *others["order_id"].top_k(1), 1)
+    return orders >= 3 * busiest or (orders > 1 and not (rows["user_id"] == "1").any())
+
+
+def _with_kinds(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -> pl.DataFrame:
+    if "type" in rows.columns:
+        header = cells.reading.columns.pop("type")
+        if "event" not in rows.columns and mostly_kinds(rows["type"]):
+            rows, cells.reading.columns["event"] = rows.rename({"type": "event"}), header
+    if "event" in rows.columns:
+        rows = rows.with_columns(event_kinds(rows["event"], own_events))
+        rows = cells.reading.without(
+            rows, pl.col("event") == OTHER, "a list, page, checkout or cart-removal event"
+        )
+    cells.learn_decimal(rows, *NUMBER_COLUMNS)
+    # What names no product is set aside, so its cells need not be numbers: a row of units, a subtotal.
+    for name in NUMBER_COLUMNS:
+        if name in rows.columns:
+            if rows[name].dtype == pl.String and rows["item_id"].has_nulls():
+                rows = with_columns(rows, **{name: pl.when(pl.col("item_id").is_not_null()).then(name)})
+            rows = rows.with_columns(cells.numbers(rows, name))
+    if "quantity" not in rows.columns or not (rows["quantity"] < 0).any():
+        return rows
+    event = pl.col("event") if "event" in rows.columns else pl.lit("purchase")
+    sent_back = event.fill_null("purchase").is_in(["purchase", CANCEL]) & (pl.col("quantity") < 0)
+    return with_columns(rows, event=pl.when(sent_back).then(pl.lit("return")).otherwise(event))
+
+
+def _with_times(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+    def with_clock(piece: pl.DataFrame) -> pl.Series:
+        date = cells.text(piece, "timestamp").str.replace(r"[ T]00:00:00(\.0+)?$", "")
+        clock = cells.text(piece, "time_of_day").str.extract(r"(\d{1,2}:\d\d.*)")
+        return date.zip_with(date.str.contains(":") | clock.is_null(), date + " " + clock)
+
+    if "time_of_day" in rows.columns:
+        rows = rows.with_columns(piecewise(rows, with_clock))
+    rows = rows.with_columns(read_times(cells, rows, "timestamp"))
+    if rows.height and not rows["timestamp"].count():
+        cells.reading.notes.append("the date column is empty, so row order stands in for time")
+        return rows
+    return cells.reading.without(rows, rows["timestamp"].is_null(), "no date")
+
+
+def _with_ratings(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+    rated = "rating" in rows.columns and rows["rating"].count() > 0
+    if "event" not in rows.columns:
+        seldom_rated = rated and 2 * rows["rating"].count() < rows.height
+        if not rated or seldom_rated or {"order_id", "quantity"} & set(rows.columns):
+            if rated:
+                cells.reading.notes.append("these are order lines, so their ratings are not used")
+            return rows.drop("rating", strict=False)
+        rows = with_columns(rows, event=pl.lit("rating"))
+    is_rating = pl.col("event") == "rating"
+    if rated:
+        return cells.reading.without(rows, is_rating & pl.col("rating").is_null(), "a rating with no value")
+    if (rows["event"] == "rating").any():
+        cells.reading.notes.append("reviews have no stars here, so each counts as a purchase")
+        return with_columns(rows, event=pl.col("event").replace("rating", "purchase"))
+    return rows
