@@ -30,8 +30,8 @@ def preview(
     as_json: AsJson = False,
 ) -> None:
     """Replay the backtest with and without a rule. Nothing is saved."""
+    from endcap.evaluation import preview as previewing
     from endcap.shop.shop import Shop
-    from endcap.training import preview as previewing
 
     draft = {key: value for key, value in (("action", action), ("where", where)) if value is not None}
     draft |= parse_assignments(fields)
