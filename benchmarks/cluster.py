@@ -29,9 +29,9 @@ import endcap
 from endcap.compute import thread_count
 from endcap.data.dataset import Dataset
 from endcap.engine.requests import Request
-from endcap.evaluation.backtest import engine_of
 from endcap.models import ALS, ItemKNN
 from endcap.simulation.synthetic import SyntheticShop
+from endcap.training.backtest import engine_of
 
 TARGET = 1.5
 _JOBS = ("read", "als", "neighbours", "batch", "auto")

@@ -18,8 +18,8 @@ from endcap.data.ragged import Ragged
 from endcap.engine.engine import Engine
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.requests import Request
-from endcap.evaluation.metrics.accuracy import accuracy
-from endcap.evaluation.metrics.intervals import estimate
+from endcap.metrics.accuracy import accuracy
+from endcap.metrics.intervals import estimate
 from endcap.simulation.synthetic import SyntheticShop
 
 TARGETS = {"live": None, "hybrid": 330, "precomputed": 110}  # microseconds, leaving 100 for HTTP

@@ -5,7 +5,7 @@ import numpy as np
 import ranx
 
 from endcap.data.ragged import Ragged
-from endcap.evaluation.metrics.accuracy import METRICS, accuracy
+from endcap.metrics.accuracy import METRICS, accuracy
 
 CUTS = (1, 5, 10, 20)
 

@@ -16,12 +16,12 @@ from endcap.data.holdout import default_split
 from endcap.data.placements import eligible_items
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
-from endcap.evaluation.backtest import lists_for
-from endcap.evaluation.metrics.accuracy import accuracy
 from endcap.merchandising.reranking.diversity import CLOSING, OPENING, traits_of
+from endcap.metrics.accuracy import accuracy
 from endcap.models.builtin.counts.popular import Popular
 from endcap.models.registry import create
 from endcap.simulation.synthetic import SyntheticShop
+from endcap.training.backtest import lists_for
 from endcap.training.train import train
 
 NO_DIVERSITY = {"dial": 0, "price_spread": False}

@@ -33,11 +33,11 @@ import endcap
 from endcap import progress
 from endcap.data.cases import cases
 from endcap.data.splits import by_time
-from endcap.evaluation.backtest import engine_of, ndcg_of
 from endcap.models import ALS, Item2Vec
 from endcap.models.shared.approximate import add_cells
 from endcap.shop.updating import update
 from endcap.simulation.synthetic import SyntheticShop
+from endcap.training.backtest import engine_of, ndcg_of
 from endcap.training.sizing import memory_needed
 
 GB = 2**30

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from endcap.cli.app import main
-from endcap.evaluation.backtest import engine_of
 from endcap.models import Popular
 from endcap.simulation.synthetic import synthetic_ratings
+from endcap.training.backtest import engine_of
 
 
 def succeed(arguments):

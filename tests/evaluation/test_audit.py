@@ -9,10 +9,10 @@ import endcap
 from endcap.data.attributes import Attributes
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
-from endcap.evaluation.backtest import engine_of
 from endcap.evaluation.fairness.audit import audit, discounted
 from endcap.models import ALS, Model, Popular, create
 from endcap.simulation.synthetic import SyntheticShop
+from endcap.training.backtest import engine_of
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import pytest
 import endcap
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
-from endcap.evaluation.backtest import engine_of
 from endcap.evaluation.preview import preview
 from endcap.models import ItemKNN
+from endcap.training.backtest import engine_of
 from endcap.training.replay import Replay
 
 DEAR = {"name": "dear", "action": "block", "where": "price > 10"}

@@ -7,9 +7,9 @@ import numpy as np
 
 from endcap.arrays import Array, Mask
 from endcap.evaluation.fold import NEW_DAYS, CaseScores, FoldResult
-from endcap.evaluation.metrics.intervals import Estimate, clustered, estimate, lift
-from endcap.evaluation.metrics.ratings import mae, rmse
 from endcap.evaluation.results import ACCURACY, Group
+from endcap.metrics.intervals import Estimate, clustered, estimate, lift
+from endcap.metrics.ratings import mae, rmse
 
 _ITEM_SEGMENTS = {
     "new_items": f"products with no history, or under {NEW_DAYS} days of it",

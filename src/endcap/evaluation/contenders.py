@@ -11,12 +11,12 @@ from typing import Any
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.errors import ConfigError
-from endcap.evaluation.backtest import engine_of
 from endcap.evaluation.results import BASELINE, Swept
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, model_class
 from endcap.options import Options
 from endcap.store.settings_file import apply_changes, with_nulls
+from endcap.training.backtest import engine_of
 from endcap.training.settings import TrainSettings
 from endcap.training.train import train
 

@@ -13,12 +13,12 @@ from endcap.data.events import DAY
 from endcap.data.splits import Split
 from endcap.engine.engine import Engine
 from endcap.errors import DataError
-from endcap.evaluation.backtest import engine_of, lists_for
-from endcap.evaluation.metrics.accuracy import accuracy, as_rows, hits
-from endcap.evaluation.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
 from endcap.evaluation.results import BANDS, Pick
 from endcap.merchandising.sensitive import Guarded
+from endcap.metrics.accuracy import accuracy, as_rows, hits
+from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
 from endcap.models.builtin.counts.popular import Popular
+from endcap.training.backtest import engine_of, lists_for
 from endcap.training.replay import ShopRules
 
 NEW_DAYS = 30

@@ -14,11 +14,11 @@ from endcap.display import Block, Displayed, Table
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError, did_you_mean
-from endcap.evaluation.backtest import lists_for
-from endcap.evaluation.metrics.accuracy import accuracy, as_rows, hits
-from endcap.evaluation.metrics.intervals import Estimate, clustered, estimate
-from endcap.evaluation.metrics.variety import coverage, mean_of_lists
 from endcap.merchandising.rules import Rule
+from endcap.metrics.accuracy import accuracy, as_rows, hits
+from endcap.metrics.intervals import Estimate, clustered, estimate
+from endcap.metrics.variety import coverage, mean_of_lists
+from endcap.training.backtest import lists_for
 from endcap.training.plain import plain
 from endcap.training.replay import Replay
 

@@ -12,7 +12,7 @@ import polars as pl
 from endcap.display import Block, Displayed, Table, to_pandas
 from endcap.errors import ConfigError, did_you_mean
 from endcap.evaluation.fairness.results import Audit
-from endcap.evaluation.metrics.intervals import Estimate
+from endcap.metrics.intervals import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd

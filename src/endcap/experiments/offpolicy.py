@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from endcap.arrays import Array
 from endcap.errors import DataError
-from endcap.evaluation.metrics.intervals import clustered, estimate
 from endcap.experiments.contrasts import finite
 from endcap.experiments.errors import TooEarlyError
+from endcap.metrics.intervals import clustered, estimate
 
 _FOLDS = 5
 _THIN = 100  # effective rows

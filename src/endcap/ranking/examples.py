@@ -10,7 +10,7 @@ from endcap.arrays import Array, Floats, Indices, Offsets
 from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.data.placements import eligible_items
-from endcap.evaluation.metrics.accuracy import hits
+from endcap.metrics.accuracy import hits
 from endcap.ranking.signals import Signals
 
 _CASES_PER_BLOCK = 128

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
-from endcap.evaluation.metrics.intervals import lift
+from endcap.metrics.intervals import lift
 from endcap.models.base import Model, State
 from endcap.models.builtin.hybrids.cold_start import ColdStart
 from endcap.models.fits import Fits

@@ -10,10 +10,10 @@ from endcap.arrays import Array
 from endcap.data.cases import Cases
 from endcap.engine.engine import Engine
 from endcap.engine.summary import shown_name
-from endcap.evaluation.backtest import lists_for, ndcg_of
-from endcap.evaluation.metrics.accuracy import hits
-from endcap.evaluation.metrics.intervals import clustered, estimate
+from endcap.metrics.accuracy import hits
+from endcap.metrics.intervals import clustered, estimate
 from endcap.models.base import Model
+from endcap.training.backtest import lists_for, ndcg_of
 from endcap.training.trial import Trial
 
 _FEWEST_CASES = 5

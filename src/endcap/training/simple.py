@@ -1,7 +1,7 @@
 """The single models that a placement may get, and what a shop gets before a backtest can tell them apart."""
 
 from endcap.data.dataset import Dataset
-from endcap.evaluation.metrics.intervals import difference
+from endcap.metrics.intervals import difference
 from endcap.models.registry import ModelSpec, create
 from endcap.ranking.windows import Recipe
 from endcap.training.trial import Trial

@@ -8,7 +8,7 @@ from typing import Any
 from endcap import compute, progress
 from endcap.arrays import Array
 from endcap.data.dataset import Dataset
-from endcap.evaluation.metrics.intervals import difference
+from endcap.metrics.intervals import difference
 from endcap.models.registry import create
 from endcap.ranking.sources import Specs
 from endcap.ranking.windows import Recipe

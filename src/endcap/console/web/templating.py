@@ -19,7 +19,7 @@ _SPANS = ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
 def templates() -> Environment:
     # These load the training code, which a worker that only serves lists can do without.
     from endcap.evaluation import report
-    from endcap.evaluation.metrics.intervals import Estimate
+    from endcap.metrics.intervals import Estimate
 
     shared = report.environment()
     assert shared.loader is not None

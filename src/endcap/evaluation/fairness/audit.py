@@ -18,14 +18,14 @@ from endcap.data.ragged import Ragged
 from endcap.engine.engine import Engine
 from endcap.engine.requests import MAX_N
 from endcap.errors import ConfigError, DataError
-from endcap.evaluation.backtest import lists_for, ndcg_of
 from endcap.evaluation.fairness.groups import FOUR_FIFTHS, Measure, compare, partitions
 from endcap.evaluation.fairness.results import Audit, Breadth, Concentration
-from endcap.evaluation.metrics.disparity import gini
-from endcap.evaluation.metrics.intervals import difference, estimate
-from endcap.evaluation.metrics.variety import diversity, mean_of_lists, traits_of
 from endcap.kernels.rows import best_in_rows
+from endcap.metrics.disparity import gini
+from endcap.metrics.intervals import difference, estimate
+from endcap.metrics.variety import diversity, mean_of_lists, traits_of
 from endcap.options import Options
+from endcap.training.backtest import lists_for, ndcg_of
 from endcap.training.replay import Replay
 
 PERSONAL_KINDS = ("home", "discover", "buy_again")

@@ -14,8 +14,8 @@ from endcap.arrays import Array, Indices
 from endcap.data.dataset import Dataset
 from endcap.errors import ConfigError, did_you_mean
 from endcap.evaluation.fairness.results import Breakdown, Finding, Group
-from endcap.evaluation.metrics.disparity import standing_out
-from endcap.evaluation.metrics.intervals import Estimate, estimate
+from endcap.metrics.disparity import standing_out
+from endcap.metrics.intervals import Estimate, estimate
 from endcap.models.features.groups import attributes_of, groupings_of
 
 FOUR_FIFTHS = 0.8

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from endcap.display import Block, Displayed
-from endcap.evaluation.metrics.intervals import Estimate
+from endcap.metrics.intervals import Estimate
 from endcap.training.plain import plain
 
 MEASURES = {

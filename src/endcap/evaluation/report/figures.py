@@ -4,8 +4,8 @@ from collections.abc import Callable
 from math import isfinite
 from typing import Any
 
-from endcap.evaluation.metrics.intervals import Estimate
 from endcap.evaluation.results import LABELS
+from endcap.metrics.intervals import Estimate
 
 UNDEFINED = "-"
 

@@ -5,10 +5,10 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from endcap.evaluation.contenders import AUTO
-from endcap.evaluation.metrics.intervals import Estimate
 from endcap.evaluation.report import tables
 from endcap.evaluation.report.figures import percent
 from endcap.evaluation.results import ACCURACY, BANDS, VARIETY, Evaluation, ModelResult, Sample
+from endcap.metrics.intervals import Estimate
 
 _PLACES = {
     "home": "Home page",

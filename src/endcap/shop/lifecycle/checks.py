@@ -8,8 +8,7 @@ from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.errors import ModelError
-from endcap.evaluation.backtest import engine_of, ndcg_of
-from endcap.evaluation.metrics.intervals import clustered, estimate
+from endcap.metrics.intervals import clustered, estimate
 from endcap.models.base import Model
 from endcap.models.fits import Fits
 from endcap.models.registry import spec_of
@@ -17,6 +16,7 @@ from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.windows import Recipe
 from endcap.shop.settings import AUTO, RetrainSettings
+from endcap.training.backtest import engine_of, ndcg_of
 
 _COMPARED = ("home", "discover", "cart", "similar")
 _MOST_CASES = 3000

@@ -8,7 +8,7 @@ from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
-from endcap.evaluation.metrics.accuracy import accuracy, hits
+from endcap.metrics.accuracy import accuracy, hits
 from endcap.models.base import Model
 from endcap.models.builtin.counts.popular import Popular
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from endcap.evaluation.metrics.disparity import chance_of_gap, gini, standing_out
+from endcap.metrics.disparity import chance_of_gap, gini, standing_out
 
 
 def test_gini():

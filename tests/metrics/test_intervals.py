@@ -3,8 +3,8 @@ from math import inf, isnan
 import numpy as np
 import pytest
 
-from endcap.evaluation.metrics.intervals import clustered, difference, estimate, lift
-from endcap.evaluation.metrics.ratings import mae, rmse
+from endcap.metrics.intervals import clustered, difference, estimate, lift
+from endcap.metrics.ratings import mae, rmse
 
 
 def test_students_interval():

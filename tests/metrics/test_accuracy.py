@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from endcap.data.ragged import Ragged
-from endcap.evaluation.metrics.accuracy import accuracy
+from endcap.metrics.accuracy import accuracy
 
 A, B, C, D, E, F = range(6)
 

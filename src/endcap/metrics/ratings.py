@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from endcap.arrays import Array
-from endcap.evaluation.metrics.intervals import Estimate, clustered, estimate
+from endcap.metrics.intervals import Estimate, clustered, estimate
 
 
 def rmse(predicted: Array, actual: Array, people: Array | None = None) -> Estimate:

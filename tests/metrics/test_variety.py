@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from endcap.data.build import build_dataset
 from endcap.data.ragged import Ragged
 from endcap.data.tables import Tables
-from endcap.evaluation.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
+from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
 
 
 def lists(*rows):

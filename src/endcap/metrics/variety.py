@@ -9,7 +9,7 @@ from endcap import compute
 from endcap.arrays import Array, Indices, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.ragged import Ragged, Weighted
-from endcap.evaluation.metrics.accuracy import as_rows, hits
+from endcap.metrics.accuracy import as_rows, hits
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
