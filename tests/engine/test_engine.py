@@ -8,7 +8,7 @@ import pytest
 
 from endcap.data.availability import Status
 from endcap.data.build import build_dataset
-from endcap.data.placements import NEVER_PADDED, PLACEMENTS
+from endcap.data.placements import PLACEMENTS, POLICIES
 from endcap.data.queries import Event
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
@@ -17,7 +17,7 @@ from endcap.models.builtin.counts.popular import Popular
 from endcap.models.registry import create
 from endcap.training.train import train
 
-PADDED = [name for name in PLACEMENTS if name not in NEVER_PADDED]
+PADDED = [name for name in PLACEMENTS if POLICIES[name].pads]
 
 
 def shop(bought, products, **columns):

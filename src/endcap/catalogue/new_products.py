@@ -146,7 +146,7 @@ def seat(
     is_new: Callable[[int], bool],
 ) -> None:
     """Put products at their places in one row of a ranking. New ones leave two slots between them."""
-    ranked, barred = items[items >= 0].tolist(), set(eligible.barred[row].tolist())
+    ranked, barred = items[items >= 0].tolist(), set(eligible.excluded[row].tolist())
     worth, free_from, taken = scores[: len(ranked)].tolist(), 0, -1
     for item in sorted(places, key=places.__getitem__):
         place = max(int(places[item]), taken + 1, free_from if is_new(item) else 0)

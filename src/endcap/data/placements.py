@@ -1,5 +1,7 @@
-"""The seven kinds of list, and what each may never hold."""
+"""The kinds of list, and the one table of what differs between them."""
 
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal, get_args
 
 import numpy as np
@@ -10,27 +12,127 @@ from endcap.data.queries import Eligible, Queries
 from endcap.data.ragged import Ragged
 
 PlacementKind = Literal["home", "discover", "buy_again", "similar", "cart", "trending", "search"]
+Mode = Literal["live", "precomputed", "hybrid"]
+
 PLACEMENTS: tuple[PlacementKind, ...] = get_args(PlacementKind)
-NEVER_PADDED = ("buy_again", "search")
-
-RARE_REPEATS = 0.02  # below it, offering people what they already have is a waste of a slot
+RARE_REPEATS = 0.02  # below this repeat rate, offering people what they already have wastes a slot
 
 
-def barred_items(kind: str, queries: Queries, data: Dataset) -> Ragged:
-    history = queries.history
-    if kind == "discover":
+class Seeds(Enum):
+    """What a list starts from."""
+
+    HISTORY = auto()  # the person's history and visit
+    ITEM = auto()  # one product, which a model finds in `Queries.viewed`
+    CART = auto()
+    QUERY = auto()  # the text of a search
+    NOTHING = auto()  # the list is the same for everyone
+
+
+class Excludes(Enum):
+    """What a list leaves out, beyond the cart and what the person has refused."""
+
+    NOTHING = auto()
+    OWNED = auto()  # what they have bought, in a shop where people rarely buy a product twice
+    KNOWN = auto()  # all that they have an event with
+    SEEDS = auto()  # the product that the list is about
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """How one kind of list is made."""
+
+    seeds: Seeds
+    excludes: Excludes = Excludes.NOTHING
+    pads: bool = True  # bestsellers fill the slots that the model has nothing for
+    only_bought: bool = False  # it holds nothing but the person's own purchases
+    guards_sensitive: bool = True  # it hides the sensitive topics that the person has not chosen
+    diversity: float = 1.0  # its share of the shop's dial; 0 also switches off price spread and serendipity
+    modes: tuple[Mode, ...] = get_args(Mode)
+    takes_named_model: bool = False  # `train(model=...)` chooses its model
+    ordered_by: PlacementKind | None = None  # whose model orders its candidates for the person
+    cold_note: str | None = None  # what an answer says when the request has no known seed
+    no_score_note: str | None = None  # why a list that is never padded lacks a product
+    row_title: str = "row_for_you"  # the template of its title on a page
+
+    @property
+    def is_about_products(self) -> bool:
+        """Whether it starts from the products that the request names."""
+        return self.seeds in (Seeds.ITEM, Seeds.CART)
+
+    @property
+    def predicts_next(self) -> bool:
+        """Whether it ranks the whole range by what the person will want next."""
+        return self.seeds is Seeds.HISTORY and not self.only_bought
+
+
+_COLD_USER = "Nothing is known of this shopper yet, so this is a fallback list."
+
+POLICIES: dict[str, Policy] = {
+    "home": Policy(
+        seeds=Seeds.HISTORY,
+        excludes=Excludes.OWNED,
+        takes_named_model=True,
+        cold_note=_COLD_USER,
+    ),
+    "discover": Policy(
+        seeds=Seeds.HISTORY,
+        excludes=Excludes.KNOWN,
+        takes_named_model=True,
+        cold_note=_COLD_USER,
+        row_title="row_new_for_you",
+    ),
+    "buy_again": Policy(
+        seeds=Seeds.HISTORY,
+        pads=False,
+        only_bought=True,
+        guards_sensitive=False,
+        diversity=0,
+        modes=("live", "precomputed"),
+        no_score_note="The shopper has not bought it.",
+        row_title="row_buy_again",
+    ),
+    "similar": Policy(
+        seeds=Seeds.ITEM,
+        excludes=Excludes.SEEDS,
+        diversity=0,
+        takes_named_model=True,
+        cold_note="No known product was named, so this is a fallback list.",
+    ),
+    "cart": Policy(
+        seeds=Seeds.CART,
+        diversity=0.18,  # people fill a cart with several flavours or patterns of one thing
+        takes_named_model=True,
+        cold_note="The cart holds no known product, so this is a fallback list.",
+    ),
+    "trending": Policy(seeds=Seeds.NOTHING, row_title="row_trending"),
+    "search": Policy(
+        seeds=Seeds.QUERY,
+        pads=False,
+        guards_sensitive=False,
+        diversity=0,
+        modes=("live",),
+        ordered_by="home",
+        no_score_note="It does not match the query.",
+    ),
+}
+
+
+def excluded_items(kind: str, queries: Queries, data: Dataset) -> Ragged:
+    """Return the products that each query's own history keeps out of this kind of list."""
+    history, excludes = queries.history, POLICIES[kind].excludes
+    if excludes is Excludes.KNOWN:
         return history.plain()
     # Only an event of no weight can be a refusal, and most histories have none.
     has_refusals = np.count_nonzero(history.weights) < len(history.weights)
-    barred = history.refused.followed_by(queries.cart) if has_refusals else queries.cart
-    if kind == "similar":
-        return barred.followed_by(queries.viewed)
-    if kind == "home" and data.repeat_rate < RARE_REPEATS:
-        return barred.followed_by(
-            history.plain().where((history.kinds == PURCHASE) | (history.kinds == RATING))
-        )
-    return barred
+    excluded = history.refused.followed_by(queries.cart) if has_refusals else queries.cart
+    if excludes is Excludes.SEEDS:
+        return excluded.followed_by(queries.viewed)
+    if excludes is Excludes.OWNED and data.repeat_rate < RARE_REPEATS:
+        is_owned = (history.kinds == PURCHASE) | (history.kinds == RATING)
+        return excluded.followed_by(history.plain().where(is_owned))
+    return excluded
 
 
 def eligible_items(kind: str, queries: Queries, data: Dataset) -> Eligible:
-    return Eligible(data.offered, barred_items(kind, queries, data))
+    """Return what this kind of list may hold for each query, before any rule."""
+    return Eligible(data.offered, excluded_items(kind, queries, data))

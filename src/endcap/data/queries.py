@@ -95,17 +95,17 @@ class Eligible:
     """What may be returned. It applies before top-k, so lists stay full."""
 
     allowed: Mask  # by item, for every row
-    barred: Ragged  # by row; may repeat an item
+    excluded: Ragged  # by row; may repeat an item
 
     @staticmethod
     def anything(rows: int, items: int) -> "Eligible":
         return Eligible(np.ones(items, np.bool_), Ragged.empty(rows))
 
     def take(self, rows: Indices) -> "Eligible":
-        return Eligible(self.allowed, self.barred.take(rows))
+        return Eligible(self.allowed, self.excluded.take(rows))
 
     def between(self, start: int, stop: int) -> "Eligible":
-        return Eligible(self.allowed, self.barred.between(start, stop))
+        return Eligible(self.allowed, self.excluded.between(start, stop))
 
 
 class TopK(NamedTuple):

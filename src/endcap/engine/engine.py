@@ -10,7 +10,7 @@ from endcap import compute
 from endcap.arrays import Floats, Indices, Mask
 from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
-from endcap.data.placements import NEVER_PADDED
+from endcap.data.placements import POLICIES
 from endcap.data.queries import Event, Queries, Visit
 from endcap.data.ragged import Ragged
 from endcap.display import Block, as_html
@@ -220,7 +220,7 @@ class Engine:
             settings, kind = self.settings, self.settings.kind_of(placement)
             model = self.models.get(settings.model_key(placement))
             model = model or self.models.get(placement) or self.models.get(kind)
-            if model is None and kind in NEVER_PADDED:
+            if model is None and not POLICIES[kind].pads:
                 raise ConfigError(f"This engine has no model for {kind!r}. Train one with `endcap.train`.")
             in_force = [
                 bound

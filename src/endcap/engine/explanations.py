@@ -9,7 +9,7 @@ import numpy as np
 from endcap.catalogue.variants import Variants
 from endcap.data.availability import Status
 from endcap.data.events import DISMISS
-from endcap.data.placements import NEVER_PADDED
+from endcap.data.placements import POLICIES
 from endcap.data.queries import Eligible
 from endcap.display import Block, Displayed, Table
 from endcap.engine.cursors import shown_before
@@ -76,7 +76,7 @@ def explanation(engine: "Engine", product: object, request: Request) -> Explanat
     steps = _eligibility(pipeline, item, request, asked, situation.limits)
     if not (stops := [step for step in steps if step.outcome == "stopped"]):
         eligible = Eligible(
-            pipeline.rules.allowed(situation.limits), pipeline.barred(asked.queries, asked.excluded)
+            pipeline.rules.allowed(situation.limits), pipeline.excluded(asked.queries, asked.excluded)
         )
         steps.append(_ranking(pipeline, item, asked, eligible, request.n))
         steps += _ordering(pipeline, item, pipeline.rules.layout(situation, request.n), answer)
@@ -129,7 +129,7 @@ def _barred(pipeline: Pipeline, item: int, request: Request, asked: Indexed) -> 
     shelf, queries = pipeline.rules.shelf, asked.queries
     groups, history = Variants.on(shelf).groups, shelf.data.queries([request]).history
     earlier = shelf.known(shown_before(request.cursor))
-    if item not in pipeline.barred(queries, asked.excluded).items and groups[item] not in groups[earlier]:
+    if item not in pipeline.excluded(queries, asked.excluded).items and groups[item] not in groups[earlier]:
         return None
     for items, text in (
         (history.items[history.kinds == DISMISS], "The shopper dismissed {}."),
@@ -163,7 +163,7 @@ def _ranking(pipeline: Pipeline, item: int, asked: Indexed, eligible: Eligible, 
     known = item < pipeline.rules.shelf.data.n_items
     score = float(model.score(queries, np.array([[item if known else -1]], np.int32))[0, 0])
     text = f"It is not among the {np.count_nonzero(shortlist.items >= 0)} best of the model {model.name!r}."
-    if not np.isfinite(score) and pipeline.kind in NEVER_PADDED:
+    if not np.isfinite(score) and not POLICIES[pipeline.kind].pads:
         text = (
             "It does not match the query." if pipeline.kind == "search" else "The shopper has not bought it."
         )

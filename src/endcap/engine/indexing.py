@@ -122,7 +122,7 @@ def _with_stand_ins(shelf: Shelf, visit: Visit, cart: list[int]) -> Visit:
 
 
 def _added_and_barred(shelf: Shelf, kind: str, request: Request) -> list[int]:
-    """A query has no place for a product added since training, so `barred_items` cannot see it."""
+    """A query has no place for a product added since training, so `excluded_items` cannot see it."""
     against = ["dismiss", "return"]
     if kind == "home" and shelf.data.repeat_rate < RARE_REPEATS:
         against += ["purchase", "rating"]

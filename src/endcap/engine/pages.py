@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from endcap.catalogue.shelf import Shelf
 from endcap.data.events import CLICK, PURCHASE, VIEW
-from endcap.data.placements import NEVER_PADDED
+from endcap.data.placements import POLICIES
 from endcap.engine.indexing import indexed
 from endcap.engine.requests import Recommendations, Request
 from endcap.engine.settings import EngineSettings, Row
@@ -49,7 +49,7 @@ def page(engine: "Engine", name: str, request: Request) -> list[Recommendations]
         kind = engine.settings.kind_of(row.placement)
         if row.about and row.about not in themes:
             continue
-        if kind in NEVER_PADDED and not {row.placement, kind} & engine.models.keys():
+        if not POLICIES[kind].pads and not {row.placement, kind} & engine.models.keys():
             continue
         blanks, changes = themes.get(row.about, ({}, {}))
         filters = [*request.shop_filters, *changes.get("shop_filters", ()), *filter(None, [row.filter])]

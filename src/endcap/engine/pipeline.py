@@ -8,7 +8,7 @@ import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask
 from endcap.catalogue.new_products import seat
-from endcap.data.placements import NEVER_PADDED, barred_items
+from endcap.data.placements import POLICIES, excluded_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.arranging import RANKED
@@ -91,7 +91,7 @@ class Pipeline:
 
         With `leads`, the latest products of each visit, those added since training join the ranking.
         """
-        rules, asked, barred = self.rules, self.focus(queries), self.barred(queries, excluded)
+        rules, asked, barred = self.rules, self.focus(queries), self.excluded(queries, excluded)
         situations = rules.situations(queries, asks, shown, now)
         if seen is None:
             seen = Ragged.empty(len(situations))
@@ -120,8 +120,8 @@ class Pipeline:
         in_order = [layouts[situation] for situation in situations]
         return Lists(self.placement, asked, in_order, items, scores, filled, causes, more, leads)
 
-    def barred(self, queries: Queries, excluded: Ragged | None) -> Ragged:
-        barred = barred_items(self.kind, queries, self.rules.shelf.data)
+    def excluded(self, queries: Queries, excluded: Ragged | None) -> Ragged:
+        barred = excluded_items(self.kind, queries, self.rules.shelf.data)
         barred = barred if excluded is None else barred.followed_by(excluded)
         return self.rules.goods.variants.with_siblings(barred)
 
@@ -152,8 +152,8 @@ class Pipeline:
         if leads is not None:
             self._seat_newcomers(asked, items, scores, eligible, leads)
         empty = items < 0
-        if self.kind not in NEVER_PADDED and np.count_nonzero(empty):
-            barred = eligible.barred
+        if POLICIES[self.kind].pads and np.count_nonzero(empty):
+            barred = eligible.excluded
             fill_in_order(items, self.rules.goods.bestsellers, eligible.allowed, barred.offsets, barred.items)
             scores = np.where(empty, np.maximum(self.fallback.score(asked, self._known(items)), 0), scores)
         return Shortlist(items, scores, empty)
@@ -214,7 +214,7 @@ class Pipeline:
         self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged, pool: Shortlist
     ) -> Arranged:
         """Caps or variants have used up one row's shortlist: go on asking for what the list has room for."""
-        barred = eligible.barred.followed_by(self.rules.goods.variants.with_siblings(seen))
+        barred = eligible.excluded.followed_by(self.rules.goods.variants.with_siblings(seen))
         while (done := arranged(self.rules, layout, pool, eligible, asked.history, seen)).dry[0]:
             room = eligible.allowed & with_room(self.rules, layout, done)
             room[pool.items[pool.items >= 0]] = False
@@ -245,7 +245,7 @@ class Pipeline:
         return replace(
             eligible,
             allowed=eligible.allowed[:known],
-            barred=eligible.barred.where(eligible.barred.items < known),
+            excluded=eligible.excluded.where(eligible.excluded.items < known),
         )
 
     def _rank(self, queries: Queries, k: int, eligible: Eligible) -> TopK:

@@ -13,7 +13,7 @@ from endcap.arrays import Indices, Mask
 from endcap.catalogue.shelf import Shelf
 from endcap.catalogue.variants import Variants
 from endcap.data.events import CLICK, PICK_CATEGORY, VIEW
-from endcap.data.placements import NEVER_PADDED
+from endcap.data.placements import POLICIES
 from endcap.data.queries import Queries
 from endcap.errors import ConfigError
 from endcap.kernels.arranging import bits_chosen
@@ -179,7 +179,7 @@ class Merchandiser:
         shelf, (_, slots, boosts, shown, explore) = self.shelf, situation
 
         def plan() -> Layout:
-            planner = Planner(shelf, self.goods.bestsellers, n, shown, self.kind not in NEVER_PADDED)
+            planner = Planner(shelf, self.goods.bestsellers, n, shown, POLICIES[self.kind].pads)
             share = self.settings.sponsored_share
             return planner.plan(self._slots.in_force(slots), self.diversity, share, dict(explore))
 
@@ -192,7 +192,7 @@ class Merchandiser:
     def _closed_topics(self, queries: Queries) -> list[int]:
         """A search says what it wants, and buying again offers only what was chosen."""
         guarded = self.goods.guarded
-        if not guarded.present or self.kind in NEVER_PADDED:
+        if not guarded.present or not POLICIES[self.kind].pads:
             return [0] * len(queries.users)
         history = queries.history
         chosen = bits_chosen(

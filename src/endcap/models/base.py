@@ -232,7 +232,7 @@ def best_of(candidates: Indices, scores: Floats, k: int, eligible: Eligible) -> 
 
 def best_entries(offsets: Offsets, items: Indices, scores: Floats, k: int, eligible: Eligible) -> TopK:
     """The best k eligible of ragged rows that are already scored."""
-    barred = eligible.barred
+    barred = eligible.excluded
     return TopK(*best_in_rows(offsets, items, scores, k, eligible.allowed, barred.offsets, barred.items))
 
 

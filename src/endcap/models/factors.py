@@ -93,7 +93,7 @@ class FactorIndex:
 
     def _scan(self, vectors: Floats, places: Indices, k: int, eligible: Eligible) -> TopK:
         items = self.factors, self._placed_bias, self.order, self._norms, self._ceilings, *self._sketch
-        rules = eligible.allowed, *_searchable(eligible.barred)
+        rules = eligible.allowed, *_searchable(eligible.excluded)
         return TopK(*vector_search.best_by_scan(vectors, *items, places, *rules, k))
 
     def depths(self, vectors: Floats, floors: Floats) -> Array:
@@ -103,7 +103,7 @@ class FactorIndex:
         return np.array([64 * np.count_nonzero(size * norms + ceilings >= floor) for size, floor in reaches])
 
     def exact(self, vectors: Floats, k: int, eligible: Eligible) -> TopK:
-        allowed, barred = eligible.allowed, eligible.barred
+        allowed, barred = eligible.allowed, eligible.excluded
         if len(vectors) < _SCANNED_ROWS:
             narrow = np.count_nonzero(allowed) < _NARROW * len(allowed)
             return self._scan(vectors, self._places(allowed) if narrow else self._every_place, k, eligible)

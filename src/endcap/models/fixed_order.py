@@ -22,7 +22,7 @@ class FixedOrder(Model):
 
     def fill(self, lists: Indices, eligible: Eligible) -> None:
         """Put the best eligible items that a list lacks into its empty slots."""
-        fill_in_order(lists, self.order, eligible.allowed, eligible.barred.offsets, eligible.barred.items)
+        fill_in_order(lists, self.order, eligible.allowed, eligible.excluded.offsets, eligible.excluded.items)
 
     def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
         items = np.full((len(queries), k), -1, np.int32)

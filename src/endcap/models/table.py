@@ -61,7 +61,7 @@ def table_top(
             return table_top(sources.between(*rows), table, k, eligible.between(*rows), own)
 
         return stacked(compute.run(block, compute.even_blocks(len(sources), ROWS_PER_BLOCK)), k)
-    rules = k, eligible.allowed, eligible.barred.offsets, eligible.barred.items
+    rules = k, eligible.allowed, eligible.excluded.offsets, eligible.excluded.items
     if isinstance(table, Weighted):
         return TopK(*tables.top_of_sums(sources.arrays, table.arrays, *rules, scaling))
     return TopK(*tables.top_of_full_sums(sources.arrays, table, *rules))

@@ -118,7 +118,7 @@ class FeatureMaker:
         digest, (slots, sums, _) = self.digest(queries), self.buffers()
         pool = -1 if kind in ("cart", "similar") else 0
         sources = digest.own, digest.leads, self.tables, digest.vectors[pool], self._pools[pool], self._fixed
-        barred = eligible.barred.offsets, eligible.barred.items
+        barred = eligible.excluded.offsets, eligible.excluded.items
         return Shortlist(*nominate(*sources, quotas, _SHORTEST_LIST, eligible.allowed, barred, slots, sums))
 
     def features(self, queries: Queries, candidates: Indices, shortlist: Indices) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
 from endcap.data.histories import Histories
-from endcap.data.placements import NEVER_PADDED
+from endcap.data.placements import POLICIES
 from endcap.data.queries import Eligible
 from endcap.data.ragged import Ragged
 from endcap.kernels.arranging import GAVE_WAY, arrange
@@ -86,14 +86,14 @@ def with_room(rules: Merchandiser, layout: Layout, done: Arranged, only_strict: 
 def _with_reserves(
     rules: Merchandiser, layout: Layout, shortlist: Shortlist, eligible: Eligible
 ) -> Shortlist:
-    rows, barred, reserves = len(shortlist.items), eligible.barred, []
+    rows, barred, reserves = len(shortlist.items), eligible.excluded, []
     for claim in layout.claims:
         if claim.size:
             reserves.append(np.full((rows, claim.size), -1, np.int32))
             fill_in_order(reserves[-1], claim.reserve, eligible.allowed, barred.offsets, barred.items)
     pool = np.concatenate([*reserves, shortlist.items], axis=1)
     first = layout.reserved
-    if rules.kind in NEVER_PADDED:
+    if not POLICIES[rules.kind].pads:
         pool[:, :first][(pool[:, :first, None] != shortlist.items[:, None, :]).all(axis=2)] = -1
     scores, filled = np.zeros(pool.shape, np.float32), np.ones(pool.shape, np.bool_)
     scores[:, first:], filled[:, first:] = shortlist.scores, shortlist.filled

@@ -12,7 +12,7 @@ from endcap.data.change import Change, rows_from
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.numbering import renumbered
-from endcap.data.placements import barred_items
+from endcap.data.placements import excluded_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.rows import look_up
@@ -122,7 +122,7 @@ class Stored(Model, name="stored"):
         def block(start: int) -> None:
             span = wanted[start : start + _ROWS_PER_BLOCK]
             asked = ask(span)
-            eligible = Eligible(allowed, barred_items(self.config.kind, asked, data))
+            eligible = Eligible(allowed, excluded_items(self.config.kind, asked, data))
             top = model.retrieve(asked, self.config.depth, eligible)
             items[span], shares[span] = top.items, _shares(top, asked.viewed)
             whys[span], sources[span] = model.explain(asked, top.items)
