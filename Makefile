@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file's tests stay in one process, where they share their trained shops and servers.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.PHONY: install demo test lint format
+.PHONY: install demo test quick lint format
 
 install: $(VENV)/.installed
 
@@ -12,7 +14,10 @@ demo: $(VENV)/.installed
 		$(BIN)/endcap demo --no-serve && echo "To browse this shop, run: $(BIN)/endcap demo"; fi
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
+
+quick: $(VENV)/.installed-dev
+	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -127,6 +127,9 @@ def test_every_page_fits_a_phone_and_reads_in_the_dark(console, page, assert_acc
     ):
         expect(console.open(page, path).locator(".tall")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        # Wider than any system's font, so that the layout is shown not to depend on this one's.
+        page.evaluate("document.body.style.letterSpacing = '0.12em'")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     assert_accessible(page)
 
 

@@ -14,8 +14,8 @@ import pytest
 
 import endcap
 from endcap import Shop
+from endcap.console.demo import make_demo_app
 from endcap.simulation.storefront import pictures, traffic
-from endcap.simulation.storefront.app import make_demo_app
 from endcap.simulation.storefront.made_up import write_export
 from endcap.simulation.storefront.shoppers import make_samples
 from endcap.simulation.synthetic.vocabulary import COLOURS, KINDS

@@ -68,10 +68,10 @@ def _make_up(path: Path) -> None:
 
 
 def _serve(path: Path, host: str, port: int, original: Path | None) -> None:
+    from endcap.console.demo import make_demo_app
     from endcap.console.web.sessions import ticket_path
     from endcap.service.keys import Keys
     from endcap.service.server import run
-    from endcap.simulation.storefront.app import make_demo_app
     from endcap.store.folder import Folder
 
     def announce(greeting: str) -> None:

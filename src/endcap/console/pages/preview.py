@@ -6,13 +6,13 @@ from typing import Any
 
 from fastapi import Response
 
-from endcap.console.views.condition_builder import quoted
 from endcap.console.views.customers import customer, find_customers, regulars
 from endcap.console.views.products import bestsellers, find_products, product
 from endcap.console.web.calls import Call, TheCall, address
 from endcap.console.web.routing import page_router
 from endcap.data.placements import PLACEMENTS
 from endcap.errors import ConfigError
+from endcap.quoting import quoted
 
 router = page_router("preview")
 

@@ -10,6 +10,7 @@ from endcap.catalogue.shelf import Shelf
 from endcap.console.views.products import holding
 from endcap.errors import ConfigError
 from endcap.merchandising.conditions.parsing import spelling
+from endcap.quoting import quoted
 from endcap.store.email_hashes import HASH_PREFIX
 
 TESTS = {"=": "is", "<>": "is not", "contains": "contains", "<": "is below", ">": "is above"}
@@ -56,10 +57,6 @@ def joined(condition: str, more: str) -> str:
     if re.search(r"\bor\b", condition, re.IGNORECASE):
         condition = f"({condition})"
     return f"{condition} AND {more}" if condition else more
-
-
-def quoted(text: str, mark: str = "'") -> str:
-    return mark + text.replace(mark, 2 * mark) + mark
 
 
 def _values(shelf: Shelf, attribute: str) -> pl.Series:

@@ -13,8 +13,7 @@ from endcap.console.web.sessions import NOTICE, ROOT, SESSION, Session
 from endcap.console.web.templating import templates
 from endcap.service.worker import Service
 from endcap.shop.shop import Shop
-
-SIMULATED = "simulated"  # a file in the folder of a shop whose traffic is made up
+from endcap.simulation.storefront import SIMULATED
 
 
 def address(page: str = "", **query: Any) -> str:

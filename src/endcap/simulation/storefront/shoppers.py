@@ -3,9 +3,9 @@
 from time import time
 from typing import NamedTuple
 
-from endcap.console.views.condition_builder import quoted
 from endcap.data.events import DAY
 from endcap.engine.requests import Recommendation
+from endcap.quoting import quoted
 from endcap.shop.shop import Shop
 
 _MOST_SHOPPERS, _ORDERS = 6, 6

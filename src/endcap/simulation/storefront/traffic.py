@@ -6,16 +6,13 @@ from threading import Event
 from time import time
 from typing import Any
 
-from fastapi import Response
-
-from endcap.console.web.calls import SIMULATED, TheCall, address
-from endcap.console.web.routing import page_router
 from endcap.data.events import DAY
 from endcap.errors import ConfigError
 from endcap.experiments.live.plans import ALL, CONTROL
 from endcap.service.logs import log
 from endcap.shop.shop import Shop
 from endcap.simulation import Simulation
+from endcap.simulation.storefront import SIMULATED
 
 DAYS, VISITS_A_DAY = 14, 300
 EXPERIMENT = "More variety"
@@ -24,9 +21,7 @@ EXPERIMENT = "More variety"
 _PLAN = {"placements": ["similar"], "variants": {"Varied": {"diversity": {"dial": 0.6}}}, "metric": "click"}
 _VISITED = {"home", "similar", "cart", ALL}
 _RUSH = 3  # times the usual traffic, so that two weeks can decide a test
-_STRANGERS = 20_000
-
-router = page_router("experiments")
+_NEW_VISITORS = 20_000
 
 
 class Traffic:
@@ -56,7 +51,7 @@ class Traffic:
             raise ConfigError("This experiment is not running, or has had its two weeks. Start another.")
         experiments.stop(name)
         experiments.delete(name)
-        crowd = {"visits_a_day": _RUSH * VISITS_A_DAY, "visitors": _STRANGERS, "seed": len(self.planted)}
+        crowd = {"visits_a_day": _RUSH * VISITS_A_DAY, "visitors": _NEW_VISITORS, "seed": len(self.planted)}
         self._begin(name, experiment["plan"], lift, **crowd)
 
     def _begin(self, name: str, plan: dict[str, Any], planted: float, **crowd: Any) -> None:
@@ -77,9 +72,3 @@ class Traffic:
             log(logging.ERROR, "simulation failed", error, cause=str(error))
         finally:
             self.under_way.discard(name)
-
-
-@router.post("/replay")
-def replay(call: TheCall) -> Response:
-    call.request.app.state.traffic.replay(name := call.text("name"), min(call.number("lift"), 100) / 100)
-    return call.go(address("experiments/view", name=name))
