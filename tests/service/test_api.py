@@ -7,7 +7,7 @@ import pytest
 from endcap import Shop
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError
-from endcap.service import offload
+from endcap.shop import offload
 
 
 def test_a_list_is_the_librarys(api, engine):

@@ -1,6 +1,5 @@
 """What the bodies of several routes share."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import (
@@ -9,8 +8,6 @@ from pydantic import (
     ConfigDict,
     Field,
     SkipValidation,
-    TypeAdapter,
-    ValidationError,
 )
 
 from endcap.service.limits import MAX_ID_LENGTH, MAX_IDS
@@ -39,14 +36,3 @@ def _an_object(given: Any) -> dict[str, Any]:
 
 # Described by a model, and passed on as it came: the shop checks it, with messages of its own.
 AS_GIVEN = SkipValidation(), BeforeValidator(_an_object)
-
-_MOMENT = TypeAdapter(datetime)
-
-
-def seconds_of(stamp: Any) -> float | None:
-    """Since 1970, if it is a time at all; UTC unless it says otherwise."""
-    try:
-        moment = _MOMENT.validate_python(stamp)
-    except ValidationError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

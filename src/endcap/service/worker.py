@@ -16,11 +16,11 @@ from endcap.service.errors import not_ready
 from endcap.service.keys import Keys
 from endcap.service.logs import log
 from endcap.service.metrics import Metrics
-from endcap.service.offload import offloaded
 from endcap.service.previews import Previews
 from endcap.service.schedule import Nightly
 from endcap.service.settings import ServiceSettings
 from endcap.shop.lifecycle import retraining
+from endcap.shop.offload import offloaded
 from endcap.shop.privacy import erasure
 from endcap.shop.redis.publishing import finish_withdrawals
 from endcap.shop.shop import Shop

@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field, SkipValidation
 
 from endcap.data.ids import id_text
 from endcap.history.events import IncomingEvent
+from endcap.platforms.messages import seconds_of
 from endcap.service.access import TheService, Trusted, browsers_visitor, public_router
 from endcap.service.errors import Refusal
 from endcap.service.limits import MAX_BATCH, MAX_PUBLIC_BATCH
-from endcap.service.schemas import Body, Token, seconds_of
+from endcap.service.schemas import Body, Token
 from endcap.service.worker import Service
 
 router = public_router("Events")

@@ -9,8 +9,8 @@ from endcap.service.access import TheService, TheShop, secret_router
 from endcap.service.errors import documented, json_response
 from endcap.service.keys import TOKEN_SECONDS
 from endcap.service.limits import MAX_BATCH, MAX_ID_LENGTH
-from endcap.service.offload import offloaded
 from endcap.service.schemas import Body, Id
+from endcap.shop.offload import offloaded
 from endcap.shop.privacy import erasure, personal_data
 
 router = secret_router("People")

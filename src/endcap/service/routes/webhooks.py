@@ -4,41 +4,57 @@ import hmac
 import re
 import time
 from base64 import b64encode
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Header, Request
 from pydantic import BaseModel, Field, SecretStr
 from starlette.concurrency import run_in_threadpool
 
-from endcap.platforms.webhooks import (
-    take_order,
-    take_order_deletion,
-    take_product,
-    take_product_deletion,
-    take_redaction,
-)
+from endcap.history.events import Receipt
+from endcap.platforms.messages import Message, seconds_of
+from endcap.platforms.products import take_product_deletion
+from endcap.platforms.shopify import customers as shopify_customers
+from endcap.platforms.shopify import orders as shopify_orders
+from endcap.platforms.shopify import products as shopify_products
+from endcap.platforms.woocommerce import orders as woocommerce_orders
+from endcap.platforms.woocommerce import products as woocommerce_products
 from endcap.service.access import WEBHOOK_PREFIX, TheService
 from endcap.service.errors import Refusal, documented
 from endcap.service.routes.events import Rejection
-from endcap.service.schemas import seconds_of
 from endcap.service.settings import PREFIX
 from endcap.service.worker import Service
+from endcap.shop.shop import Shop
 
 router = APIRouter(
     prefix=WEBHOOK_PREFIX.rstrip("/"), tags=["Webhooks"], responses=documented(401, 413, 422, 503)
 )
 
-_ORDERS = {
-    *(
-        f"orders/{deed}"
-        for deed in ("create", "updated", "paid", "cancelled", "fulfilled", "partially_fulfilled")
-    ),
-    *("refunds/create", "order.created", "order.updated", "order.restored"),
+# Each topic, with what takes its message.
+_ORDERS: dict[str, Callable[[Shop, Message], Receipt]] = {
+    "orders/create": shopify_orders.take_order,
+    "orders/updated": shopify_orders.take_order,
+    "orders/paid": shopify_orders.take_order,
+    "orders/cancelled": shopify_orders.take_order,
+    "orders/fulfilled": shopify_orders.take_order,
+    "orders/partially_fulfilled": shopify_orders.take_order,
+    "refunds/create": shopify_orders.take_order,
+    "orders/delete": shopify_orders.take_order_deletion,
+    "order.created": woocommerce_orders.take_order,
+    "order.updated": woocommerce_orders.take_order,
+    "order.restored": woocommerce_orders.take_order,
+    "order.deleted": woocommerce_orders.take_order_deletion,
 }
-_PRODUCTS = {"products/create", "products/update", "product.created", "product.updated", "product.restored"}
-_PRODUCT_DELETIONS = {"products/delete", "product.deleted"}
-_ORDER_DELETIONS = {"orders/delete", "order.deleted"}
+_PRODUCTS: dict[str, Callable[[Shop, Message, float | None], int]] = {
+    "products/create": shopify_products.take_product,
+    "products/update": shopify_products.take_product,
+    "products/delete": take_product_deletion,
+    "product.created": woocommerce_products.take_product,
+    "product.updated": woocommerce_products.take_product,
+    "product.restored": woocommerce_products.take_product,
+    "product.deleted": take_product_deletion,
+}
 _REDACTION = "customers/redact"
 _PING = re.compile(rb"webhook_id=\d+")
 _MESSAGE = {
@@ -68,7 +84,7 @@ async def shopify_webhook(
     _verify("shopify", service.settings.shopify_secret, body, signature)
     if is_test == "true":  # the admin's "Send test" invents a product, which would be recommended
         return Delivery(ignored=True)
-    return await run_in_threadpool(_deliver, service, "shopify", topic, body, sent_at)
+    return await run_in_threadpool(_deliver, service, topic, body, sent_at)
 
 
 @router.post("/woocommerce", openapi_extra=_MESSAGE)
@@ -83,7 +99,7 @@ async def woocommerce_webhook(
     if secret and _PING.fullmatch(body):  # sent unsigned when the webhook is saved, and it wants a 200
         return Delivery(ignored=True)
     _verify("woocommerce", secret, body, signature)
-    return await run_in_threadpool(_deliver, service, "woocommerce", topic, body)
+    return await run_in_threadpool(_deliver, service, topic, body)
 
 
 def _verify(platform: str, secret: SecretStr | None, body: bytes, signature: str) -> None:
@@ -98,29 +114,27 @@ def _verify(platform: str, secret: SecretStr | None, body: bytes, signature: str
         )
 
 
-def _deliver(service: Service, platform: str, topic: str, body: bytes, sent_at: str = "") -> Delivery:
+def _deliver(service: Service, topic: str, body: bytes, sent_at: str = "") -> Delivery:
     """An unwanted topic is acknowledged, since a platform switches off a webhook that keeps failing."""
     if not topic:
         raise Refusal(
             422, "The header that names the webhook's topic is missing. Check that a proxy passes it on."
         )
-    if topic not in _ORDERS | _PRODUCTS | _ORDER_DELETIONS | _PRODUCT_DELETIONS | {_REDACTION}:
+    if topic not in (*_ORDERS, *_PRODUCTS, _REDACTION):
         return Delivery(ignored=True)
     shop, message, arrived = service.shop, _parsed(body), time.time()
-    as_of = seconds_of(sent_at or message.get("date_modified_gmt"))
     if topic in _PRODUCTS:
-        return Delivery(updated=take_product(shop, message, as_of))
-    if topic in _PRODUCT_DELETIONS:
-        return Delivery(updated=take_product_deletion(shop, message, as_of))
+        as_of = seconds_of(sent_at or message.get("date_modified_gmt"))
+        return Delivery(updated=_PRODUCTS[topic](shop, message, as_of))
     if topic == _REDACTION:
-        take_redaction(shop, message)
+        shopify_customers.take_redaction(shop, message)
         return Delivery()
-    receipt = (take_order if topic in _ORDERS else take_order_deletion)(shop, platform, message)
+    receipt = _ORDERS[topic](shop, message)
     service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), arrived)
     return Delivery(**receipt.to_dict())
 
 
-def _parsed(body: bytes) -> dict[str, Any]:
+def _parsed(body: bytes) -> Message:
     try:
         message = orjson.loads(body)
     except orjson.JSONDecodeError:

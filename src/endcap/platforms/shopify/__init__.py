@@ -1,0 +1,1 @@
+"""Shopify's webhooks: orders, products and requests to erase a customer."""

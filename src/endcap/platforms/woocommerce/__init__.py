@@ -1,0 +1,1 @@
+"""WooCommerce's webhooks: orders and products."""
