@@ -11,7 +11,7 @@ from rich.table import Table
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Visit
 from endcap.models import Content, Model, create
-from endcap.models.features.likeness import padded, singly
+from endcap.models.features.similarity import padded, singly
 from endcap.simulation.synthetic import SyntheticShop
 
 SAMPLE = 200
@@ -31,7 +31,7 @@ def microseconds(model: Model, data: Dataset, visits: list[Visit]) -> float:
 
 def neighbours_found(model: Content, items: np.ndarray) -> str:
     """The stored ten nearest of each item, against those of a full scan."""
-    exact = model.products.likeness(
+    exact = model.products.similarity(
         singly(items), np.tile(np.arange(model.n_items, dtype=np.int32), (len(items), 1))
     )
     exact[np.arange(len(items)), items] = -np.inf

@@ -18,7 +18,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.merchandising.reranking.diversity import CLOSING, OPENING, traits_of
 from endcap.metrics.accuracy import accuracy
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 from endcap.models.registry import create
 from endcap.simulation.synthetic import SyntheticShop
 from endcap.training.backtest import lists_for

@@ -34,7 +34,7 @@ from endcap import progress
 from endcap.data.cases import cases
 from endcap.data.splits import by_time
 from endcap.models import ALS, Item2Vec
-from endcap.models.shared.approximate import add_cells
+from endcap.models.approximate import add_ivf_index
 from endcap.shop.updating import update
 from endcap.simulation.synthetic import SyntheticShop
 from endcap.training.backtest import engine_of, ndcg_of
@@ -194,7 +194,7 @@ def search_rows(model: ALS | Item2Vec, data: endcap.Dataset) -> list[tuple[str, 
     engine.models |= {"similar": model, "cart": model}
     rows = [(f"{data.n_items:,}", model.name, "exact", "", "", request_times(engine))]
     start = time.process_time()
-    if indexes := [index for index in add_cells(model, data) if index["used"]]:
+    if indexes := [index for index in add_ivf_index(model, data) if index["used"]]:
         built, recalls = time.process_time() - start, ", ".join(f"{each['recall']:.3f}" for each in indexes)
         rows.append((*rows[0][:2], "approximate", f"{built:.0f} CPU s", recalls, request_times(engine)))
     return rows

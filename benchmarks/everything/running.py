@@ -16,7 +16,7 @@ from everything.stopwatch import stopwatch
 
 _SECONDS_OF_CALLS = 0.5  # of CPU time, after which a case is not called again
 # What these cost to import counts in the commands' times, and not in that of the first case to need them.
-_LIBRARIES = ("lightgbm", "optuna", "sklearn.decomposition", "sklearn.feature_extraction.text")
+_LIBRARIES = ("lightgbm", "optuna")
 
 
 class Result(NamedTuple):

@@ -49,7 +49,7 @@ def impatient():
 @pytest.fixture(autouse=True)
 def several_slabs(monkeypatch):
     """Or one worker would get all of a small shop's ALS."""
-    monkeypatch.setattr("endcap.models.builtin.factors.als._SLAB_COST", 2**11)
+    monkeypatch.setattr("endcap.models.als._SLAB_COST", 2**11)
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from endcap.data.queries import Event
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.errors import ConfigError, ModelError
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 from endcap.models.registry import create
 from endcap.training.train import train
 

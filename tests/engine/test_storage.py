@@ -14,7 +14,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.history.imported import read_history
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 from endcap.models.registry import create
 from endcap.store import files
 from endcap.store.email_hashes import AddressHasher

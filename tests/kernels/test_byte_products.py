@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from endcap.data.queries import Eligible
 from endcap.data.ragged import Ragged
-from endcap.kernels.scoring.byte_products import is_supported, mark_reaching, rounded_queries
+from endcap.kernels.byte_products import is_supported, mark_reaching, rounded_queries
 from endcap.models.factors import FactorIndex
 
 SHAPES = {

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from endcap.kernels.data.indexing import deepest_nesting, number_distinct, sort_rows
+from endcap.kernels.indexing import deepest_nesting, number_distinct, sort_rows
 
 OFFSETS = np.array([0, 0, 1, 700, 703, 3000])
 RANDOM = np.random.default_rng(0)

@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import nnls
 
 from endcap.data.ragged import Weighted
-from endcap.kernels.fitting.descent import implicit_epoch
+from endcap.kernels.ratings import implicit_epoch
 from endcap.kernels.simd import width_of
-from endcap.models.shared.rating_factors import Ridge
+from endcap.models.rating_factors import Ridge
 
 problems = given(st.integers(0, 40), st.integers(1, 12), st.integers(0, 99))
 quickly = settings(max_examples=30, derandomize=True, deadline=None)

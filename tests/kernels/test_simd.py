@@ -33,7 +33,7 @@ def test_a_table_starts_on_a_cache_line():
 def test_a_kernel_of_constant_width_comes_from_the_disk_cache():
     program = """
 import numpy as np
-from endcap.kernels.fitting.als import improve_rows
+from endcap.kernels.als import improve_rows
 from endcap.kernels.simd import width_of
 table = np.ones((2, 64), np.float32)
 improve_rows(np.zeros(3, int), np.zeros(0, np.int32), table[0], table, table, table, 1, 0.1, width_of(64))

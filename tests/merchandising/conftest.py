@@ -6,8 +6,8 @@ from endcap.data.build import build_dataset
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
-from endcap.models.builtin.counts.popular import Popular
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.popularity import Popular
 from endcap.models.registry import create
 
 MODELS = {

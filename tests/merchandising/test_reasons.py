@@ -7,7 +7,7 @@ from endcap.data.queries import Event, Visit
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.errors import ConfigError
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 from endcap.models.registry import create
 
 

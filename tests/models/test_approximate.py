@@ -6,9 +6,8 @@ from numpy.testing import assert_array_equal
 
 import endcap
 from endcap.data.queries import Eligible
-from endcap.models import Item2Vec
-from endcap.models.shared import approximate
-from endcap.models.shared.cells import Cells
+from endcap.models import Item2Vec, approximate
+from endcap.models.vector_index import IVFIndex
 from endcap.simulation.synthetic import SyntheticShop
 from endcap.training import searching
 
@@ -40,7 +39,7 @@ def unindexed(engine):
 @pytest.mark.parametrize(("share", "least"), [(1, 0.97), (0.2, 0.95), (0.01, 1)])
 def test_it_agrees_with_exact_search_under_any_filter(engine, asked, share, least):
     model, data = engine.models["home"], engine.data
-    cells = Cells.within(model.state, "item")
+    cells = IVFIndex.within(model.state, "item")
     assert cells.probes < len(cells.centres) / 2
     allowed = data.offered & (np.random.default_rng(0).random(data.n_items) < share)
     eligible = Eligible(allowed, asked.history.plain())
@@ -66,7 +65,7 @@ def test_it_is_saved_with_the_model_and_serves_products_added_live(engine, tmp_p
     engine.save(tmp_path / "shop")
     user = engine.data.users[0]
     with endcap.Shop(tmp_path / "shop") as shop:
-        assert Cells.within(shop.engine.models["home"].state, "output") is not None
+        assert IVFIndex.within(shop.engine.models["home"].state, "output") is not None
         assert [each.item_id for each in shop.recommend(user)] == [
             each.item_id for each in engine.recommend(user)
         ]
@@ -78,7 +77,7 @@ def test_it_is_saved_with_the_model_and_serves_products_added_live(engine, tmp_p
 def test_an_update_builds_it_again(engine, wide):
     updated = endcap.update(engine, wide)
     assert [index["used"] for index in updated.summary["search"]["indexes"]] == [True, True]
-    assert Cells.within(updated.models["home"].state, "item") is not None
+    assert IVFIndex.within(updated.models["home"].state, "item") is not None
 
 
 def test_an_index_that_misses_too_much_is_not_used(engine, monkeypatch):
@@ -88,7 +87,7 @@ def test_an_index_that_misses_too_much_is_not_used(engine, monkeypatch):
     noise = np.random.default_rng(0).standard_normal(model.state["item_factors"].shape, np.float32)
     model.restore(model.state | {"item_factors": noise}, {}, engine.data)
     found = searching.add_indexes([model], engine.data, True)
-    assert Cells.within(model.state, "item") is None
+    assert IVFIndex.within(model.state, "item") is None
     assert "searches exactly" in found["notes"][0]
 
 

@@ -16,7 +16,7 @@ from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.errors import ConfigError, ModelError
 from endcap.models import Content, Popular, Search, Why
-from endcap.models.features import item_features, likeness
+from endcap.models.features import item_features, similarity
 from endcap.models.features.fields import FeatureSettings, fields_of
 from endcap.models.features.words import words_by_row, words_of
 from endcap.simulation.synthetic import SyntheticShop
@@ -140,13 +140,13 @@ def large():
 
 
 def test_split_terms_still_find_nearly_all_true_neighbours(large, monkeypatch):
-    monkeypatch.setattr(likeness, "_PAIRS_PER_TERM", 0)
-    monkeypatch.setattr(likeness, "_SHORTEST_PIECE", 100)
+    monkeypatch.setattr(similarity, "_PAIRS_PER_TERM", 0)
+    monkeypatch.setattr(similarity, "_SHORTEST_PIECE", 100)
     model = Content(neighbors=20).fit(large)
     matrix = model.products.terms.to_scipy(model.n_terms)
     exact = (matrix[:200] @ matrix.T).toarray()
     np.fill_diagonal(exact, 0)
-    found = likeness.padded(model.table.between(0, 200), 20)[:, :10]
+    found = similarity.padded(model.table.between(0, 200), 20)[:, :10]
     assert (np.take_along_axis(exact, found, 1) >= np.sort(exact)[:, [-10]] - 1e-6).mean() > 0.9
 
 

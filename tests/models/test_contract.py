@@ -13,7 +13,7 @@ from endcap.data.ragged import Ragged
 from endcap.engine.engine import Engine
 from endcap.errors import ConfigError, ModelError
 from endcap.models import Why, all_models, create
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 
 NAMES = sorted(all_models())
 CLOSE = {"rtol": 2e-3, "atol": 1e-4}

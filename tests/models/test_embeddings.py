@@ -11,7 +11,7 @@ from endcap.data.tables import Tables
 from endcap.errors import ConfigError, DataError, ModelError
 from endcap.models import Content
 from endcap.models.factors import unit
-from endcap.models.features import likeness
+from endcap.models.features import similarity
 
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
@@ -137,7 +137,7 @@ def test_mistakes_in_settings_are_explained(text_model, image_model, tmp_path):
 def test_a_catalogue_cut_into_cells_keeps_nearly_all_neighbours(monkeypatch):
     random = np.random.default_rng(0)
     vectors = unit(random.normal(size=(40, 16)).repeat(50, axis=0) + random.normal(0, 0.6, (2000, 16)))
-    exact = likeness._near_vectors(vectors, 10)
-    monkeypatch.setattr(likeness, "_CELL", 50)
-    found = likeness._near_vectors(vectors, 10)
+    exact = similarity._near_vectors(vectors, 10)
+    monkeypatch.setattr(similarity, "_CELL", 50)
+    found = similarity._near_vectors(vectors, 10)
     assert (exact[:, :, None] == found[:, None]).any(axis=2).mean() > 0.95

@@ -13,7 +13,7 @@ from endcap.data.queries import Eligible, Event, Visit
 from endcap.errors import ModelError
 from endcap.models import ALS, BPR, Item2Vec, TruncatedSVD, Why, create
 from endcap.models.factors import damped, weighted_sums
-from endcap.models.shared.negative_sampling import noise_pool
+from endcap.models.sampled import noise_pool
 
 NAMES = ["als", "bpr", "item2vec", "logistic-mf", "truncated-svd"]
 

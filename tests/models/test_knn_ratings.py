@@ -27,7 +27,8 @@ def films():
 @pytest.mark.parametrize("similarity", ["cosine", "pearson"])
 @pytest.mark.parametrize("centering", PEERS)
 def test_predictions_equal_surprise_s(films, name, similarity, centering):
-    surprise = pytest.importorskip("surprise")
+    import surprise
+
     ratings = films.histories.ratings
     rows = zip(ratings.rows.tolist(), ratings.items.tolist(), ratings.weights.tolist(), strict=True)
     train = surprise.Dataset(surprise.Reader()).construct_trainset([(*row, None) for row in rows])

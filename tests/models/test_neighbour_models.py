@@ -13,7 +13,7 @@ from endcap import compute
 from endcap.data.queries import Visit
 from endcap.errors import ModelError
 from endcap.models import Why, create
-from endcap.models.shared.linear_algebra import invert
+from endcap.models.linear_algebra import invert
 
 NAMES = ["cooccurrence", "ease", "graph-filter", "item-knn", "rp3beta", "user-knn"]
 SPECS = [*NAMES, {"name": "ease", "max_exact": 0, "group_size": 40}, {"name": "graph-filter", "factors": 80}]

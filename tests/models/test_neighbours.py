@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from endcap import compute
 from endcap.data.queries import Eligible
 from endcap.data.ragged import Ragged, Weighted
-from endcap.models.shared.nearest import in_pieces, nearest_columns, top_products
+from endcap.models.sparse import in_pieces, nearest_columns, top_products
 from endcap.models.table import strongest, table_scores, table_top
 
 seeds = st.integers(0, 10_000)

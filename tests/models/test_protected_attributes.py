@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from endcap.models.features.groups import groupings_of
+from endcap.models.demographic import groupings_of
 
 
 def is_used(column, named=None):

@@ -10,9 +10,7 @@ from endcap.compute import limit_threads
 from endcap.data.queries import Event, Visit
 from endcap.data.splits import k_fold
 from endcap.errors import ModelError
-from endcap.models import Why, create
-from endcap.models.builtin.ratings import svd
-from endcap.models.shared import rating_factors
+from endcap.models import Why, create, rating_factors
 from endcap.simulation.synthetic import synthetic_ratings
 
 FACTORISATIONS = ["svd", "svdpp", "nmf", "bayesian-mf"]
@@ -162,7 +160,7 @@ def test_divergence_is_an_error(name, rate, split):
 def test_work_cut_into_blocks_is_as_good_and_alike_on_any_threads(name, split, monkeypatch):
     model = create({"name": name, "iterations": 15})
     whole = rmse(model.unfitted().fit(split.train), split)
-    monkeypatch.setattr(svd, "_RATINGS_PER_CELL", 500)
+    monkeypatch.setattr(rating_factors, "_RATINGS_PER_CELL", 500)
     monkeypatch.setattr(rating_factors, "_RATINGS_PER_BLOCK", 2000)
     fits = []
     for threads in (1, 4):

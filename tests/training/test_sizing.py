@@ -9,8 +9,8 @@ import endcap
 from endcap.compute import memory
 from endcap.data import build, histories, spilling
 from endcap.data.ragged import Weighted
-from endcap.kernels.fitting.products import product_work
 from endcap.kernels.rows import row_positions
+from endcap.kernels.sparse import product_work
 from endcap.models.factors import weighted_sums
 from endcap.ranking import item_stats
 from endcap.training import sizing

@@ -9,7 +9,7 @@ from endcap.arrays import Codes, Mask
 from endcap.data.attributes import Catalogue
 from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
-from endcap.kernels.data.indexing import spans
+from endcap.kernels.indexing import spans
 
 # A silence is plain once this many sales were to be expected in it: by chance, under 1% of the time.
 _MISSED_SALES = 5

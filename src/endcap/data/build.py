@@ -19,7 +19,7 @@ from endcap.data.people import People, index_people
 from endcap.data.products import Products, index_products
 from endcap.data.tables import CONTEXT_COLUMNS, Outcome, Tables, with_blanks
 from endcap.errors import ConfigError, DataError, did_you_mean
-from endcap.kernels.data.indexing import latest_positive, number_distinct, sort_rows
+from endcap.kernels.indexing import latest_positive, number_distinct, sort_rows
 from endcap.kernels.rows import group_order
 
 _VISIT_GAP_SECONDS = 1800

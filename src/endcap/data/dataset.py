@@ -19,7 +19,7 @@ from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
 from endcap.data.tables import Tables
 from endcap.display import as_html, to_pandas
-from endcap.kernels.data.visits import extended
+from endcap.kernels.histories import extended
 from endcap.kernels.rows import group_order, last_of_each, sum_decayed
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import numpy as np
 from endcap.arrays import Array, Codes, Floats, Indices, Times
 from endcap.data.events import DAY, DISMISS, PURCHASE, RATING, RETURN, VIEW, DataSettings
 from endcap.data.ragged import Ragged, Weighted
-from endcap.kernels.data.visits import Columns
+from endcap.kernels.histories import Columns
 from endcap.kernels.rows import last_of_each, sum_decayed, uncancelled_share
 
 _USUAL_DWELL_SECONDS = 30.0

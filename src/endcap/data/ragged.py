@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask, Offsets
-from endcap.kernels.data.transpose import transpose
-from endcap.kernels.rows import found_in_rows, joined_positions, kept_offsets, row_positions
+from endcap.kernels.rows import found_in_rows, joined_positions, kept_offsets, row_positions, transpose
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -31,8 +31,8 @@ from endcap.merchandising.merchandiser import Merchandiser
 from endcap.merchandising.reasons import Reason
 from endcap.merchandising.rules import Rule
 from endcap.models.base import Model
-from endcap.models.builtin.hybrids.stored import Stored
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.stored import Stored
 
 if TYPE_CHECKING:
     from endcap.engine.onboarding import RuledOnboarding

@@ -5,8 +5,8 @@ from typing import Any
 
 from endcap.data.change import Change
 from endcap.engine.engine import Engine
-from endcap.models.builtin.hybrids.stored import Known, Stored
 from endcap.models.registry import spec_of
+from endcap.models.stored import Known, Stored
 
 
 def with_stored_lists(

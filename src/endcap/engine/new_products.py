@@ -12,9 +12,9 @@ from endcap.data.queries import Eligible, TopK, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.parts import first_of_type
 from endcap.models.base import Model
-from endcap.models.builtin.catalogue.content import Content
-from endcap.models.builtin.catalogue.search import Search
+from endcap.models.content import Content
 from endcap.models.features.words import unpacked
+from endcap.models.search import Search
 
 _NEAREST = 30
 _FAINT = 0.15  # a likeness below this, or below half of the best, is a shared word or price and no more

@@ -17,7 +17,7 @@ from endcap.evaluation.results import BANDS, Pick
 from endcap.merchandising.sensitive import Guarded
 from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 from endcap.training.backtest import engine_of, lists_for
 from endcap.training.replay import ShopRules
 

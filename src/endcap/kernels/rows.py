@@ -7,10 +7,12 @@ import numpy as np
 from numba import njit
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.kernels.hashing import MULTIPLIER, SHIFT
 
 
 @njit(cache=True, nogil=True)
 def _table_size(entries: int) -> int:
+    """A power of two that leaves a hash table at most half full."""
     size = 4
     while size < 2 * entries:
         size *= 2
@@ -28,7 +30,7 @@ def _largest_table(offsets: Offsets) -> int:
 @njit(cache=True, nogil=True, inline="always")
 def _slot(keys: Indices, size: int, key: int) -> int:
     """Where `key` is, or the free (-1) slot where it belongs."""
-    slot = (key * 2654435761 >> 12) & (size - 1)
+    slot = (key * MULTIPLIER >> SHIFT) & (size - 1)
     while keys[slot] != -1 and keys[slot] != key:
         slot = (slot + 1) & (size - 1)
     return slot
@@ -49,6 +51,7 @@ def row_positions(offsets: Offsets, rows: Indices) -> tuple[Offsets, Offsets]:
 
 @njit(cache=True, nogil=True)
 def kept_offsets(offsets: Offsets, keep: Mask) -> Offsets:
+    """The offsets of the same rows with only the entries in `keep`."""
     kept = np.zeros(len(offsets), np.int64)
     for row in range(len(offsets) - 1):
         count = 0
@@ -126,7 +129,7 @@ def sum_decayed(
 
 @njit(cache=True, nogil=True)
 def last_of_each(offsets: Offsets, items: Indices, among: Mask) -> Mask:
-    """Marks, of the entries in `among`, each item's last in its row."""
+    """A mask of each item's last entry in its row, of the entries in `among`."""
     keys = np.empty(_largest_table(offsets), np.int32)
     last = np.zeros(len(items), np.bool_)
     for row in range(len(offsets) - 1):
@@ -201,18 +204,18 @@ def look_up(offsets: Offsets, items: Indices, values: Floats, wanted: Indices, m
 
 @njit(cache=True, nogil=True)
 def fill_in_order(
-    lists: Indices, order: Indices, allowed: Mask, barred_offsets: Offsets, barred: Indices
+    lists: Indices, order: Indices, allowed: Mask, excluded_offsets: Offsets, excluded: Indices
 ) -> None:
-    """Fill each list's trailing -1 slots from `order`, skipping what is barred or already there."""
+    """Fill each list's trailing -1 slots from `order`, skipping what is excluded or already there."""
     width = lists.shape[1]
-    keys = np.empty(_largest_table(barred_offsets) * 2 + _table_size(width) * 2, np.int32)
+    keys = np.empty(_largest_table(excluded_offsets) * 2 + _table_size(width) * 2, np.int32)
     for row in range(len(lists)):
         if lists[row, width - 1] >= 0:
             continue
-        size = _table_size(barred_offsets[row + 1] - barred_offsets[row] + width)
+        size = _table_size(excluded_offsets[row + 1] - excluded_offsets[row] + width)
         keys[:size] = -1
-        for at in range(barred_offsets[row], barred_offsets[row + 1]):
-            keys[_slot(keys, size, barred[at])] = barred[at]
+        for at in range(excluded_offsets[row], excluded_offsets[row + 1]):
+            keys[_slot(keys, size, excluded[at])] = excluded[at]
         filled = 0
         while lists[row, filled] >= 0:
             keys[_slot(keys, size, lists[row, filled])] = lists[row, filled]
@@ -232,18 +235,18 @@ def best_in_rows(
     values: Floats,
     k: int,
     allowed: Mask,
-    barred_offsets: Offsets,
-    barred: Indices,
+    excluded_offsets: Offsets,
+    excluded: Indices,
 ) -> tuple[Indices, Array]:
     """Each row's k best allowed entries, padded with -1. Ties keep their order; -inf never takes a slot."""
-    keys = np.empty(_largest_table(barred_offsets), np.int32)
+    keys = np.empty(_largest_table(excluded_offsets), np.int32)
     top = np.full((len(offsets) - 1, k), -1, np.int32)
     best = np.full((len(offsets) - 1, k), -np.inf, np.float32)
     for row in range(len(top)):
-        size = _table_size(barred_offsets[row + 1] - barred_offsets[row])
+        size = _table_size(excluded_offsets[row + 1] - excluded_offsets[row])
         keys[:size] = -1
-        for at in range(barred_offsets[row], barred_offsets[row + 1]):
-            keys[_slot(keys, size, barred[at])] = barred[at]
+        for at in range(excluded_offsets[row], excluded_offsets[row + 1]):
+            keys[_slot(keys, size, excluded[at])] = excluded[at]
         filled = 0
         for at in range(offsets[row], offsets[row + 1]):
             item, value = items[at], values[at]
@@ -257,3 +260,22 @@ def best_in_rows(
                 best[row, slot], top[row, slot] = value, item
                 filled += 1
     return top, best
+
+
+@njit(cache=True, nogil=True)
+def transpose(
+    offsets: Offsets, items: Indices, weights: Floats, columns: int
+) -> tuple[Offsets, Indices, Floats]:
+    """The columns of a sparse matrix, as rows."""
+    starts = np.zeros(columns + 2, np.int64)
+    for item in items:
+        starts[item + 2] += 1
+    for column in range(columns):
+        starts[column + 2] += starts[column + 1]
+    rows, values = np.empty(len(items), np.int32), np.empty(len(items), np.float32)
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row], offsets[row + 1]):
+            to = starts[items[at] + 1]
+            starts[items[at] + 1] += 1
+            rows[to], values[to] = row, weights[at]
+    return starts[:-1], rows, values

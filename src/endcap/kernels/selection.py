@@ -3,7 +3,7 @@
 An entry travels as one int64 key that sorts by value and then by lower column, so selection needs no branches
 and ties always fall the same way. Indices are made unsigned to spare numba's check for negative ones.
 
-Other kernels compile these in: after an edit here, delete their cache files.
+The helpers are not cached on their own: they are compiled into the kernels that call them.
 """
 
 from typing import Any
@@ -15,23 +15,25 @@ from endcap.arrays import Floats, Indices, Mask, Offsets
 
 Number = Any  # to numba, a Python number and a numpy scalar are the same thing
 
-_LOW = 0x7FFFFFFF
+_LOW = 0x7FFFFFFF  # the bits of a key that hold its column
 _SHORT_RUN = 48  # up to here, counting each key's rank beats partitioning
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def key_of(value: Number, column: Number) -> Number:
+    """Pack an entry into a key."""
     bits = np.int64(np.float32(value).view(np.int32))
     return ((bits ^ ((bits >> 31) & _LOW)) << 32) | (_LOW - np.int64(column))
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _entry(key: Number) -> tuple[Number, Number]:
+    """Unpack a key into its column and value."""
     bits = key >> 32
     return _LOW - (key & _LOW), np.int32(bits ^ ((bits >> 31) & _LOW)).view(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _partition(keys: Offsets, start: Number, stop: Number) -> Number:
     """Move a middling key to its place in descending order, and return that place."""
     last, chosen = stop - 1, (start + stop) // 2
@@ -52,7 +54,7 @@ def _partition(keys: Offsets, start: Number, stop: Number) -> Number:
     return edge
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def select(keys: Offsets, count: Number, k: Number) -> Number:
     """Bring the k largest of `count` keys to the front, and return the least of them."""
     start, stop = np.int64(0), count
@@ -67,7 +69,7 @@ def select(keys: Offsets, count: Number, k: Number) -> Number:
     return keys[k - 1]
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def write_best(
     keys: Offsets, count: Number, k: Number, stops: Offsets, items: Indices, values: Floats, to: Number
 ) -> Number:
@@ -94,7 +96,7 @@ def write_best(
 
 @njit(cache=True, nogil=True)
 def strongest_entries(offsets: Offsets, weights: Floats, limit: Number) -> Mask:
-    """Marks the `limit` entries of each row that are furthest from zero. Of equals, the later stay."""
+    """A mask of the `limit` entries of each row that are furthest from zero. Of equals, the later stay."""
     keep = np.ones(len(weights), np.bool_)
     for row in range(len(offsets) - 1):
         start, count = offsets[row], offsets[row + 1] - offsets[row]

@@ -4,7 +4,6 @@ A plain loop stores its running sum to memory at every turn. Here `load(table, r
 vector with `+`, `-`, `*` and `dot`, and LLVM splits it over whatever registers the processor has.
 
 The width is part of a kernel's signature, so each factor count compiles once and is cached on disk.
-After editing this file, clear `__pycache__`: numba watches only a kernel's own file.
 """
 
 import operator
@@ -24,7 +23,7 @@ from endcap.arrays import Floats
 intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument of each call
 
 _CACHE_LINE = 64
-_PIECE = 32  # numbers
+_PIECE = 32  # the most numbers in one LLVM vector
 _FUSED = ("contract",)  # a multiplication and an addition may become one instruction
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -71,7 +70,9 @@ def _is_table(kind: Any) -> bool:
     return (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
 
 
-def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, pieces: list[int]) -> list[Any]:
+def _addresses(
+    context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any, pieces: list[int]
+) -> list[Any]:
     """Of each piece of the row that a call's first two arguments name."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     row = builder.gep(data, [builder.mul(arguments[1], arguments[1].type(sum(pieces)))])
@@ -81,7 +82,7 @@ def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, piece
     ]
 
 
-def _fetch(builder: Any, address: Any, size: int) -> None:
+def _fetch(builder: ir.IRBuilder, address: Any, size: int) -> None:
     address = builder.bitcast(address, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
     hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -89,11 +90,11 @@ def _fetch(builder: Any, address: Any, size: int) -> None:
         builder.call(hint, [builder.gep(address, [_INT(offset)]), _INT(0), _INT(3), _INT(1)])
 
 
-def _lanes(builder: Any, piece: Any, lanes: Sequence[int]) -> Any:
+def _lanes(builder: ir.IRBuilder, piece: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(piece, piece, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
 
 
-def _folded(builder: Any, piece: Any, size: int) -> Any:
+def _folded(builder: ir.IRBuilder, piece: Any, size: int) -> Any:
     """Halves are added until `size` lanes are left."""
     while (count := piece.type.count) > size:
         halves = _lanes(builder, piece, range(count // 2)), _lanes(builder, piece, range(count // 2, count))
@@ -105,7 +106,7 @@ def _folded(builder: Any, piece: Any, size: int) -> Any:
 def load(_: Any, table: Any, row: Any, width: Any) -> Any:
     kind = _Vector(width.literal_value)
 
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, *call: Any) -> Any:
         pieces = [builder.load(at, align=4) for at in _addresses(context, builder, *call, kind.pieces)]  # type: ignore[call-arg]
         return cgutils.make_anonymous_struct(builder, pieces)
 
@@ -114,7 +115,7 @@ def load(_: Any, table: Any, row: Any, width: Any) -> Any:
 
 @intrinsic
 def store(_: Any, table: Any, row: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         for piece, at in enumerate(_addresses(context, builder, signature, arguments, vector.pieces)):
             builder.store(builder.extract_value(arguments[2], piece), at, align=4)
 
@@ -125,7 +126,7 @@ def store(_: Any, table: Any, row: Any, vector: Any) -> Any:
 def prefetch(_: Any, table: Any, row: Any, width: Any) -> Any:
     """Start bringing a row into the cache."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         (address,) = _addresses(context, builder, signature, arguments, [width.literal_value])
         _fetch(builder, address, 4 * width.literal_value)
 
@@ -136,7 +137,7 @@ def prefetch(_: Any, table: Any, row: Any, width: Any) -> Any:
 def prefetch_entry(_: Any, array: Any, index: Any) -> Any:
     """Start bringing one entry of a contiguous array into the cache. An index past its end is harmless."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         _fetch(builder, builder.gep(data, [arguments[1]]), 1)
 
@@ -153,7 +154,7 @@ def zeros(_: Any, width: Any) -> Any:
 def dot(_: Any, left: Any, right: Any) -> Any:
     """The order of the additions is fixed here, so the result does not depend on the caller."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         total = None
         for piece, size in enumerate(left.pieces):
             terms = builder.fmul(*(builder.extract_value(side, piece) for side in arguments), flags=_FUSED)
@@ -174,7 +175,7 @@ def _arithmetic(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 
     @lower_builtin(operation, _Vector, _Vector)
     @lower_builtin(operation, types.Number, _Vector)
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         (left, right), (first, second) = signature.args, arguments
         if left == right:
             firsts = [builder.extract_value(first, piece) for piece in range(len(right.pieces))]

@@ -23,6 +23,7 @@ State = dict[str, Array]
 MODELS: dict[str, type["Model"]] = {}
 
 _SCORES_PER_BLOCK = 2**21
+_ITEMS_TRIED = 20  # of a history, by the default `explain`
 
 
 class Why(IntEnum):
@@ -84,7 +85,7 @@ class Model(ABC):
 
     name: ClassVar[str]
     personal: ClassVar[tuple[str, ...]] = ()  # arrays of `state` about single people
-    exhaustive: ClassVar[bool] = True  # `retrieve` finds the best of all items, not of a shortlist
+    exhaustive: ClassVar[bool] = True  # `retrieve` finds the best of all items, not of candidates
     listed: ClassVar[bool] = True  # false for one that only serves as a part of others
     config: Any
     __signature__ = _SettingsAsSignature()
@@ -159,10 +160,12 @@ class Model(ABC):
         return None
 
     def check(self, data: Dataset) -> None:
+        """Raise `ModelError` if this model cannot serve the data."""
         if obstacle := self.obstacle(data):
             raise ModelError(f"The model {self.name!r} cannot be used here: {obstacle}")
 
     def fit(self, data: Dataset) -> Self:
+        """Learn from `data`, and return this model."""
         self.check(data)
         progress.report(f"Fitting {self.name}")
         return self.restore(checked_state(self.name, self._fit(data)), self.parts, data)
@@ -209,11 +212,11 @@ class Model(ABC):
         scores = self.score(queries, candidates)
         interests = queries.interests()
         for row in range(len(queries)):
-            suspects = interests[row][-20:]
-            if len(suspects):
-                without = queries.take(np.full(len(suspects), row, np.int32)).without(suspects)
-                left = self.score(without, np.tile(candidates[row], (len(suspects), 1)))
-                sources[row] = np.where(left.min(axis=0) < scores[row], suspects[left.argmin(axis=0)], -1)
+            recent = interests[row][-_ITEMS_TRIED:]
+            if len(recent):
+                without = queries.take(np.full(len(recent), row, np.int32)).without(recent)
+                left = self.score(without, np.tile(candidates[row], (len(recent), 1)))
+                sources[row] = np.where(left.min(axis=0) < scores[row], recent[left.argmin(axis=0)], -1)
         return Evidence.naming(sources, Why.ALSO_LIKED)
 
     def forget(self, people: Indices) -> State:
@@ -244,6 +247,7 @@ def distinct(*lists: Indices) -> Indices:
 
 
 def stacked(blocks: list[TopK], k: int) -> TopK:
+    """The rows of each block in turn."""
     if len(blocks) == 1:
         return blocks[0]
     empty = TopK(np.empty((0, k), np.int32), np.empty((0, k), np.float32))

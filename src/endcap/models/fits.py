@@ -10,6 +10,8 @@ from endcap.models.registry import ModelSpec, create, spec_of
 
 
 class Fits:
+    """A cache of fitted models: calling it with a spec fits that model on `data`, the first time."""
+
     def __init__(self, data: Dataset) -> None:
         self.data = data
         self._fitted: dict[str, Model] = {}
@@ -22,7 +24,7 @@ class Fits:
         return self._fitted[key]
 
     def keep(self, model: Model) -> None:
-        """One that knows this data already."""
+        """Add a model that is already fitted on this data."""
         self._fitted[_key(model)] = model
 
 

@@ -1,4 +1,4 @@
-"""Questions for a newcomer, and their answers as events that any model can read."""
+"""Questions for a new visitor, and their answers as events that any model can read."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -10,11 +10,11 @@ from endcap.data.attributes import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Event
 from endcap.errors import ConfigError, did_you_mean
-from endcap.models.builtin.counts.popular import popularity
 from endcap.models.features import item_features
+from endcap.models.popularity import popularity
 
 _POOL = 500
-_STAND_INS = 3  # the bestsellers that speak for a category
+_REPRESENTATIVES = 3  # the bestsellers that speak for a category
 
 
 class Onboarding:
@@ -36,7 +36,7 @@ class Onboarding:
         _check(n)
         allowed = (self._data.offered if offered is None else offered).copy()
         allowed[self._data.items.known(exclude)] = False
-        pool, likeness = self._pool
+        pool, similarity = self._pool
         appeal = np.where(allowed[pool], np.sqrt(self._appeal[pool]) + 1e-3, -np.inf)
         covered = np.zeros(len(pool))
         picks = []
@@ -44,7 +44,7 @@ class Onboarding:
             at = int(np.argmax(appeal * (1.001 - covered) ** 4))
             picks.append(pool[at])
             appeal[at], allowed[pool[at]] = -np.inf, False
-            covered = np.maximum(covered, likeness[at])
+            covered = np.maximum(covered, similarity[at])
         picks += self._on_sale(allowed)[: n - len(picks)].tolist()
         return [self._data.items[item] for item in picks]
 
@@ -68,8 +68,8 @@ class Onboarding:
             if name not in names:
                 raise ConfigError(f"There is no category {name!r}.{did_you_mean(name, names)}")
             members = self._ranked[codes[self._ranked] == names.index(name)]
-            stand_ins = members[~np.isin(members, refused)][:_STAND_INS]
-            events += [Event(ids[item], "pick_category") for item in stand_ins]
+            representatives = members[~np.isin(members, refused)][:_REPRESENTATIVES]
+            events += [Event(ids[item], "pick_category") for item in representatives]
         events += [Event(ids[item], "pick") for item in ids.known(items)]
         return events + [Event(ids[item], "dismiss") for item in refused]
 
@@ -82,10 +82,10 @@ class Onboarding:
         data, on_sale = self._data, self._on_sale(None)
         leaders = np.sort(np.unique(self._categories.codes[on_sale], return_index=True)[1])[:_POOL]
         pool = on_sale[np.union1d(np.arange(len(on_sale))[:_POOL], leaders)]
-        likeness = np.zeros((len(pool), len(pool)), np.float32)
+        similarity = np.zeros((len(pool), len(pool)), np.float32)
         if not len(pool):
-            return pool, likeness
-        # Only the pool is described, since a server does this for its first newcomer.
+            return pool, similarity
+        # Only the pool is described, since a server does this for its first new visitor.
         events = data.histories.where(np.isin(data.histories.items, pool, kind="table"))
         buyers = events.interests(data.end, data.half_life_days).transposed(data.n_items).take(pool)
         for rows, columns in (item_features(Catalogue(data.catalogue.frame[pool])), (buyers, data.n_people)):
@@ -93,8 +93,8 @@ class Onboarding:
                 matrix = rows.to_scipy(columns)
                 shared = (matrix @ matrix.T).toarray()
                 lengths = np.sqrt(shared.diagonal()).clip(1e-15)
-                likeness = np.maximum(likeness, shared / lengths / lengths[:, None])
-        return pool, likeness
+                similarity = np.maximum(similarity, shared / lengths / lengths[:, None])
+        return pool, similarity
 
 
 def _check(n: int) -> None:

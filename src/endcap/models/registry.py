@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from endcap.errors import ConfigError, did_you_mean
@@ -11,26 +10,18 @@ from endcap.models.custom import import_custom_models
 
 ModelSpec = str | Model | type[Model] | Mapping[str, Any]
 
-_BUILTIN = {
-    path.stem.replace("_", "-"): f"endcap.models.builtin.{path.parent.name}.{path.stem}"
-    for path in Path(__file__).parent.glob("builtin/*/[!_]*.py")
-}
-_BUILTIN["ranker"] = (
-    "endcap.ranking.ranker"  # built on this layer, so it is found by name, as a plug-in would be
-)
+_RANKER = "endcap.ranking.ranker"  # built on this layer, so it is imported by name, as a plug-in would be
 
 
 def all_models() -> dict[str, type[Model]]:
-    for module in _BUILTIN.values():
-        import_module(module)
+    """The models that users can name: the built-in ones, and those of `ENDCAP_MODELS`."""
+    import_module(_RANKER)
     import_custom_models()
     return {name: model for name, model in sorted(MODELS.items()) if model.listed}
 
 
 def model_class(name: str) -> type[Model]:
-    """Imports only that model where it can, so that a server loads no more than it uses."""
-    if name in _BUILTIN:
-        import_module(_BUILTIN[name])
+    """The class of the model called `name`."""
     if name not in MODELS:
         all_models()
     if name not in MODELS:

@@ -1,10 +1,10 @@
 """Scoring from a stored item-to-item table: a history's weighted items times the table."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from endcap import compute
 from endcap.arrays import Floats, Indices, Mask
@@ -12,17 +12,19 @@ from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
-from endcap.kernels.scoring import tables
+from endcap.kernels import tables
 from endcap.kernels.selection import strongest_entries
 from endcap.models.base import Evidence, Model, State, Why, stacked
-from endcap.models.shared.nearest import only
+from endcap.models.sparse import in_pieces, only
+from endcap.options import Options
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
 
-Table = Weighted | Floats  # sparse rows, or every pair of a small catalogue
+ItemTable = Weighted | Floats  # sparse rows, or every pair of a small catalogue
 
 ROWS_PER_BLOCK = 256
+_LONGEST_HISTORY = 4000  # a crawler's pairs would otherwise cost more than everybody else's
 
 
 class Scaling(NamedTuple):
@@ -51,7 +53,7 @@ def strongest(sources: Weighted, limit: int) -> Weighted:
 
 
 def table_top(
-    sources: Weighted, table: Table, k: int, eligible: Eligible, scaling: Scaling | None = None
+    sources: Weighted, table: ItemTable, k: int, eligible: Eligible, scaling: Scaling | None = None
 ) -> TopK:
     """The best k eligible items of each row of `sources @ table`. Only a sparse table takes `scaling`."""
     if len(sources) > ROWS_PER_BLOCK:
@@ -67,7 +69,7 @@ def table_top(
     return TopK(*tables.top_of_full_sums(sources.arrays, table, *rules))
 
 
-def table_scores(sources: Weighted, table: Table, candidates: Indices) -> TableScores:
+def table_scores(sources: Weighted, table: ItemTable, candidates: Indices) -> TableScores:
     """`sources @ table` at each row's candidates, and the source that gave most to each."""
     if len(sources) > ROWS_PER_BLOCK:
         parts = compute.run(
@@ -107,7 +109,7 @@ class TableModel(Model):
         max_history: PositiveInt = 200  # only a history's weightiest items are read
 
     why: ClassVar[Why] = Why.ALSO_LIKED
-    table: Table
+    table: ItemTable
 
     def _prepare(self, data: Dataset) -> None:
         super()._prepare(data)
@@ -115,7 +117,7 @@ class TableModel(Model):
         self.table = matrix_in(self.state) if full is None else np.ascontiguousarray(full, np.float32)
 
     def _weigh(self, queries: Queries) -> Weighted:
-        """The items of each query, and how much each has to say."""
+        """The items of each query, and the weight of each."""
         return queries.interests()
 
     def sources(self, queries: Queries) -> Weighted:
@@ -145,3 +147,37 @@ class RowModel(TableModel):
         kept = change.carried_table(matrix_in(self.state), ~change.touched)
         table = kept.followed_by(only(matrix_in(state), change.touched))
         return model.restore(state | state_of(table), {}, change.data)
+
+
+class InterestSettings(Options):
+    half_life_days: PositiveFloat | None = None  # the shop's default if not set
+    # Applied to a person's summed weights for an item, to damp repeats; 0 counts every item alike.
+    weight_power: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+    def of_people(self, data: Dataset) -> Weighted:
+        """One fresh event of the weightiest kind counts 1, so regularization means the same in any shop."""
+        interests = data.interests(self.half_life_days)
+        weights = interests.weights
+        weights /= data.histories.weights.max(initial=1e-30)
+        weights **= np.float32(self.weight_power)
+        return interests
+
+    def of_queries(self, queries: Queries) -> Weighted:
+        interests = queries.interests(self.half_life_days)
+        return Weighted(
+            interests.offsets, interests.items, interests.weights ** np.float32(self.weight_power)
+        )
+
+
+class InterestModel(TableModel):
+    """A table that is learned from who chose what."""
+
+    class Config(InterestSettings, TableModel.Config):
+        pass
+
+    def _matrix(self, data: Dataset) -> Weighted:
+        return in_pieces(self.config.of_people(data), _LONGEST_HISTORY)
+
+    def _weigh(self, queries: Queries) -> Weighted:
+        settings: InterestSettings = self.config
+        return settings.of_queries(queries)

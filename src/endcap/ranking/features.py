@@ -16,7 +16,7 @@ from endcap.kernels.ranker.exposure import exposure_features
 from endcap.kernels.ranker.leads import fading, lead_vectors, leads
 from endcap.kernels.ranker.shortlist import nominate, strongest_leads
 from endcap.models.base import Model, State
-from endcap.models.shared.steps import StepCounter
+from endcap.models.cooccurrence import StepCounter
 from endcap.models.table import matrix_in
 from endcap.ranking.context import ContextLifts
 from endcap.ranking.item_stats import COMPARED

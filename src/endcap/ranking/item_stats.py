@@ -8,7 +8,7 @@ from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
 from endcap.kernels.ranker.totals import add_by_item
 from endcap.kernels.rows import last_of_each
-from endcap.models.builtin.counts.buy_again import repurchase_habits
+from endcap.models.buy_again import repurchase_habits
 
 _HALF_LIVES: tuple[float, ...] = (1.5, 5, 15, 45)
 _WEEKS = 8

@@ -21,14 +21,13 @@ from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged, Weighted
 from endcap.errors import ConfigError
 from endcap.models.base import Model, State, Why
-from endcap.models.builtin.catalogue.content import Content
-from endcap.models.builtin.counts.demographic import Demographic
-from endcap.models.builtin.counts.popular import Popular
-from endcap.models.builtin.counts.trending import Trending
-from endcap.models.builtin.factors.forecast import Forecast
-from endcap.models.builtin.neighbours.cooccurrence import Cooccurrence
+from endcap.models.content import Content
+from endcap.models.cooccurrence import Cooccurrence
+from endcap.models.demographic import Demographic
 from endcap.models.factors import FactorModel
 from endcap.models.fits import Fits, updated
+from endcap.models.low_rank import Forecast
+from endcap.models.popularity import Popular, Trending
 from endcap.models.registry import create
 from endcap.models.table import RowModel, TableModel, matrix_in, state_of, strongest
 from endcap.ranking.context import context_lifts

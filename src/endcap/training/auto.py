@@ -7,8 +7,8 @@ from endcap import compute, progress
 from endcap.data.dataset import Dataset
 from endcap.metrics.intervals import lift
 from endcap.models.base import Model, State
-from endcap.models.builtin.hybrids.cold_start import ColdStart
 from endcap.models.fits import Fits
+from endcap.models.hybrids import ColdStart
 from endcap.models.registry import ModelSpec, create
 from endcap.ranking.examples import Examples
 from endcap.ranking.ranker import Ranker

@@ -10,7 +10,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
 from endcap.metrics.accuracy import accuracy, hits
 from endcap.models.base import Model
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 
 _CASES_PER_BLOCK = 256
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from endcap.data.dataset import Dataset
 from endcap.errors import ConfigError
+from endcap.models.approximate import PROMISED_RECALL, add_ivf_index
 from endcap.models.base import Model
 from endcap.models.factors import FactorModel
-from endcap.models.shared.approximate import PROMISED_RECALL, add_cells
 
 _LARGE_SHOP = 2_000_000  # events; a smaller shop is searched exactly unless it asks
 
@@ -18,7 +18,9 @@ def add_indexes(models: Iterable[Model], data: Dataset, approximate: bool | None
     wanted = data.n_events >= _LARGE_SHOP if approximate is None else approximate
     for model in dict.fromkeys(_factor_models(models)) if wanted else ():
         try:
-            indexes += [{"model": model.name, **found} for found in add_cells(model, data, bool(approximate))]
+            indexes += [
+                {"model": model.name, **found} for found in add_ivf_index(model, data, bool(approximate))
+            ]
         except ConfigError as missing:
             if approximate:
                 raise

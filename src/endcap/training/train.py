@@ -11,11 +11,11 @@ from endcap.engine.engine import Engine
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
+from endcap.models.approximate import check_installed
 from endcap.models.base import Model
-from endcap.models.builtin.counts.popular import Popular
 from endcap.models.fits import Fits
+from endcap.models.popularity import Popular
 from endcap.models.registry import ModelSpec, create, spec_of
-from endcap.models.shared.approximate import check_installed
 from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.signals import Signals

@@ -8,8 +8,8 @@ from endcap.data.splits import Split
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
 from endcap.models.base import Model
-from endcap.models.builtin.counts.popular import Popular
 from endcap.models.fits import Fits
+from endcap.models.popularity import Popular
 from endcap.ranking.objectives import item_values
 from endcap.ranking.windows import Recipe
 from endcap.training.backtest import ndcg_of

@@ -9,8 +9,8 @@ from endcap.engine.engine import Engine
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
-from endcap.models.builtin.hybrids.stored import Stored
 from endcap.models.fits import updated
+from endcap.models.stored import Stored
 from endcap.training.searching import add_indexes
 
 

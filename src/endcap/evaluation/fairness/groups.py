@@ -16,7 +16,7 @@ from endcap.errors import ConfigError, did_you_mean
 from endcap.evaluation.fairness.results import Breakdown, Finding, Group
 from endcap.metrics.disparity import standing_out
 from endcap.metrics.intervals import Estimate, estimate
-from endcap.models.features.groups import attributes_of, groupings_of
+from endcap.models.demographic import attributes_of, groupings_of
 
 FOUR_FIFTHS = 0.8
 _FALSE_ALARMS = 0.01  # for a whole audit

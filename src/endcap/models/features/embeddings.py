@@ -23,7 +23,7 @@ class EmbeddingSettings(Options):
     image_model: str | None = None  # likewise
     image_folder: str | None = None
     vector_column: str | None = None
-    embedding_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # of a likeness; terms make up the rest
+    embedding_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # of a similarity; terms make up the rest
     dimensions: Annotated[int, Field(ge=2, le=4096)] = 128  # kept of each embedding
 
     @field_validator("text_model", "image_model", "image_folder", mode="before")
@@ -116,7 +116,7 @@ def _own_vectors(frame: pl.DataFrame, column: str) -> Floats:
     if len(bad := np.flatnonzero((filled & (lengths != width)) | ~np.isfinite(vectors).all(axis=1))):
         which = repr(frame["item_id"][int(bad[0])]) if "item_id" in frame.columns else f"in row {bad[0] + 1}"
         raise DataError(
-            f"The {column!r} of the product {which} is not {width} finite numbers. Mend it or leave it blank."
+            f"The {column!r} of the product {which} is not {width} finite numbers. Correct it or leave it blank."
         )
     return vectors
 

@@ -11,9 +11,9 @@ from endcap.arrays import Array, Floats
 from endcap.data.attributes import Catalogue
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import group_order, sum_decayed
-from endcap.models.features.fields import FeatureSettings, Field, fields_of
+from endcap.models.features.fields import FeatureColumn, FeatureSettings, fields_of
 from endcap.models.features.words import packed, unpacked
-from endcap.models.shared.nearest import row_sums
+from endcap.models.sparse import row_sums
 from endcap.models.table import strongest
 
 _TERMS_PER_FIELD = 48  # of a long description, the most telling
@@ -25,7 +25,7 @@ _features: WeakKeyDictionary[Catalogue, dict[str, tuple[Weighted, int]]] = WeakK
 class Encoder:
     """What was learned from one catalogue, to encode rows that come later."""
 
-    fields: list[Field]
+    fields: list[FeatureColumn]
     language: str
     vocabulary: pl.Enum
     idf: Floats
@@ -52,7 +52,7 @@ class Encoder:
             fields, [_counts(each, self.vocabulary, frame.height) for each in terms], frame.height
         )
 
-    def _rows(self, fields: list[Field], counts: list[Weighted], rows: int) -> Weighted:
+    def _rows(self, fields: list[FeatureColumn], counts: list[Weighted], rows: int) -> Weighted:
         blocks = []
         for field, block in zip(fields, counts, strict=True):
             amounts = 1 + np.log(block.weights) if field.kind == "text" else block.weights
@@ -72,7 +72,7 @@ class Encoder:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], language: str) -> Self:
-        fields = [Field.model_validate_json(text) for text in unpacked(arrays["fields"])]
+        fields = [FeatureColumn.model_validate_json(text) for text in unpacked(arrays["fields"])]
         return cls(fields, language, pl.Enum(unpacked(arrays["vocabulary"])), arrays["idf"])
 
 

@@ -23,8 +23,8 @@ _STANDARD: dict[str, tuple[Kind, float]] = {
     "description": ("text", 0.8),
     "price": ("number", 0.6),
 }
-_OTHER_WEIGHT = 0.5
-_BANDS = 8
+_OTHER_WEIGHT = 0.5  # of a column that is not standard
+_BANDS = 8  # quantiles that a number is cut into
 _SIZES = ("xxs", "xs", "s", "m", "l", "xl", "xxl", "xxxl")
 _BOOKKEEPING = re.compile(
     "ids?|uuid|guid|sku|barcode|ean|upc|gtin|isbn|mpn|handle|slug|urls?|link|src|images?|cost|margin|profit"
@@ -45,13 +45,11 @@ Language = Annotated[str, AfterValidator(_known_language)]
 class FeatureSettings(Options):
     weights: dict[str, NonNegativeFloat] = pydantic.Field(default={})  # by column; 0 leaves one out
     kinds: dict[str, Kind] = pydantic.Field(default={})  # by column, where the guess is wrong
-    ordinal: dict[str, tuple[str, ...]] = pydantic.Field(
-        default={}
-    )  # by column, its values from lowest to highest
+    ordinal: dict[str, tuple[str, ...]] = pydantic.Field(default={})  # by column, lowest value first
     language: Language = "english"
 
 
-class Field(BaseModel):
+class FeatureColumn(BaseModel):
     """One column as it was understood in training, so that a later row is read the same way."""
 
     column: str
@@ -78,7 +76,7 @@ class Field(BaseModel):
         return _tidy(as_text(values)).replace_strict(ranks, default=None, return_dtype=pl.Float64)
 
     def _bands(self, numbers: pl.Series) -> pl.DataFrame:
-        """A number is shared among the bands near it, so likeness falls off with distance."""
+        """A number is shared among the bands near it, so similarity falls off with distance."""
         rows = numbers.is_not_null().arg_true()
         place = np.interp(numbers.drop_nulls().to_numpy(), self.knots, np.arange(len(self.knots)))
         bands = place.round().astype(np.int64)[:, None] + np.arange(-1, 2)
@@ -152,7 +150,7 @@ def guess_kind(values: pl.Series) -> Kind | None:
     return "text" if text.str.count_matches(" ").sum() >= len(text) else "labels"
 
 
-def fields_of(frame: pl.DataFrame, settings: FeatureSettings) -> list[Field]:
+def fields_of(frame: pl.DataFrame, settings: FeatureSettings) -> list[FeatureColumn]:
     """Ids, links, cost, stock and the shop's private columns are left out."""
     named = [*settings.weights, *settings.kinds, *settings.ordinal]
     # A backtest hides today's prices, so a standard column may be named and yet be absent.
@@ -170,7 +168,7 @@ def fields_of(frame: pl.DataFrame, settings: FeatureSettings) -> list[Field]:
         weight = settings.weights.get(column, weight)
         if kind is None or not weight or values.null_count() == len(values):
             continue
-        field = Field(column=column, kind=kind, weight=weight)
+        field = FeatureColumn(column=column, kind=kind, weight=weight)
         if kind == "ordinal":
             field.levels = tuple(level.strip().lower() for level in settings.ordinal.get(column, _SIZES))
             field.knots = tuple(range(len(field.levels)))

@@ -31,8 +31,8 @@ def place_new_items(
     """Move the rows of new products toward what their content predicts. Each table has a row an item."""
     if method == "off" or data.catalogue.frame.width == 1 or (among is not None and not among.any()):
         return
-    say = _say_of_content(data, tables)
-    new, known = np.flatnonzero(say > 0), np.flatnonzero(say == 0)
+    share = _content_share(data, tables)
+    new, known = np.flatnonzero(share > 0), np.flatnonzero(share == 0)
     new, known = new if among is None else new[among[new]], known[_learned(tables)[known]]
     if not len(new) or not len(known):
         return
@@ -44,23 +44,23 @@ def place_new_items(
     widths = [table[0].size for table in tables]
     for table, part in zip(tables, np.split(guessed, np.cumsum(widths)[:-1], axis=1), strict=True):
         rows = table[:, None] if table.ndim == 1 else table
-        rows[new] += say[new, None] * (part - rows[new])
+        rows[new] += share[new, None] * (part - rows[new])
 
 
 def _learned(tables: list[Floats]) -> Array:
     return np.asarray(tables[0].any(axis=1))
 
 
-def _say_of_content(data: Dataset, tables: list[Floats]) -> Floats:
+def _content_share(data: Dataset, tables: list[Floats]) -> Floats:
     """1 with no events, and less with each person; 0 for what has long been on sale, and sold."""
     histories = data.histories
     people = np.bincount(data.interests().items, minlength=data.n_items)
     recent = np.zeros(data.n_items, np.bool_)
     if data.has_time and (earlier := histories.times < data.end - _NEW_FOR_DAYS * DAY).any():
         recent = np.bincount(histories.items[earlier], minlength=data.n_items) == 0
-    say = np.where(recent & (people < _SETTLED), _PRIOR_PEOPLE / (_PRIOR_PEOPLE + people), 0)
-    say[~_learned(tables)] = 1
-    return (say * np.isin(data.status, [Status.OFFERED, Status.UNAVAILABLE, Status.NOT_YET])).astype(
+    share = np.where(recent & (people < _SETTLED), _PRIOR_PEOPLE / (_PRIOR_PEOPLE + people), 0)
+    share[~_learned(tables)] = 1
+    return (share * np.isin(data.status, [Status.OFFERED, Status.UNAVAILABLE, Status.NOT_YET])).astype(
         np.float32
     )
 

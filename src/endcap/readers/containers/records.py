@@ -16,7 +16,7 @@ import polars as pl
 
 from endcap.data import spilling
 from endcap.errors import DataError
-from endcap.kernels.data.indexing import deepest_nesting
+from endcap.kernels.indexing import deepest_nesting
 from endcap.readers.containers.limits import check_document, check_lines, check_nesting
 from endcap.readers.containers.sheet import ROW, Sheet
 from endcap.readers.containers.text import Text

@@ -20,7 +20,7 @@ from endcap.engine.warmup import warm
 from endcap.experiments.live.plans import Plan
 from endcap.experiments.live.variant_models import open_experiments, with_variant_models
 from endcap.merchandising.controls import without_people
-from endcap.models.builtin.counts.popular import Popular
+from endcap.models.popularity import Popular
 from endcap.shop.live.stored_settings import stored_in, with_stored
 from endcap.shop.settings import ShopSettings
 from endcap.store import address_of

@@ -11,8 +11,8 @@ from endcap.arrays import Floats
 from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DAY
 from endcap.models.base import Model
-from endcap.models.builtin.counts.trending import Trending, surprise
-from endcap.models.builtin.hybrids.stored import Stored
+from endcap.models.popularity import Trending, surprise
+from endcap.models.stored import Stored
 
 if TYPE_CHECKING:
     from endcap.store.store import Store

@@ -13,7 +13,7 @@ from endcap.engine.model_format import load_version
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.history.imported import read_history
-from endcap.models.builtin.hybrids.stored import Stored
+from endcap.models.stored import Stored
 from endcap.people.person_rows import Names, linked, rows_of, their_rows
 from endcap.store.folder import Folder
 from endcap.store.store import Store

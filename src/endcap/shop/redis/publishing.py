@@ -21,8 +21,8 @@ from endcap.engine.engine import Engine
 from endcap.engine.parts import with_parts
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError
-from endcap.models.builtin.hybrids.stored import ABOUT_PRODUCTS
 from endcap.models.registry import create
+from endcap.models.stored import ABOUT_PRODUCTS
 from endcap.people.erasures import Erasures
 from endcap.people.person_rows import Names
 from endcap.shop.redis.keyspace import MARKER, UNWITHDRAWN, Published, connected, options_of

@@ -1,1 +1,0 @@
-"""Building a dataset, and a request's history."""

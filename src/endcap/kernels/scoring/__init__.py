@@ -1,1 +1,0 @@
-"""Answering from a fitted model."""

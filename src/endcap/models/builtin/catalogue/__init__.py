@@ -1,1 +1,0 @@
-"""Models that read what the catalogue says of each product."""

@@ -1,1 +1,0 @@
-"""Models that learn vectors from implicit feedback."""

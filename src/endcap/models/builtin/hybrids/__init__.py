@@ -1,1 +1,0 @@
-"""Models that are made of other models."""

@@ -1,1 +1,0 @@
-"""Models that link products, or people, to their nearest others."""

@@ -1,1 +1,0 @@
-"""Models that predict star ratings."""

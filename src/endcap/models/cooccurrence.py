@@ -1,0 +1,162 @@
+"""Item-to-item counts: products that share an order, and products that follow each other."""
+
+from math import log
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from endcap import compute
+from endcap.arrays import Mask, Times
+from endcap.data.dataset import Dataset
+from endcap.data.events import CART, PURCHASE
+from endcap.data.histories import Histories, decay_rate
+from endcap.data.queries import Queries
+from endcap.data.ragged import Weighted
+from endcap.kernels.histories import events_around
+from endcap.kernels.ranker.leads import steps_back
+from endcap.kernels.rows import group_order, kept_offsets, sum_decayed
+from endcap.models.base import State, Why
+from endcap.models.sparse import in_pieces, only, row_sums, top_products
+from endcap.models.table import RowModel, state_of, strongest
+
+Fraction = Annotated[float, Field(gt=0, le=1)]
+_LINKS_TO_HOP = 40
+_PAIRS_AT_ONCE = 40_000_000
+
+
+class Cooccurrence(RowModel, name="cooccurrence"):
+    """Items that share orders or visits, with recent and small orders counting most.
+
+    An order of n lines weighs `decay / (n - 1) ** size_damping`. With c the weight of the orders that hold
+    the given items and p the `popularity_damping`, j scores
+    `c(i, j) / (c(i) ** (1 - p) * c(j) ** p + shrinkage)`.
+    """
+
+    class Config(RowModel.Config):
+        neighbors: PositiveInt = 100
+        half_life_days: PositiveFloat | None = None  # the shop's default if not set
+        size_damping: Annotated[float, Field(ge=0, le=2)] = 0.5
+        popularity_damping: Annotated[float, Field(ge=0, le=1)] = 0.25
+        shrinkage: NonNegativeFloat = 1.0
+        min_support: PositiveInt = 1  # orders that a pair must share
+        max_order: Annotated[int, Field(ge=2)] = 250  # a longer order is read in pieces of this many lines
+
+    why = Why.TOGETHER
+
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
+        config = self.config
+        baskets, ages = data.baskets
+        rate = decay_rate(config.half_life_days or data.half_life_days)
+        weights = (
+            np.exp(-np.minimum(rate * ages, 30)) / np.maximum(baskets.lengths - 1, 1) ** config.size_damping
+        )
+        # Each side of the product carries the root of an order's weight.
+        roots = np.repeat(np.sqrt(weights).astype(np.float32), baskets.lengths)
+        orders = in_pieces(Weighted(baskets.offsets, baskets.items, roots), config.max_order)
+        by_item = orders.transposed(data.n_items)
+        totals = row_sums(by_item, np.square(by_item.weights))
+        table = top_products(
+            only(by_item, among),
+            orders,
+            data.n_items,
+            config.neighbors,
+            row_norms=totals ** (1 - config.popularity_damping),
+            column_norms=totals**config.popularity_damping,
+            shrinkage=config.shrinkage,
+            min_support=config.min_support,
+            skip_diagonal=True,
+        )
+        return state_of(table)
+
+
+class StepCounter:
+    def __init__(self, data: Dataset) -> None:
+        self._by_basket = data.has_orders
+        self._bundled = np.zeros(256, np.bool_)
+        self._bundled[CART] = True
+        self._bundled[PURCHASE] = data.has_orders or data.has_time
+
+    def __call__(self, events: Histories) -> Times:
+        return steps_back(
+            events.offsets, events.kinds, events.baskets, events.times, self._bundled, self._by_basket
+        )
+
+
+class Transitions(RowModel, name="transitions"):
+    """The next step of a visit or a run of purchases, from what followed the latest products for others.
+
+    A pair d events apart counts `distance_decay ** (d - 1)`, times `forward` or `backward`; a product s steps back
+    in the query counts `recency_decay ** s`. Counts are normalised as `cooccurrence` does.
+    """
+
+    class Config(RowModel.Config):
+        neighbors: PositiveInt = 100
+        window: Annotated[int, Field(ge=1, le=50)] = 6
+        forward: NonNegativeFloat = 1.0
+        backward: NonNegativeFloat = 0.5
+        distance_decay: Fraction = 0.7
+        recency_decay: Fraction = 0.6
+        half_life_days: PositiveFloat | None = None  # the shop's default if not set
+        popularity_damping: Annotated[float, Field(ge=0, le=1)] = 0.2
+        shrinkage: NonNegativeFloat = 1.0
+        hops: Literal[1, 2] = 1  # 2 goes on to what followed the followers, which fills a sparse table
+
+    def _fit(self, data: Dataset, among: Mask | None = None) -> State:
+        if self.config.hops == 1:
+            return state_of(self._one_hop(data, among))
+        closest = strongest(self._one_hop(data, None), _LINKS_TO_HOP)
+        return state_of(
+            top_products(
+                only(closest, among), closest, data.n_items, self.config.neighbors, skip_diagonal=True
+            )
+        )
+
+    def _one_hop(self, data: Dataset, among: Mask | None) -> Weighted:
+        """Each item's events, times the items around each event."""
+        config, liked = self.config, data.histories.weights > 0
+        events = data.histories.plain().where(liked)
+        rate = np.float32(decay_rate(config.half_life_days or data.half_life_days))
+        ages = (data.end - data.histories.times).astype(np.float32)[liked]
+        freshness, people = np.exp(-(rate * ages).clip(0, 30)), events.rows
+        totals = np.bincount(events.items, freshness, data.n_items)
+        row_norms, column_norms = totals ** (1 - config.popularity_damping), totals**config.popularity_damping
+        ways = [(sign, weight) for sign, weight in ((1, config.forward), (-1, config.backward)) if weight]
+        distances = np.arange(1, config.window + 1)
+        shifts = np.outer([sign for sign, _ in ways], distances).ravel().astype(np.int64)
+        worth = np.outer([weight for _, weight in ways], config.distance_decay ** (distances - 1)).ravel()
+        offsets, positions = group_order(events.items, data.n_items)
+        if among is not None:
+            wanted = among.repeat(np.diff(offsets))
+            offsets, positions = kept_offsets(offsets, wanted), positions[wanted]
+        del ages, liked
+
+        def rows_of_table(start: int, stop: int) -> Weighted:
+            own = positions[offsets[start] : offsets[stop]]
+            ends = offsets.clip(offsets[start], offsets[stop]) - offsets[start]
+            around = events_around(events.items, people, own, shifts, worth.astype(np.float32))
+            return top_products(
+                Weighted(ends, np.arange(len(own), dtype=np.int32), freshness[own]),
+                Weighted(*around),
+                data.n_items,
+                config.neighbors,
+                row_norms=row_norms,
+                column_norms=column_norms,
+                shrinkage=config.shrinkage,
+                skip_diagonal=True,
+            ).between(start, stop)
+
+        blocks = compute.balanced_blocks(offsets, 1 + len(positions) * len(shifts) // _PAIRS_AT_ONCE)
+        return Weighted.stacked([rows_of_table(*block) for block in blocks])
+
+    def _prepare(self, data: Dataset) -> None:
+        super()._prepare(data)
+        self._steps = StepCounter(data)
+
+    def _weigh(self, queries: Queries) -> Weighted:
+        events, rate = queries.history, -log(self.config.recency_decay)
+        return Weighted(
+            *sum_decayed(
+                events.offsets, events.items, np.sqrt(events.weights), -self._steps(events), 0.0, rate
+            )
+        )

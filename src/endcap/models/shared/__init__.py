@@ -1,1 +1,0 @@
-"""Machinery that several models use. No file here is a model."""
