@@ -8,7 +8,7 @@ from endcap.compute import even_blocks, run, thread_count
 from endcap.kernels.indexing import number_distinct
 
 _EVALUATED_ROWS = 2**17  # polars reuses buffers this small, where fresh memory costs more than the work
-_NUMBERED_ROWS = 2**20, 2**24  # the least and the most that one thread takes
+_LEAST_ROWS_A_THREAD, _MOST_ROWS_A_THREAD = 2**20, 2**24
 
 
 def evaluate(frame: pl.DataFrame, column: pl.Expr) -> Array:
@@ -37,7 +37,7 @@ def number_ids(frame: pl.DataFrame, column: str, among: Mask) -> tuple[Indices, 
         among = among & ids.is_not_null().to_numpy()
     # Twice as fast as a Categorical. Two of a million ids share a 64-bit hash once in 40 million shops.
     hashes = evaluate(frame, pl.col(column).hash())
-    size = int(np.clip(-(-len(ids) // thread_count()), *_NUMBERED_ROWS))
+    size = int(np.clip(-(-len(ids) // thread_count()), _LEAST_ROWS_A_THREAD, _MOST_ROWS_A_THREAD))
     if len(ids) <= size:
         numbers, firsts = _numbered(hashes, among)
         return numbers, ids.gather(firsts).cast(pl.String)

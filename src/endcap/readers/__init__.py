@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Literal
 
 import polars as pl
 
@@ -16,48 +16,82 @@ from endcap.errors import ConfigError, DataError, did_you_mean
 from endcap.readers.cluster import read_anywhere
 from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import ROW
-from endcap.readers.containers.sources import Opener
+from endcap.readers.containers.sources import SourceOpener
 from endcap.readers.export import Export
 from endcap.readers.files import NOUNS
 from endcap.readers.headers.matching import check_names, naming
-from endcap.readers.options import ReadOptions
-from endcap.readers.values.cells import Cells
+from endcap.readers.options import ReadOptions, Source
+from endcap.readers.values.cells import CellParser
 
 __all__ = ["ReadOptions", "open_cells", "read", "read_any", "read_cells", "read_records", "read_tables"]
 
 
 def read(
-    events: Any = None,
-    items: Any = None,
-    users: Any = None,
+    events: "Source | None" = None,
+    items: "Source | None" = None,
+    users: "Source | None" = None,
     *,
+    columns: Mapping[str, str] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    timezone: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    sql: str | None = None,
+    items_sql: str | None = None,
+    users_sql: str | None = None,
+    remembered: Mapping[str, str] | None = None,
     settings: DataSettings | None = None,
-    **options: Any,
+    **data_settings: object,
 ) -> Dataset:
-    """A shop's exports as a `Dataset`.
+    """Read a shop's exports into a `Dataset`.
 
-    Each of the three is a path, a folder, a database URL, a pandas or polars frame, or a list of those.
-    `options` are the fields of `ReadOptions`, such as `columns={"item_id": "Ref"}`, and of `DataSettings`.
+    Args:
+        events: Orders or events: a path, a folder, a database URL, a pandas or polars frame, or a list of those.
+        items: The product list, in any of the same forms.
+        users: The customer list, likewise.
+        columns: Headers that are not recognised, by endcap's names, as in `{"item_id": "Ref"}`.
+        date_order: For dates that could be read day-first or month-first.
+        timezone: The zone of times that name none. The default is UTC.
+        decimal: The decimal mark, for numbers that could be read either way.
+        encoding: For text that is not UTF-8, UTF-16 or Windows-1252.
+        sql: Selects the events from a database. `items_sql` and `users_sql` do so for the other two.
+        remembered: An earlier reading's `Tables.mapping`, used where it fits.
+        settings: How events become evidence.
+        data_settings: Single fields of `settings`, such as `window_days=365`.
     """
     known = [*ReadOptions.model_fields, *DataSettings.model_fields]
-    for name in options.keys() - known:
+    for name in data_settings.keys() - known:
         hint = did_you_mean(name, known) or f" The options are: {', '.join(known)}."
         raise ConfigError(f"read has no option {name!r}.{hint}")
-    of_data = {name: options.pop(name) for name in DataSettings.model_fields if name in options}
-    settings = DataSettings.parse((settings.model_dump() if settings else {}) | of_data)
-    return build_dataset(read_tables(events, items, users, settings=settings, **options), settings)
+    settings = DataSettings.parse((settings.model_dump() if settings else {}) | data_settings)
+    tables = read_tables(
+        events,
+        items,
+        users,
+        settings=settings,
+        columns=columns,
+        date_order=date_order,
+        timezone=timezone,
+        decimal=decimal,
+        encoding=encoding,
+        sql=sql,
+        items_sql=items_sql,
+        users_sql=users_sql,
+        remembered=remembered,
+    )
+    return build_dataset(tables, settings)
 
 
 def read_tables(
-    events: Any = None,
-    items: Any = None,
-    users: Any = None,
+    events: "Source | None" = None,
+    items: "Source | None" = None,
+    users: "Source | None" = None,
     options: ReadOptions | None = None,
     *,
     settings: DataSettings | None = None,
-    **more: Any,
+    **more: object,
 ) -> Tables:
-    """The first half of `read`. `more` are fields of `ReadOptions`; `settings` name the shop's own events."""
+    """Read exports into `Tables`. `more` are fields of `ReadOptions`; `settings` name the shop's own events."""
     tables = read_any(events, items, users, _options(options, more), settings)
     if _given(events) and not any(reading.subject == "events" for reading in tables.readings):
         raise DataError(
@@ -68,18 +102,18 @@ def read_tables(
 
 
 def read_any(
-    events: Any, items: Any, users: Any, options: ReadOptions, settings: DataSettings | None = None
+    events: "Source | None", items: "Source | None", users: "Source | None", options: ReadOptions, settings: DataSettings | None = None
 ) -> Tables:
     """As `read_tables`, but what is given as `events` may turn out to be only a catalogue."""
     check_names(options.columns)
     own_events = set(settings.weights) - set(DEFAULT_WEIGHTS) if settings else set()
-    sources: dict[Subject, Any] = {"events": events, "items": items, "users": users}
+    sources: dict[Subject, Source | None] = {"events": events, "items": items, "users": users}
     if not _given(events) and not _given(items) and not _given(users):
         raise ConfigError("There is nothing to read. Give a file of orders or events, or one of products.")
     parts = [
         tables
         for subject, source in sources.items()
-        if _given(source)
+        if source is not None and _given(source)
         for tables in read_anywhere(source, subject, options, own_events)
     ]
     _check_not_empty(parts)
@@ -87,35 +121,37 @@ def read_any(
 
 
 def read_records(
-    records: Mapping[str, Any] | Sequence[Mapping[str, Any]], name: str = "the message"
+    records: Mapping[str, object] | Sequence[Mapping[str, object]], name: str = "the message"
 ) -> Tables:
-    """Parsed JSON, such as one webhook's order, refund or product. It may hold nothing that counts."""
+    """Read parsed JSON, such as one webhook's order, refund or product. It may hold nothing that counts."""
     export = Export(Records.of(name, records), ReadOptions())
     return export.read(export.likely_subject() or "events", ())
 
 
-def read_cells(path: str | Path, headers: Sequence[str] = (), **options: Any) -> pl.DataFrame:
-    """Any table under its own headers, with text left as text. `headers` help to find the row that has them."""
+def read_cells(path: str | Path, headers: Sequence[str] = (), **options: object) -> pl.DataFrame:
+    """Read a table under its own headers, leaving text as text. `headers` help to find the row that has them."""
     return open_cells(path, headers, **options)[0].drop(ROW)
 
 
-def open_cells(path: str | Path, headers: Sequence[str] = (), **options: Any) -> tuple[pl.DataFrame, Cells]:
+def open_cells(
+    path: str | Path, headers: Sequence[str] = (), **options: object
+) -> tuple[pl.DataFrame, CellParser]:
     """As `read_cells`, with the rows' numbers, and what reads their text as numbers and flags."""
     hints = ReadOptions.parse({"remembered": {header: header for header in headers}, **options})
     with TemporaryDirectory(prefix="endcap-") as scratch:
-        content = next(Opener("events", hints, Path(scratch)).open(path)).content
+        content = next(SourceOpener("events", hints, Path(scratch)).open(path)).content
         sheet = content.flattened() if isinstance(content, Records) else content
         rows = sheet.load({header: at for at, header in enumerate(sheet.headers) if header})
     filled = rows.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
-    return filled, Cells(Reading(sheet.name, "table"), hints, sheet.separator)
+    return filled, CellParser(Reading(sheet.name, "table"), hints, sheet.separator)
 
 
-def _options(options: ReadOptions | None, more: Mapping[str, Any]) -> ReadOptions:
+def _options(options: ReadOptions | None, more: Mapping[str, object]) -> ReadOptions:
     given = {name: value for name, value in more.items() if value is not None}
     return ReadOptions.parse((options.model_dump() if options else {}) | given)
 
 
-def _given(source: Any) -> bool:
+def _given(source: "Source | None") -> bool:
     return source is not None and not (isinstance(source, list | tuple) and not source)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,12 +16,12 @@ from endcap.data.tables import Subject, Tables
 from endcap.errors import DataError
 from endcap.readers.containers.sources import data_files
 from endcap.readers.files import read_file, read_source, skipped
-from endcap.readers.options import ReadOptions
+from endcap.readers.options import Source, ReadOptions
 
 _PARQUET_SUFFIX = r"(?i)\.(parquet|pq)$"
 
 
-class Partition(NamedTuple):
+class ParquetFile(NamedTuple):
     """A file that any machine can open, given the same mount."""
 
     name: str
@@ -30,7 +30,7 @@ class Partition(NamedTuple):
 
 
 def read_anywhere(
-    source: Any, expected: Subject, options: ReadOptions, own_events: set[str]
+    source: Source, expected: Subject, options: ReadOptions, own_events: set[str]
 ) -> Iterator[Tables]:
     """As `read_source`, on the cluster if there is one and the source has partitions."""
     partitions = _partitions(source) if compute.worker_count() else []
@@ -51,7 +51,7 @@ def read_anywhere(
     yield from read_source(source, expected, options, own_events)  # with no export, it says what one lacks
 
 
-def _partitions(source: Any) -> list[Partition]:
+def _partitions(source: Source) -> list[ParquetFile]:
     """The files of a source, if it is nothing but Parquet files and folders of them."""
     found = []
     for each in source if isinstance(source, list | tuple) else [source]:
@@ -62,13 +62,14 @@ def _partitions(source: Any) -> list[Partition]:
         if not paths or not all(re.search(_PARQUET_SUFFIX, file.name) and file.is_file() for file in paths):
             return []
         found += [
-            Partition(str(each if file is path else file), file.absolute(), len(paths) > 1) for file in paths
+            ParquetFile(str(each if file is path else file), file.absolute(), len(paths) > 1)
+            for file in paths
         ]
     return found
 
 
 def _read_partition(
-    partition: Partition, expected: Subject, options: ReadOptions, own_events: set[str]
+    partition: ParquetFile, expected: Subject, options: ReadOptions, own_events: set[str]
 ) -> list[tuple[Tables, bytes]]:
     """Runs on a worker. The events that count come back as Parquet, an eighth of their size as a frame."""
     if not partition.path.exists():

@@ -8,7 +8,7 @@ from endcap.data.spilling import gathered
 from endcap.data.tables import Reading, Subject, Tables
 from endcap.readers.containers.limits import check_events
 from endcap.readers.containers.records import Records
-from endcap.readers.containers.sheet import Sheet, Shortcuts
+from endcap.readers.containers.sheet import Sheet
 from endcap.readers.formats import RECORD_FORMATS, SHEET_FORMATS
 from endcap.readers.formats.base import RecordFormat, SheetFormat
 from endcap.readers.headers.matching import match_columns, missing, named_columns
@@ -18,7 +18,7 @@ from endcap.readers.subjects import events, items, users
 from endcap.readers.subjects.attributes import attribute_columns
 from endcap.readers.subjects.non_data import data_rows
 from endcap.readers.values import dates
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 
 _KEYS = {"events": events.PRODUCT_COLUMNS, "items": items.KEY_COLUMNS, "users": users.KEY_COLUMNS}
 # A plain table's status may be any word of the shop's, which a rule may want; so may the dates of a sale.
@@ -76,7 +76,7 @@ class Export:
 
     def read(self, subject: Subject, own_events: Collection[str]) -> Tables:
         layout = self._format or _TABLES[subject]
-        cells = Cells(Reading(self.name, layout.name, subject), self._options)
+        cells = CellParser(Reading(self.name, layout.name, subject), self._options)
         if isinstance(layout, RecordFormat):
             assert isinstance(self._content, Records)
             cells.reading.columns = {**layout.paths, **for_subject(self._options.columns, subject)}
@@ -93,7 +93,7 @@ class Export:
         return items.read_items(cells, rows) if subject == "items" else users.read_users(cells, rows)
 
 
-def _sheet_rows(sheet: Sheet, layout: SheetFormat, cells: Cells) -> pl.DataFrame:
+def _sheet_rows(sheet: Sheet, layout: SheetFormat, cells: CellParser) -> pl.DataFrame:
     subject = layout.subject
     columns = match_columns(sheet, subject, layout.columns, cells.options)
     key = next((name for name in _KEYS[subject] if name in columns), None)
@@ -109,7 +109,7 @@ def _sheet_rows(sheet: Sheet, layout: SheetFormat, cells: Cells) -> pl.DataFrame
     cells.reading.columns = {name: sheet.headers[at] for name, at in columns.items()}
     if subject == "events":
         check_events(sheet.name, sheet.height)
-        rows = sheet.load(columns, _shortcuts(sheet, columns, cells))
+        rows = sheet.load(columns, _quick_parsers(sheet, columns, cells))
         if sheet.separator and "timestamp" in rows.columns and dates.misread(rows["timestamp"]):
             rows = sheet.load(columns)
         unused = [header for at, header in enumerate(sheet.headers) if header and at not in columns.values()]
@@ -132,19 +132,17 @@ def _hides_an_id(sheet: Sheet, columns: dict[str, int]) -> bool:
     return sheet.headers[columns["title"]].lower() == "name" and bool(set(columns) & set(events.WHO_COLUMNS))
 
 
-def _shortcuts(sheet: Sheet, columns: dict[str, int], cells: Cells) -> Shortcuts:
+def _quick_parsers(sheet: Sheet, columns: dict[str, int], cells: CellParser) -> dict[str, pl.Expr]:
     """Typing plain numbers and ISO dates while the file streams by halves the time and the memory."""
     preview = sheet.preview(columns)
-    shortcuts: dict[str, pl.Expr | type[pl.DataType]] = {}
-    if (
-        "timestamp" in preview.columns
-        and (parser := dates.shortcut("timestamp", preview["timestamp"])) is not None
-    ):
-        shortcuts["timestamp"] = parser
+    parsers: dict[str, pl.Expr] = {}
+    if "timestamp" in preview.columns:
+        parser = dates.quick_parser("timestamp", preview["timestamp"])
+        if parser is not None:
+            parsers["timestamp"] = parser
     if sheet.separator != ";" and cells.options.decimal != ",":
-        numbers = [name for name in events.NUMBER_COLUMNS if name in preview.columns]
-        if all(
-            preview[name].cast(pl.Float64, strict=False).count() == preview[name].count() for name in numbers
-        ):
-            shortcuts |= dict.fromkeys(numbers, pl.Float64)
-    return shortcuts
+        names = [name for name in events.NUMBER_COLUMNS if name in preview.columns]
+        numbers = {name: pl.col(name).cast(pl.Float64, strict=False) for name in names}
+        if preview.select(names).null_count().equals(preview.select(**numbers).null_count()):
+            parsers |= numbers
+    return parsers

@@ -4,20 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from endcap import progress
 from endcap.data import spilling
 from endcap.data.tables import Reading, Subject, Tables
 from endcap.errors import DataError
-from endcap.readers.containers.sources import Opener
+from endcap.readers.containers.sources import SourceOpener
 from endcap.readers.export import Export
-from endcap.readers.options import ReadOptions
+from endcap.readers.options import Source, ReadOptions
 
 NOUNS: dict[Subject, str] = {"events": "events", "items": "products", "users": "customers"}
 
 
-def read_source(source: Any, expected: Subject, options: ReadOptions, own_events: set[str]) -> list[Tables]:
+def read_source(source: Source, expected: Subject, options: ReadOptions, own_events: set[str]) -> list[Tables]:
     """Once there are many events, each file's go to disk before the next file is read."""
     parts: list[Tables] = []
     rows = on_disk = 0
@@ -36,11 +35,11 @@ def _on_disk(part: Tables) -> Tables:
 
 
 def _each_export(
-    source: Any, expected: Subject, options: ReadOptions, own_events: set[str]
+    source: Source, expected: Subject, options: ReadOptions, own_events: set[str]
 ) -> Iterator[Tables]:
     others, found = [], False
     with TemporaryDirectory(prefix="endcap-") as scratch:
-        for content, among_others in Opener(expected, options, Path(scratch)).open(source):
+        for content, among_others in SourceOpener(expected, options, Path(scratch)).open(source):
             progress.report(f"Reading {content.name}")
             export = Export(content, options)
             if subject := _subject_of(export, among_others, expected):
@@ -60,7 +59,7 @@ def read_file(
     with TemporaryDirectory(prefix="endcap-") as scratch:
         return [
             export.read(subject, own_events)
-            for part in Opener(expected, options, Path(scratch)).file(name, path, among_others)
+            for part in SourceOpener(expected, options, Path(scratch)).file(name, path, among_others)
             if (subject := _subject_of(export := Export(part.content, options), part.among_others, expected))
         ]
 

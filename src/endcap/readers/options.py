@@ -1,13 +1,22 @@
-"""What a file cannot say for itself."""
+"""What a user may give to read, and the options that say what a file cannot say for itself."""
 
 import codecs
-from typing import Literal
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Literal, TypeAlias
 from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator
 
 from endcap.data.tables import Subject
 from endcap.options import Options
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+Frame: TypeAlias = "pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+Source: TypeAlias = "str | PathLike[str] | Frame | Sequence[Source]"  # text may be a database's URL
 
 
 class ReadOptions(Options):

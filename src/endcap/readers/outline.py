@@ -2,27 +2,32 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TypedDict
 
 import polars as pl
 
 from endcap.data.tables import Subject
-from endcap.readers.containers.sources import Opener
+from endcap.readers.containers.sources import SourceOpener
 from endcap.readers.export import Export
 from endcap.readers.headers.matching import match_columns
 from endcap.readers.headers.vocabulary import COMMON
 from endcap.readers.options import ReadOptions
 
-_ROWS, _EXAMPLES, _LENGTH = 50, 3, 40
+_ROWS = 50
+_EXAMPLES = 3
+_LENGTH = 40  # of an example
 
 
-def outline(path: Path, subject: Subject, options: ReadOptions) -> dict[str, Any] | None:
-    """`headers` with examples, the `names` that one can be given, and the `columns` that have theirs.
+class Outline(TypedDict):
+    headers: dict[str, list[str]]  # each with examples of its values
+    names: list[str]  # endcap's, which a header can be given
+    columns: dict[str, str]  # endcap's name -> the header that has it now
 
-    None for a platform's JSON, which has no columns to choose among.
-    """
+
+def outline(path: Path, subject: Subject, options: ReadOptions) -> Outline | None:
+    """Describe a file's columns. A platform's JSON has none to choose among."""
     with TemporaryDirectory(prefix="endcap-") as scratch:
-        part = next(Opener(subject, options, Path(scratch)).open(path), None)
+        part = next(SourceOpener(subject, options, Path(scratch)).open(path), None)
         if part is None or (table := Export(part.content, options).as_table(subject)) is None:
             return None
         sheet, vocabulary = table

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,6 +12,9 @@ from endcap.data.spilling import gathered
 from endcap.errors import ConfigError, DataError
 from endcap.readers.containers.frames import series_of
 from endcap.readers.containers.sheet import Sheet
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
 
 _BATCH_ROWS = 100_000
 
@@ -47,7 +50,7 @@ def read_database(source: str | Path, query: str | None, flag: str) -> Sheet:
     return Sheet.of(name, rows, headers, height=rows.height)
 
 
-def _engine(source: str | Path) -> tuple[str, Any]:
+def _engine(source: str | Path) -> tuple[str, "sa.Engine"]:
     """A name for messages, which holds no password, and an engine."""
     import sqlalchemy as sa
 
@@ -79,5 +82,5 @@ def _engine(source: str | Path) -> tuple[str, Any]:
     return f"the database {url.database or url.host}", engine
 
 
-def _frame(rows: Sequence[Any]) -> pl.DataFrame:
+def _frame(rows: Sequence[Sequence[object]]) -> pl.DataFrame:
     return pl.DataFrame([series_of(str(at), values) for at, values in enumerate(zip(*rows, strict=True))])

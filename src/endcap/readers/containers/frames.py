@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from endcap.errors import ConfigError, DataError
 from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import Sheet
+from endcap.readers.options import Frame
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_parquet(name: str, path: Path, scratch: Path) -> Sheet | Records:
@@ -16,7 +20,7 @@ def read_parquet(name: str, path: Path, scratch: Path) -> Sheet | Records:
     return _read(name, rows, scratch, rows.select(pl.len()).collect().item())
 
 
-def read_frame(name: str, frame: Any, scratch: Path) -> Sheet | Records:
+def read_frame(name: str, frame: Frame, scratch: Path) -> Sheet | Records:
     return _read(name, _as_polars(frame).lazy(), scratch)
 
 
@@ -37,7 +41,7 @@ def _read(name: str, rows: pl.LazyFrame, scratch: Path, height: int = 0) -> Shee
     return Records(name, scratch, [dict.fromkeys(rows.collect_schema())], height)
 
 
-def _as_polars(source: Any) -> pl.DataFrame:
+def _as_polars(source: Frame) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.lazy().collect()
     if not hasattr(source, "iloc") or not hasattr(source, "columns"):
@@ -51,7 +55,7 @@ def _as_polars(source: Any) -> pl.DataFrame:
     return pl.DataFrame([_from_pandas(str(name), column) for name, column in source.items()])
 
 
-def _from_pandas(name: str, column: Any) -> pl.Series:
+def _from_pandas(name: str, column: "pd.Series") -> pl.Series:
     if str(getattr(column.dtype, "categories", column).dtype).startswith(("interval", "period")):
         column = column.astype(object).map(str, na_action="ignore")  # bands, as `pandas.cut` makes them
     try:
@@ -61,13 +65,13 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return series_of(name, column.astype(object).where(column.notna(), None).tolist())
 
 
-def _holds_bytes(kind: Any) -> bool:
+def _holds_bytes(kind: object) -> bool:
     if isinstance(kind, pl.Struct):
         return any(_holds_bytes(field.dtype) for field in kind.fields)
     return _holds_bytes(kind.inner) if isinstance(kind, pl.List | pl.Array) else kind == pl.Binary
 
 
-def series_of(name: str, values: Sequence[Any]) -> pl.Series:
+def series_of(name: str, values: Sequence[object]) -> pl.Series:
     """Python values as a column; as text where they are of several types, or of one that polars lacks."""
     if len(set(map(type, values)) - {type(None)}) <= 1:
         try:

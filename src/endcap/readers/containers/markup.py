@@ -7,13 +7,13 @@ import polars as pl
 from endcap.errors import DataError
 from endcap.readers.containers.limits import check_document, check_nesting
 from endcap.readers.containers.sheet import Sheet
-from endcap.readers.containers.text import Text
+from endcap.readers.containers.text import TextFile
 
 _RECORDS = ("item", "entry", "product")
 _GOOGLE = "{http://base.google.com/ns/1.0}"
 
 
-def read_markup(text: Text) -> Sheet:
+def read_markup(text: TextFile) -> Sheet:
     check_document(text.name, text.path, "Export the feed as TSV.")
     if "<!ENTITY" in text.head:
         raise DataError(

@@ -2,13 +2,13 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import orjson
@@ -19,11 +19,11 @@ from endcap.errors import DataError
 from endcap.kernels.indexing import deepest_nesting
 from endcap.readers.containers.limits import check_document, check_lines, check_nesting
 from endcap.readers.containers.sheet import ROW, Sheet
-from endcap.readers.containers.text import Text
+from endcap.readers.containers.text import TextFile
 from endcap.readers.headers.vocabulary import fold
 
 _SAMPLED_RECORDS = 200
-_PIECE_BYTES_PER_ROW = 128
+_PIECE_BYTES_PER_ROW = 128  # of JSON, for each row that a piece may give
 _USUAL_LINES = 4  # of an order
 _LINE_LISTS = (
     "lineitems",
@@ -41,12 +41,12 @@ _LINE_LISTS = (
 class Records:
     name: str
     source: Path | bytes  # JSON Lines
-    sample: list[dict[str, Any]]
+    sample: list[dict[str, object]]
     height: float = 0  # about how many
     first_line: int = 1
 
     @staticmethod
-    def of(name: str, document: Any) -> "Records":
+    def of(name: str, document: object) -> "Records":
         """A list of records, one record, or an API's wrapping of either: {"orders": [...]}."""
         while isinstance(document, dict) and not _is_record(document):
             inner = [value for value in document.values() if isinstance(value, list | dict) and value]
@@ -129,14 +129,14 @@ class Records:
     def _open(self) -> IO[bytes]:
         return self.source.open("rb") if isinstance(self.source, Path) else io.BytesIO(self.source)
 
-    def _parsed(self) -> Iterator[Any]:
+    def _parsed(self) -> Iterator[object]:
         with self._open() as file:
             for number, line in enumerate(file, self.first_line):
                 if line.strip():
                     yield _loaded(f"Line {number:,} of {self.name}", line)
 
 
-def read_json(text: Text) -> Records:
+def read_json(text: TextFile) -> Records:
     lines = [line for line in text.head.split("\n") if line.strip()]
     one_a_line = len(lines) > 1 and all(line.lstrip().startswith("{") for line in lines[:2])
     if one_a_line:
@@ -151,26 +151,26 @@ def read_json(text: Text) -> Records:
     return records
 
 
-def _loaded(name: str, content: bytes) -> Any:
+def _loaded(name: str, content: bytes) -> object:
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
         raise DataError(f"{name} is not valid JSON ({error}). Mend it, or export it again.") from None
 
 
-def _is_record(document: dict[str, Any]) -> bool:
+def _is_record(document: dict[str, object]) -> bool:
     return any(fold(key).endswith(("id", "sku", "event", "handle")) for key in document)
 
 
-def _schema(paths: Any) -> pl.Struct:
+def _schema(paths: Iterable[str]) -> pl.Struct:
     """Every leaf is text, so that 7001 and "7001" are one id."""
     branches: dict[str, list[str]] = {}
     for path in paths:
         first, _, rest = path.partition(".")
         branches.setdefault(first, []).extend([rest] if rest else [])
-    fields: dict[str, Any] = {}
+    fields: dict[str, pl.DataType] = {}
     for name, rests in branches.items():
-        kind = _schema(rests) if rests else pl.String
+        kind = _schema(rests) if rests else pl.String()
         fields[name.removesuffix("[]")] = pl.List(kind) if name.endswith("[]") else kind
     return pl.Struct(fields)
 

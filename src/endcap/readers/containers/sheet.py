@@ -17,8 +17,6 @@ from endcap.readers.headers.vocabulary import fold, is_known_header
 ROW = "_row"  # the number by which a message names a row
 HEADER_SEARCH_ROWS = 50
 
-Shortcuts = Mapping[str, pl.Expr | type[pl.DataType]]  # how to type columns of text as they are read
-
 
 @dataclass
 class Sheet:
@@ -47,13 +45,16 @@ class Sheet:
     def has(self, *headers: str) -> bool:
         return {fold(header) for header in headers} <= {fold(header) for header in self.headers}
 
-    def load(self, columns: Mapping[str, int], shortcuts: Shortcuts | None = None) -> pl.DataFrame:
-        """The columns at these positions, under these names."""
+    def load(self, columns: Mapping[str, int], parsers: Mapping[str, pl.Expr] | None = None) -> pl.DataFrame:
+        """Read the columns at these positions, under these names.
+
+        `parsers` type columns of text as the file streams by. A column stays text unless all of it parses.
+        """
         with damage_named(self.name):
             return collected(self.cells.select(picked(columns)), self.height)
 
     def preview(self, columns: Mapping[str, int]) -> pl.DataFrame:
-        """A few rows of text, from which to choose shortcuts; none where the cells have types already."""
+        """A few rows of text, from which to choose parsers; none where the cells have types already."""
         return pl.DataFrame()
 
 

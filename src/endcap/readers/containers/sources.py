@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from endcap.data.tables import Subject
 from endcap.errors import DataError
@@ -21,17 +21,17 @@ from endcap.readers.containers.records import Records, read_json
 from endcap.readers.containers.sheet import Sheet, damage_named
 from endcap.readers.containers.text import as_utf8
 from endcap.readers.containers.workbook import check_extent, read_workbook
-from endcap.readers.options import ReadOptions, flag_prefix
+from endcap.readers.options import Source, ReadOptions, flag_prefix
 
 _DATA_SUFFIX = r"(?i)\.(csv|tsv|tab|txt|dat|inter|item|user|jsonl?|ndjson|xml|parquet|pq|xlsx?|gz|zip)$"
 
 
-class Part(NamedTuple):
+class OpenedTable(NamedTuple):
     content: Sheet | Records
     among_others: bool  # in a folder, archive or workbook, where it may be no export at all
 
 
-class Opener:
+class SourceOpener:
     """Opens sources given for one subject. What it unpacks or transcodes goes under `scratch`."""
 
     def __init__(self, subject: Subject, options: ReadOptions, scratch: Path) -> None:
@@ -39,25 +39,25 @@ class Opener:
         self._spare = (scratch / f"{subject}-{number}" for number in count())
         self._named = [*options.columns.values(), *options.remembered.values()]
 
-    def open(self, source: Any) -> Iterator[Part]:
+    def open(self, source: Source) -> Iterator[OpenedTable]:
         if isinstance(source, list | tuple):
             for each in source:
                 yield from self.open(each)
         elif isinstance(source, str) and re.match(r"[\w+]{2,}://", source):
-            yield Part(self._database(source), False)
+            yield OpenedTable(self._database(source), False)
         elif isinstance(source, str | PathLike):
             path = Path(source).expanduser()
             if not path.exists():
                 raise DataError(f"There is no file {source}. Check the path.")
             yield from self._folder(path) if path.is_dir() else self.file(str(source), path, False)
         else:
-            yield Part(read_frame(f"the {self._subject} frame", source, next(self._spare)), False)
+            yield OpenedTable(read_frame(f"the {self._subject} frame", source, next(self._spare)), False)
 
     def _database(self, source: str | Path) -> Sheet:
         flag = "--" + flag_prefix(self._subject).replace(".", "-") + "sql"
         return read_database(source, self._options.query_for(self._subject), flag)
 
-    def _folder(self, folder: Path) -> Iterator[Part]:
+    def _folder(self, folder: Path) -> Iterator[OpenedTable]:
         paths = data_files(folder)
         if not paths:
             raise DataError(
@@ -66,7 +66,7 @@ class Opener:
         for path in paths:
             yield from self.file(str(path), path, len(paths) > 1)
 
-    def file(self, name: str, path: Path, among_others: bool, depth: int = 0) -> Iterator[Part]:
+    def file(self, name: str, path: Path, among_others: bool, depth: int = 0) -> Iterator[OpenedTable]:
         if depth > limits.ARCHIVE_DEPTH:
             raise DataError(
                 f"{name} is packed over {limits.ARCHIVE_DEPTH} times, which is the limit. Unpack it."
@@ -84,11 +84,11 @@ class Opener:
             elif start.startswith(b"\xd0\xcf\x11\xe0"):
                 yield from self._workbook(name, path, among_others)
             elif start.startswith(b"SQLite format 3"):
-                yield Part(self._database(path), among_others)
+                yield OpenedTable(self._database(path), among_others)
             elif start.startswith(b"PAR1"):
-                yield Part(read_parquet(name, path, next(self._spare)), among_others)
+                yield OpenedTable(read_parquet(name, path, next(self._spare)), among_others)
             else:
-                yield Part(self._text(name, path), among_others)
+                yield OpenedTable(self._text(name, path), among_others)
 
     def _text(self, name: str, path: Path) -> Sheet | Records:
         text = as_utf8(name, path, self._options.encoding, next(self._spare))
@@ -98,11 +98,11 @@ class Opener:
             return read_markup(text)
         return read_delimited(text, self._named, next(self._spare))
 
-    def _workbook(self, name: str, path: Path, among_others: bool) -> Iterator[Part]:
+    def _workbook(self, name: str, path: Path, among_others: bool) -> Iterator[OpenedTable]:
         sheets = list(read_workbook(name, path, self._named))
         if not sheets:
             raise DataError(f"{name} is empty. Export it again.")
-        return (Part(sheet, among_others or len(sheets) > 1) for sheet in sheets)
+        return (OpenedTable(sheet, among_others or len(sheets) > 1) for sheet in sheets)
 
     def _gunzipped(self, name: str, path: Path) -> Path:
         target = next(self._spare)
@@ -112,7 +112,7 @@ class Opener:
                 limits.check_unpacked(name, packed.tell(), copy.tell())
         return target
 
-    def _zip(self, name: str, path: Path, among_others: bool, depth: int) -> Iterator[Part]:
+    def _zip(self, name: str, path: Path, among_others: bool, depth: int) -> Iterator[OpenedTable]:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             limits.check_unpacked(name, path.stat().st_size, sum(member.file_size for member in members))

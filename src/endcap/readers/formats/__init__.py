@@ -1,20 +1,28 @@
 """The exports that endcap knows by sight. The first that recognises a file reads it."""
 
-from endcap.readers.formats import ga4, merchant, research, segment, shopify, woocommerce
+from endcap.readers.formats import (
+    analytics,
+    merchant,
+    research,
+    shopify_orders,
+    shopify_products,
+    woocommerce_orders,
+    woocommerce_products,
+)
 
 SHEET_FORMATS = (
-    shopify.ORDERS,
-    shopify.PRODUCTS,
-    woocommerce.PRODUCTS,
+    shopify_orders.ORDERS,
+    shopify_products.PRODUCTS,
+    woocommerce_products.PRODUCTS,
     merchant.FEED,
     *research.FORMATS,
 )
 RECORD_FORMATS = (
-    shopify.API_REFUNDS,
-    woocommerce.API_ORDERS,
-    shopify.API_ORDERS,
-    shopify.API_PRODUCTS,
-    woocommerce.API_PRODUCTS,
-    ga4.EVENTS,
-    segment.EVENTS,
+    shopify_orders.API_REFUNDS,
+    woocommerce_orders.API_ORDERS,
+    shopify_orders.API_ORDERS,
+    shopify_products.API_PRODUCTS,
+    woocommerce_products.API_PRODUCTS,
+    analytics.GA4,
+    analytics.SEGMENT,
 )

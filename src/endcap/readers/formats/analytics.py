@@ -1,15 +1,20 @@
-"""What event streams share: a purchase may be sent twice, and a refund may cover all of it."""
+"""Event streams: Google Analytics 4 as BigQuery exports it, and Segment's e-commerce calls."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
 from endcap.data.spilling import where, whole_groups, with_columns
+from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import ROW
-from endcap.readers.values.cells import Cells
-from endcap.readers.values.kinds import CANCEL, event_kinds
+from endcap.readers.formats.base import RecordFormat
+from endcap.readers.values.cells import CellParser
+from endcap.readers.values.kinds import CANCEL, OTHER, event_kinds
 
 
-def settled(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _reconciled(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
+    """Drop purchases that were sent twice, and make a refund of a whole order its cancellation."""
     rows = rows.with_columns(cells.ids(rows, "order_id"), event_kinds(rows["event"]).alias("kind"))
     again, cancelled = np.zeros((2, rows.height), np.bool_)
     message = ["event_id"] if "event_id" in rows.columns else []
@@ -41,3 +46,99 @@ def _wholly_refunded(lines: pl.DataFrame) -> pl.DataFrame:
     )
     whole = (pl.col("back") >= pl.col("bought")).all() & (pl.col("bought") > 0).any()
     return units.group_by("order_id").agg(whole=whole).filter("whole").select("order_id")
+
+
+_GA4_PARAMETERS = {"key": "event_params[].key", "number": "event_params[].value.int_value"}
+
+
+def _ga4_rows(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+    rows, parameters = records.tables(paths, _GA4_PARAMETERS)
+    sessions = parameters.filter(key="ga_session_id").unique(ROW).drop("key")
+    rows = rows.join(sessions, on=ROW, how="left", maintain_order="left")
+    rows = rows.with_columns(
+        pl.col("title", "category", "brand").replace("(not set)", None),
+        pl.col("event").replace(["page_view", "click"], OTHER),  # a click here leaves the site
+        # The session's id is only its starting second, which other visitors share.
+        session_id=pl.concat_str("visitor_id", "number", separator="/"),
+    )
+    return rows.drop("number")
+
+
+GA4 = RecordFormat(
+    "Google Analytics 4",
+    "events",
+    lambda records: (
+        records.has("event_name", "event_timestamp") and (records.has("items") or records.has("event_params"))
+    ),
+    {
+        "user_id": "user_id",
+        "visitor_id": "user_pseudo_id",
+        "order_id": "ecommerce.transaction_id",
+        "timestamp": "event_timestamp",
+        "event": "event_name",
+        "device": "device.category",
+        "region": "geo.country",
+        "item_id": "items[].item_id",
+        "title": "items[].item_name",
+        "category": "items[].item_category",
+        "brand": "items[].item_brand",
+        "quantity": "items[].quantity",
+        "price": "items[].price",
+    },
+    _ga4_rows,
+    _reconciled,
+)
+
+
+_SEGMENT_PRODUCT = {
+    "item_id": "product_id",
+    "sku": "sku",
+    "title": "name",
+    "category": "category",
+    "brand": "brand",
+    "quantity": "quantity",
+    "price": "price",
+}
+
+
+def _segment_rows(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+    """A call names one product among its properties, or has a list of them."""
+    listed = {
+        f"listed {name}": path.replace("properties.", "properties.products[].")
+        for name, path in paths.items()
+        if name in _SEGMENT_PRODUCT
+    }
+    rows = records.table({**paths, **listed, "sent": "originalTimestamp", "received": "receivedAt"})
+    rows = rows.with_columns(
+        *(pl.coalesce(f"listed {name}", name).alias(name) for name in _SEGMENT_PRODUCT),
+        timestamp=pl.coalesce("timestamp", "sent", "received"),
+        event=pl.col("event").fill_null(OTHER),
+    )
+    # A custom event may have a name or a category, and no product.
+    rows = rows.with_columns(
+        title=pl.when(pl.any_horizontal(pl.col("item_id", "sku", "listed title").is_not_null())).then("title")
+    )
+    return rows.drop(*listed, "sent", "received")
+
+
+SEGMENT = RecordFormat(
+    "Segment",
+    "events",
+    lambda records: any(
+        records.has(who, what) for who in ("anonymousId", "userId") for what in ("properties", "messageId")
+    ),
+    {
+        "user_id": "userId",
+        "email": "traits.email",
+        "visitor_id": "anonymousId",
+        "order_id": "properties.order_id",
+        "timestamp": "timestamp",
+        "event": "event",
+        "event_id": "messageId",
+        "rating": "properties.rating",
+        "query": "properties.query",
+        **{name: f"properties.{field}" for name, field in _SEGMENT_PRODUCT.items()},
+    },
+    _segment_rows,
+    _reconciled,
+)

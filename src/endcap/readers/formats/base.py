@@ -9,7 +9,7 @@ from endcap.data.tables import Subject
 from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.headers.vocabulary import Vocabulary
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class SheetFormat:
     subject: Subject
     recognises: Callable[[Sheet], bool]
     columns: Vocabulary
-    prepare: Callable[[Cells, pl.DataFrame], pl.DataFrame] | None = None  # what only this format needs
+    prepare: Callable[[CellParser, pl.DataFrame], pl.DataFrame] | None = None  # what only this format needs
     attributes: str = ""  # a pattern for the other headers that are worth keeping
 
 
@@ -28,5 +28,5 @@ class RecordFormat:
     subject: Subject
     recognises: Callable[[Records], bool]
     paths: Mapping[str, str]
-    rows: Callable[[Cells, Records, Mapping[str, str]], pl.DataFrame]  # of some of the records
-    prepare: Callable[[Cells, pl.DataFrame], pl.DataFrame] | None = None  # given the rows of them all
+    rows: Callable[[CellParser, Records, Mapping[str, str]], pl.DataFrame]  # of some of the records
+    prepare: Callable[[CellParser, pl.DataFrame], pl.DataFrame] | None = None  # given the rows of them all

@@ -4,10 +4,10 @@ import polars as pl
 
 from endcap.readers.formats.base import SheetFormat
 from endcap.readers.headers.vocabulary import ITEMS
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 
 
-def _feed(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _feed(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     """A sale's dates come as one ISO 8601 interval."""
     if "sale_period" not in rows.columns:
         return rows

@@ -8,7 +8,7 @@ from endcap.data.spilling import with_columns
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.formats.base import SheetFormat
 from endcap.readers.headers.vocabulary import EVENTS, ITEMS
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 from endcap.readers.values.text import keywords, of_distinct
 
 
@@ -17,7 +17,7 @@ def _is_personalize(sheet: Sheet) -> bool:
     return own and sheet.has("USER_ID", "ITEM_ID", "TIMESTAMP")
 
 
-def _personalize(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _personalize(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     """A click opens the product's page. EVENT_VALUE means whatever the shop likes, so only a rating's is read."""
     if "event" not in rows.columns:
         return rows.drop("rating", strict=False)
@@ -29,7 +29,7 @@ def _personalize(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
     return with_columns(rows, **changes).drop("words")
 
 
-def _films(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _films(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     genres = cells.text(rows, "tags").replace("(no genres listed)", None).str.split("|")
     return rows.with_columns(tags=genres, category=genres.list.first())
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import polars as pl
 
 from endcap.readers.containers.sheet import Sheet
-from endcap.readers.values.cells import BLANK, Cells
+from endcap.readers.values.cells import BLANK, CellParser
 from endcap.readers.values.text import one_spelling
 
 PREFIX = "attribute:"  # until the standard columns have been read
@@ -30,13 +30,13 @@ def attribute_columns(sheet: Sheet, used: Collection[int], wanted: str) -> dict[
     return columns
 
 
-def read_attributes(cells: Cells, rows: pl.DataFrame) -> list[pl.Series]:
+def read_attributes(cells: CellParser, rows: pl.DataFrame) -> list[pl.Series]:
     """Typed as Parquet would have them. A column with nothing in it is left out."""
     columns = (_typed(cells, rows, name) for name in rows.columns if name.startswith(PREFIX))
     return [column.alias(column.name.removeprefix(PREFIX)) for column in columns if column.count()]
 
 
-def _typed(cells: Cells, rows: pl.DataFrame, name: str) -> pl.Series:
+def _typed(cells: CellParser, rows: pl.DataFrame, name: str) -> pl.Series:
     values = rows[name]
     if values.dtype.is_float() or values.dtype == pl.Decimal:
         numbers = values.cast(pl.Float64)

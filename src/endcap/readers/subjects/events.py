@@ -17,20 +17,20 @@ from endcap.readers.subjects.orders import (
     without_void_orders,
     without_write_offs,
 )
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 from endcap.readers.values.dates import read_times
 from endcap.readers.values.kinds import CANCEL, OTHER, event_kinds, mostly_kinds
 
 PRODUCT_COLUMNS = ("item_id", "sku", "variant_id", "title")  # the first that a row fills is its item
 WHO_COLUMNS = (*PERSON_COLUMNS, "email")
 NUMBER_COLUMNS = ("price", "quantity", "rating", "dwell")
-_IDS = (*WHO_COLUMNS, *PRODUCT_COLUMNS[:3], "event_id", "order_ref")
+_IDS = (*WHO_COLUMNS, "item_id", "sku", "variant_id", "event_id", "order_ref")
 _TEXTS = ("title", "category", "brand", "query", *CONTEXT_COLUMNS)
 _WORKING = ("email", "status", "payment_status", "cancelled_at", "time_of_day", "type", ROW)
 _GUEST = r"(?i)^(guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?|gast)$"
 
 
-def read_events(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -> Tables:
+def read_events(cells: CellParser, rows: pl.DataFrame, own_events: Collection[str]) -> Tables:
     reading = cells.reading
     rows = rows.with_columns(
         *(cells.ids(rows, name) for name in _IDS if name in rows.columns),
@@ -134,7 +134,7 @@ def _is_many_people(rows: pl.DataFrame, name: str) -> bool:
     return orders >= 3 * busiest or (orders > 1 and not (rows["user_id"] == "1").any())
 
 
-def _with_kinds(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -> pl.DataFrame:
+def _with_kinds(cells: CellParser, rows: pl.DataFrame, own_events: Collection[str]) -> pl.DataFrame:
     if "type" in rows.columns:
         header = cells.reading.columns.pop("type")
         if "event" not in rows.columns and mostly_kinds(rows["type"]):
@@ -158,7 +158,7 @@ def _with_kinds(cells: Cells, rows: pl.DataFrame, own_events: Collection[str]) -
     return with_columns(rows, event=pl.when(sent_back).then(pl.lit("return")).otherwise(event))
 
 
-def _with_times(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_times(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     def with_clock(piece: pl.DataFrame) -> pl.Series:
         date = cells.text(piece, "timestamp").str.replace(r"[ T]00:00:00(\.0+)?$", "")
         clock = cells.text(piece, "time_of_day").str.extract(r"(\d{1,2}:\d\d.*)")
@@ -173,7 +173,7 @@ def _with_times(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
     return cells.reading.without(rows, rows["timestamp"].is_null(), "no date")
 
 
-def _with_ratings(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_ratings(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     rated = "rating" in rows.columns and rows["rating"].count() > 0
     if "event" not in rows.columns:
         seldom_rated = rated and 2 * rows["rating"].count() < rows.height

@@ -8,7 +8,7 @@ from endcap.data.tables import Tables
 from endcap.data.variants import summed_up
 from endcap.readers.subjects.attributes import read_attributes
 from endcap.readers.subjects.prices import FULL_PRICE, current_prices, with_full_prices
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 from endcap.readers.values.dates import read_times
 from endcap.readers.values.text import as_labels, one_spelling, without_markup
 
@@ -17,7 +17,7 @@ _OTHER_IDS = ("variant_id", "sku", "product_ref")
 _STOCKED = ("price", "stock", "available")
 
 
-def read_items(cells: Cells, rows: pl.DataFrame) -> Tables:
+def read_items(cells: CellParser, rows: pl.DataFrame) -> Tables:
     """Besides the common columns, a format may give `name` (a variant's, on an order line) and `is_variant`."""
     reading = cells.reading
     rows = rows.with_columns(
@@ -82,7 +82,7 @@ def _product_of(rows: pl.DataFrame) -> pl.Series:
     return rows.select(item_id=pl.coalesce(parent, "item_id")).to_series()
 
 
-def _descriptions(cells: Cells, rows: pl.DataFrame) -> list[pl.Series]:
+def _descriptions(cells: CellParser, rows: pl.DataFrame) -> list[pl.Series]:
     columns = [one_spelling(cells.text(rows, name)) for name in ("category", "brand")]
     columns += [cells.text(rows, name) for name in ("url", "image_url")]
     columns += [without_markup(cells.text(rows, "description")), _tags(cells, rows)]
@@ -93,7 +93,7 @@ def _descriptions(cells: Cells, rows: pl.DataFrame) -> list[pl.Series]:
     return columns
 
 
-def _tags(cells: Cells, rows: pl.DataFrame) -> pl.Series:
+def _tags(cells: CellParser, rows: pl.DataFrame) -> pl.Series:
     if isinstance(rows.schema.get("tags"), pl.List | pl.Array):
         return as_labels(rows["tags"])
     text = cells.text(rows, "tags").str.replace_all(r"""^\[['"]?|['"]?\]$|['"](,) ?['"]""", "$1")
@@ -101,7 +101,7 @@ def _tags(cells: Cells, rows: pl.DataFrame) -> pl.Series:
 
 
 def _offer(
-    cells: Cells, rows: pl.DataFrame, product: pl.Series, is_variant: pl.Series
+    cells: CellParser, rows: pl.DataFrame, product: pl.Series, is_variant: pl.Series
 ) -> dict[str, pl.Series]:
     """Each row's price, stock, and whether it can be ordered: null where the file does not say."""
     said = cells.flags(rows, "available")

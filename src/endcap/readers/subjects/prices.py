@@ -4,13 +4,13 @@ from datetime import UTC, datetime, time
 
 import polars as pl
 
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 from endcap.readers.values.dates import read_times
 
 FULL_PRICE = "compare_at_price"
 
 
-def current_prices(cells: Cells, rows: pl.DataFrame) -> pl.Series:
+def current_prices(cells: CellParser, rows: pl.DataFrame) -> pl.Series:
     """The sale price while its sale runs, by the wall clock; else the usual one."""
     sale = cells.numbers(rows, "sale_price")
     on_sale = (sale > 0).fill_null(False)
@@ -27,11 +27,11 @@ def current_prices(cells: Cells, rows: pl.DataFrame) -> pl.Series:
     return sale.zip_with(on_sale, cells.numbers(rows, "price"))
 
 
-def _moments(cells: Cells, rows: pl.DataFrame, name: str) -> pl.Series:
+def _moments(cells: CellParser, rows: pl.DataFrame, name: str) -> pl.Series:
     return read_times(cells, rows.with_columns(rows.get_column(name, default=cells.text(rows, name))), name)
 
 
-def _ends(cells: Cells, rows: pl.DataFrame) -> pl.Series:
+def _ends(cells: CellParser, rows: pl.DataFrame) -> pl.Series:
     """A sale that ends on a date, at no time, lasts through that day."""
     written = rows.get_column("sale_ends", default=None)
     if written is not None and written.dtype == pl.Datetime:
@@ -43,7 +43,7 @@ def _ends(cells: Cells, rows: pl.DataFrame) -> pl.Series:
 
 
 def with_full_prices(
-    cells: Cells, rows: pl.DataFrame, items: pl.DataFrame, offers: pl.DataFrame
+    cells: CellParser, rows: pl.DataFrame, items: pl.DataFrame, offers: pl.DataFrame
 ) -> pl.DataFrame:
     """That of the variant which prices the product. With no sale it is the price, so a later export can end one."""
     if FULL_PRICE in items.columns or not {"sale_price", FULL_PRICE} & set(rows.columns):

@@ -4,12 +4,12 @@ import polars as pl
 
 from endcap.data.tables import Tables
 from endcap.readers.subjects.attributes import read_attributes
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 
 KEY_COLUMNS = ("user_id", "email")
 
 
-def read_users(cells: Cells, rows: pl.DataFrame) -> Tables:
+def read_users(cells: CellParser, rows: pl.DataFrame) -> Tables:
     reading = cells.reading
     rows = rows.with_columns(cells.ids(rows, name) for name in KEY_COLUMNS)
     identities = rows.select(alias="email", user_id="user_id").drop_nulls()

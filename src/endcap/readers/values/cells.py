@@ -24,6 +24,9 @@ _ROUNDED = (
     "an id whose last digits a spreadsheet has rounded away. Export again, without opening the file in one."
 )
 _EXACT_FLOATS = 1e15  # a spreadsheet keeps 15 digits
+_EXACT_FLOAT32 = 2**24
+_LARGEST_NUMBER = 1e30  # well within a float32, which the dataset stores
+_SURVEYED_NUMBERS = 10_000
 
 _YES = (
     "true|t|yes|y|x|ja|oui|si|wahr|vrai|on|active|enabled|publish|published|live|visible|available|in ?stock"
@@ -43,7 +46,7 @@ _COMMA_DECIMAL = r",\d{1,2}$|,\d{4,}$|^0?,\d|^\d{4,},\d|\..*,|\.\d{3}\."
 
 
 @dataclass
-class Cells:
+class CellParser:
     """Reads the columns of one file's rows. A column that the file lacks is blank."""
 
     reading: Reading
@@ -74,7 +77,7 @@ class Cells:
             values = values.fill_nan(None)
             if len(
                 long := values.filter(
-                    values.abs() >= (_EXACT_FLOATS if values.dtype == pl.Float64 else 2**24)
+                    values.abs() >= (_EXACT_FLOATS if values.dtype == pl.Float64 else _EXACT_FLOAT32)
                 )
             ):
                 self.refuse(rows, name, long[0], _ROUNDED)
@@ -104,7 +107,7 @@ class Cells:
         else:
             rows = rows.with_columns(self.text(rows, name))
             numbers = of_distinct(rows[name], lambda distinct: self._parsed(rows, name, distinct))
-        if not (finite := (numbers < 1e30) & (numbers > -1e30)).all():
+        if not (finite := (numbers < _LARGEST_NUMBER) & (numbers > -_LARGEST_NUMBER)).all():
             self.refuse(
                 rows, name, rows[name].filter(~finite)[0], "which is no finite number. Correct or clear it."
             )
@@ -114,7 +117,7 @@ class Cells:
         """A price of 4,90 settles what a quantity of 1.000 means."""
         for name in names:
             if self.decimal is None and rows.schema.get(name) == pl.String:
-                first = rows.lazy().select(name).drop_nulls().head(10_000).collect().to_series()
+                first = rows.lazy().select(name).drop_nulls().head(_SURVEYED_NUMBERS).collect().to_series()
                 self.decimal = _shown_decimal(_digits(first.str.strip_chars()))
 
     def _parsed(self, rows: pl.DataFrame, name: str, written: pl.Series) -> pl.Series:

@@ -1,7 +1,6 @@
 """Moments in time, however they are spelled."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +9,7 @@ import polars as pl
 from endcap.data.spilling import piecewise
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.options import for_subject
-from endcap.readers.values.cells import BLANK, Cells
+from endcap.readers.values.cells import BLANK, CellParser
 from endcap.readers.values.text import of_distinct, tidy
 
 UTC = pl.Datetime("us", "UTC")
@@ -42,13 +41,14 @@ _NO_DATE = r"^(nat$|0000-00-00|0001-01-01)"  # what pandas and databases write f
 _SPREADSHEET_DAYS = (20_000, 80_000)  # since 1899: the years 1954 to 2119
 _SPREADSHEET_1970 = 25_569
 _SURVEYED_ROWS = 50_000
+_PREVIEW_ROWS = 50
 
 
-def shortcut(name: str, preview: pl.Series) -> pl.Expr | None:
-    """A quick parser for a column that starts in ISO 8601 or in whole numbers. It fails on anything else."""
+def quick_parser(name: str, preview: pl.Series) -> pl.Expr | None:
+    """A parser for a column that starts in ISO 8601 or in whole numbers. It gives null for anything else."""
     first = next(iter(preview.drop_nulls()), "")
     if first.isascii() and first.isdigit():
-        return pl.col(name).cast(pl.Int64)
+        return pl.col(name).cast(pl.Int64, strict=False)
     found = re.fullmatch(
         r"[12]\d{3}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC| ?[-+]\d\d:?\d\d)?)?", first
     )
@@ -58,12 +58,12 @@ def shortcut(name: str, preview: pl.Series) -> pl.Expr | None:
     pattern = "%Y-%m-%d" + (f"{between}%H:%M:%S" if between else "") + ("%.f" if fraction else "")
     pattern += re.sub(r"[-+].*", "%#z", zone)
     return pl.col(name).str.to_datetime(
-        pattern, time_unit="us", time_zone="UTC" if zone else None, cache=False
+        pattern, time_unit="us", time_zone="UTC" if zone else None, cache=False, strict=False
     )
 
 
 def misread(times: pl.Series) -> bool:
-    """Whether a year is out of all reason, as when a shortcut takes 15-03-24 for a date in the year 15."""
+    """Whether a year is out of all reason, as when a quick parser takes 15-03-24 for a date in the year 15."""
     if times.dtype != pl.Datetime or not times.count():
         return False
     column = pl.col(times.name)
@@ -72,25 +72,28 @@ def misread(times: pl.Series) -> bool:
     return first is None or last is None or first < _YEARS[0] or last > _YEARS[1]
 
 
-def read_times(cells: Cells, rows: pl.DataFrame, name: str) -> pl.Series:
+def read_times(cells: CellParser, rows: pl.DataFrame, name: str) -> pl.Series:
     column = pl.DataFrame([rows[name], rows[ROW]])
-    return piecewise(column, _Column(cells, column, name).read)
+    return piecewise(column, _DateColumn(cells, column, name).read)
 
 
 @dataclass
-class _Column:
+class _DateColumn:
     """What only the whole of a column can show is worked out once, when a piece of it first asks."""
 
-    cells: Cells
+    cells: CellParser
     rows: pl.DataFrame
     name: str
 
     def read(self, piece: pl.DataFrame) -> pl.Series:
         values = piece[self.name]
-        if values.dtype == pl.String and (parser := shortcut(self.name, values.head(50))) is not None:
-            with suppress(pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError):
-                if not misread(typed := piece.lazy().select(parser).collect().to_series()):
-                    values = typed
+        if (
+            values.dtype == pl.String
+            and (parser := quick_parser(self.name, values.head(_PREVIEW_ROWS))) is not None
+        ):
+            typed = piece.lazy().select(parser).collect().to_series()
+            if typed.count() == values.count() and not misread(typed):
+                values = typed
         if getattr(values.dtype, "time_zone", None):
             times = values.dt.convert_time_zone("UTC").cast(UTC)
         elif values.dtype in (pl.Date, pl.Datetime):

@@ -1,4 +1,4 @@
-"""WooCommerce: its product CSV, and the JSON of its REST API and webhooks."""
+"""WooCommerce's products: its CSV, and the JSON of its REST API and webhooks."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import polars as pl
 from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import ROW, Sheet
 from endcap.readers.formats.base import RecordFormat, SheetFormat
-from endcap.readers.values.cells import Cells
+from endcap.readers.values.cells import CellParser
 from endcap.readers.values.text import keywords, unescaped
 
 _LIST_ENTRY = r"(?:\\,|[^,\s])(?:\\,|[^,])*"  # a comma inside a name has a backslash before it
@@ -18,7 +18,7 @@ def _entries(text: pl.Series) -> pl.Series:
     return entries.list.eval(pl.element().str.replace_all("\\,", ",", literal=True))
 
 
-def _products(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _products(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     categories = _entries(cells.text(rows, "category"))
     return _with_variants(cells, rows).with_columns(
         categories.alias("attribute:categories"),
@@ -34,7 +34,7 @@ def _products(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_variants(cells: Cells, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_variants(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         is_variant=~keywords(cells.text(rows, "type")).str.contains(r"\bvariable\b").fill_null(False),
         discontinued=keywords(cells.text(rows, "visibility")) == "hidden",
@@ -84,17 +84,7 @@ PRODUCTS = SheetFormat(
 )
 
 
-def _api_orders(cells: Cells, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
-    rows = records.table({**paths, "local_time": "date_created"})
-    return rows.with_columns(
-        # 0 is a guest, a deleted product, or a product with no variations.
-        pl.col("user_id", "item_id", "variant_id").replace("0", None),
-        timestamp=pl.coalesce(pl.col("timestamp").str.replace(r"(T[\d:.]+)$", "${1}Z"), "local_time"),
-        title=unescaped(rows["title"]),
-    ).drop("local_time")
-
-
-def _api_products(cells: Cells, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+def _api_products(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
     listed = [name for name, path in paths.items() if "[]" in path]
     single = {name: path for name, path in paths.items() if name not in listed}
     rows, *lists = records.tables(single, *({name: paths[name]} for name in listed))
@@ -104,28 +94,6 @@ def _api_products(cells: Cells, records: Records, paths: Mapping[str, str]) -> p
     return _with_variants(cells, rows)
 
 
-API_ORDERS = RecordFormat(
-    "WooCommerce orders (JSON)",
-    "events",
-    lambda records: (
-        records.has("line_items", "status")
-        and (records.has("date_created_gmt") or records.has("date_created"))
-    ),
-    {
-        "order_id": "id",
-        "user_id": "customer_id",
-        "email": "billing.email",
-        "timestamp": "date_created_gmt",
-        "status": "status",
-        "item_id": "line_items[].product_id",
-        "variant_id": "line_items[].variation_id",
-        "sku": "line_items[].sku",
-        "title": "line_items[].name",
-        "quantity": "line_items[].quantity",
-        "price": "line_items[].price",
-    },
-    _api_orders,
-)
 API_PRODUCTS = RecordFormat(
     "WooCommerce products (JSON)",
     "items",
