@@ -102,7 +102,11 @@ def read_tables(
 
 
 def read_any(
-    events: "Source | None", items: "Source | None", users: "Source | None", options: ReadOptions, settings: DataSettings | None = None
+    events: "Source | None",
+    items: "Source | None",
+    users: "Source | None",
+    options: ReadOptions,
+    settings: DataSettings | None = None,
 ) -> Tables:
     """As `read_tables`, but what is given as `events` may turn out to be only a catalogue."""
     check_names(options.columns)

@@ -16,7 +16,7 @@ from endcap.data.tables import Subject, Tables
 from endcap.errors import DataError
 from endcap.readers.containers.sources import data_files
 from endcap.readers.files import read_file, read_source, skipped
-from endcap.readers.options import Source, ReadOptions
+from endcap.readers.options import ReadOptions, Source
 
 _PARQUET_SUFFIX = r"(?i)\.(parquet|pq)$"
 

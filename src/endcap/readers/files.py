@@ -11,12 +11,14 @@ from endcap.data.tables import Reading, Subject, Tables
 from endcap.errors import DataError
 from endcap.readers.containers.sources import SourceOpener
 from endcap.readers.export import Export
-from endcap.readers.options import Source, ReadOptions
+from endcap.readers.options import ReadOptions, Source
 
 NOUNS: dict[Subject, str] = {"events": "events", "items": "products", "users": "customers"}
 
 
-def read_source(source: Source, expected: Subject, options: ReadOptions, own_events: set[str]) -> list[Tables]:
+def read_source(
+    source: Source, expected: Subject, options: ReadOptions, own_events: set[str]
+) -> list[Tables]:
     """Once there are many events, each file's go to disk before the next file is read."""
     parts: list[Tables] = []
     rows = on_disk = 0

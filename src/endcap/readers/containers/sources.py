@@ -21,7 +21,7 @@ from endcap.readers.containers.records import Records, read_json
 from endcap.readers.containers.sheet import Sheet, damage_named
 from endcap.readers.containers.text import as_utf8
 from endcap.readers.containers.workbook import check_extent, read_workbook
-from endcap.readers.options import Source, ReadOptions, flag_prefix
+from endcap.readers.options import ReadOptions, Source, flag_prefix
 
 _DATA_SUFFIX = r"(?i)\.(csv|tsv|tab|txt|dat|inter|item|user|jsonl?|ndjson|xml|parquet|pq|xlsx?|gz|zip)$"
 
