@@ -16,8 +16,8 @@ from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH
 from endcap.data.histories import Histories, Weigher
 from endcap.data.numbering import evaluate
 from endcap.data.people import People, index_people
-from endcap.data.products import Products, index_products
-from endcap.data.tables import CONTEXT_COLUMNS, Outcome, Tables, with_blanks
+from endcap.data.products import ProductIndex, index_products
+from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Tables, with_blanks
 from endcap.errors import ConfigError, DataError, did_you_mean
 from endcap.kernels.indexing import latest_positive, number_distinct, sort_rows
 from endcap.kernels.rows import group_order
@@ -84,7 +84,7 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
     if tables.items is not None:
         unlisted = products.ids.ids.filter(~charges & (np.arange(len(charges)) >= products.listed)).to_list()
         their_events = int(np.count_nonzero(data.histories.items >= products.listed))
-    outcome = Outcome(dict(+set_aside), unlisted, their_events, len(strays), latest)
+    outcome = BuildSummary(dict(+set_aside), unlisted, their_events, len(strays), latest)
     return replace(data, tables=replace(tables, outcome=outcome))
 
 
@@ -136,7 +136,7 @@ def _kinds(events: pl.DataFrame, settings: DataSettings, set_aside: Counter[str]
     return kinds, kept
 
 
-def _kept_by_name(products: Products, settings: DataSettings) -> Mask:
+def _kept_by_name(products: ProductIndex, settings: DataSettings) -> Mask:
     wanted = np.zeros(len(products.ids), np.bool_)
     for name in settings.keep_items:
         if (item := products.ids.find(name)) < 0:

@@ -15,14 +15,14 @@ _OTHER_IDS = ("variant_id", "sku")
 _TOO_MANY_TO_MISS = 10  # with this many items ordered and none listed, the files do not belong together
 
 
-class Products(NamedTuple):
+class ProductIndex(NamedTuple):
     ids: IdMap
     frame: pl.DataFrame  # the catalogue's products, then those that only events name
     listed: int  # how many of them are the catalogue's
     of_events: Indices  # -1 for an event that is not kept
 
 
-def index_products(tables: Tables, kept: Mask) -> Products:
+def index_products(tables: Tables, kept: Mask) -> ProductIndex:
     numbers, names = number_ids(tables.events, "item_id", kept)
     lines = _lines(tables.events, numbers, names)
     known = _catalogue_names(tables)
@@ -41,7 +41,7 @@ def index_products(tables: Tables, kept: Mask) -> Products:
         numbers = renumbered(numbers, positions_in(frame["item_id"], lines["product"]))
     aliases = pl.concat([known, _ordered_names(tables.events, lines)]).unique("alias", keep="first")
     ids = frame["item_id"]
-    return Products(IdMap(ids, alias_indices(ids, *aliases)), frame, listed, numbers)
+    return ProductIndex(IdMap(ids, alias_indices(ids, *aliases)), frame, listed, numbers)
 
 
 def _lines(events: pl.DataFrame, numbers: Indices, names: pl.Series) -> pl.DataFrame:

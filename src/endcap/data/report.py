@@ -7,7 +7,7 @@ import numpy as np
 from endcap.arrays import Mask
 from endcap.data.availability import Status
 from endcap.data.dataset import Dataset
-from endcap.data.tables import Outcome, Reading
+from endcap.data.tables import BuildSummary, Reading
 
 _EXAMPLES = 5
 _KEEP = "--set keep_items=ID keeps one"
@@ -62,7 +62,7 @@ def _set_aside(counts: Mapping[str, int]) -> list[str]:
     return [f"  set aside: {rows:,} {'row' if rows == 1 else 'rows'}: {why}" for why, rows in counts.items()]
 
 
-def _outcome(outcome: Outcome) -> list[str]:
+def _outcome(outcome: BuildSummary) -> list[str]:
     lines = _set_aside(outcome.set_aside)
     if any(reason.endswith("has no weight") for reason in outcome.set_aside):
         lines.append("  note: --set weights.NAME=1 gives an event of the shop's own a weight")

@@ -40,7 +40,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BuildSummary:
     """What was decided when tables became a dataset."""
 
     set_aside: dict[str, int]  # reason -> events
@@ -82,7 +82,7 @@ class Tables:
     sign_ins: pl.DataFrame | None = None
     voided: pl.DataFrame | None = None
     readings: tuple[Reading, ...] = ()
-    outcome: Outcome | None = None  # set on `Dataset.tables`
+    outcome: BuildSummary | None = None  # set on `Dataset.tables`
 
     @property
     def mapping(self) -> dict[str, str]:
