@@ -21,6 +21,7 @@ class Event(NamedTuple):
     time: float | None = None
     value: float | None = None  # quantity, rating or dwell seconds
     basket: str | None = None  # an order or an earlier visit; none means the visit in progress
+    query: str | None = None  # what a search was for; its `item` is blank
 
 
 @dataclass(slots=True)

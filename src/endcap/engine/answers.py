@@ -7,10 +7,10 @@ from typing import Any
 from endcap.catalogue.shelf import Shelf
 from endcap.engine.cursors import cursor_after, shown_before
 from endcap.engine.indexing import lists_of
-from endcap.engine.pipeline import Lists, Pipeline, Sources
+from endcap.engine.pipeline import Pipeline, RankedLists, Sources
 from endcap.engine.requests import Recommendation, Recommendations, Request
 from endcap.kernels.arranging import strongest_kinds
-from endcap.merchandising.reasons import Reason, Wording, plain_reason, reason_for
+from endcap.merchandising.reasons import Reason, ReasonSettings, plain_reason, reason_for
 from endcap.merchandising.reranking.layouts import Claim
 from endcap.models.base import Why
 
@@ -26,9 +26,12 @@ _GAVE_WAY = "A cap gave way, because too few other products are eligible."
 
 
 def reasons_of(
-    pipeline: Pipeline, lists: Lists, wording: Wording, contexts: Sequence[Mapping[str, Any] | None]
+    pipeline: Pipeline,
+    lists: RankedLists,
+    wording: ReasonSettings,
+    contexts: Sequence[Mapping[str, Any] | None],
 ) -> list[tuple[list[Reason], Sources]]:
-    shelf, guarded, history = pipeline.rules.shelf, pipeline.rules.goods.guarded, lists.asked.history
+    shelf, guarded, history = pipeline.rules.shelf, pipeline.rules.products.sensitive, lists.asked.history
     why, sources = pipeline.evidence(lists)
     deeds = strongest_kinds(history.offsets, history.items, history.kinds, history.weights, sources)
     rows = zip(lists.items.tolist(), why.tolist(), sources.tolist(), deeds.tolist(), strict=True)
@@ -57,7 +60,7 @@ def _claimed(claim: Claim, shelf: Shelf, templates: Mapping[str, str]) -> Reason
     return Reason("editorial", own) if own else plain_reason("editorial", templates)
 
 
-def _not_carted(said: list[Reason], request: Request, shelf: Shelf, wording: Wording) -> list[Reason]:
+def _not_carted(said: list[Reason], request: Request, shelf: Shelf, wording: ReasonSettings) -> list[Reason]:
     """What goes with one product is asked as if it were in the cart, where it need not be."""
     item = shelf.find(request.item)
     if item < 0 or item in shelf.known(request.cart):
@@ -81,7 +84,9 @@ def _discreet(said: list[Reason], shelf: Shelf, templates: Mapping[str, str]) ->
     ]
 
 
-def answers_of(pipeline: Pipeline, requests: Sequence[Request], wording: Wording) -> list[Recommendations]:
+def answers_of(
+    pipeline: Pipeline, requests: Sequence[Request], wording: ReasonSettings
+) -> list[Recommendations]:
     lists = lists_of(pipeline, requests)
     ids, titles = pipeline.rules.shelf.ids, pipeline.rules.shelf.titles
     ends, answers = lists.asked.history.offsets.tolist(), []

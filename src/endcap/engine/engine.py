@@ -19,7 +19,7 @@ from endcap.engine.explanations import Explanation, explanation
 from endcap.engine.indexing import lists_of
 from endcap.engine.new_products import introduce
 from endcap.engine.pages import check_filters, page
-from endcap.engine.pipeline import Lists, Pipeline
+from endcap.engine.pipeline import Pipeline, RankedLists
 from endcap.engine.ratings import predicted_ratings
 from endcap.engine.requests import Id, Recommendations, Request
 from endcap.engine.settings import EngineSettings
@@ -160,12 +160,12 @@ class Engine:
         *,
         allowed: Mask | None = None,
         now: float | None = None,
-    ) -> Lists:
+    ) -> RankedLists:
         """Lists for queries that already hold indices, as a backtest's do. `allowed` replaces what is on sale."""
         with self.shelf.steady:
             return self.pipeline(placement).lists(queries, n, excluded, on_sale=allowed, now=now)
 
-    def reasons(self, lists: Lists) -> list[list[Reason]]:
+    def reasons(self, lists: RankedLists) -> list[list[Reason]]:
         """A reason for each slot of what `rank` gave."""
         explained = reasons_of(
             self.pipeline(lists.placement), lists, self.settings.reasons, lists.asked.contexts

@@ -17,9 +17,9 @@ from endcap.engine.indexing import Indexed, indexed
 from endcap.engine.pipeline import Pipeline
 from endcap.engine.requests import Recommendations, Request
 from endcap.errors import ConfigError, did_you_mean
-from endcap.merchandising.merchandiser import Limits
+from endcap.merchandising.merchandiser import Restrictions
 from endcap.merchandising.reranking.diversity import CLOSING, OPENING, traits_of
-from endcap.merchandising.reranking.layouts import Layout
+from endcap.merchandising.reranking.layouts import SlotPlan
 
 if TYPE_CHECKING:
     from endcap.engine.engine import Engine
@@ -96,7 +96,7 @@ def explanation(engine: "Engine", product: object, request: Request) -> Explanat
 
 
 def _eligibility(
-    pipeline: Pipeline, item: int, request: Request, asked: Indexed, limits: Limits
+    pipeline: Pipeline, item: int, request: Request, asked: Indexed, limits: Restrictions
 ) -> list[Step]:
     rules, shelf = pipeline.rules, pipeline.rules.shelf
     if shelf.offered[item]:
@@ -105,7 +105,7 @@ def _eligibility(
         status = shelf.data.status[item] if item < shelf.data.n_items else Status.UNAVAILABLE
         steps = [Step("availability", "stopped", _OFF_SALE.get(status, "It is sold out or hidden."))]
     for stage, name, passing in rules.gates(limits):
-        topics = ", ".join(rules.goods.guarded.topics_of(item)).replace("_", " ")
+        topics = ", ".join(rules.products.sensitive.topics_of(item)).replace("_", " ")
         passed, stopped = {
             "block": (f"The rule {name!r} does not block it.", f"The rule {name!r} blocks it."),
             "filter": (f"It meets the rule {name!r}.", f"It does not meet the rule {name!r}."),
@@ -170,7 +170,7 @@ def _ranking(pipeline: Pipeline, item: int, asked: Indexed, eligible: Eligible, 
     return Step("shortlist", "lowered", text, score=score if np.isfinite(score) else None)
 
 
-def _ordering(pipeline: Pipeline, item: int, layout: Layout, answer: Recommendations) -> list[Step]:
+def _ordering(pipeline: Pipeline, item: int, layout: SlotPlan, answer: Recommendations) -> list[Step]:
     shelf, steps = pipeline.rules.shelf, []
     for boost in layout.boosts:
         if degree := float(boost.degree[item]):

@@ -11,7 +11,7 @@ from endcap.data.placements import RARE_REPEATS
 from endcap.data.queries import Queries, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.cursors import shown_before
-from endcap.engine.pipeline import Lists, Pipeline
+from endcap.engine.pipeline import Pipeline, RankedLists
 from endcap.engine.requests import Request
 
 _REMEMBERED = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
@@ -53,7 +53,7 @@ def indexed(shelf: Shelf, kind: str, requests: Sequence[Request]) -> Indexed:
     return Indexed(queries, Ragged.of(excluded), Ragged.of(seen), shown, leads)
 
 
-def lists_of(pipeline: Pipeline, requests: Sequence[Request]) -> Lists:
+def lists_of(pipeline: Pipeline, requests: Sequence[Request]) -> RankedLists:
     """The requests agree in `n`."""
     queries, excluded, seen, shown, leads = indexed(pipeline.rules.shelf, pipeline.kind, requests)
     return pipeline.lists(

@@ -10,7 +10,7 @@ from endcap.data.events import CLICK, PURCHASE, VIEW
 from endcap.data.placements import POLICIES
 from endcap.engine.indexing import indexed
 from endcap.engine.requests import Recommendations, Request
-from endcap.engine.settings import EngineSettings, Row
+from endcap.engine.settings import EngineSettings, PageRow
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.bound_rules import condition_on
 
@@ -83,18 +83,18 @@ def check_filters(settings: EngineSettings, shelf: Shelf) -> None:
                 raise ConfigError(f"The page {name!r}: {error}") from None
 
 
-def _rows_of(engine: "Engine", name: str) -> tuple[Row, ...]:
+def _rows_of(engine: "Engine", name: str) -> tuple[PageRow, ...]:
     if name in engine.settings.pages:
         return engine.settings.pages[name]
     if name not in DEFAULT_PAGES:
         known = [*DEFAULT_PAGES, *engine.settings.pages]
         hint = did_you_mean(name, known) or f" The pages are: {', '.join(known)}."
         raise ConfigError(f"There is no page {name!r}.{hint}")
-    return tuple(map(Row.parse, DEFAULT_PAGES[name]))
+    return tuple(map(PageRow.parse, DEFAULT_PAGES[name]))
 
 
 def _title(
-    row: Row, kind: str, answer: Recommendations, templates: Mapping[str, str], blanks: Mapping[str, str]
+    row: PageRow, kind: str, answer: Recommendations, templates: Mapping[str, str], blanks: Mapping[str, str]
 ) -> str:
     if row.title is not None:
         title = row.title
@@ -111,7 +111,7 @@ def _title(
 
 def _themes(engine: "Engine", request: Request) -> dict[str | None, tuple[dict[str, str], dict[str, Any]]]:
     """For each theme that this person has: the words for its title, and what it changes in the request."""
-    shelf, bits = engine.shelf, engine.pipeline("home").rules.goods.guarded.bits
+    shelf, bits = engine.shelf, engine.pipeline("home").rules.products.sensitive.bits
     history = indexed(shelf, "home", [request]).queries.history
     refused = set(history.refused.items.tolist())
     events = zip(history.items.tolist(), history.kinds.tolist(), history.weights.tolist(), strict=True)

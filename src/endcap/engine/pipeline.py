@@ -13,10 +13,10 @@ from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.arranging import RANKED
 from endcap.kernels.rows import fill_in_order
-from endcap.merchandising.controls import Ask
-from endcap.merchandising.merchandiser import Merchandiser, Situation
-from endcap.merchandising.reranking.arranging import Arranged, Shortlist, arranged, with_room
-from endcap.merchandising.reranking.layouts import Claim, Layout
+from endcap.merchandising.controls import BaseRequest
+from endcap.merchandising.merchandiser import Merchandiser, RuleContext
+from endcap.merchandising.reranking.arranging import Arranged, Ranking, arranged, with_room
+from endcap.merchandising.reranking.layouts import Claim, SlotPlan
 from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
 
@@ -28,12 +28,12 @@ _PERSONAL_SAY = 0.5  # the person's favourite match beats one that fits the word
 
 
 @dataclass(slots=True, eq=False)
-class Lists:
+class RankedLists:
     """(rows, n), padded with -1."""
 
     placement: str
     asked: Queries  # as the model saw them
-    layouts: Sequence[Layout]  # by row
+    layouts: Sequence[SlotPlan]  # by row
     items: Indices
     scores: Floats
     filled: Mask  # slots whose product the model did not propose
@@ -80,33 +80,33 @@ class Pipeline:
         n: int,
         excluded: Ragged | None = None,
         *,
-        asks: Sequence[Ask] | None = None,
+        asks: Sequence[BaseRequest] | None = None,
         seen: Ragged | None = None,
         shown: Sequence[int] | None = None,
         on_sale: Mask | None = None,
         now: float | None = None,
         leads: Ragged | None = None,
-    ) -> Lists:
+    ) -> RankedLists:
         """`shown` counts each row's slots on earlier pages; those of their products in `seen` still crowd this one.
 
         With `leads`, the latest products of each visit, those added since training join the ranking.
         """
-        rules, asked, barred = self.rules, self.focus(queries), self.excluded(queries, excluded)
+        rules, asked, excluded = self.rules, self.focus(queries), self.excluded(queries, excluded)
         situations = rules.situations(queries, asks, shown, now)
         if seen is None:
             seen = Ragged.empty(len(situations))
         if situations and situations.count(situations[0]) == len(situations):
             layout, allowed = rules.layout(situations[0], n), rules.allowed(situations[0].limits, on_sale)
-            done = self._arrange(asked, Eligible(allowed, barred), layout, seen, leads)
-            return Lists(self.placement, asked, [layout] * len(situations), *done[:-1], leads)
-        alike: dict[Situation, list[int]] = defaultdict(list)
+            done = self._arrange(asked, Eligible(allowed, excluded), layout, seen, leads)
+            return RankedLists(self.placement, asked, [layout] * len(situations), *done[:-1], leads)
+        alike: dict[RuleContext, list[int]] = defaultdict(list)
         for row, situation in enumerate(situations):
             alike[situation].append(row)
         layouts = {}
         parts: list[Sequence[Array]] = []
         for situation, rows in alike.items():
             layouts[situation] = layout = rules.layout(situation, n)
-            eligible = Eligible(rules.allowed(situation.limits, on_sale), barred)
+            eligible = Eligible(rules.allowed(situation.limits, on_sale), excluded)
             some = np.array(rows, np.int32)
             own = seen.take(some), None if leads is None else leads.take(some)
             parts.append(self._arrange(asked.take(some), eligible.take(some), layout, *own)[:-1])
@@ -118,12 +118,12 @@ class Pipeline:
             np.concatenate(column)[order] for column in zip(*parts, strict=True)
         )
         in_order = [layouts[situation] for situation in situations]
-        return Lists(self.placement, asked, in_order, items, scores, filled, causes, more, leads)
+        return RankedLists(self.placement, asked, in_order, items, scores, filled, causes, more, leads)
 
     def excluded(self, queries: Queries, excluded: Ragged | None) -> Ragged:
-        barred = excluded_items(self.kind, queries, self.rules.shelf.data)
-        barred = barred if excluded is None else barred.followed_by(excluded)
-        return self.rules.goods.variants.with_siblings(barred)
+        own = excluded_items(self.kind, queries, self.rules.shelf.data)
+        excluded = own if excluded is None else own.followed_by(excluded)
+        return self.rules.products.variants.with_siblings(excluded)
 
     def focus(self, queries: Queries) -> Queries:
         """A product page and a cart are about their products, whoever is looking."""
@@ -145,7 +145,7 @@ class Pipeline:
 
     def shortlist(
         self, asked: Queries, wanted: int, eligible: Eligible, leads: Ragged | None = None
-    ) -> Shortlist:
+    ) -> Ranking:
         """At least `wanted` deep, in whole bands, so that a later page goes on from the same ranking."""
         band = self.rules.settings.shortlist
         items, scores = self._rank(asked, -(-wanted // band) * band, self._as_trained(eligible))
@@ -153,12 +153,14 @@ class Pipeline:
             self._seat_newcomers(asked, items, scores, eligible, leads)
         empty = items < 0
         if POLICIES[self.kind].pads and np.count_nonzero(empty):
-            barred = eligible.excluded
-            fill_in_order(items, self.rules.goods.bestsellers, eligible.allowed, barred.offsets, barred.items)
+            excluded = eligible.excluded
+            fill_in_order(
+                items, self.rules.products.bestsellers, eligible.allowed, excluded.offsets, excluded.items
+            )
             scores = np.where(empty, np.maximum(self.fallback.score(asked, self._known(items)), 0), scores)
-        return Shortlist(items, scores, empty)
+        return Ranking(items, scores, empty)
 
-    def evidence(self, lists: Lists) -> Evidence:
+    def evidence(self, lists: RankedLists) -> Evidence:
         evidence, shelf = self._evidence(lists), self.rules.shelf
         if lists.leads is not None and (
             shelf.newcomers.unlearned
@@ -180,7 +182,7 @@ class Pipeline:
             if places:
                 seat(items[row], scores[row], places, eligible, row, newcomers.is_new)
 
-    def _evidence(self, lists: Lists) -> Evidence:
+    def _evidence(self, lists: RankedLists) -> Evidence:
         items = self._known(lists.items)
         if not np.count_nonzero(lists.filled):
             return self.model.explain(lists.asked, items)
@@ -194,7 +196,7 @@ class Pipeline:
         return Evidence(why, np.where(lists.filled, evidence.sources, ranked.sources))
 
     def _arrange(
-        self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged, leads: Ragged | None
+        self, asked: Queries, eligible: Eligible, layout: SlotPlan, seen: Ragged, leads: Ragged | None
     ) -> Arranged:
         before = int(seen.lengths.max()) if len(seen.items) else 0
         shortlist = self.shortlist(asked, before + layout.n + 1, eligible, leads)
@@ -202,7 +204,7 @@ class Pipeline:
         if np.count_nonzero(done.dry):
             for row in np.flatnonzero(done.dry & (shortlist.items[:, -1] >= 0)).tolist():
                 span = row, row + 1
-                one = Shortlist._make(part[slice(*span)] for part in shortlist)
+                one = Ranking._make(part[slice(*span)] for part in shortlist)
                 deeper = self._dig(
                     asked.between(*span), eligible.between(*span), layout, seen.between(*span), one
                 )
@@ -211,22 +213,22 @@ class Pipeline:
         return done
 
     def _dig(
-        self, asked: Queries, eligible: Eligible, layout: Layout, seen: Ragged, pool: Shortlist
+        self, asked: Queries, eligible: Eligible, layout: SlotPlan, seen: Ragged, pool: Ranking
     ) -> Arranged:
         """Caps or variants have used up one row's shortlist: go on asking for what the list has room for."""
-        barred = eligible.excluded.followed_by(self.rules.goods.variants.with_siblings(seen))
+        excluded = eligible.excluded.followed_by(self.rules.products.variants.with_siblings(seen))
         while (done := arranged(self.rules, layout, pool, eligible, asked.history, seen)).dry[0]:
             room = eligible.allowed & with_room(self.rules, layout, done)
             room[pool.items[pool.items >= 0]] = False
-            more = self.shortlist(asked, layout.n, Eligible(room, barred))
+            more = self.shortlist(asked, layout.n, Eligible(room, excluded))
             if more.items[0, 0] < 0 and (done.items[0, -1] < 0):
                 # Nothing is left within the caps, so those that may give way need something to give way to.
                 room = eligible.allowed & with_room(self.rules, layout, done, only_strict=True)
                 room[pool.items[pool.items >= 0]] = False
-                more = self.shortlist(asked, layout.n, Eligible(room, barred))
+                more = self.shortlist(asked, layout.n, Eligible(room, excluded))
             if more.items[0, 0] < 0:
                 break
-            pool = Shortlist(*(np.concatenate(pair, axis=1) for pair in zip(pool, more, strict=True)))
+            pool = Ranking(*(np.concatenate(pair, axis=1) for pair in zip(pool, more, strict=True)))
         return done._replace(more=done.more | (done.items[:, -1] >= 0))
 
     def _known(self, items: Indices) -> Indices:

@@ -9,7 +9,7 @@ import polars as pl
 
 from endcap.display import Table, as_html, printable, to_pandas
 from endcap.errors import ConfigError, did_you_mean
-from endcap.merchandising.controls import Ask
+from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.reasons import Reason
 
 MAX_N = 1000
@@ -23,7 +23,7 @@ def id_list(ids: Id | Iterable[Id] | None) -> list[str]:
 
 
 @dataclass(slots=True)
-class Request(Ask):
+class Request(BaseRequest):
     item: str | None = None
     placement: str | None = None
     n: int = 10
@@ -53,7 +53,7 @@ class Request(Ask):
         for name, given in (("user", user), ("item", item)):
             if given is not None and not isinstance(given, str) and hasattr(given, "__len__"):
                 raise ConfigError(
-                    f"`{name}` takes one id, not a {type(given).__name__}. Ask once for each; "
+                    f"`{name}` takes one id, not a {type(given).__name__}. BaseRequest once for each; "
                     "several products go in `cart` or `viewed`."
                 )
         return Request(

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from endcap.data.placements import PLACEMENTS, PlacementKind
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.conditions.parsing import parse
-from endcap.merchandising.reasons import Wording
+from endcap.merchandising.reasons import ReasonSettings
 from endcap.merchandising.rules import Rule, contradiction
 from endcap.merchandising.sensitive import Sensitive
 from endcap.merchandising.settings import NO_DIVERSITY, Diversity, Merchandising
@@ -18,7 +18,7 @@ _MODES_OF: dict[str | None, tuple[str, ...]] = {"search": ("live",), "buy_again"
 _CART_DIAL = 0.18  # people fill a cart with several flavours or patterns of one thing
 
 
-class Placement(Options):
+class PlacementSettings(Options):
     """One of the seven placements, or a shop's own that is built on one."""
 
     kind: PlacementKind | None = None  # what it is built on; one of the seven is its own
@@ -28,7 +28,7 @@ class Placement(Options):
     depth: Annotated[int, Field(ge=10, le=1000)] = 50  # of each stored list or pool
 
 
-class Row(Options):
+class PageRow(Options):
     """One row of a page."""
 
     placement: str
@@ -47,13 +47,13 @@ class Row(Options):
 
 
 class EngineSettings(Options):
-    placements: dict[str, Placement] = {}  # noqa: RUF012
+    placements: dict[str, PlacementSettings] = {}  # noqa: RUF012
     rules: tuple[Rule, ...] = ()
     diversity: Diversity = Diversity()
     merchandising: Merchandising = Merchandising()
     sensitive: Sensitive = Sensitive()
-    reasons: Wording = Wording()
-    pages: dict[str, Annotated[tuple[Row, ...], Field(max_length=20)]] = {}  # noqa: RUF012
+    reasons: ReasonSettings = ReasonSettings()
+    pages: dict[str, Annotated[tuple[PageRow, ...], Field(max_length=20)]] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

@@ -14,7 +14,7 @@ from endcap.data.splits import Split
 from endcap.engine.engine import Engine
 from endcap.errors import DataError
 from endcap.evaluation.results import BANDS, Pick
-from endcap.merchandising.sensitive import Guarded
+from endcap.merchandising.sensitive import SensitiveProducts
 from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
 from endcap.models.popularity import Popular
@@ -72,7 +72,7 @@ class Fold:
         self.history_lengths = np.append(train.histories.lengths, 0)[self.cases.queries.users]
         bestsellers = self.under_rules(engine_of(train, self.kind, Popular().fit(train)))
         self._bestseller_lists = lists_for(bestsellers, placement, self.cases, max(cuts))
-        self._sensitive = Guarded.on(bestsellers.shelf, bestsellers.settings.sensitive).bits
+        self._sensitive = SensitiveProducts.on(bestsellers.shelf, bestsellers.settings.sensitive).bits
         self._audience = np.bincount(train.interests().items, minlength=train.n_items)
         self._traits, self.alike_by = traits_of(train)
         self._bands = _bands(self._audience, train.offered)

@@ -10,7 +10,7 @@ from endcap.catalogue.shelf import Shelf
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.conditions.parsing import parse
-from endcap.merchandising.controls import USER_FACTS, Facts
+from endcap.merchandising.controls import USER_FACTS, RequestValues
 from endcap.merchandising.rules import SIGNALS, Rule
 
 # A backtest hides today's stock, so a rule that reads it stands aside there.
@@ -58,7 +58,7 @@ class BoundRule:
         if not self.hidden:
             self.mask((None,) * len(self.given))
 
-    def state(self, facts: Facts, now: float) -> Values | None:
+    def state(self, facts: RequestValues, now: float) -> Values | None:
         """The request's values that it reads, or None if it is not in force."""
         if not self._starts <= now < self._ends or (
             self.hidden and not all(map(self._shelf.__contains__, self.hidden))

@@ -18,7 +18,7 @@ USER_FACTS = ("id", "orders")  # known without a file of customers
 
 
 @dataclass(slots=True)
-class Ask(Visit):
+class BaseRequest(Visit):
     filter: str | None = None
     shop_filters: Sequence[str] = ()  # from the shop itself, so they may read private attributes
     dismissed_brands: Sequence[str] = ()
@@ -37,14 +37,14 @@ def without_people(data: Dataset, users: Iterable[object], visitors: Iterable[ob
 
 
 @dataclass(slots=True)
-class Facts:
+class RequestValues:
     """One row's anchor., user. and context. values."""
 
     shelf: Shelf
     queries: Queries
     row: int
     kind: str
-    ask: Ask | None
+    ask: BaseRequest | None
     for_browser: bool = False  # whose filter could otherwise spell out a hidden product, a guess at a time
     _anchor: int | None = field(default=None, init=False)
 

@@ -19,10 +19,10 @@ from endcap.errors import ConfigError
 from endcap.kernels.arranging import bits_chosen
 from endcap.merchandising.bound_rules import BoundRule, condition_on
 from endcap.merchandising.conditions.evaluation import Condition, Values
-from endcap.merchandising.controls import Ask, Facts
+from endcap.merchandising.controls import BaseRequest, RequestValues
 from endcap.merchandising.reranking.diversity import traits_of
-from endcap.merchandising.reranking.layouts import STRENGTHS, Explore, InForce, Layout, Planner
-from endcap.merchandising.sensitive import Guarded, Sensitive
+from endcap.merchandising.reranking.layouts import STRENGTHS, Explore, InForce, SlotPlan, SlotPlanner
+from endcap.merchandising.sensitive import Sensitive, SensitiveProducts
 from endcap.merchandising.settings import PUBLIC, Diversity, Merchandising
 
 States = tuple[Values | None, ...]  # of the rules that are not constant
@@ -31,7 +31,7 @@ _GATES = ("block", "filter")
 _GLANCES = np.isin(np.arange(256), (VIEW, CLICK, PICK_CATEGORY))
 
 
-class Limits(NamedTuple):
+class Restrictions(NamedTuple):
     """All that decides which products a request may be shown, its own history apart."""
 
     gates: States
@@ -41,26 +41,26 @@ class Limits(NamedTuple):
     categories: tuple[str, ...] = ()
 
 
-class Situation(NamedTuple):
+class RuleContext(NamedTuple):
     """Requests in the same situation share their masks, and one call to the model."""
 
-    limits: Limits
+    limits: Restrictions
     slots: States
     boosts: States
     shown: int  # on earlier pages
     explore: Explore
 
 
-class Goods(NamedTuple):
+class ProductTables(NamedTuple):
     """What every request needs to know of the products."""
 
-    guarded: Guarded
+    sensitive: SensitiveProducts
     variants: Variants
     traits: Indices
     bestsellers: Indices  # then the products added since training
 
 
-class _Group:
+class _RuleStage:
     """Rules that act at one stage."""
 
     def __init__(self, rules: Iterable[BoundRule]) -> None:
@@ -68,7 +68,7 @@ class _Group:
         self.varying = [bound for bound in self._rules if not bound.is_constant]
         self.reads = {name for bound in self._rules for name in bound.reads}
 
-    def states(self, facts: Facts, now: float) -> States:
+    def states(self, facts: RequestValues, now: float) -> States:
         return tuple([bound.state(facts, now) for bound in self.varying]) if self.varying else ()
 
     def in_force(self, states: States) -> InForce:
@@ -90,30 +90,37 @@ class Merchandiser:
     ) -> None:
         self.kind, self.shelf, self.diversity, self.settings = kind, shelf, diversity, settings
         self._sensitive, self._bestsellers = sensitive, bestsellers
-        self._gates = _Group(bound for bound in rules if bound.action in _GATES)
-        self._boosts = _Group(bound for bound in rules if bound.action in STRENGTHS)
-        self._slots = _Group(bound for bound in rules if bound.action not in (*_GATES, *STRENGTHS))
+        self._gates = _RuleStage(bound for bound in rules if bound.action in _GATES)
+        self._boosts = _RuleStage(bound for bound in rules if bound.action in STRENGTHS)
+        self._slots = _RuleStage(bound for bound in rules if bound.action not in (*_GATES, *STRENGTHS))
         self._varies = not all(bound.is_constant for bound in rules)
         self._gates_read = {"available", "title", "category", "brand", *self._gates.reads}
         self._slots_read = {"price_tier", *self._slots.reads}
         self._layouts_read = self._slots_read | self._boosts.reads
-        self._goods: tuple[int, Goods] | None = None
+        self._products: tuple[int, ProductTables] | None = None
 
     @property
-    def goods(self) -> Goods:
+    def products(self) -> ProductTables:
         shelf = self.shelf
-        if self._goods is None or self._goods[0] != shelf.version:
+        if self._products is None or self._products[0] != shelf.version:
             added = np.arange(shelf.data.n_items, len(shelf), dtype=np.int32)
             order = np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers
-            goods = Goods(
-                Guarded.on(shelf, self._sensitive), Variants.on(shelf), shelf.described(traits_of), order
+            goods = ProductTables(
+                SensitiveProducts.on(shelf, self._sensitive),
+                Variants.on(shelf),
+                shelf.described(traits_of),
+                order,
             )
-            self._goods = shelf.version, goods
-        return self._goods[1]
+            self._products = shelf.version, goods
+        return self._products[1]
 
     def situations(
-        self, queries: Queries, asks: Sequence[Ask] | None, shown: Sequence[int] | None, now: float | None
-    ) -> list[Situation]:
+        self,
+        queries: Queries,
+        asks: Sequence[BaseRequest] | None,
+        shown: Sequence[int] | None,
+        now: float | None,
+    ) -> list[RuleContext]:
         found = []
         for row, closed in enumerate(self._closed_topics(queries)):
             ask, before = asks[row] if asks else None, shown[row] if shown else 0
@@ -123,10 +130,10 @@ class Merchandiser:
             if not (self._varies or narrows or before or closed or (ask and ask.explore)):
                 found.append(_PLAIN)
                 continue
-            facts = Facts(self.shelf, queries, row, self.kind, ask)
+            facts = RequestValues(self.shelf, queries, row, self.kind, ask)
             now = time() if now is None else now
             moment = now if ask is None or ask.now is None else ask.now
-            limits = Limits(self._gates.states(facts, moment), closed)
+            limits = Restrictions(self._gates.states(facts, moment), closed)
             if ask and narrows:
                 limits = self._narrowed(limits, ask, facts)
             explore = (
@@ -135,17 +142,17 @@ class Merchandiser:
                 else ()
             )
             ordering = self._slots.states(facts, moment), self._boosts.states(facts, moment)
-            found.append(Situation(limits, *ordering, before, explore))
+            found.append(RuleContext(limits, *ordering, before, explore))
         return found
 
-    def allowed(self, limits: Limits, on_sale: Mask | None = None) -> Mask:
+    def allowed(self, limits: Restrictions, on_sale: Mask | None = None) -> Mask:
         """`on_sale` replaces what the shelf offers."""
         if on_sale is not None:
             return reduce(np.logical_and, (passing for _, _, passing in self.gates(limits)), on_sale)
 
         def make() -> Mask:
             # What all requests share is joined once, and only the rest for each.
-            shared = Limits((None,) * len(limits.gates), limits.closed_topics)
+            shared = Restrictions((None,) * len(limits.gates), limits.closed_topics)
             if limits == shared:
                 return self.allowed(limits, self.shelf.offered)
             own = (passing for _, _, passing in self.gates(limits, only_own=True))
@@ -158,9 +165,9 @@ class Merchandiser:
 
     def allowed_for_anyone(self) -> Mask:
         """What passes the rules that hold whoever asks, and whenever."""
-        return self.allowed(Limits((None,) * len(self._gates.varying), 0))
+        return self.allowed(Restrictions((None,) * len(self._gates.varying), 0))
 
-    def gates(self, limits: Limits, only_own: bool = False) -> Iterator[tuple[str, str, Mask]]:
+    def gates(self, limits: Restrictions, only_own: bool = False) -> Iterator[tuple[str, str, Mask]]:
         """The stage and name of each test that a product must pass, and who passes it."""
         shelf = self.shelf
         for bound, values in self._gates.in_force(limits.gates):
@@ -173,17 +180,17 @@ class Merchandiser:
             if names:
                 yield "dismissed", column, ~shelf.texts(column).where(_named_or_under(names))
         if limits.closed_topics and not only_own:
-            yield "sensitive", "", self.goods.guarded.bits & limits.closed_topics == 0
+            yield "sensitive", "", self.products.sensitive.bits & limits.closed_topics == 0
 
-    def layout(self, situation: Situation, n: int) -> Layout:
+    def layout(self, situation: RuleContext, n: int) -> SlotPlan:
         shelf, (_, slots, boosts, shown, explore) = self.shelf, situation
 
-        def plan() -> Layout:
-            planner = Planner(shelf, self.goods.bestsellers, n, shown, POLICIES[self.kind].pads)
+        def plan() -> SlotPlan:
+            planner = SlotPlanner(shelf, self.products.bestsellers, n, shown, POLICIES[self.kind].pads)
             share = self.settings.sponsored_share
             return planner.plan(self._slots.in_force(slots), self.diversity, share, dict(explore))
 
-        def make() -> Layout:
+        def make() -> SlotPlan:
             planned = shelf.cached((self, "plan", n, slots, shown, *dict(explore)), self._slots_read, plan)
             return planned.completed(shelf, self._boosts.in_force(boosts), explore)
 
@@ -191,7 +198,7 @@ class Merchandiser:
 
     def _closed_topics(self, queries: Queries) -> list[int]:
         """A search says what it wants, and buying again offers only what was chosen."""
-        guarded = self.goods.guarded
+        guarded = self.products.sensitive
         if not guarded.present or not POLICIES[self.kind].pads:
             return [0] * len(queries.users)
         history = queries.history
@@ -202,7 +209,7 @@ class Merchandiser:
             chosen[queries.viewed.rows] |= guarded.bits[queries.viewed.items]
         return [guarded.present & ~bits for bits in chosen.tolist()]
 
-    def _narrowed(self, limits: Limits, ask: Ask, facts: Facts) -> Limits:
+    def _narrowed(self, limits: Restrictions, ask: BaseRequest, facts: RequestValues) -> Restrictions:
         brands, categories = (
             tuple(sorted({str(name).strip().lower() for name in _listed(names)}))
             for names in (ask.dismissed_brands, ask.dismissed_categories)
@@ -214,7 +221,7 @@ class Merchandiser:
         filters, closed = tuple([(each, known.of(each)) for each, known in conditions]), limits.closed_topics
         for condition, values in filters if closed else ():
             closed &= ~self._topics_asked_for(condition, values)
-        return Limits(limits.gates, closed, filters, brands, categories)
+        return Restrictions(limits.gates, closed, filters, brands, categories)
 
     def _topics_asked_for(self, condition: Condition, values: Values) -> int:
         """Asking for the wine aisle is choosing it."""
@@ -222,7 +229,7 @@ class Merchandiser:
         return shelf.cached(
             (condition, values, "topics"),
             reads,
-            lambda: self.goods.guarded.mostly(condition.mask(shelf, values)),
+            lambda: self.products.sensitive.mostly(condition.mask(shelf, values)),
         )
 
     def _condition(self, text: object, of_users: tuple[str, ...] | None) -> Condition:
@@ -238,7 +245,7 @@ class Merchandiser:
         return self.shelf.cached((self, text, of_users), (), make)
 
 
-_PLAIN = Situation(Limits((), 0), (), (), 0, ())
+_PLAIN = RuleContext(Restrictions((), 0), (), (), 0, ())
 
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:

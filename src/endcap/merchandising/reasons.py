@@ -10,7 +10,7 @@ from pydantic import field_validator
 from endcap.catalogue.shelf import Shelf
 from endcap.data.events import CART, CLICK, PICK, PICK_CATEGORY, PURCHASE, RATING, VIEW, WISHLIST
 from endcap.errors import did_you_mean
-from endcap.merchandising.sensitive import Guarded
+from endcap.merchandising.sensitive import SensitiveProducts
 from endcap.models.base import Why
 from endcap.options import Options
 
@@ -67,7 +67,7 @@ _VERBS = {
 }
 
 
-class Wording(Options):
+class ReasonSettings(Options):
     language: str = "en"  # unless the request's context has a `language`
     templates: dict[str, dict[str, str]] = {}  # noqa: RUF012  # by language, then by name
 
@@ -127,7 +127,13 @@ def plain_reason(kind: str, templates: Mapping[str, str]) -> Reason:
 
 
 def reason_for(
-    item: int, why: int, source: int, event: int, shelf: Shelf, guarded: Guarded, templates: Mapping[str, str]
+    item: int,
+    why: int,
+    source: int,
+    event: int,
+    shelf: Shelf,
+    guarded: SensitiveProducts,
+    templates: Mapping[str, str],
 ) -> Reason:
     """`why` and `source` are a model's evidence; `event` is the kind of the person's event with the source."""
     kind = name = _KINDS[why]

@@ -27,7 +27,7 @@ class Responder:
     def serving(self, request: Request, overlay: Overlay | None = None) -> Serving:
         """Fills the request."""
         overlay = overlay or self._loader.answering()
-        return Serving(overlay.trials, self._bandits, overlay.version, overlay.fill(request), request)
+        return Serving(overlay.running, self._bandits, overlay.version, overlay.fill(request), request)
 
     def answer(self, request: Request, serving: Serving) -> Recommendations:
         answer = serving.served[0].answer if serving.served else serving.answer((request,))[0]
@@ -42,7 +42,7 @@ class Responder:
     def respond(self, requests: Sequence[Request]) -> list[Body | Exception]:
         """A body, or its own error, for each. Alike requests share one pass through the pipeline."""
         overlay = self._loader.answering()
-        trials, servings, alike = overlay.trials, {}, defaultdict(list)
+        trials, servings, alike = overlay.running, {}, defaultdict(list)
         outcomes: dict[int, Body | Exception] = {}
         for at, request in enumerate(requests):
             try:

@@ -19,7 +19,7 @@ from endcap.engine.ratings import predicted_ratings
 from endcap.engine.requests import Id, Recommendations, Request
 from endcap.errors import StoreError
 from endcap.experiments.live.bandits import Bandits
-from endcap.experiments.live.running import Trials
+from endcap.experiments.live.running import RunningExperiments
 from endcap.history.events import Receipt
 from endcap.history.recorder import Recorder
 from endcap.history.served_log import ServedLog
@@ -126,7 +126,7 @@ class Shop:
         return self._link.store
 
     @property
-    def trials(self) -> Trials:
+    def running(self) -> RunningExperiments:
         return self._loader.current().trials
 
     @property

@@ -140,7 +140,7 @@ def test_opt_outs_and_erasure_hold(shop, folder):
 
 
 def model_of(shop, name):
-    return shop.trials.comparing["home"].engines[name].pipeline("home").model
+    return shop.running.comparing["home"].engines[name].pipeline("home").model
 
 
 def test_a_short_test_is_planned_from_what_people_do_in_its_days(shop):

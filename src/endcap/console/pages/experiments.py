@@ -126,7 +126,7 @@ def _phase(call: Call, experiment: dict[str, Any]) -> str:
 def _form(call: Call, problem: str | None) -> Response:
     engine = call.shop.engine
     placements = list(dict.fromkeys([*PLACEMENTS, *engine.settings.placements]))
-    taken = {name: each.name for name, each in call.shop.trials.comparing.items()}
+    taken = {name: each.name for name, each in call.shop.running.comparing.items()}
     rule = next((each for each in engine.settings.rules if each.name == call.text("rule")), None)
     suitable = [name for name in placements if not rule or _applies(call, rule, name)]
     usual = (

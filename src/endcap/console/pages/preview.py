@@ -82,7 +82,7 @@ def preview(call: TheCall) -> Response:
         placements=dict.fromkeys([*PLACEMENTS, *engine.settings.placements]),
         answer=answer,
         problem=problem,
-        experiment=(running := shop.trials.comparing.get(scene.placement)) and running.name,
+        experiment=(running := shop.running.comparing.get(scene.placement)) and running.name,
         cards=[(slot, product(shelf, slot.item_id)) for slot in answer or ()],
         shopper=shopper,
         samples=[] if shopper else regulars(shop, 0, 4),

@@ -14,7 +14,7 @@ from endcap.console.web.routing import page_router
 from endcap.data.placements import PLACEMENTS
 from endcap.errors import ConfigError, EndcapError
 from endcap.merchandising.rules import Rule
-from endcap.shop.live.stored_settings import Entry
+from endcap.shop.live.stored_settings import StoredSetting
 
 router = page_router("rules")
 
@@ -162,13 +162,13 @@ def _tests(call: Call) -> dict[str, str]:
     """The running experiment that each rule is the subject of."""
     return {
         rule: running.name
-        for running in call.shop.trials.comparing.values()
+        for running in call.shop.running.comparing.values()
         for variant in running.experiment.plan.variants.values()
         for rule in variant.without_rules
     }
 
 
-def _state(entry: Entry, rule: Rule) -> str:
+def _state(entry: StoredSetting, rule: Rule) -> str:
     now = datetime.now(UTC)
     if entry.problem or not rule.enabled:
         return "Broken" if entry.problem else "Off"

@@ -59,7 +59,7 @@ class Bandits:
 
     def learn(self, overlay: "Overlay") -> None:
         with self._learning:
-            trials, shoppers = overlay.trials, overlay.shoppers
+            trials, shoppers = overlay.running, overlay.shoppers
             if not (bandits := trials.bandits):
                 self._tallies, self._strategies, self._explorers = {}, {}, {}
                 return
@@ -93,7 +93,8 @@ def explorer_of(engine: Engine, plan: Plan, counts: pl.DataFrame) -> Explorer:
         # A product that is never let in is never judged, and would keep its share of the draws for good.
         rules = {name: engine.pipeline(name).rules for name in plan.placements_in(engine.settings)}
         allowed = {
-            name: each.allowed_for_anyone() & (each.goods.guarded.bits == 0) for name, each in rules.items()
+            name: each.allowed_for_anyone() & (each.products.sensitive.bits == 0)
+            for name, each in rules.items()
         }
         found = np.flatnonzero(candidates(engine, plan) & np.logical_or.reduce(list(allowed.values())))
         ages = np.nan_to_num(shelf.numbers("age_days")[found], nan=np.inf)

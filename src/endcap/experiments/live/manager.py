@@ -273,7 +273,7 @@ class Experiments:
         return body | {
             "kind": body["plan"]["kind"],
             "started": body["stages"][0]["at"] if body["stages"] else None,
-            "problem": body["problem"] or self._shop.trials.problems.get(document.name),
+            "problem": body["problem"] or self._shop.running.problems.get(document.name),
             "version": document.version,
         }
 

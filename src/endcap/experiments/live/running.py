@@ -32,7 +32,7 @@ class Running:
                 each.pipeline(placement)
 
 
-class Trials:
+class RunningExperiments:
     """One that no longer fits the engine, as after a rollback, pauses as a whole, so that its split stays true."""
 
     def __init__(self, engine: Engine, documents: Iterable[Document] = ()) -> None:

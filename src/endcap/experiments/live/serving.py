@@ -17,7 +17,7 @@ from endcap.experiments.live.bandit_counts import EXPLORATION
 from endcap.experiments.live.bandits import TEAM, Bandits
 from endcap.experiments.live.interleaving import Draft
 from endcap.experiments.live.memberships import Membership, first_of, value_of
-from endcap.experiments.live.running import Running, Trials
+from endcap.experiments.live.running import Running, RunningExperiments
 from endcap.people.shoppers import Who
 from endcap.store.records import RULES_APART, ServedList
 
@@ -42,7 +42,9 @@ class Served:
 class Serving:
     """Stands in for the engine while one shopper's list, or page of them, is made."""
 
-    def __init__(self, trials: Trials, bandits: Bandits, version: str, who: Who, request: Request) -> None:
+    def __init__(
+        self, trials: RunningExperiments, bandits: Bandits, version: str, who: Who, request: Request
+    ) -> None:
         self._trials, self._bandits, self._version = trials, bandits, version
         self._who, self._request = who, request
         self._joined: dict[str, str] = {}

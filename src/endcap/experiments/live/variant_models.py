@@ -8,7 +8,7 @@ from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import add_version, load_version
 from endcap.engine.modes import with_stored_lists
-from endcap.engine.settings import EngineSettings, Placement
+from endcap.engine.settings import EngineSettings, PlacementSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.experiments.live.plans import AUTO, EXPERIMENT, Experiment, Plan, Spec
 from endcap.experiments.live.variants import model_for, untrained, warm_variants
@@ -96,5 +96,5 @@ def _fitted(data: Dataset, kind: str, spec: Spec, settings: ShopSettings) -> Mod
     options.update(backtest=False, placements=(kind,))
     if spec == AUTO:
         return train(data, AUTO, **options).models[kind]
-    own = EngineSettings(placements={kind: Placement(model=spec)})
+    own = EngineSettings(placements={kind: PlacementSettings(model=spec)})
     return train(data, "popular", settings=own, **options).models[kind]

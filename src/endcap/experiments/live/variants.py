@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from endcap.engine.engine import Engine
-from endcap.engine.settings import Placement
+from endcap.engine.settings import PlacementSettings
 from endcap.engine.warmup import warm
 from endcap.errors import ConfigError, ModelError, did_you_mean
 from endcap.experiments.live.plans import AUTO, Plan, Spec, Variant
@@ -28,7 +28,7 @@ def model_for(engine: Engine, kind: str, spec: Spec) -> Model | None:
         return own
     if spec != AUTO:
         return serving if spec_of(serving) == spec else None
-    is_chosen = engine.settings.placements.get(kind, Placement()).model in (None, AUTO)
+    is_chosen = engine.settings.placements.get(kind, PlacementSettings()).model in (None, AUTO)
     return serving if is_chosen and engine.summary.get("asked", {}).get("model") == AUTO else None
 
 
@@ -60,7 +60,7 @@ def engine_of(engine: Engine, variant: Variant, placements: list[str]) -> Engine
                     "The model that is serving was saved without a variant's. Run `endcap retrain`."
                 )
             models[placement], changes["mode"] = model, "live"
-        own[placement] = own.get(placement, Placement()).model_copy(update=changes)
+        own[placement] = own.get(placement, PlacementSettings()).model_copy(update=changes)
     rules = (*(rule for rule in settings.rules if rule.name not in variant.without_rules), *variant.rules)
     changed = Engine(engine.data, models, engine.fallback, settings, engine.summary, engine.shelf)
     return changed.with_settings(placements=own, rules=rules)

@@ -47,7 +47,7 @@ class Condition:
         """The products for which it is true. Shared: do not write."""
 
         def make() -> Mask:
-            found = _Reading(self, shelf, values).where(self.expression.tree, True)
+            found = _Evaluation(self, shelf, values).where(self.expression.tree, True)
             return found if isinstance(found, np.ndarray) else np.full(len(shelf), found)
 
         # One that varies by request is kept only in what is made of it, or the two would compete for the cache.
@@ -55,10 +55,10 @@ class Condition:
 
     def holds(self, shelf: Shelf, values: Values) -> bool:
         """For a condition that reads no attribute of the products listed."""
-        return bool(_Reading(self, shelf, values).where(self.expression.tree, True))
+        return bool(_Evaluation(self, shelf, values).where(self.expression.tree, True))
 
 
-class _Reading:
+class _Evaluation:
     """One evaluation. A literal of the wrong type is an error; a request's value of the wrong type is blank."""
 
     def __init__(self, condition: Condition, shelf: Shelf, values: Values) -> None:

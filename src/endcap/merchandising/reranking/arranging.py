@@ -13,13 +13,13 @@ from endcap.kernels.arranging import GAVE_WAY, arrange
 from endcap.kernels.rows import fill_in_order, look_up
 from endcap.merchandising.merchandiser import Merchandiser
 from endcap.merchandising.reranking.diversity import CATEGORY, OPENING
-from endcap.merchandising.reranking.layouts import Layout
+from endcap.merchandising.reranking.layouts import SlotPlan
 
 _NOTHING = np.empty((0, 0), np.float32)
 _NO_GROUPS = np.empty(0, np.int32)
 
 
-class Shortlist(NamedTuple):
+class Ranking(NamedTuple):
     """(rows, width): the model's best, then the fallback's, then -1."""
 
     items: Indices
@@ -33,15 +33,15 @@ class Arranged(NamedTuple):
     items: Indices
     scores: Floats
     filled: Mask  # not from the model
-    causes: Indices  # for `Layout.cause`
+    causes: Indices  # for `SlotPlan.cause`
     more: Mask  # eligible products remain
     dry: Mask  # the shortlist held too few that the caps and variants let in
 
 
 def arranged(
     rules: Merchandiser,
-    layout: Layout,
-    shortlist: Shortlist,
+    layout: SlotPlan,
+    shortlist: Ranking,
     eligible: Eligible,
     history: Histories,
     seen: Ragged,
@@ -50,7 +50,7 @@ def arranged(
         _with_reserves(rules, layout, shortlist, eligible) if layout.reserved else shortlist
     )
     rows, width = pool.shape
-    (_, variants, traits, _), dial = rules.goods, rules.diversity.dial
+    (_, variants, traits, _), dial = rules.products, rules.diversity.dial
     places = pool.astype(np.intp)  # or each `take` would convert them anew
     lift, familiar = layout.lift(places) if layout.boosts else _NOTHING, _NOTHING
     if dial and len(history.items):
@@ -70,10 +70,10 @@ def arranged(
     return Arranged(*arrange(*ranking, *likeness, layout.table, layout.due, members, layout.limits, buckets))
 
 
-def with_room(rules: Merchandiser, layout: Layout, done: Arranged, only_strict: bool = False) -> Mask:
+def with_room(rules: Merchandiser, layout: SlotPlan, done: Arranged, only_strict: bool = False) -> Mask:
     """The products that one row's list could still take without passing a cap or repeating a product."""
     placed = done.items[(done.items >= 0) & ((done.causes != GAVE_WAY) | only_strict)]
-    groups = rules.goods.variants.groups
+    groups = rules.products.variants.groups
     room = ~np.isin(groups, groups[placed])
     for cap, (most, strict) in zip(layout.caps, layout.limits, strict=True):
         if only_strict and not strict:
@@ -83,21 +83,19 @@ def with_room(rules: Merchandiser, layout: Layout, done: Arranged, only_strict: 
     return room
 
 
-def _with_reserves(
-    rules: Merchandiser, layout: Layout, shortlist: Shortlist, eligible: Eligible
-) -> Shortlist:
-    rows, barred, reserves = len(shortlist.items), eligible.excluded, []
+def _with_reserves(rules: Merchandiser, layout: SlotPlan, shortlist: Ranking, eligible: Eligible) -> Ranking:
+    rows, excluded, reserves = len(shortlist.items), eligible.excluded, []
     for claim in layout.claims:
         if claim.size:
             reserves.append(np.full((rows, claim.size), -1, np.int32))
-            fill_in_order(reserves[-1], claim.reserve, eligible.allowed, barred.offsets, barred.items)
+            fill_in_order(reserves[-1], claim.reserve, eligible.allowed, excluded.offsets, excluded.items)
     pool = np.concatenate([*reserves, shortlist.items], axis=1)
     first = layout.reserved
     if not POLICIES[rules.kind].pads:
         pool[:, :first][(pool[:, :first, None] != shortlist.items[:, None, :]).all(axis=2)] = -1
     scores, filled = np.zeros(pool.shape, np.float32), np.ones(pool.shape, np.bool_)
     scores[:, first:], filled[:, first:] = shortlist.scores, shortlist.filled
-    return Shortlist(pool, scores, filled)
+    return Ranking(pool, scores, filled)
 
 
 def _unfamiliar(traits: Indices, history: Histories, pool: Indices) -> Mask:

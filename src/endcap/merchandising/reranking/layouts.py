@@ -53,7 +53,7 @@ _NO_RESERVE = np.empty(0, np.int32)
 
 
 @dataclass(eq=False)
-class Layout:
+class SlotPlan:
     n: int
     caps: list[Cap] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
@@ -66,9 +66,9 @@ class Layout:
     shared_lift: Floats | None = None  # by product, the sum of the logs of the boosts that read no request
     own_boosts: Sequence[Boost] = ()  # the others
 
-    def completed(self, shelf: Shelf, boosts: InForce, explore: Explore) -> "Layout":
+    def completed(self, shelf: Shelf, boosts: InForce, explore: Explore) -> "SlotPlan":
         """A copy with the parts that vary most between requests, and cost least to make."""
-        layout = Layout(**vars(self))
+        layout = SlotPlan(**vars(self))
         if shared := tuple([bound for bound, values in boosts if not values]):
             reads = {name for bound in shared for name in bound.reads}
             layout.boosts, layout.shared_lift = shelf.cached(shared, reads, lambda: _summed(shelf, shared))
@@ -121,19 +121,19 @@ def _boost(shelf: Shelf, bound: BoundRule, values: Values) -> Boost:
     return Boost(bound.name, degree, strength if bound.action == "boost" else -strength)
 
 
-class Planner:
+class SlotPlanner:
     """Makes the layout of slots `shown + 1` to `shown + n`. Positions count from the first page; the rest, by page."""
 
     def __init__(self, shelf: Shelf, bestsellers: Indices, n: int, shown: int, padded: bool) -> None:
         self._shelf, self._bestsellers, self._shown, self._padded = shelf, bestsellers, shown, padded
-        self._layout = Layout(n)
+        self._layout = SlotPlan(n)
         self._free = set(range(n))
         self._table: list[tuple[int, int, bool, bool]] = []
         self._due: list[Indices] = []
 
     def plan(
         self, rules: InForce, diversity: Diversity, sponsored_share: float, explored: Iterable[int]
-    ) -> Layout:
+    ) -> SlotPlan:
         layout, n = self._layout, self._layout.n
         sponsored: set[int] = set()
         for action in _FIXED_ORDER:

@@ -1,4 +1,4 @@
-"""Goods that are suggested only to those who have chosen them, and never named in a reason."""
+"""ProductTables that are suggested only to those who have chosen them, and never named in a reason."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,7 +38,7 @@ class Sensitive(Options):
 
 
 @dataclass(frozen=True, eq=False)
-class Guarded:
+class SensitiveProducts:
     """A shop's sensitive products, but for the topics that are its trade."""
 
     bits: Array  # by product
@@ -46,16 +46,16 @@ class Guarded:
     names: list[str]
 
     @staticmethod
-    def on(shelf: Shelf, settings: Sensitive) -> "Guarded":
+    def on(shelf: Shelf, settings: Sensitive) -> "SensitiveProducts":
         classify = settings.classifier
 
-        def make() -> Guarded:
+        def make() -> SensitiveProducts:
             bits = shelf.described(classify)
             shares = shelf.of_data(
                 lambda data: _shares(data, bits, len(classify.names)), (classify, "shares")
             )
             bits = bits & sum(1 << bit for bit, share in enumerate(shares) if share < settings.trade_share)
-            return Guarded(bits, int(np.bitwise_or.reduce(bits)), classify.names)
+            return SensitiveProducts(bits, int(np.bitwise_or.reduce(bits)), classify.names)
 
         return shelf.cached((classify, settings.trade_share), ("title", "category"), make)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field, RootModel, StrictInt
 
-from endcap.engine.settings import Placement
+from endcap.engine.settings import PlacementSettings
 from endcap.errors import ConflictError
 from endcap.merchandising.rules import Rule
 from endcap.service.access import TheService, TheShop, secret_router
@@ -38,7 +38,7 @@ class RuleBody(RootModel[Any]):
 
 
 class PlacementBody(RootModel[Any]):
-    root: Annotated[Placement, *AS_GIVEN]
+    root: Annotated[PlacementSettings, *AS_GIVEN]
 
 
 class Entry(BaseModel):

@@ -15,7 +15,7 @@ from endcap.engine.settings import EngineSettings
 from endcap.engine.warmup import warm
 from endcap.errors import StoreError
 from endcap.experiments.live.plans import EXPERIMENT
-from endcap.experiments.live.running import Trials
+from endcap.experiments.live.running import RunningExperiments
 from endcap.experiments.live.variants import warm_variants
 from endcap.history.events import EventChecker
 from endcap.people.shoppers import NOBODY, Shoppers, Who, is_guessable
@@ -159,4 +159,4 @@ class Overlay:
 
     def _apply_settings(self) -> None:
         self.engine, self.problems = stored_settings.with_stored(self.engine, self.file, self.stored)
-        self.trials = Trials(self.engine, self._experiments)
+        self.running = RunningExperiments(self.engine, self._experiments)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from endcap.engine.engine import Engine
-from endcap.engine.settings import EngineSettings, Placement
+from endcap.engine.settings import EngineSettings, PlacementSettings
 from endcap.errors import ConfigError, ConflictError, NotFoundError, did_you_mean
 from endcap.merchandising.rules import Rule
 from endcap.store.records import Document
@@ -21,7 +21,7 @@ Problems = dict[tuple[str, str], str]  # by kind and name
 _MAX_NAME_LENGTH = 100
 
 
-class Entry(NamedTuple):
+class StoredSetting(NamedTuple):
     name: str
     body: dict[str, Any]
     source: str  # "file" or "store"
@@ -66,7 +66,9 @@ def merged(file: EngineSettings, stored: list[Document]) -> EngineSettings:
         if document.kind == RULE:
             rules.append(Rule.parse(document.body))
         else:
-            placements[document.name] = Placement.parse(document.body, f"the placement {document.name!r}")
+            placements[document.name] = PlacementSettings.parse(
+                document.body, f"the placement {document.name!r}"
+            )
     kept = {name: getattr(file, name) for name in file.model_fields_set}
     settings = EngineSettings.parse(kept | {"rules": tuple(rules), "placements": placements})
     for name in placements:
@@ -74,7 +76,7 @@ def merged(file: EngineSettings, stored: list[Document]) -> EngineSettings:
     return settings
 
 
-def _in_file(file: EngineSettings, kind: str) -> Mapping[str, Rule | Placement]:
+def _in_file(file: EngineSettings, kind: str) -> Mapping[str, Rule | PlacementSettings]:
     return {rule.name: rule for rule in file.rules} if kind == RULE else file.placements
 
 
@@ -85,7 +87,7 @@ def _refuse_if_in(file: EngineSettings, kind: str, name: str) -> None:
         )
 
 
-def _plain(options: Rule | Placement) -> dict[str, Any]:
+def _plain(options: Rule | PlacementSettings) -> dict[str, Any]:
     return options.model_dump(mode="json", exclude_unset=True)
 
 
@@ -95,7 +97,7 @@ class StoredSettings:
     def __init__(self, kind: str, current: Callable[[], "Overlay"]) -> None:
         self._kind, self._current = kind, current
 
-    def get(self, name: str) -> Entry:
+    def get(self, name: str) -> StoredSetting:
         entries = {entry.name: entry for entry in self.list()}
         if name not in entries:
             raise NotFoundError(f"There is no {self._kind} {name!r}.{did_you_mean(name, entries)}")
@@ -103,25 +105,25 @@ class StoredSettings:
 
     def save(
         self, name: str, body: Mapping[str, Any], author: str | None = None, version: int | None = None
-    ) -> Entry:
+    ) -> StoredSetting:
         """With the `version` that was read (0 for none), somebody else's later change is not overwritten."""
         if self._kind == RULE:
             plain = _plain(Rule.parse({**body, "name": name}))
         else:
-            plain = _plain(Placement.parse(body, f"the placement {name!r}"))
+            plain = _plain(PlacementSettings.parse(body, f"the placement {name!r}"))
         with self._changing(name) as store:
             saved = store.documents.put(self._kind, name, plain, author=author, version=version)
-        return Entry(name, plain, "store", saved.version)
+        return StoredSetting(name, plain, "store", saved.version)
 
     def delete(self, name: str, author: str | None = None) -> None:
         with self._changing(name) as store:
             store.documents.delete(self._kind, name, author=author)
 
-    def undo(self, name: str, author: str | None = None) -> Entry | None:
+    def undo(self, name: str, author: str | None = None) -> StoredSetting | None:
         """What it was before its last change; None if it did not exist then."""
         with self._changing(name) as store:
             saved = store.documents.undo(self._kind, name, author=author)
-        return None if saved.body is None else Entry(name, saved.body, "store", saved.version)
+        return None if saved.body is None else StoredSetting(name, saved.body, "store", saved.version)
 
     def history(self, name: str | None = None) -> list[Document]:
         """Newest first."""
@@ -146,12 +148,17 @@ class StoredSettings:
             after = [each for each in stored_in(store) if (each.kind, each.name) not in aside]
             before.with_settings(merged(overlay.file, after))
 
-    def list(self) -> list[Entry]:
+    def list(self) -> list[StoredSetting]:
         overlay, kind = self._current(), self._kind
         return [
-            *(Entry(name, _plain(each), "file") for name, each in _in_file(overlay.file, kind).items()),
             *(
-                Entry(each.name, each.body, "store", each.version, overlay.problems.get((kind, each.name)))
+                StoredSetting(name, _plain(each), "file")
+                for name, each in _in_file(overlay.file, kind).items()
+            ),
+            *(
+                StoredSetting(
+                    each.name, each.body, "store", each.version, overlay.problems.get((kind, each.name))
+                )
                 for each in overlay.stored
                 if each.kind == kind
             ),
