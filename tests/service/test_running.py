@@ -15,8 +15,8 @@ import httpx
 import pytest
 
 from endcap import ConfigError, Shop
-from endcap.service.schedule import Nightly
 from endcap.service.server import run
+from endcap.service.worker import Nightly
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from endcap.service.errors import refusal_for, response_for
-from endcap.service.gateway import Gateway, Shortcut
+from endcap.service.middleware import ReportingMiddleware
 from endcap.service.routes import (
     events,
     experiments,
@@ -34,10 +34,11 @@ from endcap.shop.shop import Shop
 from endcap.store.folder import Folder
 
 ROUTERS = (
+    # Routes are tried in order, so the busiest come first.
     lists.router,
-    lists.explaining,
-    products.router,
     events.router,
+    products.router,
+    lists.explaining,
     items.router,
     onboarding.router,
     ratings.router,
@@ -51,12 +52,6 @@ ROUTERS = (
     health.probes,
     health.monitoring,
 )
-SHORTCUTS: dict[str, Shortcut] = {
-    "/v1/recommend": (lists.ListRequest, lists.recommend),
-    "/v1/pages": (lists.PageRequest, lists.page),
-    "/v1/products": (products.CardsRequest, products.product_cards),
-    "/v1/events": (events.Events, events.record_events),
-}
 _DESCRIPTION = """\
 Product recommendations for one shop. Send a key as `Authorization: Bearer KEY`: the secret key can do
 everything, and the public key, for browsers, can ask for lists and send browsing events.
@@ -64,7 +59,10 @@ Every error is `{"error": {"code": ..., "message": ...}}`."""
 
 
 def create_app(shop: Shop | str | PathLike[str], settings: ServiceSettings | None = None) -> FastAPI:
-    """Of an open shop or a folder, which may have no model yet. The app's lifespan starts and closes the shop."""
+    """Return the app of an open shop, or of a folder, which may have no model yet.
+
+    The app's lifespan starts and closes the shop.
+    """
     settings = settings or ServiceSettings.from_environment()
     service = (
         Service(shop.folder, settings, shop) if isinstance(shop, Shop) else Service(Folder(shop), settings)
@@ -84,16 +82,15 @@ def create_app(shop: Shop | str | PathLike[str], settings: ServiceSettings | Non
         redoc_url=None,
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},  # or the page would call out to have itself checked
-        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
         # Wherever OpenTelemetry is set up, FastAPI would send it paths and errors, which name customers.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
     )
     app.state.service = service
-    for router in ROUTERS:
-        app.include_router(router)
-    app.add_middleware(Gateway, service=service, shortcuts=SHORTCUTS)
+    # Ahead of the manual's routes, and unnested: `include_router` would make every call pass through each router.
+    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    app.add_middleware(ReportingMiddleware, metrics=service.metrics)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -43,12 +43,12 @@ class Refusal(HTTPException):
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """For a route's `responses`."""
+    """Describe these errors for a route's `responses`."""
     return {status: {"model": Error, "description": _MEANINGS[status][1]} for status in statuses}
 
 
 def refusal_for(error: Exception, for_browser: bool = False) -> HTTPException | None:
-    """None if the fault is ours."""
+    """Return the answer that an exception calls for, or None if it is a fault in endcap."""
     if isinstance(error, HTTPException):
         if error.status_code == 405:
             return Refusal(405, f"This path takes {(error.headers or {}).get('Allow')}.", error.headers)
@@ -86,7 +86,7 @@ def response_for(refusal: HTTPException) -> Response:
 
 
 def json_response(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """NaN becomes null, where the standard encoder would fail."""
+    """Encode plain data. NaN becomes null, where the standard encoder would fail."""
     return Response(
         orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, headers, "application/json"
     )

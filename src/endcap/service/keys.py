@@ -18,6 +18,7 @@ KEY_NAMES: tuple[KeyName, ...] = get_args(KeyName)
 TOKEN_SECONDS = 86_400
 
 _REREAD_SECONDS = 1.0
+_EXPIRY_DIGITS = 12  # more is a time in milliseconds, which would never expire
 
 
 def variable(name: str) -> str:
@@ -44,12 +45,15 @@ class Keys:
         return any([hmac.compare_digest(offered, key) for key in self._valid(name)])  # noqa: C419
 
     def sign(self, user_id: str, seconds: int = TOKEN_SECONDS) -> str:
-        """The `user_token` with which a browser may act for this customer."""
+        """Return the `user_token` with which a browser may act for this customer.
+
+        The manual gives the format, so that a shop's server can make tokens in any language with one HMAC.
+        """
         return _token(self._valid("signing")[0], str(int(time.time()) + seconds), user_id)
 
     def is_signed(self, user_id: str, token: str) -> bool:
         expires = token.partition(".")[0]
-        if not (expires.isdecimal() and len(expires) <= 12 and int(expires) > time.time()):
+        if not (expires.isdecimal() and len(expires) <= _EXPIRY_DIGITS and int(expires) > time.time()):
             return False
         return any(
             hmac.compare_digest(token.encode(), _token(key, expires, user_id).encode())
@@ -57,7 +61,7 @@ class Keys:
         )
 
     def rotate(self, name: KeyName, grace_seconds: float = 0) -> str:
-        """A new key, which every worker takes within a second. The old one holds for `grace_seconds`."""
+        """Return a new key, which every worker takes within a second. The old one holds for `grace_seconds`."""
         if self._given[name]:
             raise ConfigError(
                 f"The {name} key comes from {variable(name)}. Change it there and restart; "

@@ -23,7 +23,7 @@ class RateLimiter:
         self._full_at: OrderedDict[str, float] = OrderedDict()
 
     def wait(self, address: str) -> float:
-        """Seconds until this caller's next turn; 0 means now, and takes the turn."""
+        """Return the seconds until this caller's next turn; 0 means now, and takes the turn."""
         caller, now = _network(address) if ":" in address else address, monotonic()
         full_at = max(self._full_at.get(caller, now), now)
         if (early := full_at - now - self._slack) > 0:

@@ -11,7 +11,7 @@ import orjson
 logger = logging.getLogger("endcap.service")
 
 
-def log(level: int, event: str, error: BaseException | None = None, **fields: Any) -> None:
+def log(level: int, event: str, error: BaseException | None = None, **fields: object) -> None:
     logger.log(level, event, exc_info=error, extra={"fields": fields})
 
 
@@ -35,7 +35,7 @@ class JsonLines(logging.Formatter):
 
 
 def configuration(level: str) -> dict[str, Any]:
-    """For `logging.config.dictConfig`. Libraries are heard only from warnings up."""
+    """Return the settings for `logging.config.dictConfig`. Libraries are heard only from warnings up."""
     return {
         "version": 1,
         "disable_existing_loggers": False,

@@ -2,7 +2,7 @@
 
 import re
 from datetime import time
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -37,7 +37,7 @@ class ServiceSettings(BaseSettings):
 
     @field_validator("cors_origins", mode="before")
     @classmethod
-    def _as_browsers_send_them(cls, given: Any) -> list[str]:
+    def _as_browsers_send_them(cls, given: str | list[str]) -> list[str]:
         names = given.replace(",", " ").split() if isinstance(given, str) else given
         origins = [name.lower().rstrip("/") for name in names]
         if not all(map(_ORIGIN.fullmatch, origins)):
@@ -46,7 +46,7 @@ class ServiceSettings(BaseSettings):
 
     @field_validator("retrain_at", mode="before")
     @classmethod
-    def _or_off(cls, given: Any) -> Any:
+    def _or_off(cls, given: object) -> object:
         if not isinstance(given, str):
             return given
         return None if given.lower() in ("off", "none") else given.zfill(len("03:00"))

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from datetime import time as time_of_day
 from threading import Event, Lock, Thread
 
 from endcap.errors import EndcapError
@@ -14,10 +16,10 @@ from endcap.people.erasures import Erasures
 from endcap.service.batching import ListBatcher
 from endcap.service.errors import not_ready
 from endcap.service.keys import Keys
+from endcap.service.limits import RateLimiter
 from endcap.service.logs import log
 from endcap.service.metrics import Metrics
 from endcap.service.previews import Previews
-from endcap.service.schedule import Nightly
 from endcap.service.settings import ServiceSettings
 from endcap.shop.lifecycle import retraining
 from endcap.shop.offload import offloaded
@@ -31,19 +33,43 @@ _RETRY_SECONDS = 30.0
 _WRITERS = 8  # their batches share a commit
 
 
+class Nightly:
+    """When the nightly retraining is due.
+
+    A night that passed while the service was stopped is not made up, so a restart never starts a training.
+    """
+
+    def __init__(self, at: time_of_day, now: float) -> None:
+        self._at = at
+        self.next = self._after(now)
+
+    def due(self, now: float) -> float | None:
+        """Return the moment that has come, once."""
+        if now < self.next:
+            return None
+        due, self.next = self.next, self._after(now)
+        return due
+
+    def _after(self, now: float) -> float:
+        today = datetime.fromtimestamp(now, self._at.tzinfo).date()
+        moments = (datetime.combine(today + timedelta(days), self._at).timestamp() for days in range(3))
+        return next(moment for moment in moments if moment > now)
+
+
 class Service:
-    """With no `shop`, it waits for the folder's first model."""
+    """What one worker process holds. With no `shop`, it waits for the folder's first model."""
 
     def __init__(self, folder: Folder, settings: ServiceSettings, shop: Shop | None = None) -> None:
         self.folder, self.settings = folder, settings
         self.keys, self.metrics, self.previews = Keys(folder), Metrics(), Previews()
         self.lists = ListBatcher()
+        self.public_calls = RateLimiter(settings.public_rate, settings.public_burst)
         # Events have threads of their own, so that a slow preview or erasure never holds them up.
         self.writers = ThreadPoolExecutor(_WRITERS, "endcap-events")
         self.nightly = None if settings.retrain_at is None else Nightly(settings.retrain_at, time.time())
         self._shop, self._is_started = shop, False
         self._opening, self._stopping, self._swapped = Lock(), Event(), Event()
-        self._upkeep = Thread(target=self._keep_up, name="endcap-upkeep", daemon=True)
+        self._upkeep = Thread(target=self._run_upkeep, name="endcap-upkeep", daemon=True)
         self._trainings: list[subprocess.Popen[bytes]] = []
         self._problems: dict[str, str | None] = {}
 
@@ -58,13 +84,13 @@ class Service:
         return self._shop
 
     def start(self) -> None:
-        """Kernels are warmed first, so that no customer waits for a compiler."""
+        """Open the shop and begin the upkeep. Kernels are warmed first, so that no customer waits for a compiler."""
         self.open_shop()
         self._upkeep.start()
         log(logging.INFO, "started", version=self.shop.version if self.is_ready else None)
 
     def stop(self) -> None:
-        """A retraining under way is left to finish, since it needs nothing of this process."""
+        """Close the shop. A retraining under way is left to finish, since it needs nothing of this process."""
         self._stopping.set()
         self._upkeep.join()
         self.writers.shutdown()
@@ -87,7 +113,7 @@ class Service:
             return True
 
     def retrain(self, unless_since: float | None = None) -> subprocess.Popen[bytes]:
-        """In a process of its own. Of several that workers and replicas start, all but one leave at once."""
+        """Start a retraining process. Of several that workers and replicas start, all but one leave at once."""
         return self.follow(retraining.start(self.folder.path, unless_since, self.shop.database_url))
 
     def follow(self, process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
@@ -95,7 +121,7 @@ class Service:
         self._trainings.append(process)
         return process
 
-    def _keep_up(self) -> None:
+    def _run_upkeep(self) -> None:
         erasures_at = 0.0
         while not self._stopping.wait(_TICK_SECONDS):
             try:
@@ -117,7 +143,7 @@ class Service:
                 self._stopping.wait(_RETRY_SECONDS)
 
     def _free_old_model(self) -> None:
-        """It holds cycles, and may hold a person who has just been erased."""
+        """Collect the model that was swapped out. It holds cycles, and maybe a person who has just been erased."""
         if self._swapped.is_set():
             self._swapped.clear()
             log(logging.INFO, "model swapped", version=self.shop.version)
@@ -147,7 +173,7 @@ class Service:
 
 
 def _settle_memory() -> None:
-    """Once a model is loaded and warm."""
+    """Exempt the loaded model from garbage collection, and give back the memory that loading took."""
     gc.freeze()  # or a full collection would now and then hold every request up for 100 ms
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)  # glibc would keep the scratch arrays of loading, 70 MB in a large shop

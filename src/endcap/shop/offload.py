@@ -5,16 +5,18 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from threading import Lock
-from typing import Any
+from typing import TypeVar
 
 from endcap.shop.shop import Shop
+
+Result = TypeVar("Result")
 
 LARGE_SHOP_EVENTS = 200_000
 _one_at_a_time = Lock()
 
 
-def offloaded(work: Callable[..., Any], shop: Shop, **arguments: str) -> Any:
-    """`work` of the shop's folder, in a process of its own if the shop is large."""
+def offloaded(work: Callable[..., Result], shop: Shop, **arguments: str) -> Result:
+    """Call `work` on the shop's folder, in a process of its own if the shop is large."""
     call = partial(work, shop.folder.path, database_url=shop.database_url, **arguments)
     if shop.engine.data.n_events + shop.store.head().position < LARGE_SHOP_EVENTS:
         return call()

@@ -3,11 +3,11 @@
 import hmac
 import secrets
 import time
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from hashlib import sha256
 from typing import Any, NamedTuple
 
-import orjson
 from fastapi import Request, Response
+from itsdangerous import BadData, URLSafeTimedSerializer
 
 from endcap.service.keys import Keys
 
@@ -42,13 +42,14 @@ class Cookie:
         self._purpose, self._seconds = purpose, seconds
 
     def read(self, request: Request) -> Any:
-        return _opened(_keys(request), self._purpose, request.cookies.get(self._name(request), ""))
+        signed = request.cookies.get(self._name(request), "")
+        return _verified(_keys(request), self._purpose, signed, self._seconds)
 
     def write(self, request: Request, response: Response, content: Any) -> None:
-        sealed = _sealed(_keys(request), self._purpose, content, self._seconds)
+        signed = _signer(_keys(request), self._purpose).dumps(content)
         is_secure = request.url.scheme == "https"
         response.set_cookie(
-            self._name(request), sealed, self._seconds, path=ROOT, secure=is_secure, httponly=True
+            self._name(request), signed, self._seconds, path=ROOT, secure=is_secure, httponly=True
         )
 
     def clear(self, request: Request, response: Response) -> None:
@@ -64,11 +65,12 @@ SESSION, NOTICE = Cookie("session", SESSION_SECONDS), Cookie("notice", 60)
 
 def ticket_path(keys: Keys) -> str:
     """A link that signs in for the next hour. The ticket is a fragment, which no server or proxy logs."""
-    return f"{SIGN_IN}#{_sealed(keys, 'ticket', True, _TICKET_SECONDS)}"
+    return f"{SIGN_IN}#{_signer(keys, 'ticket').dumps(True)}"
 
 
 def admits(keys: Keys, offered: str) -> bool:
-    return keys.matches("secret", offered.encode(errors="replace")) or bool(_opened(keys, "ticket", offered))
+    is_ticket = bool(_verified(keys, "ticket", offered, _TICKET_SECONDS))
+    return is_ticket or keys.matches("secret", offered.encode(errors="replace"))
 
 
 def same(one: str, other: str) -> bool:
@@ -79,19 +81,15 @@ def _keys(request: Request) -> Keys:
     return request.app.state.service.keys
 
 
-def _sealed(keys: Keys, purpose: str, content: Any, seconds: int) -> str:
-    body = urlsafe_b64encode(orjson.dumps([time.time() + seconds, content])).decode().rstrip("=")
-    return f"{body}.{_signature(keys, purpose, body)}"
+def _signer(keys: Keys, purpose: str) -> URLSafeTimedSerializer:
+    return URLSafeTimedSerializer(
+        keys.current("secret"), f"console {purpose}", signer_kwargs={"digest_method": sha256}
+    )
 
 
-def _opened(keys: Keys, purpose: str, sealed: str) -> Any:
-    body, _, signature = sealed.partition(".")
-    if not same(signature, _signature(keys, purpose, body)):
+def _verified(keys: Keys, purpose: str, signed: str, seconds: int) -> Any:
+    """Return what was signed for this purpose within the last `seconds`, or else None."""
+    try:
+        return _signer(keys, purpose).loads(signed.encode(errors="replace"), max_age=seconds)
+    except BadData:
         return None
-    expires, content = orjson.loads(urlsafe_b64decode(body + "=="))
-    return content if time.time() < expires else None
-
-
-def _signature(keys: Keys, purpose: str, body: str) -> str:
-    message = f"console {purpose} {body}".encode(errors="replace")
-    return hmac.digest(keys.current("secret").encode(), message, "sha256").hex()

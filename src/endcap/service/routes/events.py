@@ -15,7 +15,7 @@ from endcap.service.limits import MAX_BATCH, MAX_PUBLIC_BATCH
 from endcap.service.schemas import Body, Token
 from endcap.service.worker import Service
 
-router = public_router("Events")
+router = public_router("Events", busy=True)
 
 _FROM_BROWSERS = {
     *("event", "event_id", "recommendation_id", "timestamp", "user_id", "visitor_id", "session_id"),

@@ -2,17 +2,17 @@
 
 import time
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
-from endcap.service.access import METRICS_PATH, TheService, TheShop, secret_router
+from endcap.service.access import METRICS_PATH, TheService, TheShop, api_router, secret_router
 from endcap.service.errors import documented
 from endcap.service.metrics import Gauges
 from endcap.shop.shop import Shop
 
-probes, monitoring = APIRouter(tags=["Health"]), secret_router("Health", prefix="")
+probes, monitoring = api_router("Health"), secret_router("Health", prefix="")
 
 
 class Alive(BaseModel):

@@ -23,7 +23,7 @@ from endcap.service.limits import MAX_ID_LENGTH, MAX_PUBLIC_N
 from endcap.service.schemas import NO_NUL, Body, Id, Ids, Person, Text, Token
 from endcap.service.worker import Service
 
-router, explaining = public_router("Lists"), secret_router("Lists")
+router, explaining = public_router("Lists", busy=True), secret_router("Lists")
 
 
 class Shopper(Body):

@@ -8,7 +8,7 @@ from endcap.service.access import TheService, Trusted, public_router
 from endcap.service.limits import MAX_PUBLIC_N
 from endcap.service.schemas import Body, Id
 
-router = public_router("Lists")
+router = public_router("Lists", busy=True)
 
 _DETAILS = ("price", "brand", "category", "description", "image_url", "url")
 

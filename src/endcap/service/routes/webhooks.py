@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Header, Request
+from fastapi import Header, Request
 from pydantic import BaseModel, Field, SecretStr
 from starlette.concurrency import run_in_threadpool
 
@@ -20,16 +20,15 @@ from endcap.platforms.shopify import orders as shopify_orders
 from endcap.platforms.shopify import products as shopify_products
 from endcap.platforms.woocommerce import orders as woocommerce_orders
 from endcap.platforms.woocommerce import products as woocommerce_products
-from endcap.service.access import WEBHOOK_PREFIX, TheService
+from endcap.service.access import TheService, api_router, read_body
 from endcap.service.errors import Refusal, documented
+from endcap.service.limits import MAX_BODY_BYTES
 from endcap.service.routes.events import Rejection
 from endcap.service.settings import PREFIX
 from endcap.service.worker import Service
 from endcap.shop.shop import Shop
 
-router = APIRouter(
-    prefix=WEBHOOK_PREFIX.rstrip("/"), tags=["Webhooks"], responses=documented(401, 413, 422, 503)
-)
+router = api_router("Webhooks", "/v1/webhooks", responses=documented(401, 413, 422, 503))
 
 # Each topic, with what takes its message.
 _ORDERS: dict[str, Callable[[Shop, Message], Receipt]] = {
@@ -80,7 +79,7 @@ async def shopify_webhook(
     is_test: Annotated[str, Header(alias="X-Shopify-Test")] = "",
 ) -> Delivery:
     """For the topics orders/*, refunds/create, products/* and customers/redact, in JSON."""
-    body = await request.body()
+    body = await read_body(request, MAX_BODY_BYTES)
     _verify("shopify", service.settings.shopify_secret, body, signature)
     if is_test == "true":  # the admin's "Send test" invents a product, which would be recommended
         return Delivery(ignored=True)
@@ -95,7 +94,7 @@ async def woocommerce_webhook(
     topic: Annotated[str, Header(alias="X-WC-Webhook-Topic")] = "",
 ) -> Delivery:
     """For the topics order.* and product.*."""
-    body, secret = await request.body(), service.settings.woocommerce_secret
+    body, secret = await read_body(request, MAX_BODY_BYTES), service.settings.woocommerce_secret
     if secret and _PING.fullmatch(body):  # sent unsigned when the webhook is saved, and it wants a 200
         return Delivery(ignored=True)
     _verify("woocommerce", secret, body, signature)
