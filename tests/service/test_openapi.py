@@ -15,7 +15,7 @@ def test_every_operation_is_described(api):
             if status != "204":
                 (content,) = answer["content"].values()
                 assert content["schema"], (operation["operationId"], status)
-                assert int(status) < 400 or content["schema"]["$ref"].endswith("/Error")
+                assert int(status) < 400 or content["schema"]["$ref"].endswith("/ErrorResponse")
 
 
 def test_schemathesis_finds_no_fault_and_no_undocumented_answer(folder, in_process, monkeypatch, tmp_path):

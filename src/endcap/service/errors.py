@@ -29,13 +29,13 @@ _IDS = ("user_id", "visitor_id", "item_id")  # Python's arguments lack the suffi
 _AGAIN_SOON = {"Retry-After": "5"}
 
 
-class Problem(BaseModel):
+class ErrorDetail(BaseModel):
     code: str = Field(description=f"One of: {', '.join(code for code, _ in _MEANINGS.values())}.")
     message: str = Field(description="The cause and the fix, in a sentence or two.")
 
 
-class Error(BaseModel):
-    error: Problem
+class ErrorResponse(BaseModel):
+    error: ErrorDetail
 
 
 class Refusal(HTTPException):
@@ -44,7 +44,7 @@ class Refusal(HTTPException):
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """Describe these errors for a route's `responses`."""
-    return {status: {"model": Error, "description": _MEANINGS[status][1]} for status in statuses}
+    return {status: {"model": ErrorResponse, "description": _MEANINGS[status][1]} for status in statuses}
 
 
 def refusal_for(error: Exception, for_browser: bool = False) -> HTTPException | None:

@@ -12,7 +12,7 @@ from endcap.platforms.messages import seconds_of
 from endcap.service.access import TheService, Trusted, browsers_visitor, public_router
 from endcap.service.errors import Refusal
 from endcap.service.limits import MAX_BATCH, MAX_PUBLIC_BATCH
-from endcap.service.schemas import Body, Token
+from endcap.service.schemas import RequestBody, Token
 from endcap.service.worker import Service
 
 router = public_router("Events", busy=True)
@@ -24,7 +24,7 @@ _FROM_BROWSERS = {
 _SERVERS_ALONE = IncomingEvent.__annotations__.keys() - _FROM_BROWSERS
 
 
-class Events(Body):
+class EventsRequest(RequestBody):
     model_config = {  # noqa: RUF012
         "json_schema_extra": {
             "examples": [
@@ -39,19 +39,19 @@ class Events(Body):
     user_token: Token = None
 
 
-class Rejection(BaseModel):
+class RejectedEvent(BaseModel):
     index: int
     error: str
 
 
-class Receipt(BaseModel):
+class EventsResponse(BaseModel):
     accepted: int
     duplicates: int = Field(description="Events whose `event_id` is already stored.")
-    rejected: list[Rejection]
+    rejected: list[RejectedEvent]
 
 
-@router.post("/events", response_model=Receipt)
-async def record_events(body: Events, service: TheService, trusted: Trusted) -> dict[str, Any]:
+@router.post("/events", response_model=EventsResponse)
+async def record_events(body: EventsRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
     """Store events. The next list reflects them. The public key may send only browsing events."""
     return await stored(service, body.events, trusted, body.user_token)
 

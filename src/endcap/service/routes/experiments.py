@@ -10,7 +10,7 @@ from endcap.experiments.live.plans import Plan
 from endcap.service.access import TheShop, secret_router
 from endcap.service.errors import Refusal, documented
 from endcap.service.routes.merchandising import Author
-from endcap.service.schemas import AS_GIVEN, NO_NUL, Body, Id
+from endcap.service.schemas import AS_GIVEN, NO_NUL, Id, RequestBody
 
 earnings, router = secret_router("Business metrics"), secret_router("Experiments")
 
@@ -20,7 +20,7 @@ _ONE, _FALLIBLE = "/experiments/{name}", documented(404, 409)
 _AT = "Seconds since 1970, in the past, for a simulator's traffic."
 
 
-class Report(BaseModel):
+class MetricsResponse(BaseModel):
     """A figure with nothing to divide by is null."""
 
     since: float
@@ -58,17 +58,17 @@ class PolicyBody(RootModel[Any]):
     root: Annotated[Policy, *AS_GIVEN]
 
 
-class Ramp(Body):
+class RampRequest(RequestBody):
     split: Annotated[dict[Id, float], Field(max_length=10)] | None = None
     traffic: float | None = None
     at: float | None = Field(None, description=_AT)
 
 
-class Promotion(Body):
+class PromotionRequest(RequestBody):
     variant: Id
 
 
-class Experiment(BaseModel):
+class ExperimentResponse(BaseModel):
     name: str
     kind: str
     state: str = Field(description="`waiting` while its models train; `running`, `stopped` or `promoted`.")
@@ -81,11 +81,11 @@ class Experiment(BaseModel):
     version: int
 
 
-class Experiments(BaseModel):
-    items: list[Experiment]
+class ExperimentsResponse(BaseModel):
+    items: list[ExperimentResponse]
 
 
-class Results(Experiment):
+class ResultsResponse(ExperimentResponse):
     simulated: bool
     verdict: Literal["better", "worse", "undecided", "invalid"] | None
     sentence: str
@@ -93,7 +93,7 @@ class Results(Experiment):
     arms: list[dict[str, Any]] | None = Field(description="Of a bandit.")
 
 
-class Size(BaseModel):
+class SampleSizeResponse(BaseModel):
     people: int
     per_variant: int
     days: int
@@ -103,7 +103,7 @@ class Size(BaseModel):
     sentence: str
 
 
-@earnings.get("/metrics", response_model=Report)
+@earnings.get("/metrics", response_model=MetricsResponse)
 def business_metrics(
     shop: TheShop,
     days: int = 30,
@@ -116,7 +116,7 @@ def business_metrics(
     return shop.metrics(days, until, window_days=window_days, attribution=attribution, traffic=traffic)
 
 
-@router.get("/sample-size", response_model=Size)
+@router.get("/sample-size", response_model=SampleSizeResponse)
 def sample_size(
     shop: TheShop,
     placement: Id = "home",
@@ -130,13 +130,13 @@ def sample_size(
     return shop.experiments.size(placement, metric, lift, variants=variants, traffic=traffic, power=power)
 
 
-@router.get("/experiments", response_model=Experiments)
+@router.get("/experiments", response_model=ExperimentsResponse)
 def list_experiments(shop: TheShop) -> Any:
     """In the order in which they were made."""
     return {"items": shop.experiments.list()}
 
 
-@router.post("/experiments", status_code=201, response_model=Experiment, responses=documented(409))
+@router.post("/experiments", status_code=201, response_model=ExperimentResponse, responses=documented(409))
 def create_experiment(body: NewExperiment, shop: TheShop, author: Author = None) -> Any:
     """Start one. If a variant's model has yet to be trained, it is `waiting` until another process has done so."""
     plan: Any = body.root
@@ -146,7 +146,7 @@ def create_experiment(body: NewExperiment, shop: TheShop, author: Author = None)
     return shop.experiments.create(name, plan, author, wait=False, at=at)
 
 
-@router.get(_ONE, response_model=Experiment, responses=_FALLIBLE)
+@router.get(_ONE, response_model=ExperimentResponse, responses=_FALLIBLE)
 def get_experiment(name: Name, shop: TheShop) -> Any:
     """Its plan and its state."""
     return shop.experiments.get(name)
@@ -158,7 +158,7 @@ def delete_experiment(name: Name, shop: TheShop, author: Author = None) -> None:
     shop.experiments.delete(name, author)
 
 
-@router.get(f"{_ONE}/results", response_model=Results, responses=_FALLIBLE)
+@router.get(f"{_ONE}/results", response_model=ResultsResponse, responses=_FALLIBLE)
 def experiment_results(
     name: Name, shop: TheShop, metric: Id | None = None, fixed_horizon: bool = False
 ) -> Any:
@@ -166,20 +166,20 @@ def experiment_results(
     return shop.experiments.results(name, metric, fixed_horizon)
 
 
-@router.post(f"{_ONE}/ramp", response_model=Experiment, responses=_FALLIBLE)
-def ramp_experiment(name: Name, body: Ramp, shop: TheShop, author: Author = None) -> Any:
+@router.post(f"{_ONE}/ramp", response_model=ExperimentResponse, responses=_FALLIBLE)
+def ramp_experiment(name: Name, body: RampRequest, shop: TheShop, author: Author = None) -> Any:
     """Change the shares for newcomers. Whoever has a variant keeps it."""
     return shop.experiments.ramp(name, body.split, body.traffic, author, body.at)
 
 
-@router.post(f"{_ONE}/stop", response_model=Experiment, responses=_FALLIBLE)
+@router.post(f"{_ONE}/stop", response_model=ExperimentResponse, responses=_FALLIBLE)
 def stop_experiment(name: Name, shop: TheShop, author: Author = None) -> Any:
     """Everybody gets the placement as it is again, and the results stay."""
     return shop.experiments.stop(name, author)
 
 
-@router.post(f"{_ONE}/promote", response_model=Experiment, responses=_FALLIBLE)
-def promote_variant(name: Name, body: Promotion, shop: TheShop, author: Author = None) -> Any:
+@router.post(f"{_ONE}/promote", response_model=ExperimentResponse, responses=_FALLIBLE)
+def promote_variant(name: Name, body: PromotionRequest, shop: TheShop, author: Author = None) -> Any:
     """Stop it, and make a variant's settings the shop's own."""
     return shop.experiments.promote(name, body.variant, author)
 

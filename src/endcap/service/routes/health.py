@@ -15,26 +15,28 @@ from endcap.shop.shop import Shop
 probes, monitoring = api_router("Health"), secret_router("Health", prefix="")
 
 
-class Alive(BaseModel):
+class HealthResponse(BaseModel):
     status: str = "ok"
 
 
-class Ready(BaseModel):
+class ReadyResponse(BaseModel):
     status: str = "ready"
     model_version: str
     store: str = Field(description="`ok`, or `unavailable`: lists are still served, and events get 503.")
 
 
 @probes.get("/healthz")
-async def healthz() -> Alive:
+async def healthz() -> HealthResponse:
     """The process answers."""
-    return Alive()
+    return HealthResponse()
 
 
 @probes.get("/readyz", responses=documented(503))
-async def readyz(shop: TheShop) -> Ready:
+async def readyz(shop: TheShop) -> ReadyResponse:
     """A model is loaded and warm."""
-    return Ready(model_version=shop.version, store="unavailable" if shop.health().store_error else "ok")
+    return ReadyResponse(
+        model_version=shop.version, store="unavailable" if shop.health().store_error else "ok"
+    )
 
 
 @monitoring.get(METRICS_PATH, response_class=PlainTextResponse)

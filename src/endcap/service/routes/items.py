@@ -7,12 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from endcap.service.access import TheShop, secret_router
 from endcap.service.limits import MAX_BATCH
-from endcap.service.schemas import AS_GIVEN, Body
+from endcap.service.schemas import AS_GIVEN, RequestBody
 
 router = secret_router("Catalogue")
 
 
-class ItemChange(BaseModel):
+class ItemPatch(BaseModel):
     """Only the fields that are sent change, and null blanks one. Any other field is kept as an attribute."""
 
     model_config = ConfigDict(
@@ -40,16 +40,16 @@ class ItemChange(BaseModel):
     url: str | None = None
 
 
-class Items(Body):
-    items: Annotated[list[Annotated[ItemChange, *AS_GIVEN]], Field(max_length=MAX_BATCH)]
+class ItemsRequest(RequestBody):
+    items: Annotated[list[Annotated[ItemPatch, *AS_GIVEN]], Field(max_length=MAX_BATCH)]
 
 
-class Updated(BaseModel):
+class ItemsResponse(BaseModel):
     updated: int
 
 
 @router.patch("/items")
-def update_items(body: Items, shop: TheShop) -> Updated:
+def update_items(body: ItemsRequest, shop: TheShop) -> ItemsResponse:
     """Set stock, prices or any other column, or add products. If one is wrong, none is changed."""
     changes: list[Any] = body.items
-    return Updated(updated=shop.update_items(changes))
+    return ItemsResponse(updated=shop.update_items(changes))

@@ -20,13 +20,13 @@ from endcap.service.access import (
 )
 from endcap.service.errors import Refusal, json_response
 from endcap.service.limits import MAX_ID_LENGTH, MAX_PUBLIC_N
-from endcap.service.schemas import NO_NUL, Body, Id, Ids, Person, Text, Token
+from endcap.service.schemas import NO_NUL, Id, Ids, Person, RequestBody, Text, Token
 from endcap.service.worker import Service
 
 router, explaining = public_router("Lists", busy=True), secret_router("Lists")
 
 
-class Shopper(Body):
+class ShopperRequest(RequestBody):
     user_id: Person = Field(default=None, description="A customer's id or e-mail address.")
     user_token: Token = None
     visitor_id: Person = Field(default=None, description="A browser's random id, of 16 characters or more.")
@@ -62,7 +62,7 @@ class Shopper(Body):
         }
 
 
-class ListRequest(Shopper):
+class ListRequest(ShopperRequest):
     model_config = {"json_schema_extra": {"examples": [{"viewed": ["P001"], "n": 5}]}}  # noqa: RUF012
 
     placement: Id | None = Field(
@@ -80,18 +80,18 @@ class ListRequest(Shopper):
         return super().asked(service, trusted) | own
 
 
-class PageRequest(Shopper):
+class PageRequest(ShopperRequest):
     name: Id = "home"
 
 
-class ExplainRequest(Body):
+class ExplainRequest(RequestBody):
     item_id: Id = Field(description="The product to explain.")
     request: ListRequest = Field(
         ListRequest(), description="The list, as `/v1/recommend` would be asked for it."
     )
 
 
-class Item(BaseModel):
+class ListedItem(BaseModel):
     item_id: str
     title: str
     score: float = Field(description="For the public key, only 1 / position.")
@@ -102,11 +102,11 @@ class Item(BaseModel):
     moved_by: list[str] | None = Field(default=None, description="Only for the secret key.")
 
 
-class List(BaseModel):
+class ListResponse(BaseModel):
     recommendation_id: str = Field(description="Send it with the events that this list leads to.")
     placement: str
     next_cursor: str | None
-    items: list[Item]
+    items: list[ListedItem]
     fallback: bool = Field(description="Nothing was known of the person or product asked about.")
     notes: list[str]
     title: str | None = Field(default=None, description="Of a page's row.")
@@ -114,11 +114,11 @@ class List(BaseModel):
     variant: str | None = None
 
 
-class Page(BaseModel):
-    rows: list[List]
+class PageResponse(BaseModel):
+    rows: list[ListResponse]
 
 
-@router.post("/recommend", response_model=List)
+@router.post("/recommend", response_model=ListResponse)
 async def recommend(body: ListRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
     """One list, for any placement. Every field is optional."""
     answer = await service.lists.respond(service.shop, Request.of(**body.asked(service, trusted)))
@@ -126,7 +126,7 @@ async def recommend(body: ListRequest, service: TheService, trusted: Trusted) ->
     return answer
 
 
-@router.post("/pages", response_model=Page)
+@router.post("/pages", response_model=PageResponse)
 async def page(body: PageRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
     """Several titled rows, with no product twice. `n` is the length of a row."""
     answer = service.shop.respond_page(name=body.name, **body.asked(service, trusted))
@@ -135,7 +135,7 @@ async def page(body: PageRequest, service: TheService, trusted: Trusted) -> dict
     return answer
 
 
-@router.get("/items/{item_id:path}/similar", response_model=List)
+@router.get("/items/{item_id:path}/similar", response_model=ListResponse)
 async def similar_items(
     item_id: Annotated[str, Path(max_length=MAX_ID_LENGTH, pattern=NO_NUL)],
     service: TheService,

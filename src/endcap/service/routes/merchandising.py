@@ -10,7 +10,7 @@ from endcap.errors import ConflictError
 from endcap.merchandising.rules import Rule
 from endcap.service.access import TheService, TheShop, secret_router
 from endcap.service.errors import Refusal, documented, json_response
-from endcap.service.schemas import AS_GIVEN, NO_NUL, Body, Id
+from endcap.service.schemas import AS_GIVEN, NO_NUL, Id, RequestBody
 
 rules, placements = secret_router("Rules"), secret_router("Placements")
 
@@ -41,7 +41,7 @@ class PlacementBody(RootModel[Any]):
     root: Annotated[PlacementSettings, *AS_GIVEN]
 
 
-class Entry(BaseModel):
+class SettingResponse(BaseModel):
     name: str
     body: dict[str, Any]
     source: str = Field(description="`store`, or `file` for one in endcap.toml, which the API cannot change.")
@@ -49,15 +49,15 @@ class Entry(BaseModel):
     problem: str | None = Field(description="Why it is not in force, if it no longer fits the catalogue.")
 
 
-class Entries(BaseModel):
-    items: list[Entry]
+class SettingsResponse(BaseModel):
+    items: list[SettingResponse]
 
 
-class History(BaseModel):
+class VersionsResponse(BaseModel):
     items: list[dict[str, Any]] = Field(description="Each version, with its author and time.")
 
 
-class PreviewRequest(Body):
+class PreviewRequest(RequestBody):
     rule: Id | Annotated[RuleFields, *AS_GIVEN] = Field(
         description="A draft, or the name of one of the shop's."
     )
@@ -67,7 +67,7 @@ class PreviewRequest(Body):
     n: Annotated[StrictInt, Field(ge=1, le=100)] = 10
 
 
-class Preview(BaseModel):
+class PreviewResponse(BaseModel):
     rule: str
     hidden: str = Field(description="The part of the history that was replayed.")
     k: int
@@ -77,7 +77,7 @@ class Preview(BaseModel):
     notes: list[str]
 
 
-@rules.post("/rules/preview", response_model=Preview)
+@rules.post("/rules/preview", response_model=PreviewResponse)
 def preview_rule(body: PreviewRequest, service: TheService) -> Response:
     """Replay the backtest with and without a rule. Nothing is saved. The first call refits the models."""
     rule: Any = body.rule
@@ -85,7 +85,7 @@ def preview_rule(body: PreviewRequest, service: TheService) -> Response:
 
 
 @rules.post("/rules", status_code=201, responses=documented(409))
-def create_rule(body: NewRule, shop: TheShop, author: Author = None) -> Entry:
+def create_rule(body: NewRule, shop: TheShop, author: Author = None) -> SettingResponse:
     """Add a rule under a new name. It holds from the next request."""
     given: Any = body.root
     name = Rule.parse(given, "the rule").name
@@ -94,19 +94,19 @@ def create_rule(body: NewRule, shop: TheShop, author: Author = None) -> Entry:
     return _entry(shop.rules.save(name, given, author=author))
 
 
-def _entry(entry: Any) -> Entry:
-    return Entry.model_validate(entry, from_attributes=True)
+def _entry(entry: Any) -> SettingResponse:
+    return SettingResponse.model_validate(entry, from_attributes=True)
 
 
 def _add_routes(router: APIRouter, noun: str, fields: Any) -> None:
     kind, one, fallible = f"{noun}s", f"/{noun}s/{{name:path}}", documented(404, 409)
 
     @router.get(f"/{kind}", name=f"list_{kind}")
-    def list_all(shop: TheShop) -> Entries:
+    def list_all(shop: TheShop) -> SettingsResponse:
         """Those of endcap.toml, and those saved through the API."""
-        return Entries(items=[_entry(each) for each in getattr(shop, kind).list()])
+        return SettingsResponse(items=[_entry(each) for each in getattr(shop, kind).list()])
 
-    @router.get(f"{one}/history", name=f"{noun}_history", response_model=History, responses=fallible)
+    @router.get(f"{one}/history", name=f"{noun}_history", response_model=VersionsResponse, responses=fallible)
     def history(name: Name, shop: TheShop) -> Response:
         """Every saved version, deletions included."""
         return json_response({"items": [each._asdict() for each in getattr(shop, kind).history(name)]})
@@ -117,14 +117,14 @@ def _add_routes(router: APIRouter, noun: str, fields: Any) -> None:
         getattr(shop, kind).undo(name, author=author)
 
     @router.get(one, name=f"get_{noun}", responses=fallible)
-    def get(name: Name, shop: TheShop) -> Entry:
+    def get(name: Name, shop: TheShop) -> SettingResponse:
         """One, by its name."""
         return _entry(getattr(shop, kind).get(name))
 
     @router.put(one, name=f"save_{noun}", responses=fallible)
     def save(
         name: Name, body: fields, shop: TheShop, author: Author = None, version: Version = None
-    ) -> Entry:
+    ) -> SettingResponse:
         """Add or replace it. It holds from the next request, on every worker."""
         given: Any = body.root
         if given.get("name", name) != name:

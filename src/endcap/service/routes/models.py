@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from endcap.errors import ConflictError
 from endcap.service.access import TheService, TheShop, secret_router
 from endcap.service.errors import Refusal, documented, json_response
-from endcap.service.schemas import Body, Id
+from endcap.service.schemas import Id, RequestBody
 from endcap.shop.lifecycle import retraining, status, versions
 from endcap.shop.lifecycle.rollback import rollback
 from endcap.store.folder import Folder
@@ -21,7 +21,7 @@ router = secret_router("Models")
 _STARTING_SECONDS = 20
 
 
-class Retraining(BaseModel):
+class RetrainingResponse(BaseModel):
     state: str = Field(description="never, running, switched, held back, failed or interrupted.")
     activity: str | None = None
     started_at: float | None = Field(default=None, description="Seconds since 1970, as are the other times.")
@@ -30,22 +30,22 @@ class Retraining(BaseModel):
     reasons: list[str] = Field(default=[], description="Why the new model was held back, or why it failed.")
 
 
-class Models(BaseModel):
+class ModelsResponse(BaseModel):
     serving: str
     versions: list[dict[str, Any]]
-    retraining: Retraining
+    retraining: RetrainingResponse
     next_retraining_at: float | None
 
 
-class Rollback(Body):
+class RollbackRequest(RequestBody):
     to: Id | None = Field(default=None, description="A kept version; by default, the one before.")
 
 
-class Serving(BaseModel):
+class RollbackResponse(BaseModel):
     serving: str
 
 
-@router.get("/models", response_model=Models)
+@router.get("/models", response_model=ModelsResponse)
 def list_models(service: TheService, shop: TheShop) -> Response:
     """The kept versions, the one in use, and how the last retraining went."""
     return json_response(
@@ -59,14 +59,14 @@ def list_models(service: TheService, shop: TheShop) -> Response:
 
 
 @router.post("/models/retrain", status_code=202, responses=documented(409))
-def retrain(service: TheService, shop: TheShop) -> Retraining:
+def retrain(service: TheService, shop: TheShop) -> RetrainingResponse:
     """Start a retraining in a separate process. `GET /v1/models` follows it."""
     return started(shop.folder, service.retrain)
 
 
 def started(
     folder: Folder, start: Callable[[], Popen[bytes]], patience: float = _STARTING_SECONDS
-) -> Retraining:
+) -> RetrainingResponse:
     if (before := status.read(folder))["state"] == "running":
         raise ConflictError("A retraining is already running. Follow it with GET /v1/models.")
     process, deadline = start(), time.monotonic() + patience
@@ -75,15 +75,15 @@ def started(
         if process.poll() is not None and status.stored(folder)["started_at"] == before["started_at"]:
             raise Refusal(503, "The retraining did not start. retrain.log in the shop's folder says why.")
         if time.monotonic() > deadline:
-            return Retraining.model_validate({"state": "running"})
+            return RetrainingResponse.model_validate({"state": "running"})
         time.sleep(0.1)
-    return Retraining(**status.read(folder))
+    return RetrainingResponse(**status.read(folder))
 
 
 @router.post("/models/rollback", responses=documented(404, 409))
-def roll_back(shop: TheShop, body: Rollback | None = None) -> Serving:
+def roll_back(shop: TheShop, body: RollbackRequest | None = None) -> RollbackResponse:
     """Serve an earlier version. Other workers follow within seconds, and no request is dropped."""
     version = rollback(shop.folder.path, body.to if body else None, shop.database_url)
     shop.refresh()
     retraining.republish(shop.folder, shop.database_url)
-    return Serving(serving=version)
+    return RollbackResponse(serving=version)

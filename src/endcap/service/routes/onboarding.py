@@ -8,25 +8,25 @@ from starlette.concurrency import run_in_threadpool
 
 from endcap.service.access import TheService, TheShop, Trusted, check_customer, public_router
 from endcap.service.errors import Refusal
-from endcap.service.routes.events import Receipt, stored
-from endcap.service.schemas import Body, Id, Person, Token
+from endcap.service.routes.events import EventsResponse, stored
+from endcap.service.schemas import Id, Person, RequestBody, Token
 
 router = public_router("Onboarding")
 
 Picks = Annotated[list[Id], Field(max_length=20)]
 
 
-class Product(BaseModel):
+class OnboardingItem(BaseModel):
     item_id: str
     title: str
 
 
-class Offer(BaseModel):
-    items: list[Product]
+class OnboardingChoices(BaseModel):
+    items: list[OnboardingItem]
     categories: list[str]
 
 
-class Answers(Body):
+class OnboardingAnswers(RequestBody):
     user_id: Person = None
     user_token: Token = None
     visitor_id: Person = None
@@ -36,16 +36,18 @@ class Answers(Body):
 
 
 @router.get("/onboarding")
-def onboarding_choices(shop: TheShop, n: Annotated[int, Query(ge=1, le=100)] = 12) -> Offer:
+def onboarding_choices(shop: TheShop, n: Annotated[int, Query(ge=1, le=100)] = 12) -> OnboardingChoices:
     """Well-known products, each unlike the others, and the largest categories, for a newcomer to pick from."""
     engine = shop.engine
     titles, find = engine.shelf.titles, engine.shelf.find
-    items = [Product(item_id=name, title=titles[find(name)]) for name in engine.onboarding.items(n)]
-    return Offer(items=items, categories=engine.onboarding.categories(n))
+    items = [OnboardingItem(item_id=name, title=titles[find(name)]) for name in engine.onboarding.items(n)]
+    return OnboardingChoices(items=items, categories=engine.onboarding.categories(n))
 
 
-@router.post("/onboarding", response_model=Receipt)
-async def onboarding_answers(body: Answers, service: TheService, trusted: Trusted) -> dict[str, Any]:
+@router.post("/onboarding", response_model=EventsResponse)
+async def onboarding_answers(
+    body: OnboardingAnswers, service: TheService, trusted: Trusted
+) -> dict[str, Any]:
     """Store a newcomer's picks as events. Their next list follows them."""
     if body.user_id is None and body.visitor_id is None:
         raise Refusal(422, "Say whose picks these are, with `user_id` or `visitor_id`.")

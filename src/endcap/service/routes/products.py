@@ -6,18 +6,18 @@ from pydantic import BaseModel, Field
 
 from endcap.service.access import TheService, Trusted, public_router
 from endcap.service.limits import MAX_PUBLIC_N
-from endcap.service.schemas import Body, Id
+from endcap.service.schemas import Id, RequestBody
 
 router = public_router("Lists", busy=True)
 
 _DETAILS = ("price", "brand", "category", "description", "image_url", "url")
 
 
-class CardsRequest(Body):
+class ProductsRequest(RequestBody):
     item_ids: Annotated[list[Id], Field(max_length=MAX_PUBLIC_N)]
 
 
-class Card(BaseModel):
+class ProductCard(BaseModel):
     item_id: str
     title: str
     price: float | None
@@ -28,12 +28,12 @@ class Card(BaseModel):
     url: str | None
 
 
-class Cards(BaseModel):
-    items: list[Card]
+class ProductsResponse(BaseModel):
+    items: list[ProductCard]
 
 
-@router.post("/products", response_model=Cards)
-async def product_cards(body: CardsRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
+@router.post("/products", response_model=ProductsResponse)
+async def product_cards(body: ProductsRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
     """Prices, pictures and links. The public key gets only products on sale, since another may be a draft."""
     shelf = service.shop.engine.shelf
     cards = [

@@ -23,7 +23,7 @@ from endcap.platforms.woocommerce import products as woocommerce_products
 from endcap.service.access import TheService, api_router, read_body
 from endcap.service.errors import Refusal, documented
 from endcap.service.limits import MAX_BODY_BYTES
-from endcap.service.routes.events import Rejection
+from endcap.service.routes.events import RejectedEvent
 from endcap.service.settings import PREFIX
 from endcap.service.worker import Service
 from endcap.shop.shop import Shop
@@ -61,10 +61,10 @@ _MESSAGE = {
 }
 
 
-class Delivery(BaseModel):
+class WebhookResponse(BaseModel):
     accepted: int = 0
     duplicates: int = 0
-    rejected: list[Rejection] = Field(default=[])
+    rejected: list[RejectedEvent] = Field(default=[])
     updated: int = Field(default=0, description="Products.")
     ignored: bool = Field(default=False, description="endcap has no use for this topic, or it is a test.")
 
@@ -77,12 +77,12 @@ async def shopify_webhook(
     topic: Annotated[str, Header(alias="X-Shopify-Topic")] = "",
     sent_at: Annotated[str, Header(alias="X-Shopify-Triggered-At")] = "",
     is_test: Annotated[str, Header(alias="X-Shopify-Test")] = "",
-) -> Delivery:
+) -> WebhookResponse:
     """For the topics orders/*, refunds/create, products/* and customers/redact, in JSON."""
     body = await read_body(request, MAX_BODY_BYTES)
     _verify("shopify", service.settings.shopify_secret, body, signature)
     if is_test == "true":  # the admin's "Send test" invents a product, which would be recommended
-        return Delivery(ignored=True)
+        return WebhookResponse(ignored=True)
     return await run_in_threadpool(_deliver, service, topic, body, sent_at)
 
 
@@ -92,11 +92,11 @@ async def woocommerce_webhook(
     service: TheService,
     signature: Annotated[str, Header(alias="X-WC-Webhook-Signature")] = "",
     topic: Annotated[str, Header(alias="X-WC-Webhook-Topic")] = "",
-) -> Delivery:
+) -> WebhookResponse:
     """For the topics order.* and product.*."""
     body, secret = await read_body(request, MAX_BODY_BYTES), service.settings.woocommerce_secret
     if secret and _PING.fullmatch(body):  # sent unsigned when the webhook is saved, and it wants a 200
-        return Delivery(ignored=True)
+        return WebhookResponse(ignored=True)
     _verify("woocommerce", secret, body, signature)
     return await run_in_threadpool(_deliver, service, topic, body)
 
@@ -113,24 +113,24 @@ def _verify(platform: str, secret: SecretStr | None, body: bytes, signature: str
         )
 
 
-def _deliver(service: Service, topic: str, body: bytes, sent_at: str = "") -> Delivery:
+def _deliver(service: Service, topic: str, body: bytes, sent_at: str = "") -> WebhookResponse:
     """An unwanted topic is acknowledged, since a platform switches off a webhook that keeps failing."""
     if not topic:
         raise Refusal(
             422, "The header that names the webhook's topic is missing. Check that a proxy passes it on."
         )
     if topic not in (*_ORDERS, *_PRODUCTS, _REDACTION):
-        return Delivery(ignored=True)
+        return WebhookResponse(ignored=True)
     shop, message, arrived = service.shop, _parsed(body), time.time()
     if topic in _PRODUCTS:
         as_of = seconds_of(sent_at or message.get("date_modified_gmt"))
-        return Delivery(updated=_PRODUCTS[topic](shop, message, as_of))
+        return WebhookResponse(updated=_PRODUCTS[topic](shop, message, as_of))
     if topic == _REDACTION:
         shopify_customers.take_redaction(shop, message)
-        return Delivery()
+        return WebhookResponse()
     receipt = _ORDERS[topic](shop, message)
     service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), arrived)
-    return Delivery(**receipt.to_dict())
+    return WebhookResponse(**receipt.to_dict())
 
 
 def _parsed(body: bytes) -> Message:

@@ -12,7 +12,7 @@ from pydantic import Field
 from endcap.service.access import TheShop
 from endcap.service.errors import Refusal
 from endcap.service.limits import MAX_PUBLIC_BATCH
-from endcap.service.schemas import Body, Id
+from endcap.service.schemas import Id, RequestBody
 from endcap.simulation.storefront.shoppers import Sample
 
 router = APIRouter(include_in_schema=False)
@@ -32,7 +32,7 @@ class Signage(NamedTuple):
     currency: str
 
 
-class Order(Body):
+class Order(RequestBody):
     visitor_id: Annotated[Id, Field(min_length=1)]
     lines: Annotated[dict[Id, Annotated[int, Field(ge=1, le=99)]], Field(max_length=MAX_PUBLIC_BATCH)]
 
