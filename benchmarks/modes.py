@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.table import Table
 
 import endcap
-from endcap.data.holdout import default_split
 from endcap.data.ragged import Ragged
+from endcap.data.splits import Splitter
 from endcap.engine.engine import Engine
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.requests import Request
@@ -36,7 +36,8 @@ def main() -> None:
     options.add_argument("--products", type=int, default=3000)
     options.add_argument("--customers", type=int, default=10_000)
     given = options.parse_args()
-    split = default_split(SyntheticShop(given.products, given.customers, 20 * given.customers).dataset())
+    data = SyntheticShop(given.products, given.customers, 20 * given.customers).dataset()
+    split = Splitter.suited_to(data).split(data)
     data = split.train
     trained = endcap.train(data, placements=("home",), backtest=False, budget=0)
 

@@ -12,8 +12,8 @@ from rich.table import Table
 
 from endcap.data.cases import cases
 from endcap.data.dataset import Dataset
-from endcap.data.holdout import default_split
 from endcap.data.placements import eligible_items
+from endcap.data.splits import Splitter
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.merchandising.reranking.diversity import CLOSING, OPENING, traits_of
@@ -163,7 +163,7 @@ def quality(shops: dict[str, Dataset], models: Sequence[str]) -> Table:
         box=box.MARKDOWN,
     )
     for shop, data in shops.items():
-        split = default_split(data)
+        split = Splitter.suited_to(data).split(data)
         fallback = Popular().fit(split.train)
         asked = {placement: cases(split, placement, limit=4000) for placement in ("home", "discover", "cart")}
         for name in models:
@@ -174,7 +174,7 @@ def quality(shops: dict[str, Dataset], models: Sequence[str]) -> Table:
             varied = default.with_settings(sensitive={"enabled": False})
             engines = varied.with_settings(diversity=NO_DIVERSITY), varied, default
             for placement, some in asked.items():
-                lists = [lists_for(engine, placement, some, 10) for engine in engines]
+                lists = [lists_for(engine, placement, some.queries, 10) for engine in engines]
                 before, after, guarded = (accuracy(each, some.truth, 10)["ndcg"].mean() for each in lists)
                 crowds = [crowding(default, each) for each in lists[:2]]
                 shares = [" to ".join(f"{(crowd >= most).mean():.1%}" for crowd in crowds) for most in (4, 7)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from io import StringIO
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +37,15 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         return as_html(self.blocks())
+
+
+def as_json_data(result: object) -> Any:
+    """Turn dataclasses and named tuples into dicts, and whatever is not finite into None."""
+    import orjson
+
+    return orjson.loads(
+        orjson.dumps(result, default=lambda each: each._asdict(), option=orjson.OPT_SERIALIZE_NUMPY)
+    )
 
 
 def printable(value: object) -> str:

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import endcap
 from endcap.data.cases import cases
-from endcap.data.holdout import default_split
 from endcap.data.ids import IdMap
 from endcap.data.queries import Event, Visit
 from endcap.data.ragged import Ragged
+from endcap.data.splits import Splitter
 
 END = datetime(2024, 6, 1, tzinfo=UTC)
 ROWS = st.lists(st.lists(st.integers(0, 20), max_size=6), min_size=1, max_size=6)
@@ -94,7 +94,7 @@ def test_ragged_rows_act_as_lists_do(rows, draw):
 
 @pytest.mark.parametrize("placement", ["discover", "cart", "similar"])
 def test_a_case_never_gives_its_answer_away(data, placement):
-    split = default_split(data)
+    split = Splitter.suited_to(data).split(data)
     asked = cases(split, placement)
     assert len(asked) > 20
     assert asked.truth.lengths.min() > 0

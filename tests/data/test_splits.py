@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from endcap.data.build import build_dataset
-from endcap.data.splits import by_time, hide_items, k_fold, last_of_each, share_of_each
+from endcap.data.splits import Splitter, by_time, hide_items, k_fold, last_of_each, share_of_each
 from endcap.data.tables import Tables
 from endcap.errors import ConfigError, DataError
 
@@ -93,3 +93,26 @@ def test_a_senseless_amount_is_refused(split, amount):
 def test_a_test_longer_than_the_history_is_refused():
     with pytest.raises(DataError, match="fewer days"):
         by_time(dataset(ROWS), 10)
+
+
+@pytest.mark.parametrize(
+    ("text", "split"),
+    [
+        ("time:2", lambda data: by_time(data, 2)),
+        ("last", last_of_each),
+        ("last-order", lambda data: last_of_each(data, whole_orders=True)),
+        ("share:0.5", lambda data: share_of_each(data, 0.5)),
+        ("new-items:0.5", lambda data: hide_items(data, 0.5)),
+    ],
+)
+def test_training_s_first_window_is_the_split_that_evaluate_names(text, split):
+    data, splitter = dataset(ROWS), Splitter.parse(text)
+    assert pairs(next(splitter.windows(data)).test) == pairs(splitter.split(data).test)
+    assert pairs(splitter.split(data).test) == pairs(split(data).test)
+
+
+@pytest.mark.parametrize("text", ["last", "share:0.25", "visits:0.25"])
+def test_no_two_windows_hide_the_same_event(text):
+    data = dataset([(user, item, day) for user in "uvwxyz" for day, item in enumerate("ABCDEFGH")])
+    hidden = [pair for split in Splitter.parse(text).windows(data) for pair in pairs(split.test)]
+    assert len(hidden) == len(set(hidden)) >= 6 * 7

@@ -51,6 +51,17 @@ def test_figures_agree_with_a_shop_worked_on_paper():
     assert found.out_of_reach == pytest.approx(1 / 3)
 
 
+def test_people_with_nothing_to_test_are_counted_and_named_in_every_form():
+    found = endcap.evaluate(shop(PAST + LATER), "popular", placement="discover", split="time:2", max_cases=1)
+    assert (found.people, found.skipped_people) == (
+        4,
+        2,
+    )  # v and w bought nothing later; a sample skips nobody
+    assert found.to_dict()["popular"]["skipped_people"] == 2
+    for form in (str(found), found.to_html()):
+        assert "2 of 4 people were skipped" in form
+
+
 def test_a_low_rating_is_no_hit():
     rows = [*PAST, ("u", "B", 9), ("u", "C", 9)]
     data = shop(rows, rating=[5.0] * 6 + [1.0, 5.0])

@@ -9,7 +9,7 @@ from endcap.data.queries import Eligible
 from endcap.models import Item2Vec, approximate
 from endcap.models.vector_index import IVFIndex
 from endcap.simulation.synthetic import SyntheticShop
-from endcap.training import searching
+from endcap.training import search_indexes
 
 pytest.importorskip("faiss")
 MODEL = {"name": "item2vec", "factors": 16, "iterations": 5}
@@ -86,25 +86,25 @@ def test_an_index_that_misses_too_much_is_not_used(engine, monkeypatch):
     model = unindexed(engine)
     noise = np.random.default_rng(0).standard_normal(model.state["item_factors"].shape, np.float32)
     model.restore(model.state | {"item_factors": noise}, {}, engine.data)
-    found = searching.add_indexes([model], engine.data, True)
+    found = search_indexes.add_indexes([model], engine.data, True)
     assert IVFIndex.within(model.state, "item") is None
-    assert "searches exactly" in found["notes"][0]
+    assert "searches exactly" in found.notes[0]
 
 
 def test_it_is_chosen_only_where_it_reads_less(engine, monkeypatch):
     model = unindexed(engine)
-    assert searching.add_indexes([model], engine.data, None)["indexes"] == []
-    monkeypatch.setattr(searching, "_LARGE_SHOP", 0)
-    assert searching.add_indexes([model], engine.data, None)["indexes"] == []
+    assert search_indexes.add_indexes([model], engine.data, None).indexes == []
+    monkeypatch.setattr(search_indexes, "_LARGE_SHOP", 0)
+    assert search_indexes.add_indexes([model], engine.data, None).indexes == []
     monkeypatch.setattr(approximate, "_WORTH_TRYING", 2000)
     monkeypatch.setattr(approximate, "_LONGEST", 100)
-    assert searching.add_indexes([model], engine.data, None)["indexes"][0]["used"]
+    assert search_indexes.add_indexes([model], engine.data, None).indexes[0].used
 
 
 def test_a_missing_extra_is_an_error_if_asked_for_and_otherwise_a_note(engine, wide, monkeypatch):
     monkeypatch.setattr(approximate, "find_spec", lambda name: None)
     with pytest.raises(endcap.ConfigError, match=r"endcap\[ann\]"):
         endcap.train(replace(wide), Item2Vec(), approximate=True)
-    monkeypatch.setattr(searching, "_LARGE_SHOP", 0)
+    monkeypatch.setattr(search_indexes, "_LARGE_SHOP", 0)
     monkeypatch.setattr(approximate, "_WORTH_TRYING", 2000)
-    assert "endcap[ann]" in searching.add_indexes([unindexed(engine)], wide, None)["notes"][0]
+    assert "endcap[ann]" in search_indexes.add_indexes([unindexed(engine)], wide, None).notes[0]

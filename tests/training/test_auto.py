@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import endcap
-from endcap.data.holdout import Holdout
 from endcap.data.queries import Event, Visit
+from endcap.data.splits import Splitter
 from endcap.engine.requests import Request
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
@@ -102,7 +102,7 @@ def test_a_tiny_shop_gets_something_simple_and_is_told(engine):
 
 
 def test_the_printed_days_take_no_part_in_the_choice(synthetic):
-    window = timedelta(days=Holdout.fitting(synthetic.dataset()).days)
+    window = timedelta(days=Splitter.suited_to(synthetic.dataset()).amount)
     last_days = pl.col("timestamp") > pl.col("timestamp").max() - window
     scrambled = synthetic.events.with_columns(
         item_id=pl.when(last_days).then(pl.col("item_id").shuffle(0)).otherwise("item_id")
@@ -144,7 +144,7 @@ def walks(column, ordered=True):
 )
 def test_data_with_no_dates_gets_a_split_that_fits_it(events, method):
     data = endcap.read(events)
-    assert Holdout.fitting(data).method == method
+    assert Splitter.suited_to(data).method == method
     for model in ("auto", "ranker"):
         engine = endcap.train(data, model, placements=["discover"])
         row = figures(engine, "discover")
@@ -159,13 +159,13 @@ def test_undated_orders_are_hidden_whole():
         {"user_id": list("uuuuuuvv"), "order_id": list("11223344"), "item_id": list("ABCDEFAB")}
     )
     data = endcap.read(orders)
-    hidden = [split.test.histories.items.tolist() for split in Holdout.fitting(data).windows(data)]
+    hidden = [split.test.histories.items.tolist() for split in Splitter.suited_to(data).windows(data)]
     assert [[data.items[item] for item in items] for items in hidden] == [["E", "F"], ["C", "D"]]
 
 
 def test_windows_pass_over_days_with_no_trade(synthetic):
     data = endcap.read(synthetic.events.with_columns(pl.col("timestamp").dt.truncate("1mo")))
-    hidden = [split.test.n_events for split in Holdout.fitting(data).windows(data)]
+    hidden = [split.test.n_events for split in Splitter.suited_to(data).windows(data)]
     assert all(hidden)
     assert sum(hidden) == np.count_nonzero(data.histories.times > data.histories.times.min())
 
@@ -198,4 +198,4 @@ def test_a_quiet_shop_is_tested_on_a_longer_window(a_day, days):
     data = endcap.read(
         orders.with_columns(timestamp=pl.date(2024, 1, 1) + pl.duration(days=pl.col("user_id") // a_day))
     )
-    assert (Holdout.fitting(data).days, Holdout.fitting(data).pace) == (days, 1)
+    assert (Splitter.suited_to(data).amount, Splitter.suited_to(data).pace) == (days, 1)

@@ -36,7 +36,9 @@ def evaluate(
     ] = None,
     split: Annotated[
         str | None,
-        _option("HOW", "time[:DAYS], last[:N], last-order[:N], share[:0.2] or new-items[:0.1]."),
+        _option(
+            "HOW", "time[:DAYS], last[:N], last-order[:N], share[:0.2], visits[:0.2] or new-items[:0.1]."
+        ),
     ] = None,
     folds: Annotated[
         int | None, _option("K", "Cross-validate on K random folds, in place of a split.")

@@ -16,22 +16,39 @@ from endcap.data.splits import Split
 from endcap.kernels.rows import group_order, last_of_each
 
 _LARGEST_ORDER = 50  # beyond it an order is a restock, and says little of what goes with what
+_LARGEST_CART = 3
 _LONGEST_VISIT = 50
+_VIEWS_COMPARED = 3  # after a product's page, these count as its alternatives
 _EVENTS_A_PERSON = 10_000  # over all their cases, each of which holds their whole history
+_USUAL_DEMAND_DAYS = 56  # a product has risen if it then outsold these days
+_RISE_DEVIATIONS = 2
+
 Rng = np.random.Generator
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
+    """One row a request."""
+
     queries: Queries
     truth: Ragged  # distinct items; never empty
+    people: Indices  # whose events made the case, also where the request is anonymous; -1 for nobody's
+    skipped_people: int = 0  # in the whole split, those whose hidden events, if any, make no case
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def take(self, rows: Array) -> "Cases":
         rows = rows.astype(np.int32)
-        return Cases(self.queries.take(rows), self.truth.take(rows))
+        return replace(
+            self, queries=self.queries.take(rows), truth=self.truth.take(rows), people=self.people[rows]
+        )
+
+    def wanting(self, items: Mask) -> tuple[Array, "Cases"]:
+        """Return the rows that chose any of these items, and their cases with only those as right answers."""
+        truth = self.truth.where(items[self.truth.items])
+        rows = np.flatnonzero(truth.lengths)
+        return rows, replace(self, truth=truth).take(rows)
 
     @property
     def first_timers(self) -> Mask:
@@ -40,7 +57,7 @@ class Cases:
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _Drafts:
     """Cases without their histories, so that sampling comes before the copying."""
 
     people: Indices
@@ -49,32 +66,58 @@ class _Plan:
     cart: Ragged | None = None
     first_events: Array | None = None  # where in the hidden events each case's visit starts
     texts: list[str] | None = None
+    about_products: bool = False  # the request makes sense without its person
 
 
 def cases(
-    split: Split, placement: str, *, limit: int | None = None, seed: int = 0, any_interest: bool = False
+    split: Split,
+    placement: str,
+    *,
+    limit: int | None = None,
+    seed: int = 0,
+    any_interest: bool = False,
+    signed_in: bool = False,
 ) -> Cases:
-    """At most `limit` cases. The right answers are purchases, where there are any and unless `any_interest`."""
+    """Make the cases that test one kind of placement.
+
+    Args:
+        limit: The most cases, drawn at random.
+        any_interest: Views and clicks are right answers too. Otherwise they are only where nothing was bought.
+        signed_in: Requests about products, such as a cart, name their person, and only people with a history
+            are asked. Otherwise those requests are anonymous.
+    """
     rng = np.random.default_rng(seed)
-    events = split.test.histories
+    past, events = split.train.histories, split.test.histories
     wanted = events.weights > 0
     if not any_interest and (wanted & (events.kinds == PURCHASE)).any():
         wanted &= events.kinds == PURCHASE
-    plan = _PLANS[placement](split, wanted, rng)
-    rows = np.flatnonzero(plan.truth.lengths).astype(np.int32)
-    rows = rows[_thinned(plan.people[rows], split.train.histories)]
+    drafts = _DRAFTERS[placement](split, wanted, rng)
+    usable, askers = drafts.truth.lengths > 0, drafts.people
+    if drafts.about_products and signed_in:
+        usable &= past.lengths[askers] > 0
+    elif drafts.about_products:
+        askers = np.full(len(askers), -1, np.int32)
+    rows = np.flatnonzero(usable).astype(np.int32)
+    skipped = _count_skipped(split, drafts.people[rows])
+    rows = rows[_thinned(askers[rows], past)]
     if limit is not None and len(rows) > limit:
         rows = np.sort(rng.choice(rows, limit, replace=False))
-    viewed, cart = (None if items is None else items.take(rows) for items in (plan.viewed, plan.cart))
-    queries = split.train.queries_for(plan.people[rows], viewed, cart)
-    if plan.texts is not None:
-        queries = replace(queries, texts=[plan.texts[row] for row in rows])
-    if plan.first_events is not None:
-        queries = replace(queries, contexts=_contexts(split.test, plan.first_events[rows]))
-    truth = _distinct(plan.truth.take(rows))
-    if placement == "discover":
-        truth = truth.where(~truth.found_in(queries.history))
-    return Cases(queries, truth).take(np.flatnonzero(truth.lengths))
+    viewed = None if drafts.viewed is None else drafts.viewed.take(rows)
+    cart = None if drafts.cart is None else drafts.cart.take(rows)
+    queries = split.train.queries_for(askers[rows], viewed, cart)
+    if drafts.texts is not None:
+        queries = replace(queries, texts=[drafts.texts[row] for row in rows])
+    if drafts.first_events is not None:
+        queries = replace(queries, contexts=_contexts(split.test, drafts.first_events[rows]))
+    return Cases(queries, _distinct(drafts.truth.take(rows)), drafts.people[rows], skipped)
+
+
+def _count_skipped(split: Split, tested: Indices) -> int:
+    if (tested < 0).any():  # a case that is about everybody
+        return 0
+    untested = split.train.histories.lengths + split.test.histories.lengths > 0
+    untested[tested] = False
+    return int(np.count_nonzero(untested))
 
 
 def _thinned(people: Indices, past: Histories) -> Mask:
@@ -89,11 +132,15 @@ def _distinct(rows: Ragged) -> Ragged:
 
 
 def _spans(items: Indices, starts: Array, stops: Array, keep: Mask | None = None) -> Ragged:
-    """One row for each `items[start:stop]`, less what `keep` does not mark."""
+    """One row for each `items[start:stop]`, with only the entries that `keep` allows."""
     offsets = np.append(0, np.cumsum(stops - starts))
     positions = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
     rows = Ragged(offsets, items[positions])
     return rows if keep is None else rows.where(keep[positions])
+
+
+def _one_each(items: Indices) -> Ragged:
+    return Ragged(np.arange(len(items) + 1), items)
 
 
 def _contexts(test: Dataset, events: Array) -> list[dict[str, object] | None]:
@@ -109,16 +156,20 @@ def _browsing(events: Histories) -> tuple[Array, Array]:
     """Start and stop of each run of views and clicks within one visit."""
     looks = (events.kinds == VIEW) | (events.kinds == CLICK)
     joined = looks[1:] & looks[:-1] & (events.baskets[1:] == events.baskets[:-1])
-    return np.flatnonzero(looks & np.append(True, ~joined)), np.flatnonzero(
-        looks & np.append(~joined, True)
-    ) + 1
+    starts = np.flatnonzero(looks & np.append(True, ~joined))
+    lasts = np.flatnonzero(looks & np.append(~joined, True))
+    return starts, lasts + 1
 
 
-def _next_items(split: Split, wanted: Mask, rng: Rng) -> _Plan:
+def _no_drafts() -> _Drafts:
+    return _Drafts(np.empty(0, np.int32), Ragged.empty(0))
+
+
+def _next_items(split: Split, wanted: Mask, rng: Rng, excluded: Mask | None = None) -> _Drafts:
     """What each person chooses next: as they arrive, and again part-way through a visit."""
     events = split.test.histories
     if not len(events.items):
-        return _Plan(np.empty(0, np.int32), Ragged.empty(0))
+        return _no_drafts()
     starts, stops = _browsing(events)
     stops = np.minimum(stops, starts + _LONGEST_VISIT)
     arrivals = np.flatnonzero(events.lengths)
@@ -132,125 +183,147 @@ def _next_items(split: Split, wanted: Mask, rng: Rng) -> _Plan:
         until = events.offsets[events.rows[starts] + 1]
     first = events.offsets[arrivals]
     truth_from, truth_to = np.append(first, pause), np.append(events.offsets[arrivals + 1], until)
-    return _Plan(
+    return _Drafts(
         people=np.append(arrivals, events.rows[starts]).astype(np.int32),
-        truth=_spans(events.items, truth_from, truth_to, wanted),
+        truth=_spans(events.items, truth_from, truth_to, wanted if excluded is None else wanted & ~excluded),
         viewed=_spans(events.items, np.append(first, starts), truth_from),
         # When a customer first comes back says how much they will buy, which no request can know.
         first_events=np.append(np.full(len(first), -1), starts),
     )
 
 
-def _repeats(split: Split, wanted: Mask, rng: Rng) -> _Plan:
+def _next_new_items(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
+    """`_next_items`, less what the person has met before the request."""
+    known = split.test.histories.found_in(split.train.histories)
+    drafts = _next_items(split, wanted, rng, excluded=known)
+    if drafts.viewed is None:
+        return drafts
+    return replace(drafts, truth=drafts.truth.where(~drafts.truth.found_in(drafts.viewed)))
+
+
+def _repeats(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
+    """What each person buys again."""
     later, past = split.test.histories.plain().where(wanted), split.train.histories
     bought = past.plain().where((past.kinds == PURCHASE) & (past.weights > 0))
-    return _Plan(np.arange(len(later), dtype=np.int32), later.where(later.found_in(bought)))
+    return _Drafts(np.arange(len(later), dtype=np.int32), later.where(later.found_in(bought)))
 
 
-def _rest_of_order(split: Split, wanted: Mask, rng: Rng) -> _Plan:
-    """An anonymous cart holds one to three lines of a later order."""
+def _rest_of_order(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
+    """A cart holds one to three lines of a later order, and the others are the answers."""
     events = split.test.histories
-    chosen = np.flatnonzero(wanted)
-    chosen = chosen[rng.permutation(len(chosen))]
-    offsets, order = group_order(events.baskets[chosen], int(events.baskets.max(initial=-1)) + 1)
-    orders = _distinct(Ragged(offsets, events.items[chosen[order]]))
+    lines = np.flatnonzero(wanted)
+    lines = lines[rng.permutation(len(lines))]
+    offsets, order = group_order(events.baskets[lines], int(events.baskets.max(initial=-1)) + 1)
+    lines = lines[order]
+    orders = _distinct(Ragged(offsets, events.items[lines]))
     usable = np.flatnonzero((orders.lengths >= 2) & (orders.lengths <= _LARGEST_ORDER))
     if not len(usable):
-        plan = _after_latest(split, wanted)
-        return replace(plan, cart=plan.viewed, viewed=None)
+        drafts = _after_latest(split, wanted)
+        return replace(drafts, cart=drafts.viewed, viewed=None)
     starts, stops = orders.offsets[usable], orders.offsets[usable + 1]
-    shown = np.minimum(starts + rng.integers(1, 4, len(usable)), stops - 1)
-    nobody = np.full(len(usable), -1, np.int32)
-    return _Plan(nobody, _spans(orders.items, shown, stops), cart=_spans(orders.items, starts, shown))
+    shown = np.minimum(starts + rng.integers(1, _LARGEST_CART + 1, len(usable)), stops - 1)
+    return _Drafts(
+        people=events.rows[lines[offsets[usable]]],
+        truth=_spans(orders.items, shown, stops),
+        cart=_spans(orders.items, starts, shown),
+        about_products=True,
+    )
 
 
-def _after_latest(split: Split, wanted: Mask) -> _Plan:
+def _after_latest(split: Split, wanted: Mask) -> _Drafts:
     """A person's latest product, and what else they went on to choose."""
     past = split.train.histories.plain().where(split.train.histories.weights > 0)
     latest = _spans(past.items, np.maximum(past.offsets[1:] - 1, past.offsets[:-1]), past.offsets[1:])
     later = split.test.histories.plain().where(wanted)
     later = later.where(~later.found_in(latest) & (latest.lengths > 0)[later.rows])
-    return _Plan(np.full(len(past), -1, np.int32), later, viewed=latest)
+    return _Drafts(np.arange(len(past), dtype=np.int32), later, viewed=latest, about_products=True)
 
 
 def _last_words(data: Dataset) -> pl.Series:
     """What each product is, roughly: the last word of its title."""
-    return (
-        data.catalogue.column("title").cast(pl.String).str.to_lowercase().str.extract(r"(\p{L}{3,})\P{L}*$")
-    )
+    titles = data.catalogue.column("title").cast(pl.String)
+    return titles.str.to_lowercase().str.extract(r"(\p{L}{3,})\P{L}*$")
 
 
-def _instead(split: Split, wanted: Mask, rng: Rng) -> _Plan:
+def _alternatives(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
     """What is viewed after a product; failing views, what its buyers switch to within its kind."""
     events = split.test.histories
     if len(events.items):
         starts, stops = _browsing(events)
-        starts, stops = starts[stops - starts > 1], stops[stops - starts > 1]
-        if len(starts):
-            anchor = rng.integers(starts, stops - 1)
-            viewed = _spans(events.items, anchor, anchor + 1)
-            later = _spans(events.items, anchor + 1, np.minimum(stops, anchor + 4))
-            return _Plan(np.full(len(anchor), -1, np.int32), later.where(~later.found_in(viewed)), viewed)
+        compares = stops - starts > 1
+        if compares.any():
+            starts, stops = starts[compares], stops[compares]
+            page = rng.integers(starts, stops - 1)
+            viewed = _one_each(events.items[page])
+            later = _spans(events.items, page + 1, np.minimum(stops, page + 1 + _VIEWS_COMPARED))
+            truth = later.where(~later.found_in(viewed))
+            return _Drafts(events.rows[page], truth, viewed, about_products=True)
     data = split.train
     kinds = data.catalogue.column("category") if "category" in data.catalogue else _last_words(data)
     if kinds.dtype != pl.String or kinds.null_count() == len(kinds):
         return _after_latest(split, wanted)
+    return _switches(split, wanted, kinds)
+
+
+def _switches(split: Split, wanted: Mask, kinds: pl.Series) -> _Drafts:
+    """A product that its buyer did not choose again, and the new ones of its kind that they did."""
 
     def frame(rows: Ragged, name: str) -> pl.DataFrame:
-        return pl.DataFrame(
-            {"person": rows.rows, name: rows.items, "kind": kinds.gather(rows.items)}
-        ).drop_nulls()
+        columns = {"person": rows.rows, name: rows.items, "kind": kinds.gather(rows.items)}
+        return pl.DataFrame(columns).drop_nulls()
 
-    past, later = data.histories.plain().where(data.histories.weights > 0), events.plain().where(wanted)
+    later = split.test.histories.plain().where(wanted)
+    past = split.train.histories.plain().where(split.train.histories.weights > 0)
     past = past.where((later.lengths > 0)[past.rows])
-    dropped = frame(past.where(~past.found_in(later)), "anchor").unique(["person", "kind"], keep="last")
+    dropped = frame(past.where(~past.found_in(later)), "dropped").unique(["person", "kind"], keep="last")
     switches = (
         frame(later.where(~later.found_in(past)), "item")
         .join(dropped, on=["person", "kind"])
-        .group_by("person", "anchor")
+        .group_by("person", "dropped")
         .agg(pl.col("item").unique().sort())
-        .sort("person", "anchor")
+        .sort("person", "dropped")
     )
-    anchors = switches["anchor"].to_numpy(writable=True)
-    viewed = Ragged(np.arange(len(anchors) + 1), anchors)
-    return _Plan(np.full(len(anchors), -1, np.int32), Ragged.of(switches["item"].to_list()), viewed)
+    return _Drafts(
+        people=switches["person"].to_numpy(writable=True),
+        truth=Ragged.of(switches["item"].to_list()),
+        viewed=_one_each(switches["dropped"].to_numpy(writable=True)),
+        about_products=True,
+    )
 
 
-def _risers(split: Split, wanted: Mask, rng: Rng) -> _Plan:
+def _risers(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
     """One case: the products whose share of buyers in the hidden days is well above that of the months before."""
     data, past = split.train, split.train.histories
     if not data.has_time or split.test.histories.times.min(initial=np.inf) <= data.end:
-        return _Plan(np.empty(0, np.int32), Ragged.empty(0))
+        return _no_drafts()
 
     def buyers(events: Histories, among: Mask) -> Array:
-        return np.bincount(
-            events.items[last_of_each(events.offsets, events.items, among)], minlength=data.n_items
-        )
+        once_each = last_of_each(events.offsets, events.items, among)
+        return np.bincount(events.items[once_each], minlength=data.n_items)
 
-    before = buyers(past, (past.weights > 0) & (past.times > data.end - 56 * DAY))
+    before = buyers(past, (past.weights > 0) & (past.times > data.end - _USUAL_DEMAND_DAYS * DAY))
     after = buyers(split.test.histories, wanted)
-    usual = before * after.sum() / max(before.sum(), 1)
-    return _Plan(
-        np.full(1, -1, np.int32), Ragged.of([np.flatnonzero(after > usual + 2 * np.sqrt(usual + 1)).tolist()])
-    )
+    expected = before * after.sum() / max(before.sum(), 1)
+    risen = np.flatnonzero(after > expected + _RISE_DEVIATIONS * np.sqrt(expected + 1))
+    return _Drafts(np.full(1, -1, np.int32), Ragged.of([risen.tolist()]))
 
 
-def _searches(split: Split, wanted: Mask, rng: Rng) -> _Plan:
+def _searches(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
     """Made-up queries: a customer types the last word of the title of something that they went on to buy."""
     words = _last_words(split.train)
     later = split.test.histories.plain().where(wanted)
     later = later.where(words.is_not_null().to_numpy()[later.items])
     people = np.flatnonzero(later.lengths).astype(np.int32)
     bought = later.items[rng.integers(later.offsets[people], later.offsets[people + 1])]
-    return _Plan(people, Ragged(np.arange(len(people) + 1), bought), texts=words.gather(bought).to_list())
+    return _Drafts(people, _one_each(bought), texts=words.gather(bought).to_list())
 
 
-_PLANS: dict[str, Callable[[Split, Mask, Rng], _Plan]] = {
+_DRAFTERS: dict[str, Callable[[Split, Mask, Rng], _Drafts]] = {
     "home": _next_items,
-    "discover": _next_items,
+    "discover": _next_new_items,
     "buy_again": _repeats,
     "cart": _rest_of_order,
-    "similar": _instead,
+    "similar": _alternatives,
     "trending": _risers,
     "search": _searches,
 }

@@ -7,7 +7,7 @@ import numpy as np
 
 from endcap.arrays import Array, Mask
 from endcap.evaluation.fold import NEW_DAYS, CaseScores, FoldResult
-from endcap.evaluation.results import ACCURACY, Group
+from endcap.evaluation.results import ACCURACY, SegmentScores
 from endcap.metrics.intervals import Estimate, clustered, estimate, lift
 from endcap.metrics.ratings import mae, rmse
 
@@ -42,7 +42,7 @@ class Segments:
 
 def groups(
     outcomes: Sequence[FoldResult], baseline: Sequence[FoldResult], segments: Segments
-) -> dict[str, Group]:
+) -> dict[str, SegmentScores]:
     def pooled(part: str) -> tuple[CaseScores, CaseScores]:
         return _pooled([each.scores[part] for each in outcomes]), _pooled(
             [each.scores[part] for each in baseline]
@@ -66,7 +66,7 @@ def _pooled(scores: list[CaseScores]) -> CaseScores:
     return CaseScores(np.concatenate([each.people for each in scores]), values)
 
 
-def _group(ours: CaseScores, baseline: CaseScores, rows: Mask | slice = slice(None)) -> Group:
+def _group(ours: CaseScores, baseline: CaseScores, rows: Mask | slice = slice(None)) -> SegmentScores:
     people = ours.people[rows]
     values = {metric: clustered(per_row[rows], people) for metric, per_row in ours.values.items()}
     lifts = {
@@ -74,7 +74,7 @@ def _group(ours: CaseScores, baseline: CaseScores, rows: Mask | slice = slice(No
         for metric in values
         if metric.partition("@")[0] in ACCURACY
     }
-    return Group(
+    return SegmentScores(
         len(people), {metric: _in_range(metric, estimate(each)) for metric, each in values.items()}, lifts
     )
 

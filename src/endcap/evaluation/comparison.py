@@ -13,27 +13,26 @@ from endcap.evaluation.aggregation import Segments, groups
 from endcap.evaluation.contenders import Contender
 from endcap.evaluation.fairness.audit import Auditor
 from endcap.evaluation.fold import Fold, FoldResult
-from endcap.evaluation.results import BASELINE, Evaluation, ModelResult, Pick, Sample
+from endcap.evaluation.results import BASELINE, Evaluation, ModelResult, SampleCase, SampleSlot
 from endcap.models.base import Model
-
-_USUAL_LENGTH = 10
+from endcap.training.backtest import USUAL_K
 
 
 def summary_length(cuts: Sequence[int]) -> int:
-    return min(cuts, key=lambda cut: abs(cut - _USUAL_LENGTH))
+    """Return the length of list that headline figures speak of."""
+    return min(cuts, key=lambda cut: abs(cut - USUAL_K))
 
 
 def compare(
     data: Dataset, folds: list[Fold], contenders: dict[str, Contender], auditor: Auditor | None, hidden: str
 ) -> Evaluation:
+    """Fit and score every contender on every fold, and audit the best."""
     first = folds[0]
-    k, segments = (
-        summary_length(first.cuts),
-        Segments(np.concatenate([fold.history_lengths for fold in folds])),
-    )
+    k = summary_length(first.cuts)
+    segments = Segments(np.concatenate([fold.history_lengths for fold in folds]))
     headline = f"ndcg@{k}"
     results: dict[str, ModelResult] = {}
-    samples: dict[str, list[list[Pick]]] = {}
+    samples: dict[str, list[list[SampleSlot]]] = {}
     baseline: list[FoldResult] = []
     leader = None  # only its engine is kept, to be audited
     for name, contender in ({BASELINE: Contender(BASELINE, {})} | contenders).items():
@@ -63,12 +62,14 @@ def compare(
         cuts=tuple(first.cuts),
         k=k,
         counts={"events": data.n_events, "customers": len(data.users), "products": data.n_items},
+        people=int(np.count_nonzero(data.histories.lengths)),
+        skipped_people=round(np.mean([fold.cases.skipped_people for fold in folds])),
         segments={name: text for name, text in segments.meanings.items() if name in results[BASELINE].groups},
         demand=np.mean([fold.demand for fold in folds], axis=0).tolist(),
         out_of_reach=float(np.mean([fold.out_of_reach for fold in folds])),
         alike_by=first.alike_by,
         samples=[
-            Sample(kinds[at], first.given(row), {name: lists[at] for name, lists in samples.items()})
+            SampleCase(kinds[at], first.given(row), {name: lists[at] for name, lists in samples.items()})
             for at, row in enumerate(first.sampled)
         ],
     )
@@ -88,7 +89,7 @@ def _fit_and_test(
     outcomes, seconds = [], 0.0
     for at, fold in enumerate(folds):
         start = time.perf_counter()
-        engine = fold.under_rules(contender.fit(fold.train, fold.kind))
+        engine = fold.engine(contender.fit(fold.backtest, fold.kind))
         seconds += time.perf_counter() - start
         progress.report(f"Testing {name}" + (f", fold {at + 1} of {len(folds)}" if len(folds) > 1 else ""))
         outcomes.append(fold.result_of(engine, k))

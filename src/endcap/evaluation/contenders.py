@@ -9,18 +9,18 @@ from math import prod
 from typing import Any
 
 from endcap.data.dataset import Dataset
-from endcap.engine.engine import Engine
+from endcap.data.placements import POLICIES
 from endcap.errors import ConfigError
 from endcap.evaluation.results import BASELINE, Swept
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, model_class
 from endcap.options import Options
 from endcap.store.settings_file import apply_changes, with_nulls
-from endcap.training.backtest import engine_of
+from endcap.training.backtest import Backtest
+from endcap.training.replay import models_behind
 from endcap.training.settings import TrainSettings
-from endcap.training.train import train
+from endcap.training.train import AUTO, train
 
-AUTO = "auto"
 _USUAL = {
     "home": ("buy-again", "item-knn", "als", "content"),
     "discover": ("item-knn", "ease", "als", "content"),
@@ -31,7 +31,7 @@ _USUAL = {
     "search": ("search",),
 }
 _FOR_RATINGS = ("baseline", "svd", "svdpp", "nmf", "bayesian-mf", "item-knn", "user-knn", "als")
-_FEWEST_REPEATS = 0.02
+_FEWEST_REPEATS = 0.02  # of purchases; with fewer, buy-again has nothing to offer
 _MOST_STEPS = 10_000
 
 
@@ -45,8 +45,10 @@ class Contender:
 
     @staticmethod
     def of(spec: ModelSpec) -> "Contender":
-        if spec == AUTO or (isinstance(spec, Mapping) and spec.get("name") == AUTO):
-            return Contender(AUTO, {}).changed({} if isinstance(spec, str) else _without_name(spec))
+        if spec == AUTO:
+            return Contender(AUTO, {})
+        if isinstance(spec, Mapping) and spec.get("name") == AUTO:
+            return Contender(AUTO, {}).changed(_without_name(spec))
         model = create(spec)
         return Contender(model.name, model.config.model_dump(exclude_unset=True))
 
@@ -88,17 +90,17 @@ class Contender:
     def obstacle(self, data: Dataset) -> str | None:
         return None if self.name == AUTO else self.model().obstacle(data)
 
-    def fit(self, data: Dataset, placement: str) -> Engine:
-        if self.name == AUTO:
-            needed = (placement, "home") if placement == "search" else (placement,)
-            options: dict[str, Any] = self.settings | {"backtest": False, "placements": needed}
-            return train(data, **options)
-        return engine_of(data, placement, self.model().fit(data))
+    def fit(self, backtest: Backtest, kind: str) -> dict[str, Model]:
+        """Fit the models behind one kind of list on the backtest's past."""
+        if self.name != AUTO:
+            return {kind: self.model().fit(backtest.train)}
+        options: dict[str, Any] = self.settings | {"backtest": False, "placements": models_behind(kind)}
+        return train(backtest.train, **options).models
 
 
 def usual_models(data: Dataset, placement: str, *, folds: bool) -> list[str]:
     """Bestsellers, one model of each family that suits the placement, and what `train` would choose."""
-    rated = data.has_ratings and placement in ("home", "discover")
+    rated = data.has_ratings and POLICIES[placement].predicts_next
     names = [BASELINE, *(_FOR_RATINGS if rated else _USUAL[placement])]
     if placement == "home" and data.repeat_rate < _FEWEST_REPEATS:
         names = [name for name in names if name != "buy-again"]
@@ -151,5 +153,5 @@ def _label(name: str, settings: Mapping[str, Any]) -> str:
     return f"{name}[{', '.join(f'{key}={value}' for key, value in settings.items())}]" if settings else name
 
 
-def _without_name(spec: Any) -> dict[str, Any]:
+def _without_name(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in spec.items() if key != "name"}

@@ -7,19 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Array, Indices, Mask
-from endcap.data.cases import Cases, cases
+from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
-from endcap.data.splits import Split
 from endcap.engine.engine import Engine
+from endcap.engine.settings import EngineSettings
 from endcap.errors import DataError
-from endcap.evaluation.results import BANDS, Pick
+from endcap.evaluation.results import BANDS, SampleSlot
 from endcap.merchandising.sensitive import SensitiveProducts
 from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of
-from endcap.models.popularity import Popular
-from endcap.training.backtest import engine_of, lists_for
-from endcap.training.replay import ShopRules
+from endcap.models.base import Model
+from endcap.training.backtest import Backtest, lists_for
 
 NEW_DAYS = 30
 _SAMPLES = 6
@@ -29,7 +28,7 @@ _TITLES_GIVEN = 4
 class CaseScores(NamedTuple):
     """One value a case, by metric."""
 
-    people: Indices  # -1 where the case is anonymous
+    people: Indices
     values: dict[str, Array]
 
 
@@ -50,19 +49,21 @@ class FoldResult:
 
 
 class Fold:
+    """What `evaluate` measures on one backtest, beyond the NDCG that training needs."""
+
     def __init__(
         self,
-        split: Split,
+        backtest: Backtest,
         placement: str,
-        rules: ShopRules | None,
+        settings: EngineSettings | None,
         cuts: Sequence[int],
-        limit: int | None,
         seed: int,
     ) -> None:
-        self.train, self.test = split
-        self.placement, self._rules, self.cuts = placement, rules, cuts
-        self.kind = rules.settings.kind_of(placement) if rules else placement
-        self.cases = cases(split, self.kind, limit=limit, seed=seed)
+        self.backtest = backtest
+        self.train, self.test = backtest.split
+        self.placement, self._settings, self.cuts = placement, settings, cuts
+        self.kind = settings.kind_of(placement) if settings else placement
+        self.cases = backtest.cases(self.kind)
         if not len(self.cases):
             raise DataError(
                 f"The hidden events give nothing to test the placement {placement!r} on. "
@@ -70,8 +71,8 @@ class Fold:
             )
         train = self.train
         self.history_lengths = np.append(train.histories.lengths, 0)[self.cases.queries.users]
-        bestsellers = self.under_rules(engine_of(train, self.kind, Popular().fit(train)))
-        self._bestseller_lists = lists_for(bestsellers, placement, self.cases, max(cuts))
+        bestsellers = self.engine({self.kind: backtest.bestsellers})
+        self._bestseller_lists = lists_for(bestsellers, placement, self.cases.queries, max(cuts))
         self._sensitive = SensitiveProducts.on(bestsellers.shelf, bestsellers.settings.sensitive).bits
         self._audience = np.bincount(train.interests().items, minlength=train.n_items)
         self._traits, self.alike_by = traits_of(train)
@@ -91,13 +92,14 @@ class Fold:
         """The share of right answers that no list may hold, as they were not on offer at the cut."""
         return float(1 - self.train.offered[self.cases.truth.items].mean())
 
-    def under_rules(self, engine: Engine) -> Engine:
-        return self._rules.over(engine) if self._rules else engine
+    def engine(self, models: dict[str, Model]) -> Engine:
+        """Return an engine of models fitted on the past, under the shop's rules if it gave any."""
+        return self.backtest.engine(models, self._settings)
 
     def result_of(self, engine: Engine, k: int) -> FoldResult:
-        """`k` is the length of list that the long tail is measured on."""
+        """Score an engine on every metric. `k` is the length of list that the long tail is measured on."""
         asked = self.cases
-        lists = lists_for(engine, self.placement, asked, max(self.cuts))
+        lists = lists_for(engine, self.placement, asked.queries, max(self.cuts))
         scores = {"all": self._scores(lists, asked)}
         people = np.count_nonzero(self.train.histories.lengths)
         for cut in self.cuts:
@@ -105,10 +107,11 @@ class Fold:
             scores["all"].values[f"diversity@{cut}"] = diversity(lists[:, :cut], self._traits)
             scores["all"].values[f"novelty@{cut}"] = novelty(lists[:, :cut], self._audience, int(people))
             scores["all"].values[f"serendipity@{cut}"] = serendipity(lists, asked.truth, obvious, cut)
-        rows, for_new = self._wanting(self._new)
+        rows, for_new = asked.wanting(self._new)
         scores["new_items"] = self._scores(lists[rows], for_new)
-        _, for_unseen = self._wanting(self._unseen)
-        scores["unseen_items"] = self._scores(self._lists_of_unseen(engine, for_unseen), for_unseen)
+        _, for_unseen = asked.wanting(self._unseen)
+        only_unseen = lists_for(engine, self.placement, for_unseen.queries, max(self.cuts), self._unseen)
+        scores["unseen_items"] = self._scores(only_unseen, for_unseen)
         return FoldResult(
             scores,
             {f"coverage@{cut}": coverage(lists[:, :cut], self.train.offered) for cut in self.cuts},
@@ -116,12 +119,15 @@ class Fold:
             self._predictions(engine),
         )
 
-    def sample_lists(self, engine: Engine, k: int) -> list[list[Pick]]:
+    def sample_lists(self, engine: Engine, k: int) -> list[list[SampleSlot]]:
         sample = self.cases.take(self.sampled)
         lists = engine.rank(self.placement, sample.queries, k)
         said = engine.reasons(lists)
         return [
-            [Pick(self._title(item), reason.text, bool(hit)) for item, reason, hit in zip(*row, strict=False)]
+            [
+                SampleSlot(self._title(item), reason.text, bool(hit))
+                for item, reason, hit in zip(*row, strict=False)
+            ]
             for row in zip(lists.items, said, hits(lists.items, sample.truth), strict=True)
         ]
 
@@ -149,18 +155,7 @@ class Fold:
             for cut in self.cuts
             for name, per_row in accuracy(lists, asked.truth, cut).items()
         }
-        return CaseScores(asked.queries.users, values)
-
-    def _wanting(self, items: Mask) -> tuple[Array, Cases]:
-        """The cases that chose any of these items, with only those as right answers."""
-        truth = self.cases.truth.where(items[self.cases.truth.items])
-        rows = np.flatnonzero(truth.lengths)
-        return rows, Cases(self.cases.queries, truth).take(rows)
-
-    def _lists_of_unseen(self, engine: Engine, asked: Cases) -> Indices:
-        if not len(asked):
-            return np.empty((0, max(self.cuts)), np.int32)
-        return engine.rank(self.placement, asked.queries, max(self.cuts), allowed=self._unseen).items
+        return CaseScores(asked.people, values)
 
     def _tail(self, items: Indices) -> Array:
         counts = np.bincount(self._bands[items[items >= 0]], minlength=len(BANDS))

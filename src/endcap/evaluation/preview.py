@@ -10,7 +10,7 @@ import numpy as np
 from endcap import progress
 from endcap.arrays import Array, Indices
 from endcap.data.cases import Cases
-from endcap.display import Block, Displayed, Table
+from endcap.display import Block, Displayed, Table, as_json_data
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError, did_you_mean
@@ -19,7 +19,6 @@ from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.intervals import Estimate, clustered, estimate
 from endcap.metrics.variety import coverage, mean_of_lists
 from endcap.training.backtest import lists_for
-from endcap.training.plain import plain
 from endcap.training.replay import Replay
 
 _USUAL_PLACEMENTS = ("home", "cart", "similar")
@@ -35,7 +34,9 @@ _MEASURES = {
 
 
 @dataclass(frozen=True)
-class Change:
+class MetricChange:
+    """One measure without the rule and with it."""
+
     before: float
     after: float
     difference: Estimate  # coverage has no interval
@@ -48,6 +49,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Mover:
+    """A product that the rule puts into many lists, or takes out of many."""
+
     item_id: str
     title: str
     before: int  # lists that hold it
@@ -56,11 +59,13 @@ class Mover:
 
 @dataclass(frozen=True)
 class Effect:
+    """What the rule changes in one placement."""
+
     placement: str
     cases: int
     touched: float  # the share of lists that change at all, be it only in order
     replaced: float  # the share of places that go to a product which was not in the list
-    changes: dict[str, Change]
+    changes: dict[str, MetricChange]
     gainers: list[Mover]
     losers: list[Mover]
 
@@ -79,7 +84,9 @@ class Effect:
 
 
 @dataclass(frozen=True, repr=False)
-class Preview(Displayed):
+class RulePreview(Displayed):
+    """What `preview` found."""
+
     rule: str
     hidden: str
     k: int
@@ -87,7 +94,7 @@ class Preview(Displayed):
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(self)
+        return as_json_data(self)
 
     def blocks(self) -> list[Block]:
         caveat = (
@@ -103,12 +110,14 @@ def preview(
     *,
     placements: Sequence[str] = (),
     k: int = 10,
-) -> Preview:
-    """What a rule would change, beside the engine's other rules. Nothing is saved.
+) -> RulePreview:
+    """Measure what a rule would change, beside the engine's other rules. Nothing is saved.
 
-    engine: pass a `Replay` that you keep, and only the first preview waits for a fit.
-    rule: a new one, or the name of one of the engine's. It acts as if switched on and within its dates.
-    placements: by default, those that the rule names; if it names none, home, cart and similar.
+    Args:
+        engine: Pass a `Replay` that you keep, and only the first preview waits for a fit.
+        rule: A new one, or the name of one of the engine's. It acts as if switched on and within its dates.
+        placements: By default, those that the rule names; if it names none, home, cart and similar.
+        k: The length of the lists.
     """
     replay = engine if isinstance(engine, Replay) else Replay(engine)
     present = replay.present
@@ -125,12 +134,13 @@ def preview(
         past = replay.engine(placement)
         progress.report(f"Replaying {placement}")
         lists = [
-            lists_for(past.with_rules(rules), placement, cases, k) for rules in (others, [*others, tried])
+            lists_for(past.with_rules(rules), placement, cases.queries, k)
+            for rules in (others, [*others, tried])
         ]
         effects.append(_effect(past, placement, cases, *lists))
     if effects and "margin" not in effects[0].changes:
         notes.append("Margin needs a price and a cost in the product list.")
-    return Preview(tried.name, replay.hidden, k, effects, notes)
+    return RulePreview(tried.name, replay.hidden, k, effects, notes)
 
 
 def _resolved(rule: Rule | Mapping[str, Any] | str, known: Sequence[Rule]) -> Rule:
@@ -146,7 +156,7 @@ def _resolved(rule: Rule | Mapping[str, Any] | str, known: Sequence[Rule]) -> Ru
 
 
 def _effect(engine: Engine, placement: str, cases: Cases, before: Indices, after: Indices) -> Effect:
-    data, people = engine.data, cases.queries.users
+    data, people = engine.data, cases.people
     prices, margins = engine.shelf.numbers("price"), engine.shelf.numbers("margin")
 
     def measures(lists: Indices) -> dict[str, Array]:
@@ -161,7 +171,7 @@ def _effect(engine: Engine, placement: str, cases: Cases, before: Indices, after
 
     old, new = measures(before), measures(after)
     changes = {
-        name: Change(
+        name: MetricChange(
             estimate(old[name]).mean,
             estimate(new[name]).mean,
             estimate(clustered(new[name] - old[name], people)),
@@ -169,7 +179,7 @@ def _effect(engine: Engine, placement: str, cases: Cases, before: Indices, after
         for name in old
     }
     was, now = coverage(before, data.offered), coverage(after, data.offered)
-    changes["coverage"] = Change(was, now, Estimate(now - was, nan, nan))
+    changes["coverage"] = MetricChange(was, now, Estimate(now - was, nan, nan))
 
     counts = [np.bincount(lists[lists >= 0], minlength=data.n_items) for lists in (before, after)]
 

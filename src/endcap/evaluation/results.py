@@ -39,7 +39,7 @@ RATING_ERRORS = ("rmse", "mae")
 BANDS = {"Top 5% of products": 0.05, "Next 15%": 0.2, "Next 30%": 0.5, "Least popular half": 1.0}
 
 
-class Group(NamedTuple):
+class SegmentScores(NamedTuple):
     """A model's figures on some of the cases, by metric, such as "ndcg@10"."""
 
     cases: int
@@ -58,18 +58,18 @@ class Swept(NamedTuple):
         return ", ".join(map(str, self.values.values()))
 
 
-class Pick(NamedTuple):
+class SampleSlot(NamedTuple):
     title: str
     reason: str
     hit: bool
 
 
-class Sample(NamedTuple):
+class SampleCase(NamedTuple):
     """One case, without its person's id."""
 
     segment: str
     given: list[str]  # titles: the cart or viewed item, else the latest of the history
-    lists: dict[str, list[Pick]]  # by model
+    lists: dict[str, list[SampleSlot]]  # by model
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +77,7 @@ class ModelResult(Displayed):
     name: str
     about: str  # one sentence
     spec: str | dict[str, Any]  # what `endcap.train` takes to fit this model with these settings
-    groups: dict[str, Group]  # "all", then each segment that has cases
+    groups: dict[str, SegmentScores]  # "all", then each segment that has cases
     tail: list[float]  # the share of slots in each band of popularity
     seconds: float  # to fit, for each split
     importances: dict[str, float] = field(default_factory=dict)
@@ -117,11 +117,13 @@ class Evaluation(Displayed):
     cuts: tuple[int, ...]
     k: int  # the length of list that summaries speak of
     counts: dict[str, int]  # events, customers and products
+    people: int  # customers, visitors and guests with any event
+    skipped_people: int  # those of them with nothing to test; over folds, the mean
     segments: dict[str, str]  # what each means
     demand: list[float]  # as `ModelResult.tail`, for what people really chose
     out_of_reach: float  # the share of right answers that were not on offer at the cut
     alike_by: str  # what diversity compares
-    samples: list[Sample]
+    samples: list[SampleCase]
     skipped: dict[str, str] = field(default_factory=dict)  # why a model of the default set could not run
     sweep: str | None = None  # the settings that were swept
     audit: Audit | None = None  # of the most accurate model, where lists are personal
@@ -167,7 +169,7 @@ class Evaluation(Displayed):
         return {
             name: _plain(result.groups["all"])
             | {"segments": {key: _plain(group) for key, group in result.groups.items() if key != "all"}}
-            | {"fit_seconds": result.seconds}
+            | {"fit_seconds": result.seconds, "skipped_people": self.skipped_people}
             | ({"sweep": result.swept.values} if result.swept else {})
             for name, result in self.models.items()
         }
@@ -216,7 +218,7 @@ class Evaluation(Displayed):
         return [preamble(self), *self.tables()]
 
 
-def _plain(group: Group) -> dict[str, Any]:
+def _plain(group: SegmentScores) -> dict[str, Any]:
     return {metric: _finite(score.mean) for metric, score in group.scores.items()} | {
         "cases": group.cases,
         "intervals": {

@@ -77,13 +77,13 @@ def traits_of(data: Dataset) -> tuple["csr_array", str]:
             offsets = np.searchsorted(pairs["item"].to_numpy(), np.arange(data.n_items + 1))
             codes = (pairs["trait"].rank("dense").cast(pl.Int32) - 1).to_numpy(writable=True)
             if len(np.unique(codes)) > 1:
-                return _marks(Ragged(offsets, codes), codes.max() + 1), name
+                return _indicators(Ragged(offsets, codes), codes.max() + 1), name
     people = np.random.default_rng(0).permutation(data.n_people)[:_AUDIENCE_SAMPLE].astype(np.int32)
     chosen = data.histories.take(people).interests(data.end, None)
-    return _marks(chosen, data.n_items).T.tocsr(), "audience"
+    return _indicators(chosen, data.n_items).T.tocsr(), "audience"
 
 
-def _marks(rows: Ragged, columns: int) -> "csr_array":
+def _indicators(rows: Ragged, columns: int) -> "csr_array":
     return Weighted(rows.offsets, rows.items, np.ones(len(rows.items), np.float32)).to_scipy(columns)
 
 

@@ -73,7 +73,7 @@ class Signals(Model, name="signals"):
 
     class Config(Model.Config):
         sources: dict[str, dict[str, Any]] = Field({})
-        method: str = "days"  # of the holdout
+        method: str = "days"  # of the splitter
         pace: PositiveFloat = 1.0  # scales every span of days, for a log too short to hold them
 
     def fit_with(self, fits: Fits, described: State) -> Self:

@@ -6,15 +6,15 @@ import numpy as np
 
 from endcap.arrays import Indices
 from endcap.data.dataset import Dataset
-from endcap.data.holdout import Holdout
+from endcap.data.splits import Splitter
 
 Specs = dict[str, dict[str, Any]]
 
 _LARGE_CATALOGUE = 100_000  # beyond it, shorter lists and vectors keep a model small and a request quick
 
 
-def default_sources(data: Dataset, holdout: Holdout) -> Specs:
-    large, pace = data.n_items >= _LARGE_CATALOGUE, holdout.pace
+def default_sources(data: Dataset, splitter: Splitter) -> Specs:
+    large, pace = data.n_items >= _LARGE_CATALOGUE, splitter.pace
     factors = max(8, min(48 if large else 128, data.n_items // 8))
 
     def table(name: str, **options: float) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def default_sources(data: Dataset, holdout: Holdout) -> Specs:
     def forecast(**options: Any) -> dict[str, Any]:
         return {"name": "forecast", "factors": factors, **options}
 
-    if holdout.method == "days":
+    if splitter.method == "days":
         return {
             "orders": table("cooccurrence", half_life_days=120 * pace),
             "recent orders": table(
@@ -43,7 +43,7 @@ def default_sources(data: Dataset, holdout: Holdout) -> Specs:
         }
     broad = forecast(factors=2 * factors, popularity_damping=0.5, passes=1)
     wide = {} if large else {"neighbors": 200}
-    if holdout.method == "share":
+    if splitter.method == "share":
         return {
             "graph": table("graph-filter", factors=0, neighbors=100 if large else 400),
             "regression": table("ease", max_exact=0, **wide),

@@ -9,8 +9,7 @@ import numpy as np
 from endcap import compute, progress
 from endcap.data.cases import Cases, cases
 from endcap.data.dataset import Dataset
-from endcap.data.holdout import Holdout
-from endcap.data.splits import Split
+from endcap.data.splits import Split, Splitter
 from endcap.models.base import State
 from endcap.models.fits import Fits
 from endcap.ranking.examples import Examples, examples_of
@@ -30,22 +29,22 @@ class Recipe:
     """How one shop's signals and examples are made."""
 
     data: Dataset
-    holdout: Holdout
+    splitter: Splitter
     sources: Specs
     seed: int = 0
     any_interest: bool = False  # views and clicks count as right answers too
 
     @staticmethod
     def fitting(data: Dataset, seed: int = 0) -> "Recipe":
-        holdout = Holdout.fitting(data)
-        return Recipe(data, holdout, default_sources(data, holdout), seed)
+        splitter = Splitter.suited_to(data)
+        return Recipe(data, splitter, default_sources(data, splitter), seed)
 
     @cached_property
     def _described(self) -> State:
         return describe(self.data)
 
     def signals(self, fits: Fits) -> Signals:
-        made = Signals(sources=self.sources, method=self.holdout.method, pace=self.holdout.pace)
+        made = Signals(sources=self.sources, method=self.splitter.method, pace=self.splitter.pace)
         return made.fit_with(fits, self._described)
 
     def cases(self, split: Split, kind: str, limit: int, seed: int = 0) -> Cases:
@@ -53,14 +52,14 @@ class Recipe:
 
     def examples(self, signals: Signals, split: Split, kind: str) -> Examples | None:
         """None where the window has nothing to teach."""
-        dated = self.holdout.method == "days"
+        dated = self.splitter.method == "days"
         asked = self.cases(split, kind, _CASES_PER_WINDOW[dated], seed=1)
         # Strangers all look alike, so a few teach as much as many.
         strangers = asked.first_timers
         asked = asked.take(np.flatnonzero(~strangers | (strangers.cumsum() <= max(len(asked) // 20, 20))))
         if not len(asked):
             return None
-        quotas = default_quotas(signals.features.sources, kind, self.holdout.method)
+        quotas = default_quotas(signals.features.sources, kind, self.splitter.method)
         kept = float(np.clip(_EXAMPLES_PER_WINDOW / len(asked) / 400, 0.08, 0.3))
         examples = examples_of(signals, split.train, kind, asked, quotas, kept, self.seed)
         return examples if len(examples.sizes) else None
@@ -70,7 +69,7 @@ class Recipe:
         count = int(
             np.clip(_EVENTS_TO_REFIT // max(self.data.n_events, 1) - 2, _FEWEST_WINDOWS, _MOST_WINDOWS)
         )
-        windows = self.holdout.windows(past, self.seed + 1, overlapping=count == _MOST_WINDOWS)
+        windows = self.splitter.windows(past, self.seed + 1, overlapping=count == _MOST_WINDOWS)
         for _, split in zip(range(count), windows, strict=False):
             if split.train.n_events * 3 < past.n_events:
                 return
@@ -79,7 +78,7 @@ class Recipe:
     def gather(self, past: Dataset, kinds: Sequence[str], effort: float = 1) -> dict[str, list[Examples]]:
         """Examples from the windows of `past`, until each kind of list has enough."""
         found: dict[str, list[Examples]] = {kind: [] for kind in kinds}
-        enough = effort * _ENOUGH_CASES[self.holdout.method == "days"]
+        enough = effort * _ENOUGH_CASES[self.splitter.method == "days"]
 
         def windows() -> Iterator[tuple[Split, Sequence[str]]]:
             for number, split in enumerate(self.earlier_windows(past), 1):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from endcap.engine.engine import Engine
 
 if TYPE_CHECKING:
-    from endcap.evaluation.preview import Preview
+    from endcap.evaluation.preview import RulePreview
     from endcap.training.replay import Replay
 
 _KEPT_SECONDS = 600
@@ -22,7 +22,7 @@ class Previews:
 
     def of(
         self, engine: Engine, rule: Mapping[str, Any] | str, placements: Sequence[str], n: int
-    ) -> "Preview":
+    ) -> "RulePreview":
         from endcap.evaluation.preview import preview
         from endcap.training.replay import Replay
 

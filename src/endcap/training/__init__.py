@@ -1,1 +1,1 @@
-"""Backtests, and the choice and tuning of models."""
+"""Training: `train.py` has the steps, `selection.py` the choice of models, and `backtest.py` how they are scored."""

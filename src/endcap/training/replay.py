@@ -1,75 +1,64 @@
 """A trained engine, taken back to before its last days, so that they can test it."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar, cast
 
 from endcap import progress
-from endcap.data.attributes import Catalogue
-from endcap.data.cases import Cases, cases
-from endcap.data.holdout import Holdout, default_split
-from endcap.data.splits import Split
+from endcap.data.cases import Cases
+from endcap.data.placements import POLICIES
+from endcap.data.splits import Splitter
 from endcap.engine.engine import Engine
-from endcap.engine.settings import EngineSettings
-from endcap.models.base import Model
+from endcap.training.backtest import Backtest
 
-_CASES = 2000
-AnyModel = TypeVar("AnyModel", bound=Model)
-
-
-class ShopRules(NamedTuple):
-    """A shop's rules and placements, with today's catalogue: a backtest's own has no stock for them to read."""
-
-    settings: EngineSettings
-    catalogue: Catalogue
-
-    def over(self, past: Engine) -> Engine:
-        return Engine(replace(past.data, catalogue=self.catalogue), past.models, past.fallback, self.settings)
+_USUAL_CASES = 2000
 
 
 class Replay:
-    """Fits each model once, when it is first needed. Keep one for as long as its engine, to ask again quickly."""
+    """The backtest of an engine's own models under its own rules, for rule previews and audits.
 
-    def __init__(self, engine: Engine, max_cases: int = _CASES) -> None:
+    Each model is fitted once, when it is first needed. Keep a replay for as long as its engine, to ask again quickly.
+    """
+
+    def __init__(self, engine: Engine, max_cases: int = _USUAL_CASES) -> None:
         self.present = engine
         self._max_cases = max_cases
-        self._fitted: dict[int, Model] = {}  # by identity, since placements may share a model
         self._engines: dict[str, Engine] = {}
-        self._cases: dict[str, Cases] = {}
 
     def __repr__(self) -> str:
         return f"Replay({self.present!r})"
 
-    @cached_property
-    def split(self) -> Split:
-        progress.report("Preparing the backtest")
-        return default_split(self.present.data)
-
-    @cached_property
+    @property
     def hidden(self) -> str:
-        return Holdout.fitting(self.present.data).describe()
+        """What the models do not see, in words."""
+        return self._splitter.describe()
 
     def cases(self, placement: str) -> Cases:
-        kind = self.present.settings.kind_of(placement)
-        if kind not in self._cases:
-            self._cases[kind] = cases(self.split, kind, limit=self._max_cases)
-        return self._cases[kind]
+        """Return the requests that test a placement, with their right answers."""
+        return self._backtest.cases(self.present.settings.kind_of(placement))
 
     def engine(self, placement: str) -> Engine:
-        """Models refitted on the past (a ranker keeps its trees), under today's rules."""
+        """Return an engine with the placement's models refitted on the past, under today's rules."""
         if placement not in self._engines:
-            self._engines[placement] = self._taken_back(placement)
+            present, backtest = self.present, self._backtest
+            kind = present.settings.kind_of(placement)
+            needed = {placement, *models_behind(kind)}
+            models = {
+                name: backtest.refitted(each) for name, each in present.models.items() if name in needed
+            }
+            self._engines[placement] = backtest.engine(models, present.settings)
         return self._engines[placement]
 
-    def _taken_back(self, placement: str) -> Engine:
-        present = self.present
-        kind = present.settings.kind_of(placement)
-        needed = {placement, kind, *(["home"] if kind == "search" else [])}
-        models = {name: self._refitted(model) for name, model in present.models.items() if name in needed}
-        past = Engine(self.split.train, models, self._refitted(present.fallback))
-        return ShopRules(present.settings, present.data.catalogue).over(past)
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter.suited_to(self.present.data)
 
-    def _refitted(self, model: AnyModel) -> AnyModel:
-        if id(model) not in self._fitted:
-            self._fitted[id(model)] = model.refitted(self.split.train)
-        return cast("AnyModel", self._fitted[id(model)])
+    @cached_property
+    def _backtest(self) -> Backtest:
+        progress.report("Preparing the backtest")
+        data = self.present.data
+        return Backtest(data, self._splitter.split(data), max_cases=self._max_cases)
+
+
+def models_behind(kind: str) -> tuple[str, ...]:
+    """Return the placements whose models make a kind of list."""
+    ordered_by = POLICIES[kind].ordered_by
+    return (kind, ordered_by) if ordered_by else (kind,)

@@ -1,76 +1,87 @@
 """The figures that `train` prints: each placement beside its obvious baselines, on days that chose nothing."""
 
+from collections.abc import Iterable, Iterator
 from math import isfinite
-from typing import Any
 
 import numpy as np
 
 from endcap import progress
-from endcap.arrays import Array
+from endcap.arrays import Array, Indices
 from endcap.data.cases import Cases
+from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
+from endcap.engine.manifest import PlacementScore
 from endcap.engine.summary import shown_name
 from endcap.metrics.accuracy import hits
-from endcap.metrics.intervals import clustered, estimate
+from endcap.metrics.intervals import Estimate, clustered, estimate
 from endcap.models.base import Model
-from endcap.training.backtest import lists_for, ndcg_of
-from endcap.training.trial import Trial
+from endcap.training.backtest import Backtest, lists_for, ndcg_of
 
 _FEWEST_CASES = 5
+_TRENDING_SLOTS = 20
+_BESTSELLERS = {"bestsellers": "popular"}
 _BASELINES = {
-    "home": {"bestsellers": "popular", "buy-again": "buy-again"},
-    "discover": {"bestsellers": "popular"},
+    "home": _BESTSELLERS | {"buy-again": "buy-again"},
+    "discover": _BESTSELLERS,
     "buy_again": {"buy-again": "buy-again"},
     "similar": {"category bestsellers": "popular-by-category"},
-    "cart": {"bestsellers": "popular"},
-    "trending": {"bestsellers": "popular"},
+    "cart": _BESTSELLERS,
+    "trending": _BESTSELLERS,
     "search": {"words alone": "search"},
 }
 
 
-def _marks(engine: Engine, kind: str, cases: Cases) -> Array:
-    if kind == "trending":  # one list, so its slots are the cases
-        return hits(lists_for(engine, kind, cases, 20), cases.truth).ravel().astype(np.float64)
-    return ndcg_of(engine, kind, cases)
+def baselines_of(kind: str, data: Dataset) -> dict[str, str]:
+    """Return the models that a kind of list has to beat, by the names under which they are printed."""
+    if kind == "similar" and "category" not in data.catalogue:
+        return _BESTSELLERS
+    return _BASELINES[kind]
 
 
-def _figures(marks: Array, people: Array | None) -> list[float]:
-    mean, low, high = estimate(clustered(marks, people))
-    return [mean, max(low, 0.0), min(high, 1.0)] if isfinite(low) else [mean, 0.0, 1.0]
+def scorecard(backtest: Backtest, models: dict[str, Model], kinds: Iterable[str]) -> list[PlacementScore]:
+    """Score each kind of list that has enough cases. `models` were fitted on the backtest's past."""
+    engine = backtest.engine(models)
+    return [row for kind in kinds for row in _rows(backtest, engine, kind)]
 
 
-def scorecard(trial: Trial, models: dict[str, Model], kinds: tuple[str, ...]) -> list[dict[str, Any]]:
-    """`models` were fitted on the trial's past."""
-    engine, rows = trial.engine(models), []
-    for kind in kinds:
-        cases = trial.cases(kind)
-        if len(cases) < (1 if kind == "trending" else _FEWEST_CASES):
-            continue
-        progress.report(f"Backtesting {kind}")
-        ours, baselines = _marks(engine, kind, cases), {}
-        for label, name in _BASELINES[kind].items():
-            if name == "popular-by-category" and "category" not in engine.data.catalogue:
-                label, name = "bestsellers", "popular"
-            baselines[label] = _marks(trial.engine({kind: trial.fits(name)}), kind, cases)
-        groups: dict[str | None, Array] = {None: np.ones(len(ours), np.bool_)}
-        if kind == "home":
-            groups = {None: ~cases.first_timers, "first-time customers": cases.first_timers}
-        for who, among in groups.items():
-            if among.sum() >= _FEWEST_CASES:
-                people = None if kind == "trending" else cases.queries.users[among]
-                rows.append(
-                    {
-                        "placement": kind,
-                        "who": who,
-                        "model": shown_name(models[kind]),
-                        "cases": int(among.sum()),
-                        "metric": "risers in the top 20" if kind == "trending" else "ndcg@10",
-                        "score": _figures(ours[among], people),
-                        "baselines": {
-                            label: _figures(marks[among], people)
-                            for label, marks in baselines.items()
-                            if not who or label == "bestsellers"
-                        },
-                    }
-                )
-    return rows
+def _rows(backtest: Backtest, engine: Engine, kind: str) -> Iterator[PlacementScore]:
+    cases = backtest.cases(kind)
+    if not len(cases):
+        return
+    progress.report(f"Backtesting {kind}")
+    ours, people = _scores(engine, kind, cases)
+    baselines = {
+        label: _scores(backtest.engine({kind: backtest.fits(name)}), kind, cases)[0]
+        for label, name in baselines_of(kind, backtest.train).items()
+    }
+    segments: dict[str | None, Array] = {None: np.ones(len(ours), np.bool_)}
+    if kind == "home":
+        segments = {None: ~cases.first_timers, "first-time customers": cases.first_timers}
+    for who, among in segments.items():
+        if among.sum() >= _FEWEST_CASES:
+            yield PlacementScore(
+                placement=kind,
+                who=who,
+                model=shown_name(engine.models[kind]),
+                cases=int(among.sum()),
+                metric=f"risers in the top {_TRENDING_SLOTS}" if kind == "trending" else "ndcg@10",
+                score=_estimate(ours[among], people[among]),
+                baselines={
+                    label: _estimate(scores[among], people[among])
+                    for label, scores in baselines.items()
+                    if who is None or label in _BESTSELLERS
+                },
+            )
+
+
+def _scores(engine: Engine, kind: str, cases: Cases) -> tuple[Array, Indices]:
+    """Each case's score, and its person. Trending is one list, so its slots are the cases."""
+    if kind != "trending":
+        return ndcg_of(engine, kind, cases), cases.people
+    rose = hits(lists_for(engine, kind, cases.queries, _TRENDING_SLOTS), cases.truth).ravel()
+    return rose.astype(np.float64), np.full(len(rose), -1, np.int32)
+
+
+def _estimate(scores: Array, people: Indices) -> Estimate:
+    mean, low, high = estimate(clustered(scores, people))
+    return Estimate(mean, max(low, 0.0), min(high, 1.0)) if isfinite(low) else Estimate(mean, 0.0, 1.0)

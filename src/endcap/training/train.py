@@ -1,13 +1,15 @@
-"""From a dataset to an engine."""
+"""From a dataset to an engine: choose the models, backtest the choice, and fit on the whole history."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from endcap import compute, progress
 from endcap.compute.precompile import compiling_on_all_cores
 from endcap.data.dataset import Dataset
-from endcap.data.placements import PLACEMENTS
+from endcap.data.placements import PLACEMENTS, POLICIES
+from endcap.data.splits import Split
 from endcap.engine.engine import Engine
+from endcap.engine.manifest import Manifest, PlacementScore, RankerReport, TrainRequest
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
@@ -20,123 +22,186 @@ from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.signals import Signals
 from endcap.ranking.windows import Recipe
-from endcap.training.auto import Plan, plan_for, welcoming
 from endcap.training.scorecard import scorecard
-from endcap.training.searching import add_indexes
+from endcap.training.search_indexes import add_indexes
+from endcap.training.selection import Selection, backtest_on, select_models
 from endcap.training.settings import TrainSettings
-from endcap.training.simple import phase_of
+from endcap.training.single_models import PHASE_NOTES, phase_of
 from endcap.training.sizing import check_memory, sample_of
-from endcap.training.trial import Trial
 
-_NAMED_MODEL_SERVES = ("home", "discover", "cart", "similar")
+AUTO = "auto"
+_NAMED_MODEL_SERVES = [kind for kind, policy in POLICIES.items() if policy.takes_named_model]
 
 
 def train(
-    data: Dataset, model: ModelSpec = "auto", *, settings: EngineSettings | None = None, **options: Any
+    data: Dataset,
+    model: ModelSpec = AUTO,
+    *,
+    settings: EngineSettings | None = None,
+    objective: str | None = None,
+    budget: float | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    approximate: bool | None = None,
+    backtest: bool | None = None,
+    placements: Sequence[str] | None = None,
+    **unknown: object,
 ) -> Engine:
-    """Choose, backtest and fit a model for every placement. `options` are the fields of `TrainSettings`.
+    """Choose, backtest and fit a model for every placement.
 
-    A named model serves home, discover, cart and similar; a placement's own `model` setting outranks it.
+    Args:
+        model: "auto", or a model to serve home, discover, cart and similar. A placement's own `model` outranks it.
+        settings: The shop's placements and rules.
+        objective: "purchases" (the default), "revenue", "margin", "engagement" or "discovery".
+        budget: Seconds for tuning. By default it follows the data's size.
+        seed: Fixes every random choice; by default 0.
+        threads: By default, every core.
+        approximate: Search factor models approximately. By default, where a large shop gains by it.
+        backtest: False skips the figures that `train` prints, and the time that they take.
+        placements: The kinds of list to choose for and backtest. The others get a default model.
+        unknown: Refused, with the nearest name.
     """
     if not isinstance(data, Dataset):
         raise ConfigError(
             f"train takes a Dataset, not a {type(data).__name__}. Make one with endcap.read(...)."
         )
-    how, settings = TrainSettings.parse(options, "train"), settings or EngineSettings()
-    item_values(data, how.objective)  # refuses an objective that the data cannot measure
-    named = _named_models(data, model, settings, how)
-    if how.approximate:
+    options = {
+        "objective": objective,
+        "budget": budget,
+        "seed": seed,
+        "threads": threads,
+        "approximate": approximate,
+        "backtest": backtest,
+        "placements": placements,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    return _train(data, model, settings or EngineSettings(), TrainSettings.parse(given | unknown, "train"))
+
+
+def _train(data: Dataset, model: ModelSpec, settings: EngineSettings, options: TrainSettings) -> Engine:
+    item_values(data, options.objective)  # refuses an objective that the data cannot measure
+    choices = _UserChoices.of(data, model, settings, options)
+    if options.approximate:
         check_installed()
     check_memory(data, sum(own.depth for own in settings.placements.values() if own.mode != "live"))
-    with compute.limit_threads(how.threads), compiling_on_all_cores(model == "auto"):
-        sample = sample_of(data, how.seed)  # only the final fit of a large shop reads everything
-        recipe = replace(Recipe.fitting(sample, how.seed), any_interest=how.objective == "engagement")
-        test = next(recipe.holdout.windows(sample, how.seed), None) if how.backtest else None
-        if test is not None and any(create(spec).obstacle(test.train) for spec in named.values()):
-            test = None
-        left_to_us = {
-            name: settings.kind_of(name) for name, own in settings.placements.items() if own.model == "auto"
-        }
-        open_kinds = {kind for kind in how.placements if kind not in named and model == "auto"} | set(
-            left_to_us.values()
-        )
-        plan = plan_for(recipe, test.train if test else sample, how, open_kinds)
-        plan.singles = {
-            kind: spec for kind, spec in plan.singles.items() if kind not in named or kind in open_kinds
-        }
-
-        def fitted(fits: Fits, signals: Signals | None) -> dict[str, Model]:
-            chosen = welcoming(plan.models(fits, signals), fits.data)
-            own = {name: chosen[kind] for name, kind in left_to_us.items()}
-            models = chosen | {name: fits(spec) for name, spec in named.items() if name not in own} | own
-            return {name: models[name] for name in (*PLACEMENTS, *models)}
-
-        rows = []
-        if test is not None:
-            trial = Trial(test, plan.recipe, how.objective)
-            signals = plan.signals(trial.fits)
-            rows = scorecard(trial, fitted(trial.fits, signals), how.placements)
-            plan.absorb(trial, signals)
-            del trial, signals, test
-        if plan.ranked and recipe.holdout.is_random:
+    with compute.limit_threads(options.threads), compiling_on_all_cores(model == AUTO):
+        sample = sample_of(data, options.seed)  # only the final fit of a large shop reads everything
+        selection, scores = _select_and_test(sample, choices, options)
+        if selection.ranked and selection.recipe.splitter.is_random:
             # Windows of the whole history are as dense as what the ranker will serve, and a backtest's are not.
-            plan.examples = plan.recipe.gather(sample, list(plan.examples))
-        plan.learn()
-        plan.examples.clear()  # the final fit of a large shop needs the room
+            selection.examples = selection.recipe.gather(sample, list(selection.examples))
+        selection.train_rankers()
+        selection.examples.clear()  # the final fit of a large shop needs the room
         progress.report("Refitting on the whole history")
         fits = Fits(data)
-        models = fitted(fits, plan.signals(fits))
-        summary = _summary(plan, model, models, rows)
-        if sample is not data:
-            summary["notes"].append(
-                f"Models were chosen and backtested on a sample of people with {sample.n_events:,} events, "
-                "and then fitted on all of them."
-            )
-        summary["search"] = add_indexes(models.values(), data, how.approximate)
-        return with_stored_lists(Engine(data, models, Popular().fit(data), settings, summary))
-
-
-def _named_models(
-    data: Dataset, model: ModelSpec, settings: EngineSettings, how: TrainSettings
-) -> dict[str, ModelSpec]:
-    """What the user chose, by placement. One that cannot serve the data says so before any work starts."""
-    named: dict[str, ModelSpec] = {} if model == "auto" else dict.fromkeys(_NAMED_MODEL_SERVES, model)
-    named |= {name: own.model for name, own in settings.placements.items() if own.model not in (None, "auto")}
-    for placement, spec in named.items():
-        unfitted = create(spec)
-        unfitted.check(data)
-        if isinstance(unfitted, Ranker):
-            named[placement] = unfitted.unfitted(kind=settings.kind_of(placement), objective=how.objective)
-        elif "seed" in unfitted.Config.model_fields and how.seed and "seed" not in spec_of(unfitted):
-            named[placement] = unfitted.unfitted(seed=how.seed)
-    return named
-
-
-def _summary(
-    plan: Plan, model: ModelSpec, models: dict[str, Model], rows: list[dict[str, Any]]
-) -> dict[str, Any]:
-    phase, about_phase = phase_of(plan.recipe.data)
-    notes = [about_phase] if about_phase else list(plan.notes)
-    if plan.how.objective not in ("purchases", "engagement") and not plan.ranked:
-        notes.append(
-            f"Only the ranker orders by {plan.how.objective}; here the objective just chose among models."
+        models = choices.fit(selection, fits, selection.signals(fits))
+        manifest = Manifest(
+            asked=_request(model, options),
+            phase=phase_of(sample),
+            held_out=selection.recipe.splitter.describe(),
+            backtest=scores,
+            ranker=_ranker_reports(selection, models),
+            search=add_indexes(models.values(), data, options.approximate),
+            notes=_notes(selection, data),
         )
-    asked = plan.how.model_dump(
+        return with_stored_lists(Engine(data, models, Popular().fit(data), settings, manifest.to_dict()))
+
+
+@dataclass(frozen=True)
+class _UserChoices:
+    """Which placements have a model that the user named, and which are left to `auto`."""
+
+    named: dict[str, ModelSpec]  # by placement
+    automatic: dict[str, str]  # the kind of each placement that asks for `auto` itself
+    open_kinds: set[str]  # those that `auto` has to choose a model for
+
+    @staticmethod
+    def of(
+        data: Dataset, model: ModelSpec, settings: EngineSettings, options: TrainSettings
+    ) -> "_UserChoices":
+        """A model that cannot serve the data says so here, before any work starts."""
+        named: dict[str, ModelSpec] = {} if model == AUTO else dict.fromkeys(_NAMED_MODEL_SERVES, model)
+        automatic = {}
+        for placement, own in settings.placements.items():
+            if own.model == AUTO:
+                automatic[placement] = settings.kind_of(placement)
+                named.pop(placement, None)
+            elif own.model is not None:
+                named[placement] = own.model
+        for placement, spec in named.items():
+            unfitted = create(spec)
+            unfitted.check(data)
+            takes_seed = "seed" in unfitted.Config.model_fields and "seed" not in spec_of(unfitted)
+            if isinstance(unfitted, Ranker):
+                kind = settings.kind_of(placement)
+                named[placement] = unfitted.unfitted(kind=kind, objective=options.objective)
+            elif takes_seed and options.seed:
+                named[placement] = unfitted.unfitted(seed=options.seed)
+        open_kinds = set(automatic.values())
+        if model == AUTO:
+            open_kinds |= set(options.placements) - named.keys()
+        return _UserChoices(named, automatic, open_kinds)
+
+    def fit(self, selection: Selection, fits: Fits, signals: Signals | None) -> dict[str, Model]:
+        """Fit the model of every placement, the built-in ones first."""
+        selected = selection.models(fits, signals)
+        models = selected | {placement: fits(spec) for placement, spec in self.named.items()}
+        models |= {placement: selected[kind] for placement, kind in self.automatic.items()}
+        return {placement: models[placement] for placement in (*PLACEMENTS, *models)}
+
+
+def _select_and_test(
+    data: Dataset, choices: _UserChoices, options: TrainSettings
+) -> tuple[Selection, list[PlacementScore]]:
+    """Put the last window aside, choose on what came before it, and score the choice on it."""
+    recipe = replace(Recipe.fitting(data, options.seed), any_interest=options.objective == "engagement")
+    split = _printed_split(data, recipe, choices) if options.backtest else None
+    selection = select_models(recipe, split.train if split else data, options, choices.open_kinds)
+    for kind in choices.named.keys() - choices.open_kinds:
+        selection.singles.pop(kind, None)
+    if split is None:
+        return selection, []
+    backtest = backtest_on(split, data, options)
+    signals = selection.signals(backtest.fits)
+    scores = scorecard(backtest, choices.fit(selection, backtest.fits, signals), options.placements)
+    selection.add_examples(split, signals)
+    return selection, scores
+
+
+def _printed_split(data: Dataset, recipe: Recipe, choices: _UserChoices) -> Split | None:
+    """None where there is nothing to hide, or too little would be left for a named model."""
+    split = next(recipe.splitter.windows(data, recipe.seed), None)
+    if split is None or any(create(spec).obstacle(split.train) for spec in choices.named.values()):
+        return None
+    return split
+
+
+def _request(model: ModelSpec, options: TrainSettings) -> TrainRequest:
+    lasting = options.model_dump(
         mode="json", exclude_unset=True, exclude={"threads", "backtest", "placements"}
     )
+    return TrainRequest(model=model if isinstance(model, str) else spec_of(create(model)), train=lasting)
+
+
+def _ranker_reports(selection: Selection, models: dict[str, Model]) -> dict[str, RankerReport]:
     return {
-        "phase": phase,
-        "held_out": plan.recipe.holdout.describe(),
-        "backtest": rows,
-        "notes": notes,
-        "ranker": {
-            kind: {
-                "lift": plan.lifts.get(kind),
-                "recall": each.source_recall(),
-                "dropped": each.dropped_sources(),
-            }
-            for kind, each in models.items()
-            if isinstance(each, Ranker) and kind != "buy_again"
-        },
-        "asked": {"model": model if isinstance(model, str) else spec_of(create(model)), "train": asked},
+        placement: RankerReport(
+            lift=selection.lifts.get(placement), recall=model.source_recall(), dropped=model.dropped_sources()
+        )
+        for placement, model in models.items()
+        if isinstance(model, Ranker) and placement != "buy_again"
     }
+
+
+def _notes(selection: Selection, data: Dataset) -> list[str]:
+    sample, objective = selection.recipe.data, selection.settings.objective
+    phase = phase_of(sample)
+    notes = [PHASE_NOTES[phase]] if phase in PHASE_NOTES else list(selection.notes)
+    if objective not in ("purchases", "engagement") and not selection.ranked:
+        notes.append(f"Only the ranker orders by {objective}; here the objective just chose among models.")
+    if sample is not data:
+        notes.append(
+            f"Models were chosen and backtested on a sample of people with {sample.n_events:,} events, "
+            "and then fitted on all of them."
+        )
+    return notes

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from endcap import compute, progress
 from endcap.arrays import Array
@@ -12,10 +12,16 @@ from endcap.metrics.intervals import difference
 from endcap.models.registry import create
 from endcap.ranking.sources import Specs
 from endcap.ranking.windows import Recipe
-from endcap.training.trial import Trial
+from endcap.training.backtest import Backtest
+
+if TYPE_CHECKING:
+    import optuna
 
 _FEWEST_TRIALS, _MOST_TRIALS = 4, 200
 _FEWEST_CASES = 200
+_SECONDS_A_TRIAL, _SECONDS_AN_EVENT = 0.2, 6e-7  # a trial's cost, as measured on two cores
+_EVENTS_A_SECOND = 50_000  # of the default budget
+_LEAST_SECONDS, _MOST_SECONDS = 4, 120
 
 # Ranges of days are for a fortnight's horizon; a range from above zero is searched on a log scale.
 _SPACES: dict[str, dict[str, tuple[float, float]]] = {
@@ -24,6 +30,7 @@ _SPACES: dict[str, dict[str, tuple[float, float]]] = {
     "transitions": {"distance_decay": (0.3, 0.9), "popularity_damping": (0, 0.5)},
     "graph-filter": {"popularity": (0, 0.7)},
 }
+# By the method of the split: the sources that are tuned, and the placement that each is scored on.
 _TUNED = {
     "days": {"forecast": "discover", "orders": "cart"},
     "share": {"graph": "discover"},
@@ -34,28 +41,32 @@ _TUNED = {
 
 def _seconds_a_trial(data: Dataset) -> float:
     """An estimate from the data's size, not the clock, so that a seed fixes the result on any machine."""
-    return 0.2 + data.n_events * 6e-7
+    return _SECONDS_A_TRIAL + data.n_events * _SECONDS_AN_EVENT
 
 
 def default_budget(data: Dataset) -> float:
-    return min(max(data.n_events / 50_000, 4), 120)
+    """Return the seconds that tuning gets where the user gives none."""
+    return min(max(data.n_events / _EVENTS_A_SECOND, _LEAST_SECONDS), _MOST_SECONDS)
 
 
-def tuned_sources(recipe: Recipe, trial: Trial, budget: float | None) -> Specs:
-    """A setting moves only on evidence. A `budget` that the user gave is also held to by the clock."""
+def tuned_sources(recipe: Recipe, backtest: Backtest, budget: float | None) -> Specs:
+    """Return the sources with tuned settings. A setting moves only on evidence.
+
+    A `budget` that the user gave is also held to by the clock.
+    """
     targets = {
         name: kind
-        for name, kind in _TUNED[recipe.holdout.method].items()
-        if len(trial.cases(kind)) >= _FEWEST_CASES
+        for name, kind in _TUNED[recipe.splitter.method].items()
+        if len(backtest.cases(kind)) >= _FEWEST_CASES
     }
     seconds = default_budget(recipe.data) if budget is None else budget
     trials = min(int(seconds / _seconds_a_trial(recipe.data) / max(len(targets), 1)), _MOST_TRIALS)
     if trials < _FEWEST_TRIALS:
         return dict(recipe.sources)
     deadline = inf if budget is None else time.monotonic() + budget
-    searches = {name: _Search(name, kind, recipe, trial) for name, kind in targets.items()}
-    for number, (search, asked, marks) in enumerate(_tried(list(searches.values()), trial, trials), 1):
-        search.tell(asked, marks)
+    searches = {name: _Search(name, kind, recipe, backtest) for name, kind in targets.items()}
+    for number, (search, asked, scores) in enumerate(_tried(list(searches.values()), backtest, trials), 1):
+        search.tell(asked, scores)
         progress.report(f"Tuning, trial {number} of {trials * len(searches)}")
         if time.monotonic() > deadline:
             break
@@ -63,49 +74,51 @@ def tuned_sources(recipe: Recipe, trial: Trial, budget: float | None) -> Specs:
 
 
 class _Search:
-    """For the best settings of one source."""
+    """The search for the best settings of one source."""
 
-    def __init__(self, name: str, kind: str, recipe: Recipe, trial: Trial) -> None:
+    def __init__(self, name: str, kind: str, recipe: Recipe, backtest: Backtest) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.kind, self._usual = kind, recipe.sources[name]
-        self._space: dict[str, Any] = {}
+        self._space: dict[str, optuna.distributions.BaseDistribution] = {}
         for setting, (low, high) in _SPACES[self._usual["name"]].items():
-            scale = recipe.holdout.pace if setting.endswith("_days") else 1
-            if recipe.holdout.method == "days" or not setting.endswith("_days"):
+            scale = recipe.splitter.pace if setting.endswith("_days") else 1
+            if recipe.splitter.method == "days" or not setting.endswith("_days"):
                 self._space[setting] = optuna.distributions.FloatDistribution(
                     low * scale, high * scale, log=low > 0
                 )
         sampler = optuna.samplers.TPESampler(seed=recipe.seed, n_startup_trials=_FEWEST_TRIALS)
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        self._usual_marks = trial.marks(kind, trial.fits(self._usual))
-        self.best, self._to_beat = self._usual, self._usual_marks.mean()
+        self._usual_scores = backtest.score(kind, backtest.fits(self._usual))
+        self.best, self._to_beat = self._usual, self._usual_scores.mean()
 
-    def ask(self) -> Any:
+    def ask(self) -> "optuna.Trial":
         return self._study.ask(self._space)
 
-    def spec_of(self, asked: Any) -> dict[str, Any]:
+    def spec_of(self, asked: "optuna.Trial") -> dict[str, Any]:
         return self._usual | {setting: float(f"{value:.3g}") for setting, value in asked.params.items()}
 
-    def tell(self, asked: Any, marks: Array) -> None:
-        self._study.tell(asked, marks.mean())
-        gain = difference(marks, self._usual_marks)
-        if marks.mean() > self._to_beat and gain.mean > (gain.high - gain.low) / 4:  # one standard error
-            self.best, self._to_beat = self.spec_of(asked), marks.mean()
+    def tell(self, asked: "optuna.Trial", scores: Array) -> None:
+        self._study.tell(asked, scores.mean())
+        gain = difference(scores, self._usual_scores)
+        if scores.mean() > self._to_beat and gain.mean > (gain.high - gain.low) / 4:  # one standard error
+            self.best, self._to_beat = self.spec_of(asked), scores.mean()
 
 
-def _tried(searches: list[_Search], trial: Trial, trials: int) -> Iterator[tuple[_Search, Any, Array]]:
+def _tried(
+    searches: list[_Search], backtest: Backtest, trials: int
+) -> Iterator[tuple[_Search, "optuna.Trial", Array]]:
     """A search's first trials are random, so they can run at once; each later one needs all before it."""
     for count in (_FEWEST_TRIALS, *[1] * (trials - _FEWEST_TRIALS)):
         batch = [(search, search.ask()) for _ in range(count) for search in searches]
         blocks = [(search.kind, search.spec_of(asked)) for search, asked in batch]
-        for (search, asked), marks in zip(
-            batch, compute.spread(_trial_marks, blocks, compute.keep(trial)), strict=True
+        for (search, asked), scores in zip(
+            batch, compute.spread(_trial_scores, blocks, compute.keep(backtest)), strict=True
         ):
-            yield search, asked, marks
+            yield search, asked, scores
 
 
-def _trial_marks(kind: str, spec: dict[str, Any], trial: Trial) -> Array:
+def _trial_scores(kind: str, spec: dict[str, Any], backtest: Backtest) -> Array:
     with progress.listening(None):
-        return trial.marks(kind, create(spec).fit(trial.split.train))
+        return backtest.score(kind, create(spec).fit(backtest.train))

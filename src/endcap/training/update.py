@@ -11,13 +11,16 @@ from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
 from endcap.models.fits import updated
 from endcap.models.stored import Stored
-from endcap.training.searching import add_indexes
+from endcap.training.search_indexes import add_indexes
 
 
 def update(
     engine: Engine, data: Dataset, *, settings: EngineSettings | None = None, threads: int | None = None
 ) -> Engine:
-    """A new engine. `data` is the shop's whole history, the new events included; `engine` stays as it is."""
+    """Return a new engine that knows `data`: the shop's whole history, the new events included.
+
+    `engine` stays as it is. `settings` replace its own.
+    """
     if not isinstance(data, Dataset):
         raise ConfigError(
             f"update takes a Dataset, not a {type(data).__name__}. Make one with endcap.read(...)."
@@ -28,7 +31,7 @@ def update(
         models = {key: updated(model, change) for key, model in engine.models.items() if key not in stored}
         approximate = summary.get("asked", {}).get("train", {}).get("approximate")
         summary = summary | {
-            "search": add_indexes(models.values(), data, approximate),
+            "search": add_indexes(models.values(), data, approximate).model_dump(),
             "updated_at": time(),
             "updates": summary.get("updates", 0) + 1,
         }

@@ -1,4 +1,4 @@
-"""Whether some customers get worse, dearer or narrower lists than others, and who gets the exposure."""
+"""Whether some customers get worse, costlier or narrower lists than others, and who gets the exposure."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -11,9 +11,9 @@ from endcap import progress
 from endcap.arrays import Array, Indices, Mask
 from endcap.catalogue.derived import FULL_PRICES
 from endcap.catalogue.shelf import Shelf
-from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
+from endcap.data.placements import POLICIES, Seeds
 from endcap.data.ragged import Ragged
 from endcap.engine.engine import Engine
 from endcap.engine.requests import MAX_N
@@ -28,8 +28,8 @@ from endcap.options import Options
 from endcap.training.backtest import lists_for, ndcg_of
 from endcap.training.replay import Replay
 
-PERSONAL_KINDS = ("home", "discover", "buy_again")
-_SALE_DAYS, _SALE_DEPTH = 14, 0.1
+PERSONAL_KINDS = [kind for kind, policy in POLICIES.items() if policy.seeds is Seeds.HISTORY]
+_SALE_DAYS, _SALE_DEPTH = 14, 0.1  # a product is on sale if it lately sold this far under its usual price
 
 
 class AuditSettings(Options):
@@ -45,45 +45,54 @@ def audit(
     *,
     placement: str = "home",
     replay: Replay | None = None,
-    **options: int,
+    k: int = 10,
+    min_group: int = 20,
+    max_customers: int = 20_000,
+    seed: int = 0,
 ) -> Audit:
     """Compare groups of customers on the lists that the engine gives them today, rules included.
 
-    by: columns of the customer list, `region` or `device`; "postcode:3" groups by the first three characters.
-    replay: measures accuracy; pass one that you keep, to save its fit.
-    options: the fields of `AuditSettings`.
+    Args:
+        by: Columns of the customer list, `region` or `device`; "postcode:3" groups by the first three characters.
+        replay: Measures accuracy; pass one that you keep, to save its fit.
+        k: The length of the lists.
+        min_group: Smaller groups are neither shown nor named.
+        max_customers: Beyond this many, a random sample is audited.
     """
+    options = {"k": k, "min_group": min_group, "max_customers": max_customers, "seed": seed}
     auditor = Auditor(engine.data, by, AuditSettings.parse(options, "audit"))
     if engine.settings.kind_of(placement) not in PERSONAL_KINDS:
         raise ConfigError(
             f"Lists for {placement!r} are not made for one customer. Audit one of: {', '.join(PERSONAL_KINDS)}."
         )
-    replay = replay or Replay(engine, auditor.how.max_customers)
+    replay = replay or Replay(engine, auditor.settings.max_customers)
     tested = replay.cases(placement)
     scores = (
-        ndcg_of(replay.engine(placement), placement, tested, auditor.how.k) if len(tested) else np.empty(0)
+        ndcg_of(replay.engine(placement), placement, tested, auditor.settings.k)
+        if len(tested)
+        else np.empty(0)
     )
-    return auditor.examine(engine, placement, tested.queries.users, scores)
+    return auditor.examine(engine, placement, tested.people, scores)
 
 
 class Auditor:
     """Draws the customers and checks the attributes before any model is fitted."""
 
-    def __init__(self, data: Dataset, by: str | Sequence[str], how: AuditSettings) -> None:
+    def __init__(self, data: Dataset, by: str | Sequence[str], settings: AuditSettings) -> None:
         count = len(data.users) or data.n_people
         if not count:
             raise DataError("This shop has no customers to audit yet. Train it on an export of orders.")
-        self.how = how
-        drawn = np.random.default_rng(how.seed).permutation(count)[: how.max_customers]
+        self.settings = settings
+        drawn = np.random.default_rng(settings.seed).permutation(count)[: settings.max_customers]
         self._people = np.sort(drawn).astype(np.int32)
         self._partitions = partitions(data, [by] if isinstance(by, str) else by, self._people)
 
     def examine(self, engine: Engine, placement: str, tested: Indices, ndcg: Array) -> Audit:
         """`tested` is the person of each backtest case, and `ndcg` its score."""
         progress.report("Auditing")
-        data, people, k = engine.data, self._people, self.how.k
+        data, people, k = engine.data, self._people, self.settings.k
         queries = data.queries_for(people)
-        lists = lists_for(engine, placement, Cases(queries, Ragged.empty(len(people))), k)
+        lists = lists_for(engine, placement, queries, k)
         lists[lists >= data.n_items] = -1  # added since training, so nothing is known to compare them by
         interests, nothing = queries.interests(), Ragged.empty(len(people))
         own, _ = best_in_rows(
@@ -117,12 +126,12 @@ class Auditor:
             else:
                 notes.append(f"{lack} was not measured.")
         breakdowns, findings = compare(
-            self._partitions, measures | {"diversity": variety}, self.how.min_group
+            self._partitions, measures | {"diversity": variety}, self.settings.min_group
         )
         for each in breakdowns:
             if len(each.groups) < 2:
                 notes.append(
-                    f"{each.attribute} has under two groups of {self.how.min_group} customers, so nothing was "
+                    f"{each.attribute} has under two groups of {self.settings.min_group} customers, so nothing was "
                     f"compared. Group it more coarsely, as in {each.attribute.partition(':')[0]}:2."
                 )
             elif sum("accuracy" in group.measures for group in each.groups) < 2:
@@ -134,12 +143,12 @@ class Auditor:
                 "No groups were compared. Give a customer list with --users, and name a column with --by."
             )
         exposure, demand = _concentration(lists, data.offered), _concentration(own, data.offered)
-        breadth = _breadth(variety, alike_by, self.how.min_group)
+        breadth = _breadth(variety, alike_by, self.settings.min_group)
         return Audit(
             placement,
             k,
             len(people),
-            self.how.min_group,
+            self.settings.min_group,
             findings,
             breakdowns,
             exposure,

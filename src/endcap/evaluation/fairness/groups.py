@@ -13,7 +13,7 @@ import polars as pl
 from endcap.arrays import Array, Indices
 from endcap.data.dataset import Dataset
 from endcap.errors import ConfigError, did_you_mean
-from endcap.evaluation.fairness.results import Breakdown, Finding, Group
+from endcap.evaluation.fairness.results import Breakdown, CustomerGroup, Finding
 from endcap.metrics.disparity import standing_out
 from endcap.metrics.intervals import Estimate, estimate
 from endcap.models.demographic import attributes_of, groupings_of
@@ -42,20 +42,20 @@ _SENTENCES = {
 
 
 class Measure(NamedTuple):
-    """One value a customer, or NaN. Prices are logarithms, so that a few dear products do not swamp the rest."""
+    """One value a customer, or NaN. Prices are logarithms, so that a few expensive products do not swamp the rest."""
 
     shown: Array
     chosen: Array | None = None  # the same, of the customer's own strongest interests
 
 
 @dataclass(frozen=True)
-class Partition:
+class Segmentation:
     attribute: str
     names: list[str]
     codes: Array  # of each customer; -1 where blank
 
 
-def partitions(data: Dataset, by: Sequence[str], people: Indices) -> list[Partition]:
+def partitions(data: Dataset, by: Sequence[str], people: Indices) -> list[Segmentation]:
     """By each attribute named; by default, by the first few that are neither protected nor identifying."""
     known = attributes_of(data)[people]
     asked = by or [each.column for each in groupings_of(known, None, 2)][:_MOST_UNASKED]
@@ -77,10 +77,10 @@ def _values(known: pl.DataFrame, name: str) -> pl.Series:
     raise ConfigError(f"Customers have no attribute {name!r}.{hint}")
 
 
-def _partition(attribute: str, values: pl.Series) -> Partition:
+def _partition(attribute: str, values: pl.Series) -> Segmentation:
     groupings = groupings_of(values.to_frame(), (values.name,), 1)
     if not groupings:
-        return Partition(attribute, [], np.full(len(values), -1))
+        return Segmentation(attribute, [], np.full(len(values), -1))
     grouping = groupings[0]
     labels = grouping.labels(values)
     if edges := [f"{edge:,.6g}" for edge in grouping.edges]:
@@ -89,12 +89,12 @@ def _partition(attribute: str, values: pl.Series) -> Partition:
             *(f"{a} to under {b}" for a, b in pairwise(edges)),
             f"{edges[-1]} and over",
         ]
-        return Partition(attribute, names, labels.cast(pl.Int32).fill_null(-1).to_numpy())
+        return Segmentation(attribute, names, labels.cast(pl.Int32).fill_null(-1).to_numpy())
     spelt = dict(zip(labels, values.str.strip_chars(), strict=True))
     order = sorted(grouping.groups, key=_numbers_by_value)
     places = {label: at for at, label in enumerate(order)}
     codes = labels.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1)
-    return Partition(attribute, [spelt[label] for label in order], codes.to_numpy())
+    return Segmentation(attribute, [spelt[label] for label in order], codes.to_numpy())
 
 
 def _numbers_by_value(label: str) -> str:
@@ -102,7 +102,7 @@ def _numbers_by_value(label: str) -> str:
 
 
 def compare(
-    parts: Sequence[Partition], measures: dict[str, Measure], min_group: int
+    parts: Sequence[Segmentation], measures: dict[str, Measure], min_group: int
 ) -> tuple[list[Breakdown], list[Finding]]:
     breakdowns = [_breakdown(part, measures, min_group) for part in parts]
     tests = sum(len(group.measures) for each in breakdowns for group in each.groups)
@@ -121,10 +121,11 @@ def _large_groups(codes: Array, values: Array, min_group: int) -> Array:
     return np.where(np.bincount(codes + 1)[codes + 1] >= min_group, codes, -1)
 
 
-def _breakdown(part: Partition, measures: dict[str, Measure], min_group: int) -> Breakdown:
+def _breakdown(part: Segmentation, measures: dict[str, Measure], min_group: int) -> Breakdown:
     sizes = np.bincount(part.codes[part.codes >= 0], minlength=len(part.names))
     groups = {
-        at: Group(part.names[at], int(sizes[at]), {}) for at in np.flatnonzero(sizes >= min_group).tolist()
+        at: CustomerGroup(part.names[at], int(sizes[at]), {})
+        for at in np.flatnonzero(sizes >= min_group).tolist()
     }
     for name, measure in measures.items():
         codes = _large_groups(part.codes, measure.shown, min_group)
@@ -140,7 +141,7 @@ def _natural(measure: str, value: float) -> float:
 
 
 def _findings(
-    part: Partition, name: str, measure: Measure, min_group: int, level: float
+    part: Segmentation, name: str, measure: Measure, min_group: int, level: float
 ) -> Iterator[Finding]:
     codes = _large_groups(part.codes, measure.shown, min_group)
     for at, others in standing_out(measure.shown, codes, _MATTERS[name], level):

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from endcap.display import Block, Displayed
+from endcap.display import Block, Displayed, as_json_data
 from endcap.metrics.intervals import Estimate
-from endcap.training.plain import plain
 
 MEASURES = {
     "accuracy": "Accuracy",
@@ -16,7 +15,7 @@ MEASURES = {
 
 
 @dataclass(frozen=True)
-class Group:
+class CustomerGroup:
     name: str
     customers: int
     measures: dict[str, Estimate]  # a measure that too few of them have is absent
@@ -36,7 +35,7 @@ class Finding:
 @dataclass(frozen=True)
 class Breakdown:
     attribute: str
-    groups: list[Group]
+    groups: list[CustomerGroup]
     suppressed_groups: int
     suppressed_customers: int
 
@@ -79,7 +78,7 @@ class Audit(Displayed):
     notes: list[str]  # what could not be measured, and why
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(self)
+        return as_json_data(self)
 
     def to_html(self) -> str:
         from endcap.evaluation.report import environment

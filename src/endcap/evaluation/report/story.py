@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from math import isfinite
 from typing import Any, NamedTuple
 
-from endcap.evaluation.contenders import AUTO
 from endcap.evaluation.report import tables
 from endcap.evaluation.report.figures import percent
-from endcap.evaluation.results import ACCURACY, BANDS, VARIETY, Evaluation, ModelResult, Sample
+from endcap.evaluation.results import ACCURACY, BANDS, VARIETY, Evaluation, ModelResult, SampleCase
 from endcap.metrics.intervals import Estimate
+from endcap.training.train import AUTO
 
 _PLACES = {
     "home": "Home page",
@@ -31,7 +31,7 @@ _GIVEN = {"cart": "In the cart", "similar": "Looking at", "search": "Typed"}
 _MOST_FEATURES = 12
 
 
-class Row(NamedTuple):
+class ChartRow(NamedTuple):
     """A row of a chart. Its tone is "best", "base" or nothing."""
 
     name: str
@@ -52,6 +52,7 @@ class Story:
         self.segment_names = _SEGMENTS
         self.columns = [f"{name}@{found.k}" for name in (*ACCURACY, *VARIETY)]
         self.accuracy_table = tables.accuracy_table(found)
+        self.skipped_people = tables.skipped_people(found)
         self._swept = tables.swept_models(found)
 
     @property
@@ -73,7 +74,7 @@ class Story:
             return f"{self.found.sweep} {result.swept.label}"
         return "Bestsellers" if result is self.baseline else result.name
 
-    def case_name(self, sample: Sample) -> str:
+    def case_name(self, sample: SampleCase) -> str:
         return _CASES.get(self.found.kind) or _SEGMENTS[sample.segment].removesuffix("s")
 
     def tone(self, result: ModelResult) -> str:
@@ -83,38 +84,39 @@ class Story:
         values = [each[metric] for each in self.found.ranked if isfinite(each[metric])]
         return len(set(values)) > 1 and result[metric] == max(values)
 
-    def lifts(self) -> list[Row]:
+    def lifts(self) -> list[ChartRow]:
         return [self._row(each, each.lifts[self.found.headline]) for each in self.rivals]
 
-    def scores(self, segment: str) -> list[Row]:
+    def scores(self, segment: str) -> list[ChartRow]:
         return [
             self._row(each, each.groups[segment].scores[self.found.headline]) for each in self.found.ranked
         ]
 
-    def rating_errors(self, metric: str) -> list[Row]:
+    def rating_errors(self, metric: str) -> list[ChartRow]:
         raters = self.found.raters
         return [
-            Row(self.name(each), each.scores[metric], "best" if each is raters[0] else "") for each in raters
+            ChartRow(self.name(each), each.scores[metric], "best" if each is raters[0] else "")
+            for each in raters
         ]
 
-    def against(self, name: str) -> list[Row]:
+    def against(self, name: str) -> list[ChartRow]:
         """Each model at (that metric, accuracy)."""
         metric = f"{name}@{self.found.k}"
         shown = (each for each in self.found.ranked if isfinite(each[metric]))
         return [self._row(each, (each[metric], each[self.found.headline])) for each in shown]
 
-    def tails(self) -> list[Row]:
+    def tails(self) -> list[ChartRow]:
         models = [self._row(each, each.tail) for each in self.found.ranked]
         return [
-            Row("What customers chose", self.found.demand, "best"),
+            ChartRow("What customers chose", self.found.demand, "best"),
             *(row._replace(tone="") for row in models),
         ]
 
-    def sweeps(self) -> dict[str, dict[str, list[Row]]]:
+    def sweeps(self) -> dict[str, dict[str, list[ChartRow]]]:
         """By model and then metric, the score at each value of the setting."""
         return {
             model: {
-                metric: [Row(value, each.scores[metric]) for value, each in steps]
+                metric: [ChartRow(value, each.scores[metric]) for value, each in steps]
                 for metric in tables.main_metrics(self.found, steps[0][1])
             }
             for model, steps in self._swept.items()
@@ -125,19 +127,19 @@ class Story:
         return next((each for each in self.rivals if each.importances or each.source_recall), None)
 
     @staticmethod
-    def importances(result: ModelResult) -> list[Row]:
+    def importances(result: ModelResult) -> list[ChartRow]:
         total = sum(result.importances.values()) or 1
         return _largest_first((name, gain / total) for name, gain in result.importances.items())[
             :_MOST_FEATURES
         ]
 
     @staticmethod
-    def sources(result: ModelResult) -> list[Row]:
+    def sources(result: ModelResult) -> list[ChartRow]:
         return _largest_first(result.source_recall.items())
 
-    def _row(self, result: ModelResult, value: Estimate | tuple[float, float] | list[float]) -> Row:
-        return Row(self.name(result), value, self.tone(result))
+    def _row(self, result: ModelResult, value: Estimate | tuple[float, float] | list[float]) -> ChartRow:
+        return ChartRow(self.name(result), value, self.tone(result))
 
 
-def _largest_first(shares: Iterable[tuple[str, float]]) -> list[Row]:
-    return [Row(name, share, "best") for name, share in sorted(shares, key=lambda pair: -pair[1])]
+def _largest_first(shares: Iterable[tuple[str, float]]) -> list[ChartRow]:
+    return [ChartRow(name, share, "best") for name, share in sorted(shares, key=lambda pair: -pair[1])]

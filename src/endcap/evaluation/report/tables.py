@@ -20,7 +20,18 @@ def summary_tables(found: Evaluation) -> list[Table]:
 def preamble(found: Evaluation) -> str:
     skipped = [f"Left out {name}: {why}" for name, why in found.skipped.items()]
     scope = f"{found.cases:,} cases of the placement {found.placement!r}, against the whole catalogue."
-    return "\n".join([f"Hidden from training: {found.hidden}.", scope, *skipped])
+    lines = [f"Hidden from training: {found.hidden}.", scope, skipped_people(found), *skipped]
+    return "\n".join(filter(None, lines))
+
+
+def skipped_people(found: Evaluation) -> str:
+    """Say how many people the figures leave out; nothing if there are none."""
+    if not (count := found.skipped_people):
+        return ""
+    verb = "was" if count == 1 else "were"
+    return (
+        f"{count:,} of {found.people:,} people {verb} skipped, having nothing to test in the hidden events."
+    )
 
 
 def metrics_table(result: ModelResult) -> Table:

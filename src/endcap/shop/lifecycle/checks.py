@@ -3,20 +3,16 @@
 from dataclasses import replace
 
 from endcap import progress
-from endcap.arrays import Array
 from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
+from endcap.data.splits import Split, Splitter
 from endcap.engine.engine import Engine
 from endcap.errors import ModelError
 from endcap.metrics.intervals import clustered, estimate
-from endcap.models.base import Model
-from endcap.models.fits import Fits
 from endcap.models.registry import spec_of
-from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
-from endcap.ranking.windows import Recipe
 from endcap.shop.settings import AUTO, RetrainSettings
-from endcap.training.backtest import engine_of, ndcg_of
+from endcap.training.backtest import Backtest
 
 _COMPARED = ("home", "discover", "cart", "similar")
 _MOST_CASES = 3000
@@ -35,38 +31,32 @@ def broken_data(new: Dataset, serving: Dataset, limits: RetrainSettings) -> list
 
 
 def worse_lists(new: Engine, serving: Engine, limits: RetrainSettings, objective: str) -> list[str]:
-    """Both are refitted on the new data up to one cut, and marked on the same cases after it."""
-    recipe = replace(Recipe.fitting(new.data), any_interest=objective == "engagement")
-    if (split := next(recipe.holdout.windows(new.data), None)) is None:
-        return []
-    ours = Fits(split.train)
-    theirs = ours if (past := _weighed_as(split.train, serving.data)) is split.train else Fits(past)
-    values, reasons = item_values(new.data, objective), []
-
-    def marks(kind: str, model: Model, fits: Fits, cases: Cases) -> Array:
-        data, asked = fits.data, cases.queries
-        asked = replace(asked, history=data.weigh(asked.history), half_life_days=data.half_life_days)
-        engine = engine_of(data, kind, _refitted(model, fits))
-        return ndcg_of(engine, kind, replace(cases, queries=asked), values=values)
-
+    """Refit both on the new data up to one cut, score them on the same cases, and say where the new one loses."""
+    splitter = Splitter.suited_to(new.data)
+    split = splitter.split(new.data)
+    ours = theirs = Backtest(new.data, split, objective=objective, max_cases=_MOST_CASES)
+    if (past := _weighed_as(split.train, serving.data)) is not split.train:
+        theirs = Backtest(new.data, Split(past, split.test), objective=objective)
+    reasons = []
     for kind in _COMPARED:
         after, before = new.models.get(kind), serving.models.get(kind)
         if after is None or before is None:
             continue
         if theirs is ours and _nothing_to_compare(kind, new, serving):
             continue
-        if len(cases := recipe.cases(split, kind, _MOST_CASES)) < 2:
+        if len(cases := ours.cases(kind)) < 2:
             continue
         progress.report(f"Comparing the new model with the serving one, for {kind}")
         try:
-            old, now = marks(kind, before, theirs, cases), marks(kind, after, ours, cases)
+            old = theirs.score(kind, theirs.refitted(before), _reweighed(cases, past))
+            now = ours.score(kind, ours.refitted(after))
         except ModelError:  # the data has changed its shape, and the two have no common ground
             continue
-        gap = estimate(clustered(now - old, cases.queries.users))
+        gap = estimate(clustered(now - old, cases.people))
         if gap.high < 0 and now.mean() < old.mean() * (1 - limits.tolerance):
             reasons.append(
                 f"For {kind}, the new model scores {now.mean():.3f} and the serving settings {old.mean():.3f} "
-                f"(NDCG@10 on {recipe.holdout.describe()}, {len(cases):,} cases): worse beyond chance."
+                f"(NDCG@10 on {splitter.describe()}, {len(cases):,} cases): worse beyond chance."
             )
     return reasons
 
@@ -94,8 +84,6 @@ def _weighed_as(past: Dataset, serving: Dataset) -> Dataset:
     return replace(past, histories=past.weigh(past.histories))
 
 
-def _refitted(model: Model, fits: Fits) -> Model:
-    """`Model.refitted`, but the rankers of all placements share one fit of their signals."""
-    if isinstance(model, Ranker):
-        return model.unfitted().over(model.state, fits(model.parts["signals"]), fits.data)
-    return fits(model)
+def _reweighed(cases: Cases, past: Dataset) -> Cases:
+    history = past.weigh(cases.queries.history)
+    return replace(cases, queries=replace(cases.queries, history=history, half_life_days=past.half_life_days))

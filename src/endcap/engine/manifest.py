@@ -1,0 +1,94 @@
+"""The record of how an engine was trained. It is saved with the models, and later steps act on it."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+from typing_extensions import TypedDict
+
+from endcap.metrics.intervals import Estimate
+
+Phase = Literal["content", "popularity", "collaborative"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class PlacementScore(_Record):
+    """How one placement did in the backtest, on all its cases or on one segment of them."""
+
+    placement: str
+    who: str | None = None  # the segment
+    model: str
+    cases: int
+    metric: str
+    score: Estimate
+    baselines: dict[str, Estimate]
+
+
+class RankerReport(_Record):
+    """What became of one placement's ranker in training."""
+
+    lift: float | None  # over the best single model
+    recall: dict[str, float]  # by candidate source, the share of later choices that it proposed
+    dropped: list[str]  # sources that found next to nothing that the others missed
+
+
+class IndexReport(_Record):
+    """How an approximate search index measured up."""
+
+    model: str
+    vectors: str
+    used: bool
+    recall: float  # of the exact top 10
+    read: int  # vectors, for the usual query
+
+
+class SearchReport(_Record):
+    indexes: list[IndexReport] = []
+    notes: list[str] = []
+
+
+class TrainRequest(_Record):
+    """What `train` was asked for, so that a folder can train the same way again."""
+
+    model: str | dict[str, JsonValue]
+    train: dict[str, JsonValue]  # the fields of `TrainSettings` that were given
+
+
+class LogPosition(TypedDict):
+    """How much of a store's event log the training data holds."""
+
+    store: str
+    position: int
+
+
+class Manifest(_Record):
+    """Empty for an engine that was put together by hand."""
+
+    asked: TrainRequest | None = None
+    trained_at: float | None = None  # set when it is first saved, in seconds since 1970
+    updated_at: float | None = None
+    updates: int = 0
+    log: LogPosition | None = None
+    unsold_arrivals: list[str] = []  # products that no export has listed, and that nobody has bought
+
+    phase: Phase | None = None
+    held_out: str | None = None  # what the backtest hid, in words
+    backtest: list[PlacementScore] = []
+    ranker: dict[str, RankerReport] = {}
+    search: SearchReport = SearchReport()
+    notes: list[str] = []
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether `auto` chose the model of every placement that does not name its own."""
+        return self.asked is not None and self.asked.model == "auto"
+
+    def replace(self, **changes: object) -> Self:
+        """Return a copy with these fields changed."""
+        return self.model_validate(dict(self) | changes)
+
+    def to_dict(self) -> dict[str, JsonValue]:
+        """Return it as plain data, as `engine.summary` shows it and as it is saved."""
+        return self.model_dump(mode="json")

@@ -1,0 +1,83 @@
+"""The single models that a placement may get, and what a shop gets before a backtest can tell them apart."""
+
+from endcap.data.dataset import Dataset
+from endcap.data.placements import POLICIES
+from endcap.engine.manifest import Phase
+from endcap.metrics.intervals import difference
+from endcap.models.registry import ModelSpec, create
+from endcap.ranking.windows import Recipe
+from endcap.training.backtest import Backtest
+
+FEWEST_CASES = 50  # for a backtest to choose between models
+_FEWEST_SHOPPERS = 50  # who chose two products, for collaborative filtering to have a say
+_SMALL_SHOP_EVENTS = 200_000  # under it, blends and whole-history models are cheap enough to try
+_FREQUENT_REPEATS = 0.05  # of purchases; above it, what a person bought before may be their best list
+
+PHASE_NOTES: dict[Phase, str] = {
+    "content": "Phase 1 of 3, editorial and content: with no events yet, lists rest on the catalogue and your rules.",
+    "popularity": (
+        f"Phase 2 of 3, popularity: until {_FEWEST_SHOPPERS} shoppers have chosen more than one product, "
+        "lists rest mostly on bestsellers and the catalogue."
+    ),
+}
+
+
+def phase_of(data: Dataset) -> Phase:
+    """Return what the shop's lists can rest on so far."""
+    if not data.n_events:
+        return "content"
+    return "popularity" if (data.interests().lengths > 1).sum() < _FEWEST_SHOPPERS else "collaborative"
+
+
+def default_models(data: Dataset) -> dict[str, ModelSpec]:
+    """Return models that are sound with any amount of data: sales, and the catalogue where they are silent."""
+    has_content = create("content").obstacle(data) is None
+
+    def with_content(name: str, weight: float) -> ModelSpec:
+        if not has_content:
+            return name
+        if not data.n_events:
+            return "content"
+        return {"name": "weighted", "models": [name, "content"], "weight": weight}
+
+    personal = with_content("item-knn", weight=0.7)
+    return {
+        "home": personal,
+        "discover": personal,
+        "buy_again": "buy-again",
+        "similar": with_content("item-knn", weight=0.3),
+        "cart": with_content("cooccurrence", weight=0.8),
+        "trending": "trending",
+        "search": "search",
+    }
+
+
+def best_single_model(kind: str, recipe: Recipe, backtest: Backtest) -> ModelSpec:
+    """Return the model that scores best. Bestsellers ignore the shopper, so they must be plainly better."""
+    scored = [(backtest.score(kind, backtest.fits(spec)), spec) for spec in _contenders(kind, recipe)]
+    scores, best = max(scored, key=lambda pair: pair[0].mean())
+    if kind in ("home", "discover", "cart"):
+        bestsellers = backtest.score(kind, backtest.fits("popular"))
+        if difference(bestsellers, scores).low > 0:
+            return "popular"
+    return best
+
+
+def _contenders(kind: str, recipe: Recipe) -> list[ModelSpec]:
+    data = recipe.data
+    default, is_small = default_models(data)[kind], data.n_events < _SMALL_SHOP_EVENTS
+    policy = POLICIES[kind]
+    if policy.only_bought:
+        return [default]
+    specs: list[ModelSpec] = [default] if is_small or kind == "similar" else []
+    specs += [
+        spec for spec in recipe.sources.values() if policy.is_about_products or spec.get("by") != "order"
+    ]
+    if kind == "similar" and create("content").obstacle(data) is None:
+        specs.append("content")
+    if kind == "home" and data.repeat_rate > _FREQUENT_REPEATS:
+        specs.append("buy-again")
+        if is_small:
+            blend = ["buy-again", recipe.sources["forecast"]]
+            specs.append({"name": "weighted", "models": blend, "weight": 0.5})
+    return specs
