@@ -10,7 +10,7 @@ from numba.core.dispatcher import Dispatcher
 
 import endcap
 from endcap import kernels
-from endcap.compute.precompile import SIGNATURES, name_of, type_of, with_callees
+from endcap.compute.precompile import SIGNATURES, name_of, type_of
 from endcap.simulation.synthetic import SyntheticShop
 
 
@@ -20,6 +20,30 @@ def written(given):
     if isinstance(given, types.Array):
         return f"{written(given.dtype)}[{given.ndim}]"
     return "boolean" if given == types.boolean else str(given)
+
+
+def with_callees(kernel):
+    named = map(kernel.py_func.__globals__.get, kernel.py_func.__code__.co_names)
+    return {kernel}.union(*(with_callees(each) for each in named if isinstance(each, Dispatcher)))
+
+
+def grouped(entries):
+    """Kernels that reach the same one stay together. The longest in bytecode come first."""
+    groups = []
+    for kernel in sorted(entries, key=name_of):
+        members, reached = [kernel], with_callees(kernel)
+        for linked in [group for group in groups if group[1] & reached]:
+            groups.remove(linked)
+            members, reached = linked[0] + members, linked[1] | reached
+        groups.append((members, reached))
+    groups.sort(key=lambda group: -sum(len(each.py_func.__code__.co_code) for each in group[1]))
+    return [members for members, _ in groups]
+
+
+def signatures_of(kernel):
+    signatures = [[written(each) for each in signature] for signature in kernel.signatures]
+    assert [tuple(map(type_of, each)) for each in signatures] == kernel.signatures, kernel.signatures
+    return signatures
 
 
 def main():
@@ -32,12 +56,9 @@ def main():
     ]
     used = {each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)}
     used = {kernel for kernel in used if kernel.signatures}
-    lines = []
-    for kernel in sorted(used.difference(*(with_callees(each) - {each} for each in used)), key=name_of):
-        signatures = [[written(each) for each in signature] for signature in kernel.signatures]
-        assert [tuple(map(type_of, each)) for each in signatures] == kernel.signatures, kernel.signatures
-        lines.append(f'"{name_of(kernel)}": {json.dumps(signatures)}')
-    SIGNATURES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    entries = used.difference(*(with_callees(each) - {each} for each in used))
+    lines = [json.dumps({name_of(each): signatures_of(each) for each in group}) for group in grouped(entries)]
+    SIGNATURES.write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
 if __name__ == "__main__":

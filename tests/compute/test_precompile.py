@@ -5,42 +5,37 @@ import sys
 
 import pytest
 
-from endcap.compute.precompile import compile_listed, kernel_named, listed, shares_of, with_callees
+from endcap.compute.precompile import compile_group, listed
 
 FIRST_RUN = """
 import json
 from endcap import compute
 from endcap.compute import precompile
+from endcap.kernels.rows import kept_offsets, row_positions
 
-names = {names}
-everything = precompile.listed()
-precompile.listed = lambda: {{name: everything[name] for name in names}}
+groups = [{{"rows:kept_offsets": [["int64[1]", "boolean[1]"]]}}, {{"rows:row_positions": [["int64[1]", "int32[1]"]]}}]
+precompile.listed = lambda: groups
 with compute.limit_threads({threads}), precompile.compiling_on_all_cores():
-    precompile.compile_listed(names)
-print(json.dumps([bool(precompile.kernel_named(name).stats.cache_hits) for name in names]))
+    for group in groups:
+        precompile.compile_group(group)
+print(json.dumps([bool(kernel.stats.cache_hits) for kernel in (kept_offsets, row_positions)]))
 """
 
 
-@pytest.mark.parametrize("name", listed())
-def test_a_listed_kernel_takes_its_listed_types(name):
+@pytest.mark.slow
+def test_every_listed_kernel_takes_its_listed_types():
     """If this fails, run tests/compute/record_signatures.py."""
-    compile_listed([name])
-    assert kernel_named(name).signatures
+    for group in listed():
+        compile_group(group)
+
+    names = [name for group in listed() for name in group]
+    assert len(names) == len(set(names))
 
 
-@pytest.mark.parametrize("count", [2, 8])
-def test_no_kernel_is_compiled_by_two_processes(count):
-    shares = shares_of(list(listed()), count)
-    reached = [set().union(*(with_callees(kernel_named(name)) for name in share)) for share in shares]
-
-    assert len(shares) == count
-    assert sorted(name for share in shares for name in share) == sorted(listed())
-    assert sum(map(len, reached)) == len(set().union(*reached))
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(("threads", "from_cache"), [(2, [False, True]), (1, [False, False])])
 def test_other_processes_fill_an_empty_cache_if_there_are_cores_for_them(tmp_path, threads, from_cache):
-    script = FIRST_RUN.format(names=["rows.kept_offsets", "rows.row_positions"], threads=threads)
+    script = FIRST_RUN.format(threads=threads)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True)
 

@@ -106,7 +106,7 @@ def truncated_svd(
     scale = np.float32(bound**-0.5)
     scaled = Weighted(matrix.offsets, matrix.items, matrix.weights * scale)
     values, vectors = leading_eigenvectors(scaled, width, count, iterations, seed)
-    return np.sqrt(values) / scale, vectors
+    return (np.sqrt(values) / scale).astype(np.float32), vectors
 
 
 def leading_eigenvectors(

@@ -41,7 +41,7 @@ class TruncatedSVD(FactorModel, name="truncated-svd"):
         factors = min(
             config.factors, max(min(np.count_nonzero(rows.lengths), np.count_nonzero(seen)) // 3, 1)
         )
-        _, directions = truncated_svd(rows, data.n_items, factors, config.iterations, config.seed)
+        _, directions = truncated_svd(rows, data.n_items, int(factors), config.iterations, config.seed)
         items = directions * seen[:, None]
         place_new_items(data, [items], config.new_items)
         return {"item_factors": items}

@@ -85,7 +85,7 @@ class HeadNouns:
             phrase=pl.when(in_phrase).then("pair").otherwise("stem"),
             name=pl.when("is_phrase").then("written_pair").otherwise("word"),
         )
-        rows = pl.select(row=pl.int_range(count, dtype=best["row"].dtype))
+        rows = pl.select(row=pl.int_range(count, dtype=pl.UInt32))
         return rows.join(best, on="row", how="left", maintain_order="left").drop("row")
 
 
