@@ -1,11 +1,59 @@
 """Mistakes that a user can mend. Each message names the cause and the fix."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 
+@dataclass(frozen=True)
+class Remedy:
+    """A fix that takes an option. The command line, Python and the console each word it for their own user.
+
+    Attributes:
+        action: What to do, as the start of a sentence: "Name the right one".
+        option: An argument of `endcap.read`, such as "columns", "date_order", "items" or "keep_items".
+        values: What it may be given. One in capitals, such as "HEADER", stands for the user's own.
+        key: The entry, for an option that is a mapping: "item_id" of "columns".
+    """
+
+    action: str
+    option: str
+    values: tuple[str, ...]
+    key: str = ""
+
+
+Wording = Callable[[Remedy], str]  # gives a whole sentence
+PLACEHOLDERS = ("HEADER", "FILE", "NAME", "ZONE", "SQL", "ID", "N")
+
+
+def in_python(remedy: Remedy) -> str:
+    """Word a remedy as arguments of `endcap.read`."""
+
+    def argument(value: str) -> str:
+        literal = value if value in PLACEHOLDERS or value.isdigit() else json.dumps(value, ensure_ascii=False)
+        if remedy.key:
+            literal = f"{{{json.dumps(remedy.key, ensure_ascii=False)}: {literal}}}"
+        return f"{remedy.option}={literal}"
+
+    return f"{remedy.action} with {' or '.join(map(argument, remedy.values))}."
+
+
 class EndcapError(Exception):
-    """The command line prints one of these and exits 2."""
+    """A cause, and any `Remedy` after it. The command line prints one of these and exits 2."""
+
+    @property
+    def remedies(self) -> tuple[Remedy, ...]:
+        return tuple(each for each in self.args if isinstance(each, Remedy))
+
+    def worded(self, wording: Wording) -> str:
+        """The message, with its remedies in the terms of one kind of user."""
+        if not self.remedies:
+            return str(self)
+        return " ".join(wording(each) if isinstance(each, Remedy) else str(each) for each in self.args)
+
+    def __str__(self) -> str:
+        return self.worded(in_python) if self.remedies else super().__str__()
 
 
 class DataError(EndcapError, ValueError):

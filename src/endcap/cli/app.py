@@ -11,6 +11,7 @@ import typer
 
 from endcap.cli.output import note, say
 from endcap.cli.progress import showing_progress
+from endcap.cli.remedies import as_flags
 from endcap.errors import EndcapError
 
 # Each is a function, or a group of them, in the file of its name, which imports nothing heavy until it is called.
@@ -86,7 +87,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with showing_progress():
             _app(named or COMMANDS)(arguments, prog_name="endcap")
     except EndcapError as error:
-        note(f"Error: {error}")
+        note(f"Error: {error.worded(as_flags)}")
         sys.exit(2)
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
