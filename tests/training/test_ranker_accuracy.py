@@ -1,0 +1,26 @@
+"""Fails if the ranker gets clearly worse. Seeds move its scores by about 1%, and the bounds leave it 7%."""
+
+import pytest
+
+from endcap.data.splits import by_time
+from endcap.simulation.synthetic import SyntheticShop
+from endcap.training.backtest import Backtest
+
+SINGLE_MODELS = ("popular", "buy-again", "item-knn", "cooccurrence", "forecast")
+
+
+@pytest.fixture(scope="module")
+def backtest():
+    data = SyntheticShop(products=300, customers=1500, events=30_000).dataset()
+    return Backtest(data, by_time(data, 28))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("placement", "least_ndcg", "least_lead"), [("home", 0.46, 1.25), ("discover", 0.16, 1.18)]
+)
+def test_the_ranker_keeps_its_score_and_its_lead(backtest, placement, least_ndcg, least_lead):
+    ranker = backtest.score(placement, backtest.fits({"name": "ranker", "kind": placement})).mean()
+    best_single = max(backtest.score(placement, backtest.fits(name)).mean() for name in SINGLE_MODELS)
+    assert ranker > least_ndcg
+    assert ranker > least_lead * best_single
