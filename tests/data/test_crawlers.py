@@ -12,6 +12,7 @@ from endcap.data.crawlers import is_crawler
         ("node-spider/1.0", True),
         ("Mozilla/5.0 (X11; Linux x86_64; rv:130.0) Gecko/20100101 Firefox/130.0", False),
         ("Mozilla/5.0 (Linux; Android 9; CUBOT X19) Chrome/80.0 Mobile Safari/537.36", False),
+        ("Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 HeadlessChrome/140.0 Safari/537.36", False),
         ("okhttp/4.12.0", False),
         ("python-httpx/0.28.1", False),
         ("curl/8.5.0", False),
