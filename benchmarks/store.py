@@ -98,7 +98,7 @@ def main() -> None:
         visitors = [event["visitor_id"] for batch in batches[:30] for event in batch]
         check = microseconds(lambda _: overlay.catch_up(), visitors)
         table.add_row("Anything new?", f"{check:.1f} µs")
-        fill = microseconds(lambda visitor: overlay.fill(Request(visitor=visitor)), visitors)
+        fill = microseconds(lambda visitor: overlay.enrich([Request(visitor=visitor)]), visitors)
         table.add_row("A visitor's events and controls", f"{fill:.1f} µs", "", "50 µs with the check")
 
         sealing = timed(lambda: list(iter(shop.store.compact, False)))[0]

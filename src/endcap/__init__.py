@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from endcap.evaluation.fairness.audit import audit
     from endcap.evaluation.preview import preview
     from endcap.readers import read
-    from endcap.shop.live_engine import load
-    from endcap.shop.shop import Shop
+    from endcap.shop.shop import Shop, load
     from endcap.training.train import train
     from endcap.training.update import update
 
@@ -51,7 +50,7 @@ _HOMES = {
     "evaluate": "endcap.evaluation.evaluate",
     "audit": "endcap.evaluation.fairness.audit",
     "preview": "endcap.evaluation.preview",
-    "load": "endcap.shop.live_engine",
+    "load": "endcap.shop.shop",
     "Shop": "endcap.shop.shop",
     "EndcapError": "endcap.errors",
     "ClusterError": "endcap.errors",

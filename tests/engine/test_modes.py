@@ -71,13 +71,11 @@ def test_the_visit_steers_a_hybrid_and_not_a_precomputed_list(engine, regulars):
 
 def test_a_hybrid_is_topped_up_with_what_is_trending_now(engine, regulars):
     model = engine.models["home_hybrid:hybrid"]
-    copy = model.unfitted().restore(model.state, {}, engine.data)
-    engine.models["home_hybrid:hybrid"] = copy
-    pooled = copy.by_person[0][engine.data.users.find(regulars[0])]
+    pooled = model.by_person[0][engine.data.users.find(regulars[0])]
     riser = next(
         item for item in engine.fallback.order[::-1] if engine.data.offered[item] and item not in pooled
     )
-    copy.follow(np.int32([riser]))
+    engine.models["home_hybrid:hybrid"] = model.with_trending(np.int32([riser]))
     reasons = {
         item.item_id: item.reason.kind
         for item in engine.recommend(regulars[0], placement="home_hybrid", n=60)

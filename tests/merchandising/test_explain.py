@@ -93,3 +93,29 @@ def test_the_command(plain, tmp_path, capsys):
         file.write('where = "prise > 1"\n')
     code, text = run()
     assert code == 2 and "Did you mean 'price'" in text
+
+
+def test_a_product_that_a_boost_pushed_out_is_told_of_the_rule(ordered):
+    engine = ordered(title=[f"Blue glazed mug {at}" for at in range(20)], settings={"diversity": {}})
+    engine = engine.with_rules([{"name": "push", "action": "boost", "items": ["8", "9"], "strength": 10}])
+    assert engine.explain("2", n=3).verdict.endswith("The rule 'push' moved 2 products past it.")
+
+
+def test_a_pin_that_lost_its_slot_is_told_who_took_it(ordered):
+    pins = [
+        {"name": name, "action": "pin", "where": f"item_id = '{item}'", "position": 2}
+        for name, item in (("first", 150), ("second", 160))
+    ]
+    engine = ordered(200).with_rules(pins)
+    assert engine.explain("160").verdict == (
+        "Not shown. The rule 'second' would put it at position 2, "
+        "but the rule 'first' comes first, and gave that to 150."
+    )
+    assert "position 2, which this list does not reach" in engine.explain("150", n=1).verdict
+
+
+def test_no_rule_is_blamed_where_none_is_in_force(ordered):
+    engine = ordered(price=[1] * 6 + [5] * 6 + [9] * 6, settings={"diversity": {"dial": 0}})
+    engine = engine.with_settings(diversity={"dial": 0, "price_spread": True})
+    engine.shelf.update({str(at): {"price": 0.5} for at in range(6)})
+    assert engine.explain("4", n=5).verdict.endswith("Price spread put 1 product ahead of it.")

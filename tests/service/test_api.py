@@ -38,10 +38,8 @@ def test_requests_that_arrive_together_get_what_each_would_alone(api, engine, mo
     asked[3] |= {"filter": "price < 10"}
     asked[5] |= {"n": 3, "placement": "discover"}
     asked[18] |= {"filter": "prize < 10"}
-    respond_all = service.shop.respond_all
-    monkeypatch.setattr(
-        service.shop, "respond_all", lambda batch: sizes.append(len(batch)) or respond_all(batch)
-    )
+    serve = service.shop.serve
+    monkeypatch.setattr(service.shop, "serve", lambda batch: sizes.append(len(batch)) or serve(batch))
 
     async def together():
         calls = [service.lists.respond(service.shop, Request.of(**each)) for each in asked]
@@ -49,8 +47,9 @@ def test_requests_that_arrive_together_get_what_each_would_alone(api, engine, mo
 
     answers = asyncio.run(together())
 
-    assert sizes == [16, 4]
+    assert sizes == [16, 4, 1, 1, 1, 1]  # those beside a faulty one are asked again
     assert isinstance(answers.pop(18), ConfigError) and asked.pop(18)
+    answers = [answer.to_dict() for answer in answers]
     assert len({answer["recommendation_id"] for answer in answers}) == 19
     for each, answer in zip(asked, answers, strict=True):
         alone = service.shop.respond(**each)["items"]
@@ -60,11 +59,17 @@ def test_requests_that_arrive_together_get_what_each_would_alone(api, engine, mo
 @pytest.mark.parametrize("fault", [{"context": "mobile"}, {"placement": ["home"]}])
 def test_a_request_that_fails_before_the_pipeline_fails_alone(api, fault):
     shop = api.http.app.state.service.shop
-    first, faulty, last = shop.respond_all([Request("C0001"), Request("C0002", **fault), Request("C0003")])
+    requests = [Request("C0001"), Request("C0002", **fault), Request("C0003")]
+
+    async def together():
+        lists = api.http.app.state.service.lists
+        return await asyncio.gather(*(lists.respond(shop, each) for each in requests), return_exceptions=True)
+
+    first, faulty, last = asyncio.run(together())
 
     assert isinstance(faulty, Exception)
-    for user, body in (("C0001", first), ("C0003", last)):
-        assert [item["item_id"] for item in body["items"]] == shop.recommend(user).item_ids
+    for user, answer in (("C0001", first), ("C0003", last)):
+        assert answer.item_ids == shop.recommend(user).item_ids
 
 
 def test_a_number_is_the_same_id_as_its_text(api):

@@ -162,7 +162,7 @@ def woo_order(day, quantities, **more):
 def bought(api, user="bo@mail.example"):
     """As the next list sees it, and as the next training does."""
     with Shop(api.folder) as shop:
-        now = {each.item: each.value for each in shop.filled(user).events}
+        now = {each.item: each.value for each in shop.enriched(user).events}
         lines = with_live_state(read_history(shop.folder)[0], shop.store, shop.store.mark()).events
     if "quantity" in lines.columns:
         assert sorted(lines["quantity"].drop_nulls()) == sorted(now.values())
@@ -186,7 +186,7 @@ def test_an_edit_after_training_is_not_a_second_purchase(api):
     deliver(api, "woocommerce", "order.updated", woo_order(3, {"11": 5}))
 
     with Shop(api.folder) as shop:
-        assert not shop.filled("bo@mail.example").events
+        assert not shop.enriched("bo@mail.example").events
         assert shop.store.events()["quantity"].to_list() == [5]
 
 

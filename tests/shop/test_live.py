@@ -10,7 +10,6 @@ import pytest
 
 import endcap
 from endcap.errors import ConfigError, ConflictError, DataError, ModelError, StoreError
-from endcap.shop.live_engine import LiveEngine
 from endcap.shop.privacy.erasure import erase
 from endcap.shop.shop import Shop
 
@@ -77,7 +76,7 @@ def record(shop, kind, item, trusted=True, **fields):
 
 def everywhere(shop, user="tea0-buyer"):
     """Every product that any way in shows this customer."""
-    loaded = LiveEngine(shop)
+    loaded = shop.engine
     shown = {item for row in shop.page(user) + loaded.page(user) for item in row.item_ids}
     for placement in ("home", "discover", "buy_again", "trending", "similar", "cart", "search"):
         asked = {
@@ -222,7 +221,7 @@ def test_an_opt_out_holds_in_every_way_in(shop, worker, folder):
     record(shop, "view", "saw1", user_id="tea0-buyer")
     shop.set_controls("tea0-buyer", opted_out=True)
     for each in (worker, retrained(folder)):
-        assert ids(each, "tea0-buyer") == ids(LiveEngine(each), "tea0-buyer") == ids(each)
+        assert ids(each, "tea0-buyer") == ids(each.engine, "tea0-buyer") == ids(each)
         assert each.batch(pl.DataFrame({"user_id": ["tea0-buyer"]}))["item_id"].to_list() == ids(each)
         assert not ids(each, "tea0-buyer", placement="buy_again")
     shop.set_controls("tea0-buyer", opted_out=False)

@@ -34,8 +34,8 @@ def batch(
         shop = Shop(folder)
         done = shop.write_batch(out, requests, placement=placement, n=n, filter=filter, wide=wide)
     note(f"Wrote the lists of {done.requests.height:,} requests to {out}.")
-    if done.strangers:
-        note(f"{done.strangers:,} of them name a customer that the shop does not know.")
+    if done.cold_users:
+        note(f"{done.cold_users:,} of them name a customer that the shop does not know.")
     if done.empty:
         note(f"{done.empty:,} of them have no eligible product" + ("." if wide else ", and so no rows."))
     for text in (*done.notes, *shop.engine.doubts()):

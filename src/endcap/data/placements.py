@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import reduce
 from typing import Literal, get_args
 
 import numpy as np
@@ -37,6 +38,19 @@ class Excludes(Enum):
     SEEDS = auto()  # the product that the list is about
 
 
+class Exclusion(Enum):
+    """Why one request's list may not hold a product."""
+
+    DISMISSED = auto()
+    REFUSED = auto()  # dismissed, returned or rated low
+    CART = auto()
+    SEED = auto()
+    KNOWN = auto()
+    OWNED = auto()
+    REQUESTED = auto()  # by `exclude`
+    EARLIER_PAGE = auto()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     """How one kind of list is made."""
@@ -53,6 +67,8 @@ class Policy:
     cold_note: str | None = None  # what an answer says when the request has no known seed
     no_score_note: str | None = None  # why a list that is never padded lacks a product
     row_title: str = "row_for_you"  # the template of its title on a page
+    category_row_title: str | None = None  # the same, for a row about the person's top category
+    fallback_row_title: str | None = None  # the same, for a fallback list; with none, that row is left out
 
     @property
     def is_about_products(self) -> bool:
@@ -71,6 +87,7 @@ POLICIES: dict[str, Policy] = {
     "home": Policy(
         seeds=Seeds.HISTORY,
         excludes=Excludes.OWNED,
+        fallback_row_title="row_popular",
         takes_named_model=True,
         cold_note=_COLD_USER,
     ),
@@ -104,7 +121,7 @@ POLICIES: dict[str, Policy] = {
         takes_named_model=True,
         cold_note="The cart holds no known product, so this is a fallback list.",
     ),
-    "trending": Policy(seeds=Seeds.NOTHING, row_title="row_trending"),
+    "trending": Policy(seeds=Seeds.NOTHING, row_title="row_trending", category_row_title="row_trending_in"),
     "search": Policy(
         seeds=Seeds.QUERY,
         pads=False,
@@ -117,20 +134,25 @@ POLICIES: dict[str, Policy] = {
 }
 
 
-def excluded_items(kind: str, queries: Queries, data: Dataset) -> Ragged:
-    """Return the products that each query's own history keeps out of this kind of list."""
-    history, excludes = queries.history, POLICIES[kind].excludes
-    if excludes is Excludes.KNOWN:
-        return history.plain()
+def exclusions(policy: Policy, queries: Queries, data: Dataset) -> list[tuple[Exclusion, Ragged]]:
+    """Return the products that each query's own history keeps out of a list, by cause."""
+    history, found = queries.history, [(Exclusion.CART, queries.cart)]
+    if policy.excludes is Excludes.KNOWN:
+        return [*found, (Exclusion.KNOWN, history.plain())]
     # Only an event of no weight can be a refusal, and most histories have none.
-    has_refusals = np.count_nonzero(history.weights) < len(history.weights)
-    excluded = history.refused.followed_by(queries.cart) if has_refusals else queries.cart
-    if excludes is Excludes.SEEDS:
-        return excluded.followed_by(queries.viewed)
-    if excludes is Excludes.OWNED and data.repeat_rate < RARE_REPEATS:
+    if np.count_nonzero(history.weights) < len(history.weights):
+        found.append((Exclusion.REFUSED, history.refused))
+    if policy.excludes is Excludes.SEEDS:
+        found.append((Exclusion.SEED, queries.viewed))
+    elif policy.excludes is Excludes.OWNED and data.repeat_rate < RARE_REPEATS:
         is_owned = (history.kinds == PURCHASE) | (history.kinds == RATING)
-        return excluded.followed_by(history.plain().where(is_owned))
-    return excluded
+        found.append((Exclusion.OWNED, history.plain().where(is_owned)))
+    return found
+
+
+def excluded_items(kind: str, queries: Queries, data: Dataset) -> Ragged:
+    """Return all of a kind of list's `exclusions` together."""
+    return reduce(Ragged.followed_by, [rows for _, rows in exclusions(POLICIES[kind], queries, data)])
 
 
 def eligible_items(kind: str, queries: Queries, data: Dataset) -> Eligible:

@@ -65,6 +65,8 @@ class Ragged:
         """Each row with the same row of `other` after it."""
         if not len(other.items):
             return self
+        if not len(self.items):
+            return other
         pairs = zip(self._columns(), other._columns(), strict=True)
         joined = type(self)(self.offsets + other.offsets, *[np.concatenate(pair) for pair in pairs])
         if len(self) == 1:

@@ -1,28 +1,22 @@
-"""One product's way through the stages of one request: why it was shown, or why not."""
+"""One product's way through the stages of one request, read from the pipeline's trace."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from math import exp
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from endcap.catalogue.variants import Variants
 from endcap.data.availability import Status
 from endcap.data.events import DISMISS
-from endcap.data.placements import POLICIES
-from endcap.data.queries import Eligible
+from endcap.data.placements import Exclusion
 from endcap.display import Block, Displayed, Table
-from endcap.engine.cursors import shown_before
-from endcap.engine.indexing import Indexed, indexed
-from endcap.engine.pipeline import Pipeline
-from endcap.engine.requests import Recommendations, Request
+from endcap.engine.answers import HELD_OUT, answers_of
+from endcap.engine.pipeline import Pipeline, Trace
+from endcap.engine.requests import Id, Recommendations, Request
 from endcap.errors import ConfigError, did_you_mean
-from endcap.merchandising.merchandiser import Restrictions
-from endcap.merchandising.reranking.diversity import CLOSING, OPENING, traits_of
-from endcap.merchandising.reranking.layouts import SlotPlan
-
-if TYPE_CHECKING:
-    from endcap.engine.engine import Engine
+from endcap.kernels.arranging import BOOST, DIVERSITY, RANKED
+from endcap.merchandising.merchandiser import Gate
 
 Outcome = Literal["passed", "stopped", "raised", "lowered", "placed"]
 
@@ -31,10 +25,34 @@ _OFF_SALE = {
     Status.NOT_A_PRODUCT: "It was taken for postage or a fee. `data.keep_items` keeps it.",
     Status.UNLISTED: "It is in the orders, but not in the catalogue.",
 }
+# By stage: what to say of a product that passes, and of one that is stopped.
+_GATES = {
+    "block": ("The rule {name!r} does not block it.", "The rule {name!r} blocks it."),
+    "filter": ("It meets the rule {name!r}.", "It does not meet the rule {name!r}."),
+    "request_filter": ("It meets the filter {name}.", "It does not meet the filter {name}."),
+    "dismissed": ("Its {name} was not dismissed.", "The shopper dismissed its {name}."),
+    "sensitive": (
+        "It is in no sensitive topic that is closed to this shopper.",
+        "It is sensitive ({topics}), and the shopper has not chosen such goods.",
+    ),
+    "hold_out": (HELD_OUT, HELD_OUT),
+}
+_EXCLUSIONS = {
+    Exclusion.DISMISSED: "The shopper dismissed {}.",
+    Exclusion.EARLIER_PAGE: "An earlier page showed {}.",
+    Exclusion.REQUESTED: "The request excludes {}.",
+    Exclusion.CART: "The cart holds {}.",
+    Exclusion.SEED: "The list is about {}.",
+    Exclusion.REFUSED: "The shopper returned {} or rated it low.",
+    Exclusion.KNOWN: "The shopper already knows {}, and this placement shows only what is new to them.",
+    Exclusion.OWNED: "The shopper already has {}, and this shop's customers rarely buy the same thing twice.",
+}
 
 
 @dataclass(frozen=True)
 class Step:
+    """What one stage did with the product."""
+
     stage: str
     outcome: Outcome
     text: str
@@ -45,6 +63,8 @@ class Step:
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Displayed):
+    """Why a product is, or is not, in a list."""
+
     item_id: str
     title: str
     placement: str
@@ -64,150 +84,178 @@ class Explanation(Displayed):
         return [Table(title, ("Stage", "Outcome", "Score", "Why"), rows), self.verdict]
 
 
-def explanation(engine: "Engine", product: object, request: Request) -> Explanation:
-    if not request.trusted:
+def explanations_of(product: Id, pipeline: Pipeline, requests: Sequence[Request]) -> list[Explanation]:
+    """Run a pipeline for each request with a trace, and read one product's part of it."""
+    shelf = pipeline.shelf
+    if not all(request.trusted for request in requests):
         raise ConfigError("An explanation names rules and private attributes, so it needs the secret key.")
-    shelf, pipeline = engine.shelf, engine.pipeline(request.chosen_placement)
     if (item := shelf.find(product)) < 0:
         hint = did_you_mean(str(product), shelf.ids) or " Give its id as the catalogue spells it."
         raise ConfigError(f"There is no product {str(product)!r}.{hint}")
-    answer, asked = engine.answer([request])[0], indexed(shelf, pipeline.kind, [request])
-    situation = pipeline.rules.situations(asked.queries, [request], asked.shown, None)[0]
-    steps = _eligibility(pipeline, item, request, asked, situation.limits)
-    if not (stops := [step for step in steps if step.outcome == "stopped"]):
-        eligible = Eligible(
-            pipeline.rules.allowed(situation.limits), pipeline.excluded(asked.queries, asked.excluded)
-        )
-        steps.append(_ranking(pipeline, item, asked, eligible, request.n))
-        steps += _ordering(pipeline, item, pipeline.rules.layout(situation, request.n), answer)
-        stops = [step for step in steps if step.outcome == "stopped"]
-    position = None
-    if shelf.ids[item] in answer.item_ids:
-        position = answer.item_ids.index(shelf.ids[item]) + 1
-        slot = answer[position - 1]
-        verdict = f"Shown at position {position}: {slot.reason.text}."
-        steps.append(Step("list", "placed", verdict, score=slot.score, rank=position))
-    else:
-        if not stops:
-            stops = [Step("list", "stopped", _outranked(steps, answer))]
-            steps += stops
-        verdict = f"Not shown. {stops[0].text}"
-    return Explanation(shelf.ids[item], shelf.titles[item], pipeline.placement, position, verdict, steps)
+    explanations = []
+    for request in requests:
+        trace = Trace()
+        (answer,) = answers_of(pipeline, [request], trace)
+        explanations.append(_TraceReader(pipeline, trace, answer, item).explanation())
+    return explanations
 
 
-def _eligibility(
-    pipeline: Pipeline, item: int, request: Request, asked: Indexed, limits: Restrictions
-) -> list[Step]:
-    rules, shelf = pipeline.rules, pipeline.rules.shelf
-    if shelf.offered[item]:
-        steps = [Step("availability", "passed", "It is available.")]
-    else:
+class _TraceReader:
+    def __init__(self, pipeline: Pipeline, trace: Trace, answer: Recommendations, item: int) -> None:
+        self._pipeline, self._shelf, self._trace = pipeline, pipeline.shelf, trace
+        self._answer, self._item = answer, item
+        self._listed = self._shelf.known(answer.item_ids)
+        self._slot = self._listed.index(item) if item in self._listed else None
+        self._plan = trace.lists.plans[0]
+
+    def explanation(self) -> Explanation:
+        steps = [self._availability(), *map(self._gate, self._trace.gates), *self._exclusion()]
+        if not _stops(steps):
+            ranking = self._ranking()
+            steps += [ranking, *self._boosts(), *self._own_slot(), *self._lost_slots(), *self._moves()]
+            if self._slot is None and not _stops(steps):
+                steps.append(Step("list", "stopped", self._outranked(ranking, steps)))
+        if self._slot is None:
+            position, verdict = None, f"Not shown. {_stops(steps)[0].text}"
+        else:
+            position, shown = self._slot + 1, self._answer[self._slot]
+            verdict = f"Shown at position {position}: {shown.reason.text}."
+            steps.append(Step("list", "placed", verdict, score=shown.score, rank=position))
+        name, title = self._shelf.ids[self._item], self._shelf.titles[self._item]
+        return Explanation(name, title, self._pipeline.placement, position, verdict, steps)
+
+    def _availability(self) -> Step:
+        shelf, item = self._shelf, self._item
+        if shelf.offered[item]:
+            return Step("availability", "passed", "It is available.")
         status = shelf.data.status[item] if item < shelf.data.n_items else Status.UNAVAILABLE
-        steps = [Step("availability", "stopped", _OFF_SALE.get(status, "It is sold out or hidden."))]
-    for stage, name, passing in rules.gates(limits):
-        topics = ", ".join(rules.products.sensitive.topics_of(item)).replace("_", " ")
-        passed, stopped = {
-            "block": (f"The rule {name!r} does not block it.", f"The rule {name!r} blocks it."),
-            "filter": (f"It meets the rule {name!r}.", f"It does not meet the rule {name!r}."),
-            "request_filter": (f"It meets the filter {name}.", f"It does not meet the filter {name}."),
-            "dismissed": (f"Its {name} was not dismissed.", f"The shopper dismissed its {name}."),
-            "sensitive": (
-                "It is in no sensitive topic that is closed to this shopper.",
-                f"It is sensitive ({topics}), and the shopper has not chosen such goods.",
-            ),
-        }[stage]
-        rule = name if stage in ("block", "filter") else None
-        steps.append(
-            Step(stage, "passed", passed, rule) if passing[item] else Step(stage, "stopped", stopped, rule)
-        )
-    if problem := _barred(pipeline, item, request, asked):
-        steps.append(Step("history", "stopped", problem))
-    return steps
+        return Step("availability", "stopped", _OFF_SALE.get(status, "It is sold out or hidden."))
+
+    def _gate(self, gate: Gate) -> Step:
+        passed, stopped = _GATES[gate.stage]
+        topics = ", ".join(self._pipeline.rules.products.sensitive.topics_of(self._item)).replace("_", " ")
+        rule = gate.name if gate.stage in ("block", "filter") else None
+        if gate.passing[self._item]:
+            return Step(gate.stage, "passed", passed.format(name=gate.name), rule)
+        return Step(gate.stage, "stopped", stopped.format(name=gate.name, topics=topics), rule)
+
+    def _exclusion(self) -> Iterator[Step]:
+        """Yield the first cause for which the history or the request left it out."""
+        groups, batch = self._pipeline.rules.products.variants.groups, self._trace.lists.batch
+        group, found = groups[self._item], list(self._trace.exclusions)
+        if batch.earlier is not None:
+            found.append((Exclusion.EARLIER_PAGE, batch.earlier.items))
+        if found := [(cause, items) for cause, items in found if group in groups[items]]:
+            cause, items = min(found, key=lambda pair: list(_EXCLUSIONS).index(pair[0]))
+            history = batch.queries.history
+            if group in groups[dismissed := history.items[history.kinds == DISMISS]]:
+                cause, items = Exclusion.DISMISSED, dismissed
+            which = "it" if self._item in items else "a variant of it"
+            yield Step("history", "stopped", _EXCLUSIONS[cause].format(which))
+
+    def _ranking(self) -> Step:
+        pipeline, ranking, name = self._pipeline, self._trace.ranking, self._pipeline.model.name
+        ranked = ranking.items[0] >= 0
+        if len(found := np.flatnonzero(ranking.items[0] == self._item)):
+            column = int(found[0])
+            rank = int(np.count_nonzero(ranked[: column + 1]))
+            if ranking.filled[0, column]:
+                text = (
+                    f"The model {name!r} has no opinion of it; filled up with bestsellers, it ranks {rank}."
+                )
+                return Step("fallback", "passed", text, rank=rank)
+            text = f"The model {name!r} ranks it {rank} among the products that may be shown."
+            return Step("model", "passed", text, score=float(ranking.scores[0, column]), rank=rank)
+        score = pipeline.score_of(self._trace.lists, self._item)
+        if score is None and pipeline.policy.no_score_note:
+            return Step("shortlist", "lowered", pipeline.policy.no_score_note)
+        text = f"It is not among the {np.count_nonzero(ranked)} best of the model {name!r}."
+        return Step("shortlist", "lowered", text, score=score)
+
+    def _boosts(self) -> Iterator[Step]:
+        for boost in self._plan.boosts:
+            if lift := boost.lift_of(self._item):
+                text = f"The rule {boost.name!r} multiplies its relevance by {exp(lift):.3g}."
+                yield Step("boost", "raised" if lift > 0 else "lowered", text, boost.name)
+
+    def _own_slot(self) -> Iterator[Step]:
+        if self._slot is None:
+            return
+        shown = self._answer[self._slot]
+        if shown.placed_by not in ("model", "fallback"):
+            rule, words = _in_words(shown.placed_by)
+            yield Step("slot", "placed", f"It fills a slot of {words}.", rule)
+        elif "diversity" in shown.moved_by:
+            yield Step("diversity", "raised", "It passed a product that is like those above it.")
+
+    def _lost_slots(self) -> Iterator[Step]:
+        """Yield each pin, collection or sponsored slot that names the product and does not hold it."""
+        placed_by = None if self._slot is None else self._answer[self._slot].placed_by
+        offsets = self._trace.lists.batch.offsets
+        offset = offsets[0] if offsets else 0
+        for bound, values in self._trace.slot_rules:
+            positions = bound.rule.fixed_positions
+            if not positions or not bound.mask(values)[self._item] or placed_by == f"rule:{bound.name}":
+                continue
+            slots = [at - offset - 1 for at in positions if 0 < at - offset <= len(self._answer)]
+            if not slots:
+                fate = "which this list does not reach"
+            elif (holder := self._answer[slots[0]]).placed_by == f"rule:{bound.name}":
+                fate = f"and gave that to {holder.item_id}, which it puts first"
+            elif holder.placed_by.startswith("rule:"):
+                fate = f"but {_in_words(holder.placed_by)[1]} comes first, and gave that to {holder.item_id}"
+            else:
+                fate = "but a cap, or the limit on sponsored slots, kept it out"
+            position = offset + slots[0] + 1 if slots else positions[0]
+            text = f"The rule {bound.name!r} would put it at position {position}, {fate}."
+            yield Step("slot", "stopped" if self._slot is None else "lowered", text, bound.name)
+
+    def _moves(self) -> Iterator[Step]:
+        """Yield what moved each lower-ranked product past it."""
+        moves, plan, item = self._trace.moves, self._plan, self._item
+        if self._slot is None and (twin := moves.removed_by(item)) is not None:
+            yield Step("variants", "stopped", f"The list holds its variant {self._shelf.ids[twin]}.")
+            return
+        passed: dict[tuple[int, str | None], int] = {}  # counts, by cause and rule
+        for other, cause in moves.passed_by(item):
+            if cause == RANKED or other not in self._listed[: self._slot]:
+                continue
+            if cause == BOOST:
+                rules = [each.name for each in plan.boosts if each.lift_of(other) > each.lift_of(item)]
+            else:
+                rules = [plan.cause(cause) or ""]
+            for rule in rules:
+                passed[cause, rule] = passed.get((cause, rule), 0) + 1
+        for (cause, name), count in passed.items():
+            yield self._move(cause, name or "", f"{count} product{'s' * (count > 1)}")
+
+    def _move(self, cause: int, name: str, products: str) -> Step:
+        if cause == BOOST:
+            return Step("boost", "lowered", f"The rule {name!r} moved {products} past it.", name)
+        if cause == DIVERSITY:
+            text = f"It is like products placed before it, so diversity moved {products} past it."
+            return Step("diversity", "lowered", text)
+        if cause >= len(self._plan.claims):
+            cap = self._plan.caps[cause - len(self._plan.claims)]
+            text = f"The list already holds the {cap.most} like it that the rule {cap.name!r} allows."
+            return Step("cap", "lowered", text, cap.name)
+        rule, words = _in_words(name)
+        return Step("slot", "lowered", f"{words[0].upper()}{words[1:]} put {products} ahead of it.", rule)
+
+    def _outranked(self, ranking: Step, steps: list[Step]) -> str:
+        if ranking.rank is None:
+            return ranking.text
+        against = [step.text for step in steps if step.outcome == "lowered"]
+        return " ".join([ranking.text, f"The list holds {len(self._answer)}.", *against])
 
 
-def _barred(pipeline: Pipeline, item: int, request: Request, asked: Indexed) -> str | None:
-    shelf, queries = pipeline.rules.shelf, asked.queries
-    groups, history = Variants.on(shelf).groups, shelf.data.queries([request]).history
-    earlier = shelf.known(shown_before(request.cursor))
-    if item not in pipeline.excluded(queries, asked.excluded).items and groups[item] not in groups[earlier]:
-        return None
-    for items, text in (
-        (history.items[history.kinds == DISMISS], "The shopper dismissed {}."),
-        (earlier, "An earlier page showed {}."),
-        (shelf.known(request.exclude), "The request excludes {}."),
-        (queries.cart.items, "The cart holds {}."),
-        (queries.viewed.items if pipeline.kind == "similar" else [], "The list is about {}."),
-        (history.refused.items, "The shopper returned {} or rated it low."),
-    ):
-        if groups[item] in groups[items]:
-            return text.format("it" if item in items else "a variant of it")
-    if pipeline.kind == "discover":
-        return "The shopper already knows it, and this placement shows only what is new to them."
-    return "The shopper already has it, and this shop's customers rarely buy the same thing twice."
+def _stops(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if step.outcome == "stopped"]
 
 
-def _ranking(pipeline: Pipeline, item: int, asked: Indexed, eligible: Eligible, n: int) -> Step:
-    queries, model = pipeline.focus(asked.queries), pipeline.model
-    shortlist = pipeline.shortlist(
-        queries, n + 1 + (len(asked.seen.items) if asked.seen else 0), eligible, asked.leads
-    )
-    if len(found := np.flatnonzero(shortlist.items[0] == item)):
-        rank, score = int(found[0]) + 1, float(shortlist.scores[0, found[0]])
-        if shortlist.filled[0, found[0]]:
-            text = (
-                f"The model {model.name!r} has no opinion of it; filled up with bestsellers, it ranks {rank}."
-            )
-            return Step("fallback", "passed", text, rank=rank)
-        text = f"The model {model.name!r} ranks it {rank} among the products that may be shown."
-        return Step("model", "passed", text, score=score, rank=rank)
-    known = item < pipeline.rules.shelf.data.n_items
-    score = float(model.score(queries, np.array([[item if known else -1]], np.int32))[0, 0])
-    text = f"It is not among the {np.count_nonzero(shortlist.items >= 0)} best of the model {model.name!r}."
-    if not np.isfinite(score) and not POLICIES[pipeline.kind].pads:
-        text = (
-            "It does not match the query." if pipeline.kind == "search" else "The shopper has not bought it."
-        )
-    return Step("shortlist", "lowered", text, score=score if np.isfinite(score) else None)
-
-
-def _ordering(pipeline: Pipeline, item: int, layout: SlotPlan, answer: Recommendations) -> list[Step]:
-    shelf, steps = pipeline.rules.shelf, []
-    for boost in layout.boosts:
-        if degree := float(boost.degree[item]):
-            factor = exp(degree * boost.log_strength)
-            text = f"The rule {boost.name!r} multiplies its relevance by {factor:.3g}."
-            steps.append(Step("boost", "raised" if factor > 1 else "lowered", text, boost.name))
-    above = shelf.known(answer.item_ids)
-    if shown := item in above:
-        slot, above = answer[above.index(item)], above[: above.index(item)]
-        if slot.placed_by not in ("model", "fallback"):
-            rule = slot.placed_by.removeprefix("rule:") if slot.placed_by.startswith("rule:") else None
-            whose = f"the rule {rule!r}" if rule else slot.placed_by.replace("_", " ")
-            return [*steps, Step("slot", "placed", f"It fills a slot of {whose}.", rule)]
-        if "diversity" in slot.moved_by:
-            steps.append(Step("diversity", "raised", "It passed a product that is like those above it."))
-    groups, traits = Variants.on(shelf).groups, shelf.described(traits_of)[:, [OPENING, CLOSING]]
-    if twins := [other for other in above if groups[other] == groups[item]]:
-        steps.append(Step("variants", "stopped", f"The list holds its variant {shelf.ids[twins[0]]}."))
-    for cap, (most, _) in zip(layout.caps, layout.limits, strict=True):
-        if (
-            not shown
-            and cap.buckets[item] >= 0
-            and np.count_nonzero(cap.buckets[above] == cap.buckets[item]) >= most
-        ):
-            text = f"The list already holds the {most} like it that the rule {cap.name!r} allows."
-            steps.append(Step("cap", "lowered", text, cap.name))
-    alike = np.count_nonzero(((traits[above] == traits[item]) & (traits[item] >= 0)).any(axis=1))
-    if alike and pipeline.rules.diversity.dial:
-        steps.append(Step("diversity", "lowered", f"It is of the same kind as {alike} placed before it."))
-    return steps
-
-
-def _outranked(steps: list[Step], answer: Recommendations) -> str:
-    ranking = next(step for step in steps if step.stage in ("model", "fallback", "shortlist"))
-    if ranking.rank is None:
-        return ranking.text
-    against = [step.text for step in steps if step.outcome == "lowered"]
-    if ranking.rank <= len(answer) and not against:
-        against = ["Rules moved other products past it."]
-    return " ".join([ranking.text, f"The list holds {len(answer)}.", *against])
+def _in_words(cause: str) -> tuple[str | None, str]:
+    """Return the name of the rule behind a `placed_by`, if it is one, and a phrase for it."""
+    if cause.startswith("rule:"):
+        rule = cause.removeprefix("rule:")
+        return rule, f"the rule {rule!r}"
+    return None, cause.replace("_", " ")

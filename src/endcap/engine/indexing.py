@@ -1,64 +1,52 @@
-"""Requests in the shop's own ids, made into the queries and exclusions that the pipeline takes."""
+"""Requests in the shop's own ids, made into the queries and exclusions that a pipeline takes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from endcap.catalogue.new_products import LEADS
 from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DISMISS
-from endcap.data.placements import RARE_REPEATS
-from endcap.data.queries import Queries, Visit
+from endcap.data.placements import RARE_REPEATS, Excludes, Exclusion, Policy, Seeds
+from endcap.data.queries import Visit
 from endcap.data.ragged import Ragged
-from endcap.engine.cursors import shown_before
-from endcap.engine.pipeline import Pipeline, RankedLists
-from endcap.engine.requests import Request
+from endcap.engine.pipeline import Pipeline, QueryBatch, RankedLists, Trace
+from endcap.engine.requests import Request, shown_before
 
-_REMEMBERED = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
-
-
-class Indexed(NamedTuple):
-    queries: Queries
-    excluded: Ragged | None
-    seen: Ragged | None
-    shown: list[int] | None
-    leads: Ragged | None = None
+_CROWDING_SLOTS = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
 
 
-def indexed(shelf: Shelf, kind: str, requests: Sequence[Request]) -> Indexed:
+def lists_of(pipeline: Pipeline, requests: Sequence[Request], trace: Trace | None = None) -> RankedLists:
+    """Run a pipeline for requests that agree in `n`."""
+    return pipeline.run(indexed(pipeline.shelf, pipeline.policy, requests), int(requests[0].n), trace=trace)
+
+
+def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryBatch:
+    """Turn requests into a batch of indices."""
     requests = [request if request.trusted else _without_drafts(shelf, request) for request in requests]
-    visits, leads = [_as_visit(request, kind) for request in requests], None
+    visits, seeds = [_as_visit(request, policy) for request in requests], None
     if shelf.newcomers:
-        rows = [_leads(shelf, kind, visit) for visit in visits]
-        leads = Ragged.of(rows)
-        if kind == "cart":
-            visits = [_with_stand_ins(shelf, visit, row) for visit, row in zip(visits, rows, strict=True)]
-    queries = shelf.data.queries(visits)
-    grown = len(shelf) > shelf.data.n_items
-    added = [_added_and_barred(shelf, kind, request) for request in requests] if grown else []
-    if not any(added) and not any(each.exclude or each.cursor or each.opted_out for each in requests):
-        return Indexed(queries, None, None, None, leads)
-    excluded, seen, shown = [], [], []
-    for row, request in enumerate(requests):
-        earlier = shown_before(request.cursor)
-        items, left_out = shelf.known(earlier), shelf.known(request.exclude)
-        if request.opted_out:
-            history = shelf.data.queries([request]).history
-            left_out += history.items[history.kinds == DISMISS].tolist()
-        if grown:
-            left_out += added[row]
-        excluded.append(left_out + items if len(items) > _REMEMBERED else left_out)
-        seen.append([] if len(items) > _REMEMBERED else items)
-        shown.append(len(earlier))
-    return Indexed(queries, Ragged.of(excluded), Ragged.of(seen), shown, leads)
-
-
-def lists_of(pipeline: Pipeline, requests: Sequence[Request]) -> RankedLists:
-    """The requests agree in `n`."""
-    queries, excluded, seen, shown, leads = indexed(pipeline.rules.shelf, pipeline.kind, requests)
-    return pipeline.lists(
-        queries, int(requests[0].n), excluded, asks=requests, seen=seen, shown=shown, leads=leads
-    )
+        latest = [_seeds(shelf, policy, visit) for visit in visits]
+        seeds = Ragged.of(latest)
+        if policy.seeds is Seeds.CART:
+            visits = [_with_stand_ins(shelf, visit, cart) for visit, cart in zip(visits, latest, strict=True)]
+    batch = QueryBatch(shelf.data.queries(visits), requests, seeds=seeds)
+    excluded = []
+    if any(request.opted_out for request in requests):
+        excluded.append((Exclusion.DISMISSED, Ragged.of([_dismissed(shelf, each) for each in requests])))
+    if any(request.cursor for request in requests):
+        pages = [shown_before(request.cursor) for request in requests]
+        shown = [shelf.known(ids) for ids in pages]
+        batch.offsets = [len(ids) for ids in pages]
+        batch.earlier = Ragged.of([items if len(items) <= _CROWDING_SLOTS else [] for items in shown])
+        long_past = Ragged.of([items if len(items) > _CROWDING_SLOTS else [] for items in shown])
+        excluded.append((Exclusion.EARLIER_PAGE, long_past))
+    if any(request.exclude for request in requests):
+        excluded.append((Exclusion.REQUESTED, Ragged.of([shelf.known(each.exclude) for each in requests])))
+    if len(shelf) > shelf.data.n_items:
+        by_row = [_cold_exclusions(shelf, policy, request) for request in requests]
+        excluded += [(cause, Ragged.of([row[cause] for row in by_row])) for cause in by_row[0]]
+    batch.excluded = excluded
+    return batch
 
 
 def _without_drafts(shelf: Shelf, request: Request) -> Request:
@@ -76,12 +64,12 @@ def _without_drafts(shelf: Shelf, request: Request) -> Request:
     )
 
 
-def _as_visit(request: Request, kind: str) -> Visit:
+def _as_visit(request: Request, policy: Policy) -> Visit:
     """Put the product asked about where this kind of placement looks for it."""
     viewed, cart = request.viewed, request.cart
-    if kind == "similar":
+    if policy.seeds is Seeds.ITEM:
         viewed = viewed[-1:] if request.item is None else [request.item]
-    elif request.item is not None and kind == "cart":
+    elif request.item is not None and policy.seeds is Seeds.CART:
         cart = [*cart, request.item]
     elif request.item is not None:
         viewed = [*(() if request.opted_out else viewed), request.item]
@@ -91,23 +79,24 @@ def _as_visit(request: Request, kind: str) -> Visit:
         return Visit(cart=cart, viewed=viewed, text=request.text, context=request.context)
     if viewed is request.viewed and cart is request.cart:
         return request
-    return Visit(
-        request.user,
-        request.visitor,
-        cart,
-        viewed,
-        request.text,
-        request.events,
-        request.attributes,
-        request.context,
-    )
+    steered = request.copy()
+    steered.cart, steered.viewed = cart, viewed
+    return steered
 
 
-def _leads(shelf: Shelf, kind: str, visit: Visit) -> list[int]:
-    """The products that a list is about, or the latest that the visit showed interest in, the latest first."""
-    if kind in ("similar", "cart"):
-        return shelf.known(visit.viewed if kind == "similar" else visit.cart)[::-1]
-    if kind not in ("home", "discover"):
+def _dismissed(shelf: Shelf, request: Request) -> list[int]:
+    """Dismissals hold for someone who has opted out, though their query has no history."""
+    if not request.opted_out:
+        return []
+    history = shelf.data.queries([request]).history
+    return history.items[history.kinds == DISMISS].tolist()
+
+
+def _seeds(shelf: Shelf, policy: Policy, visit: Visit) -> list[int]:
+    """Return the products that a list is about, or the latest that the visit showed interest in, latest first."""
+    if policy.is_about_products:
+        return shelf.known(visit.viewed if policy.seeds is Seeds.ITEM else visit.cart)[::-1]
+    if not policy.predicts_next:
         return []
     weights, events = shelf.data.settings.weights, visit.events[-2 * LEADS :]
     names = [each.item for each in events if weights.get(each.kind) and each.kind != "rating"]
@@ -121,13 +110,21 @@ def _with_stand_ins(shelf: Shelf, visit: Visit, cart: list[int]) -> Visit:
     return replace(visit, cart=[*visit.cart, *stand_ins]) if stand_ins else visit
 
 
-def _added_and_barred(shelf: Shelf, kind: str, request: Request) -> list[int]:
-    """A query has no place for a product added since training, so `excluded_items` cannot see it."""
-    against = ["dismiss", "return"]
-    if kind == "home" and shelf.data.repeat_rate < RARE_REPEATS:
-        against += ["purchase", "rating"]
-    names = [*request.cart, request.item]
-    names += [each.item for each in request.events if kind == "discover" or each.kind in against]
-    if kind in ("discover", "similar"):
-        names += request.viewed
-    return [item for item in shelf.known(names) if item >= shelf.data.n_items]
+def _cold_exclusions(shelf: Shelf, policy: Policy, request: Request) -> dict[Exclusion, list[int]]:
+    """A query has no place for a product added since training, so `exclusions` cannot see it."""
+
+    def had(*kinds: str) -> list[str]:
+        return [each.item for each in request.events if each.kind in kinds]
+
+    names = {
+        Exclusion.DISMISSED: had("dismiss"),
+        Exclusion.CART: request.cart,
+        Exclusion.SEED: [request.item, *(request.viewed if policy.excludes is Excludes.SEEDS else ())],
+        Exclusion.REFUSED: had("return"),
+    }
+    if policy.excludes is Excludes.KNOWN:
+        names[Exclusion.KNOWN] = [*(each.item for each in request.events), *request.viewed]
+    elif policy.excludes is Excludes.OWNED and shelf.data.repeat_rate < RARE_REPEATS:
+        names[Exclusion.OWNED] = had("purchase", "rating")
+    trained = shelf.data.n_items
+    return {cause: [item for item in shelf.known(ids) if item >= trained] for cause, ids in names.items()}

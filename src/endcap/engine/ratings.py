@@ -1,14 +1,15 @@
 """Predicted ratings, from whichever of an engine's models can give them."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from endcap.arrays import Floats
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Visit
 from endcap.engine.parts import with_parts
+from endcap.engine.requests import Id
 from endcap.errors import ConfigError, ModelError
 from endcap.models.base import Model
 
@@ -16,15 +17,20 @@ _PAIRS_PER_BLOCK = 1024
 
 
 def predicted_ratings(
-    data: Dataset, models: Iterable[Model], users: Any, items: Any, visit_of: Callable[[Any], Visit]
+    data: Dataset,
+    models: Iterable[Model],
+    users: ArrayLike | None,
+    items: ArrayLike,
+    visit_of: Callable[[Id | None], Visit],
 ) -> float | Floats:
     """One rating for one pair of ids. Where either is a sequence, an array with a rating for each pair."""
     predict = _predictor(data, models)
+    users, items = np.asarray(users, object), np.asarray(items, object)
     try:
-        people, products = np.broadcast_arrays(np.asarray(users, object), np.asarray(items, object))
+        people, products = np.broadcast_arrays(users, items)
     except ValueError:
         raise ConfigError(
-            f"There are {len(users):,} customers and {len(items):,} products. Give one of each for every rating."
+            f"There are {users.size:,} customers and {items.size:,} products. Give one of each for every rating."
         ) from None
     candidates = data.items.encode(products.flat)[:, None]
     ratings = np.empty(people.size, np.float32)

@@ -1,73 +1,120 @@
 """What a caller asks for, and what comes back."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, overload
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
+import orjson
 import polars as pl
 
+from endcap.data.queries import Event
 from endcap.display import Table, as_html, printable, to_pandas
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.reasons import Reason
+from endcap.store.records import Fact
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_N = 1000
+MAX_PAGED = 10_000
+MAX_CURSOR_LENGTH = 500_000
+
 Id = str | int
+Ids = Id | Iterable[Id] | None
 
 
-def id_list(ids: Id | Iterable[Id] | None) -> list[str]:
+def id_list(ids: Ids) -> list[str]:
+    """Return one id, several or none as a list of text."""
     if ids is None:
         return []
     return [str(ids)] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(map(str, ids))
 
 
+class Who(NamedTuple):
+    """The ids under which a list is logged, and by which an experiment assigns its shopper."""
+
+    user: str | None = None
+    visitor: str | None = None
+    variants: Sequence[Fact] = ()  # of the experiments that they have met
+
+
+NOBODY = Who()
+
+
+class RequestOptions(TypedDict, total=False):
+    """The keywords of `Recommender.recommend`, which describes them, for the calls that take the same."""
+
+    visitor: str | None
+    item: Id | None
+    cart: Ids
+    viewed: Ids
+    query: str | None
+    placement: str | None
+    n: int
+    exclude: Ids
+    filter: str | None
+    cursor: str | None
+    events: Sequence[Event]
+    attributes: Mapping[str, Any] | None
+    context: Mapping[str, Any] | None
+    dismissed_brands: Sequence[str]
+    dismissed_categories: Sequence[str]
+    opted_out: bool
+    trusted: bool
+    now: float | None
+    explore: Mapping[int, Sequence[str]] | None
+
+
 @dataclass(slots=True)
 class Request(BaseRequest):
+    """A request for one list."""
+
     item: str | None = None
     placement: str | None = None
     n: int = 10
     exclude: Sequence[str] = ()
     cursor: str | None = None
+    who: Who | None = None  # set once the shop has added what it knows of the shopper
 
     def __post_init__(self) -> None:
         if not isinstance(self.n, (int, Integral)) or not 1 <= self.n <= MAX_N:
             raise ConfigError(f"n must be a whole number from 1 to {MAX_N}, not {self.n!r}.")
 
     @staticmethod
-    def of(
-        user: Id | None = None,
-        *,
-        item: Id | None = None,
-        cart: Id | Iterable[Id] | None = None,
-        viewed: Id | Iterable[Id] | None = None,
-        exclude: Id | Iterable[Id] | None = None,
-        query: str | None = None,
-        **fields: Any,
-    ) -> "Request":
-        """From the arguments of `Engine.recommend`."""
-        if fields and (unknown := fields.keys() - _FIELDS):
-            raise ConfigError(
-                f"A request has no {min(unknown)!r}.{did_you_mean(min(unknown), [*_FIELDS, 'query'])}"
-            )
+    def of(user: Id | None = None, **options: Unpack[RequestOptions]) -> "Request":
+        """Make a request from the arguments of `recommend`, in which an id may be a number or stand alone."""
+        fields: dict[str, Any] = dict(options)
+        if unknown := fields.keys() - _OPTIONS:
+            raise ConfigError(f"A request has no {min(unknown)!r}.{did_you_mean(min(unknown), _OPTIONS)}")
+        item = fields.get("item")
         for name, given in (("user", user), ("item", item)):
             if given is not None and not isinstance(given, str) and hasattr(given, "__len__"):
                 raise ConfigError(
-                    f"`{name}` takes one id, not a {type(given).__name__}. BaseRequest once for each; "
+                    f"`{name}` takes one id, not a {type(given).__name__}. Ask once for each; "
                     "several products go in `cart` or `viewed`."
                 )
-        return Request(
-            user=user,
-            item=None if item is None else str(item),
-            cart=id_list(cart),
-            viewed=id_list(viewed),
-            exclude=id_list(exclude),
-            text=query,
-            **fields,
-        )
+        for name in ("cart", "viewed", "exclude"):
+            fields[name] = id_list(fields.get(name))
+        fields["item"] = None if item is None else str(item)
+        fields["text"] = fields.pop("query", None)
+        return Request(user, **fields)
+
+    def astuple(self) -> tuple[Any, ...]:
+        """Return the arguments that would make it again."""
+        return _all_fields(self)
+
+    def copy(self) -> "Request":
+        """Return a shallow copy, several times faster than `copy.copy` does."""
+        return Request(*_all_fields(self))
 
     @property
     def chosen_placement(self) -> str:
+        """The placement that it names, or else the one that its other fields imply."""
         if self.placement is not None:
             return self.placement
         if self.text is not None:
@@ -77,11 +124,36 @@ class Request(BaseRequest):
         return "home" if self.item is None else "similar"
 
 
-_FIELDS = frozenset(Request.__match_args__) - {"text"}
+_OPTIONS = frozenset(RequestOptions.__annotations__)
+_all_fields = attrgetter(*Request.__match_args__)
+
+
+def cursor_after(shown: list[str]) -> str | None:
+    """Return a cursor that holds the ids already shown, so any worker can go on, even after a retraining."""
+    if len(shown) >= MAX_PAGED:
+        return None
+    cursor = urlsafe_b64encode(orjson.dumps(shown)).rstrip(b"=").decode()
+    return cursor if len(cursor) <= MAX_CURSOR_LENGTH else None
+
+
+def shown_before(cursor: str | None) -> list[str]:
+    """Return the ids that a cursor holds."""
+    if not cursor:
+        return []
+    try:
+        shown = orjson.loads(urlsafe_b64decode(cursor + "==")) if len(cursor) <= MAX_CURSOR_LENGTH else None
+    except (ValueError, TypeError):
+        shown = None
+    is_sound = isinstance(shown, list) and all(isinstance(each, str) for each in shown)
+    if not is_sound or len(shown) > MAX_PAGED:
+        raise ConfigError("That is not a cursor. Pass a list's `next_cursor` as it came, or leave it out.")
+    return shown
 
 
 @dataclass(slots=True)
 class Recommendation:
+    """One slot of a list."""
+
     item_id: str
     title: str
     score: float
@@ -92,6 +164,7 @@ class Recommendation:
     moved_by: tuple[str, ...] = ()  # rule:NAME, diversity, cap_gave_way
 
     def to_dict(self, trusted: bool = True) -> dict[str, Any]:
+        """Return it as the API does. Only a trusted caller learns of rules."""
         body = {
             "item_id": self.item_id,
             "title": self.title,
@@ -107,13 +180,18 @@ class Recommendation:
 
 @dataclass(slots=True)
 class Recommendations(Sequence[Recommendation]):
+    """One list, best first."""
+
     placement: str
     items: list[Recommendation]
     fallback: bool = False  # nothing was known of the person or product asked about
     notes: tuple[str, ...] = ()  # why the list is a fallback, or short
     next_cursor: str | None = None
-    trusted: bool = True  # if not, `to_dict` names no rule
+    trusted: bool = True  # if not, `to_dict` names no rule or experiment
     title: str | None = None  # as a row of a page
+    recommendation_id: str | None = None  # given by `Shop.serve`, to send with the events that follow
+    experiment: str | None = None
+    variant: str | None = None
 
     @overload
     def __getitem__(self, at: int) -> Recommendation: ...
@@ -142,11 +220,13 @@ class Recommendations(Sequence[Recommendation]):
         return as_html([table, *self.notes])
 
     def to_polars(self) -> pl.DataFrame:
+        """Return a row for each slot: rank, item_id, title, score and reason."""
         rows = [(at, it.item_id, it.title, it.score, it.reason.text) for at, it in enumerate(self, 1)]
         types = {"rank": int, "item_id": str, "title": str, "score": float, "reason": str}
         return pl.DataFrame(rows, types, orient="row")
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "pd.DataFrame":
+        """Return `to_polars` as a pandas frame."""
         return to_pandas(self.to_polars())
 
     @property
@@ -154,11 +234,15 @@ class Recommendations(Sequence[Recommendation]):
         return [item.item_id for item in self.items]
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "placement": self.placement,
-            "next_cursor": self.next_cursor,
-            "items": [item.to_dict(self.trusted) for item in self.items],
-            "fallback": self.fallback,
-            "notes": list(self.notes),
-            **({"title": self.title} if self.title else {}),
-        }
+        """Return it as the body of `POST /v1/recommend`."""
+        body: dict[str, Any] = {"recommendation_id": self.recommendation_id} if self.recommendation_id else {}
+        body["placement"] = self.placement
+        body["next_cursor"] = self.next_cursor
+        body["items"] = [item.to_dict(self.trusted) for item in self.items]
+        body["fallback"] = self.fallback
+        body["notes"] = list(self.notes)
+        if self.title:
+            body["title"] = self.title
+        if self.experiment and self.trusted:
+            body["experiment"], body["variant"] = self.experiment, self.variant
+        return body

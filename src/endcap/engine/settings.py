@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from endcap.data.placements import PLACEMENTS, PlacementKind
+from endcap.data.placements import PLACEMENTS, POLICIES, Mode, PlacementKind
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.conditions.parsing import parse
 from endcap.merchandising.reasons import ReasonSettings
@@ -13,18 +13,14 @@ from endcap.merchandising.sensitive import Sensitive
 from endcap.merchandising.settings import NO_DIVERSITY, Diversity, Merchandising
 from endcap.options import Options
 
-_MEANT_TO_BE_ALIKE = ("similar", "search", "buy_again")
-_MODES_OF: dict[str | None, tuple[str, ...]] = {"search": ("live",), "buy_again": ("live", "precomputed")}
-_CART_DIAL = 0.18  # people fill a cart with several flavours or patterns of one thing
-
 
 class PlacementSettings(Options):
-    """One of the seven placements, or a shop's own that is built on one."""
+    """A built-in placement, or a shop's own that is built on one."""
 
-    kind: PlacementKind | None = None  # what it is built on; one of the seven is its own
+    kind: PlacementKind | None = None  # what it is built on; a built-in one is its own
     model: str | dict[str, Any] | None = None  # trained for it, in place of the engine's choice
     diversity: Diversity | None = None  # in place of the shop's
-    mode: Literal["live", "precomputed", "hybrid"] = "live"  # the others take effect at the next training
+    mode: Mode = "live"  # the others take effect at the next training
     depth: Annotated[int, Field(ge=10, le=1000)] = 50  # of each stored list or pool
 
 
@@ -47,6 +43,8 @@ class PageRow(Options):
 
 
 class EngineSettings(Options):
+    """The sections of endcap.toml that apply at once, with no training."""
+
     placements: dict[str, PlacementSettings] = {}  # noqa: RUF012
     rules: tuple[Rule, ...] = ()
     diversity: Diversity = Diversity()
@@ -68,11 +66,12 @@ class EngineSettings(Options):
                 raise ValueError(f"{owner}: {error}") from None
         for name, own in self.placements.items():
             kind = name if name in PLACEMENTS else own.kind
-            if own.mode not in (modes := _MODES_OF.get(kind, (own.mode,))):
+            if kind and own.mode not in (modes := POLICIES[kind].modes):
                 raise ValueError(f"The placement {name!r} cannot be {own.mode}. Make it {' or '.join(modes)}")
         return self
 
     def kind_of(self, placement: str) -> str:
+        """Return the built-in placement that one is, or is built on."""
         if placement in PLACEMENTS:
             return placement
         if placement not in self.placements:
@@ -90,10 +89,31 @@ class EngineSettings(Options):
         return placement if own is None or own.mode == "live" else f"{placement}:{own.mode}"
 
     def diversity_of(self, placement: str) -> Diversity:
+        """Return the placement's own diversity, or else its policy's share of the shop's."""
         kind = self.kind_of(placement)
         for name in (placement, kind):
             if name in self.placements and (own := self.placements[name].diversity):
                 return own
-        if kind == "cart":
-            return self.diversity.model_copy(update={"dial": self.diversity.dial * _CART_DIAL})
-        return NO_DIVERSITY if kind in _MEANT_TO_BE_ALIKE else self.diversity
+        share = POLICIES[kind].diversity
+        return (
+            self.diversity.model_copy(update={"dial": self.diversity.dial * share}) if share else NO_DIVERSITY
+        )
+
+    def rebased(self, before: "EngineSettings", after: "EngineSettings") -> Self:
+        """Apply the change from `before` to `after` to these settings, which began as a copy of `before`.
+
+        A section that was replaced here stays. So does a rule that was added here, and one that was removed
+        stays out; but a rule that is new in `after` joins the others.
+        """
+        untouched = [
+            name for name in EngineSettings.model_fields if getattr(self, name) == getattr(before, name)
+        ]
+        sections = {
+            name: getattr(after, name) for name in untouched if getattr(after, name) != getattr(self, name)
+        }
+        added = {rule.name: rule for rule in self.rules if rule not in before.rules}
+        removed = [rule for rule in before.rules if rule not in self.rules]
+        followed = [rule for rule in after.rules if rule not in removed and rule.name not in added]
+        order = {rule.name: at for at, rule in enumerate(self.rules)}
+        rules = sorted([*added.values(), *followed], key=lambda rule: order.get(rule.name, len(order)))
+        return self.model_copy(update=sections | {"rules": tuple(rules)})

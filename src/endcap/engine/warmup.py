@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from endcap import progress
-from endcap.data.placements import PLACEMENTS
+from endcap.data.placements import PLACEMENTS, Seeds
 from endcap.data.queries import Event
 from endcap.engine.engine import Engine
 from endcap.engine.new_products import nearest
+from endcap.engine.requests import Request
 
 _KINDS = ("view", "purchase", "return", "rating", "dismiss")
 
@@ -27,19 +28,19 @@ def warm(engine: Engine) -> None:
         {"item": items[0]},
         {"events": [Event(item, kind, value=1) for kind in _KINDS for item in items]},
     ]
+    busiest = None
     if len(data.users):
         busiest = data.users[int(data.histories.lengths[: len(data.users)].argmax())]
-        visits += [{"user": busiest}, {"user": busiest, "cart": items[:1], "viewed": items}]
-    for placement in dict.fromkeys([*PLACEMENTS, *engine.settings.placements]):
-        kind = engine.settings.kind_of(placement)
-        if kind in ("search", "buy_again") and not {placement, kind} & set(engine.models):
-            continue
-        # The second query has a typo.
-        for query in (word, f"{word}x") if kind == "search" else (None,):
+    pipelines = engine.live.current()
+    for placement in filter(pipelines.can_serve, dict.fromkeys([*PLACEMENTS, *engine.settings.placements])):
+        with_typo = f"{word}x"
+        for query in (word, with_typo) if pipelines[placement].policy.seeds is Seeds.QUERY else (None,):
             for visit in visits:
                 engine.recommend(placement=placement, query=query, **visit)
+            engine.recommend(busiest, placement=placement, query=query)
+            engine.recommend(busiest, placement=placement, query=query, cart=items[:1], viewed=items)
     for row in chain.from_iterable(engine.settings.pages.values()):
         if row.filter:
-            engine.recommend(placement="home", shop_filters=[row.filter])
+            engine.answer([Request(placement="home", shop_filters=[row.filter])])
     engine.warm_filters()
     nearest(engine.shelf, list(engine.models.values()), products)

@@ -1,4 +1,4 @@
-"""From a shortlist to a list: fixed slots, quotas, caps and diversity, greedily and in one pass."""
+"""From a ranking to a list: fixed slots, quotas, caps and diversity, greedily and in one pass."""
 
 import numpy as np
 from numba import njit
@@ -7,6 +7,7 @@ from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets
 
 # Why a slot holds what it does: a claim's row, a cap's row plus the number of claims, or one of these.
 RANKED, DIVERSITY, GAVE_WAY = -1, -2, -3
+BOOST = -4  # only in a record of moves
 # The columns of `claims`. One with START < STOP takes those columns of the pool, in their order.
 START, STOP, FIXED, OVER_CAPS = range(4)
 # How closed a candidate is.
@@ -93,6 +94,40 @@ def _count(
 
 
 @njit(cache=True, nogil=True)
+def _record_passing(
+    record: Indices,
+    pool: Indices,
+    first: int,
+    pick: int,
+    claim: int,
+    claims: int,
+    closed: Codes,
+    stopped_by: Indices,
+    boosted: Array,
+) -> None:
+    """Note why a slot's product passed each waiting candidate that ranks above it. `claim` is -1 if none placed it."""
+    record[-1] = pool[pick]
+    for at in range(first, len(pool)):
+        if pool[at] == pool[pick]:
+            break
+        if closed[at] == _GONE:
+            continue
+        if claim >= 0:
+            record[at] = claim
+        elif closed[at] != _OPEN:
+            record[at] = claims + stopped_by[at]
+        else:
+            record[at] = BOOST if boosted[pick] > boosted[at] else DIVERSITY
+
+
+@njit(cache=True, nogil=True)
+def _record_removals(record: Indices, item: int, closed: Codes) -> None:
+    for at in range(len(closed)):
+        if closed[at] == _GONE and record[at] == RANKED:
+            record[at] = item
+
+
+@njit(cache=True, nogil=True)
 def arrange(
     pool: Indices,
     scores: Floats,
@@ -111,6 +146,7 @@ def arrange(
     members: Mask,
     caps: Indices,
     buckets: Indices,
+    record: Indices,
 ) -> tuple[Indices, Floats, Mask, Indices, Mask, Mask]:
     """Each row's items, scores, fallback flags and causes, then whether more remain and whether it ran dry.
 
@@ -119,6 +155,8 @@ def arrange(
     groups: by product, or empty where none has a variant. seen: by row, what earlier pages showed.
     due: (claims, n). A fixed claim's slots; for a quota, how many members the list must have by each slot.
     members: (rows, claims, width). caps: (caps, 2), the most and whether strict. buckets: (rows, caps, width).
+    record: empty, or (n + 1, width + 1) for one row, to be filled in. A slot's row gets the cause for which its
+        product passed each candidate, and last the product. The last row gets the product that took each one out.
     """
     rows, width, n = len(pool), pool.shape[1], due.shape[1]
     items, causes = np.full((rows, n), -1, np.int32), np.full((rows, n), RANKED, np.int32)
@@ -203,8 +241,16 @@ def arrange(
                     shown[row, slot] = 0 if filled[row, pick] else own if moved else scores[row, pick]
                 for claim in range(len(claims)):
                     counts[claim] += members[row, claim, pick]
+                if len(record):
+                    by = cause if 0 <= cause < len(claims) else -1
+                    boosted = values[_BOOSTED]
+                    _record_passing(
+                        record[slot], pool[row], first, pick, by, len(claims), closed, stopped_by, boosted
+                    )
                 _count(pick, buckets[row], caps, tally, closed, stopped_by)
                 _crowd(pool[row, pick], traits, groups, near, closed, values, dial)
+                if len(record):
+                    _record_removals(record[n], pool[row, pick], closed)
 
         # Close the gaps of a short list. Scores never rise down a list; a placed product takes its neighbour's.
         length, floor = 0, np.float32(np.inf)

@@ -58,19 +58,19 @@ class BoundRule:
         if not self.hidden:
             self.mask((None,) * len(self.given))
 
-    def state(self, facts: RequestValues, now: float) -> Values | None:
+    def state(self, given: RequestValues, now: float) -> Values | None:
         """The request's values that it reads, or None if it is not in force."""
         if not self._starts <= now < self._ends or (
             self.hidden and not all(map(self._shelf.__contains__, self.hidden))
         ):
             return None
         if audience := self._audience:
-            who = facts.of(audience)
+            who = given.of(audience)
             if not self._shelf.cached((audience, who), (), lambda: audience.holds(self._shelf, who)):
                 return None
         if self.where is None or not self.given:
             return ()
-        values, needed = facts.of(self.where), self.where.expression.needed
+        values, needed = given.of(self.where), self.where.expression.needed
         lacking = None in values and any(values[self.given.index(name)] is None for name in needed)
         return None if lacking and self.rule.if_unknown == "skip" else values
 

@@ -10,6 +10,7 @@ from endcap.catalogue.columns import Scalar, scalar, value_at
 from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.events import DISMISS, PURCHASE
+from endcap.data.placements import Policy, Seeds
 from endcap.data.queries import Queries, Visit
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.conditions.parsing import ANCHOR, USER, spelling
@@ -19,6 +20,8 @@ USER_FACTS = ("id", "orders")  # known without a file of customers
 
 @dataclass(slots=True)
 class BaseRequest(Visit):
+    """The fields of a request that rules read, beside those that models do."""
+
     filter: str | None = None
     shop_filters: Sequence[str] = ()  # from the shop itself, so they may read private attributes
     dismissed_brands: Sequence[str] = ()
@@ -27,6 +30,13 @@ class BaseRequest(Visit):
     trusted: bool = True  # false for a browser, which may not learn private attributes
     now: float | None = None  # for rules' schedules, in seconds since 1970; by default the wall clock
     explore: Mapping[int, Sequence[str]] | None = None  # by position, products to try: the first eligible
+    held_out: bool = False  # an experiment shows this shopper no recommendations
+
+    @property
+    def narrows(self) -> bool:
+        """Whether it has restrictions of its own."""
+        dismisses = self.dismissed_brands or self.dismissed_categories
+        return bool(self.filter or self.shop_filters or dismisses or self.held_out)
 
 
 def without_people(data: Dataset, users: Iterable[object], visitors: Iterable[object] = ()) -> Dataset:
@@ -43,8 +53,8 @@ class RequestValues:
     shelf: Shelf
     queries: Queries
     row: int
-    kind: str
-    ask: BaseRequest | None
+    policy: Policy
+    request: BaseRequest | None
     for_browser: bool = False  # whose filter could otherwise spell out a hidden product, a guess at a time
     _anchor: int | None = field(default=None, init=False)
 
@@ -63,17 +73,19 @@ class RequestValues:
 
     def _find_anchor(self) -> int:
         queries = self.queries
-        for rows in (queries.cart,) if self.kind == "cart" else (queries.viewed, queries.cart):
+        for rows in (queries.cart,) if self.policy.seeds is Seeds.CART else (queries.viewed, queries.cart):
             if len(rows.items) and len(items := rows[self.row]):
                 item = int(items[-1])
                 return -1 if self.for_browser and not self.shelf.is_on_show(item) else item
         return -1
 
     def _of_user(self, column: str) -> Scalar:
-        data, ask, row = self.shelf.data, self.ask, self.row
-        if (given := _looked_up(ask.attributes if ask else self.queries.attributes[row], column)) is not None:
+        data, request, row = self.shelf.data, self.request, self.row
+        if (
+            given := _looked_up(request.attributes if request else self.queries.attributes[row], column)
+        ) is not None:
             return given
-        person = data.person(ask) if ask and ask.opted_out else int(self.queries.users[row])
+        person = data.person(request) if request and request.opted_out else int(self.queries.users[row])
         is_customer = 0 <= person < len(data.users)
         if not is_customer and column not in USER_FACTS:
             return None
@@ -85,8 +97,8 @@ class RequestValues:
             return len(set(history.baskets[span][history.kinds[span] == PURCHASE].tolist()))
         if column != "id":
             return None
-        if ask and ask.user is not None:
-            return scalar(str(ask.user))
+        if request and request.user is not None:
+            return scalar(str(request.user))
         return scalar(data.users[person]) if is_customer else None
 
 

@@ -1,4 +1,4 @@
-"""One placement's rules: what each request may be shown, and the layout of its list."""
+"""One placement's rules: what each request may be shown, and the plan of its slots."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from endcap.arrays import Indices, Mask
 from endcap.catalogue.shelf import Shelf
 from endcap.catalogue.variants import Variants
 from endcap.data.events import CLICK, PICK_CATEGORY, VIEW
-from endcap.data.placements import POLICIES
+from endcap.data.placements import Policy, Seeds
 from endcap.data.queries import Queries
 from endcap.errors import ConfigError
 from endcap.kernels.arranging import bits_chosen
@@ -21,34 +21,46 @@ from endcap.merchandising.bound_rules import BoundRule, condition_on
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.controls import BaseRequest, RequestValues
 from endcap.merchandising.reranking.diversity import traits_of
-from endcap.merchandising.reranking.layouts import STRENGTHS, Explore, InForce, SlotPlan, SlotPlanner
+from endcap.merchandising.reranking.slots import STRENGTHS, Explore, RulesInForce, SlotPlan, SlotPlanner
 from endcap.merchandising.sensitive import Sensitive, SensitiveProducts
 from endcap.merchandising.settings import PUBLIC, Diversity, Merchandising
 
-States = tuple[Values | None, ...]  # of the rules that are not constant
+RuleStates = tuple[Values | None, ...]  # `BoundRule.state` of each rule that is not constant
 
 _GATES = ("block", "filter")
-_GLANCES = np.isin(np.arange(256), (VIEW, CLICK, PICK_CATEGORY))
+_IS_GLANCE = np.isin(np.arange(256), (VIEW, CLICK, PICK_CATEGORY))  # by kind of event; it opens no topic
 
 
 class Restrictions(NamedTuple):
     """All that decides which products a request may be shown, its own history apart."""
 
-    gates: States
-    closed_topics: int
+    gates: RuleStates
+    closed_topics: int  # a bit for each
     filters: tuple[tuple[Condition, Values], ...] = ()
-    brands: tuple[str, ...] = ()
+    brands: tuple[str, ...] = ()  # dismissed, like the next
     categories: tuple[str, ...] = ()
+    held_out: bool = False
 
 
 class RuleContext(NamedTuple):
-    """Requests in the same situation share their masks, and one call to the model."""
+    """All that the rules read of a request. Those with equal contexts share masks, and one call to the model."""
 
-    limits: Restrictions
-    slots: States
-    boosts: States
-    shown: int  # on earlier pages
-    explore: Explore
+    restrictions: Restrictions
+    slots: RuleStates = ()
+    boosts: RuleStates = ()
+    offset: int = 0  # the slots of earlier pages
+    explore: Explore = ()
+
+
+_PLAIN = RuleContext(Restrictions((), 0))
+
+
+class Gate(NamedTuple):
+    """A test that a product must pass."""
+
+    stage: str
+    name: str
+    passing: Mask
 
 
 class ProductTables(NamedTuple):
@@ -68,27 +80,30 @@ class _RuleStage:
         self.varying = [bound for bound in self._rules if not bound.is_constant]
         self.reads = {name for bound in self._rules for name in bound.reads}
 
-    def states(self, facts: RequestValues, now: float) -> States:
-        return tuple([bound.state(facts, now) for bound in self.varying]) if self.varying else ()
+    def states(self, given: RequestValues, now: float) -> RuleStates:
+        return tuple([bound.state(given, now) for bound in self.varying]) if self.varying else ()
 
-    def in_force(self, states: States) -> InForce:
+    def in_force(self, states: RuleStates) -> RulesInForce:
         varying = iter(states)
         found = [(bound, () if bound.is_constant else next(varying)) for bound in self._rules]
         return [(bound, values) for bound, values in found if values is not None]
 
 
 class Merchandiser:
+    """Applies one placement's rules. Masks and plans are cached until a column that they read changes."""
+
     def __init__(
         self,
-        kind: str,
+        policy: Policy,
         shelf: Shelf,
         rules: Sequence[BoundRule],
+        *,
         bestsellers: Indices,
         diversity: Diversity,
         sensitive: Sensitive,
         settings: Merchandising,
     ) -> None:
-        self.kind, self.shelf, self.diversity, self.settings = kind, shelf, diversity, settings
+        self.policy, self.shelf, self.diversity, self.settings = policy, shelf, diversity, settings
         self._sensitive, self._bestsellers = sensitive, bestsellers
         self._gates = _RuleStage(bound for bound in rules if bound.action in _GATES)
         self._boosts = _RuleStage(bound for bound in rules if bound.action in STRENGTHS)
@@ -96,7 +111,7 @@ class Merchandiser:
         self._varies = not all(bound.is_constant for bound in rules)
         self._gates_read = {"available", "title", "category", "brand", *self._gates.reads}
         self._slots_read = {"price_tier", *self._slots.reads}
-        self._layouts_read = self._slots_read | self._boosts.reads
+        self._plans_read = self._slots_read | self._boosts.reads
         self._products: tuple[int, ProductTables] | None = None
 
     @property
@@ -104,124 +119,145 @@ class Merchandiser:
         shelf = self.shelf
         if self._products is None or self._products[0] != shelf.version:
             added = np.arange(shelf.data.n_items, len(shelf), dtype=np.int32)
-            order = np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers
-            goods = ProductTables(
-                SensitiveProducts.on(shelf, self._sensitive),
-                Variants.on(shelf),
-                shelf.described(traits_of),
-                order,
+            tables = ProductTables(
+                sensitive=SensitiveProducts.on(shelf, self._sensitive),
+                variants=Variants.on(shelf),
+                traits=shelf.described(traits_of),
+                bestsellers=np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers,
             )
-            self._products = shelf.version, goods
+            self._products = shelf.version, tables
         return self._products[1]
 
-    def situations(
+    def contexts(
         self,
         queries: Queries,
-        asks: Sequence[BaseRequest] | None,
-        shown: Sequence[int] | None,
-        now: float | None,
+        requests: Sequence[BaseRequest] | None = None,
+        offsets: Sequence[int] | None = None,
+        now: float | None = None,
     ) -> list[RuleContext]:
-        found = []
+        """Return what the rules read of each row. A backtest has queries and no requests."""
+        contexts = []
         for row, closed in enumerate(self._closed_topics(queries)):
-            ask, before = asks[row] if asks else None, shown[row] if shown else 0
-            narrows = ask and (
-                ask.filter or ask.shop_filters or ask.dismissed_brands or ask.dismissed_categories
-            )
-            if not (self._varies or narrows or before or closed or (ask and ask.explore)):
-                found.append(_PLAIN)
+            request, offset = requests[row] if requests else None, offsets[row] if offsets else 0
+            if not (self._varies or offset or closed or (request and (request.narrows or request.explore))):
+                contexts.append(_PLAIN)
                 continue
-            facts = RequestValues(self.shelf, queries, row, self.kind, ask)
+            given = RequestValues(self.shelf, queries, row, self.policy, request)
             now = time() if now is None else now
-            moment = now if ask is None or ask.now is None else ask.now
-            limits = Restrictions(self._gates.states(facts, moment), closed)
-            if ask and narrows:
-                limits = self._narrowed(limits, ask, facts)
-            explore = (
-                tuple((at, _listed(names)) for at, names in ask.explore.items())
-                if ask and ask.explore
-                else ()
+            moment = now if request is None or request.now is None else request.now
+            restrictions = Restrictions(self._gates.states(given, moment), closed)
+            if request and request.narrows:
+                restrictions = self._narrowed(restrictions, request, given)
+            explored = request.explore.items() if request and request.explore else ()
+            contexts.append(
+                RuleContext(
+                    restrictions,
+                    slots=self._slots.states(given, moment),
+                    boosts=self._boosts.states(given, moment),
+                    offset=offset,
+                    explore=tuple((position, _listed(names)) for position, names in explored),
+                )
             )
-            ordering = self._slots.states(facts, moment), self._boosts.states(facts, moment)
-            found.append(RuleContext(limits, *ordering, before, explore))
-        return found
+        return contexts
 
-    def allowed(self, limits: Restrictions, on_sale: Mask | None = None) -> Mask:
-        """`on_sale` replaces what the shelf offers."""
+    def allowed(self, restrictions: Restrictions, on_sale: Mask | None = None) -> Mask:
+        """Return the products that pass every gate. `on_sale` replaces what the catalogue offers."""
         if on_sale is not None:
-            return reduce(np.logical_and, (passing for _, _, passing in self.gates(limits)), on_sale)
+            return reduce(np.logical_and, (gate.passing for gate in self.gates(restrictions)), on_sale)
 
         def make() -> Mask:
             # What all requests share is joined once, and only the rest for each.
-            shared = Restrictions((None,) * len(limits.gates), limits.closed_topics)
-            if limits == shared:
-                return self.allowed(limits, self.shelf.offered)
-            own = (passing for _, _, passing in self.gates(limits, only_own=True))
+            shared = Restrictions((None,) * len(restrictions.gates), restrictions.closed_topics)
+            if restrictions == shared:
+                return self.allowed(restrictions, self.shelf.offered)
+            own = (gate.passing for gate in self.gates(restrictions, only_own=True))
             return reduce(np.logical_and, own, self.allowed(shared))
 
         reads = self._gates_read
-        for condition, _ in limits.filters:
+        for condition, _ in restrictions.filters:
             reads = reads | condition.reads
-        return self.shelf.cached((self, limits), reads, make)
+        return self.shelf.cached((self, restrictions), reads, make)
 
     def allowed_for_anyone(self) -> Mask:
-        """What passes the rules that hold whoever asks, and whenever."""
+        """Return what passes the rules that hold whoever asks, and whenever."""
         return self.allowed(Restrictions((None,) * len(self._gates.varying), 0))
 
-    def gates(self, limits: Restrictions, only_own: bool = False) -> Iterator[tuple[str, str, Mask]]:
-        """The stage and name of each test that a product must pass, and who passes it."""
+    def gates(self, restrictions: Restrictions, only_own: bool = False) -> Iterator[Gate]:
+        """Yield each test that a product must pass; with `only_own`, just those that differ by request."""
         shelf = self.shelf
-        for bound, values in self._gates.in_force(limits.gates):
+        if restrictions.held_out:
+            yield Gate("hold_out", "", np.zeros(len(shelf), np.bool_))
+        for bound, values in self._gates.in_force(restrictions.gates):
             if not (only_own and bound.is_constant):
                 mask = bound.mask(values)
-                yield bound.action, bound.name, mask if bound.action == "filter" else ~mask
-        for condition, values in limits.filters:
-            yield "request_filter", condition.expression.text, condition.mask(shelf, values)
-        for column, names in (("brand", limits.brands), ("category", limits.categories)):
+                yield Gate(bound.action, bound.name, mask if bound.action == "filter" else ~mask)
+        for condition, values in restrictions.filters:
+            yield Gate("request_filter", condition.expression.text, condition.mask(shelf, values))
+        for column, names in (("brand", restrictions.brands), ("category", restrictions.categories)):
             if names:
-                yield "dismissed", column, ~shelf.texts(column).where(_named_or_under(names))
-        if limits.closed_topics and not only_own:
-            yield "sensitive", "", self.products.sensitive.bits & limits.closed_topics == 0
+                yield Gate("dismissed", column, ~shelf.texts(column).where(_named_or_under(names)))
+        if restrictions.closed_topics and not only_own:
+            yield Gate("sensitive", "", self.products.sensitive.bits & restrictions.closed_topics == 0)
 
-    def layout(self, situation: RuleContext, n: int) -> SlotPlan:
-        shelf, (_, slots, boosts, shown, explore) = self.shelf, situation
+    def slot_rules(self, context: RuleContext) -> RulesInForce:
+        """Return the pins, caps, quotas and their like that are in force."""
+        return self._slots.in_force(context.slots)
 
-        def plan() -> SlotPlan:
-            planner = SlotPlanner(shelf, self.products.bestsellers, n, shown, POLICIES[self.kind].pads)
+    def plan(self, context: RuleContext, n: int) -> SlotPlan:
+        """Return the claims on a list's `n` slots, with its caps and boosts."""
+        shelf, explored = self.shelf, list(dict(context.explore))
+
+        def claims() -> SlotPlan:
+            planner = SlotPlanner(shelf, self.products.bestsellers, n, context.offset, self.policy.pads)
             share = self.settings.sponsored_share
-            return planner.plan(self._slots.in_force(slots), self.diversity, share, dict(explore))
+            return planner.plan(self.slot_rules(context), self.diversity, share, explored)
 
-        def make() -> SlotPlan:
-            planned = shelf.cached((self, "plan", n, slots, shown, *dict(explore)), self._slots_read, plan)
-            return planned.completed(shelf, self._boosts.in_force(boosts), explore)
+        def whole() -> SlotPlan:
+            key = self, "claims", n, context.slots, context.offset, *explored
+            planned = shelf.cached(key, self._slots_read, claims)
+            return planned.completed(shelf, self._boosts.in_force(context.boosts), context.explore)
 
-        return make() if explore else shelf.cached((self, n, slots, boosts, shown), self._layouts_read, make)
+        if explored:
+            return whole()
+        return shelf.cached((self, n, context.slots, context.boosts, context.offset), self._plans_read, whole)
 
     def _closed_topics(self, queries: Queries) -> list[int]:
-        """A search says what it wants, and buying again offers only what was chosen."""
-        guarded = self.products.sensitive
-        if not guarded.present or not POLICIES[self.kind].pads:
+        """Return, for each row, the sensitive topics that its person has not chosen."""
+        sensitive = self.products.sensitive
+        if not sensitive.present or not self.policy.guards_sensitive:
             return [0] * len(queries.users)
         history = queries.history
         chosen = bits_chosen(
-            history.offsets, history.items, history.kinds, history.weights, _GLANCES, guarded.bits
+            history.offsets, history.items, history.kinds, history.weights, _IS_GLANCE, sensitive.bits
         )
-        if self.kind == "similar":
-            chosen[queries.viewed.rows] |= guarded.bits[queries.viewed.items]
-        return [guarded.present & ~bits for bits in chosen.tolist()]
+        if self.policy.seeds is Seeds.ITEM:
+            chosen[queries.viewed.rows] |= sensitive.bits[queries.viewed.items]
+        return [sensitive.present & ~bits for bits in chosen.tolist()]
 
-    def _narrowed(self, limits: Restrictions, ask: BaseRequest, facts: RequestValues) -> Restrictions:
-        brands, categories = (
-            tuple(sorted({str(name).strip().lower() for name in _listed(names)}))
-            for names in (ask.dismissed_brands, ask.dismissed_categories)
-        )
-        conditions = [(self._condition(text, ()), facts) for text in ask.shop_filters]
-        if ask.filter and not str(ask.filter).isspace():
-            asked = self._condition(ask.filter, tuple(ask.attributes or ()) if ask.trusted else None)
-            conditions.append((asked, facts if ask.trusted else replace(facts, for_browser=True)))
-        filters, closed = tuple([(each, known.of(each)) for each, known in conditions]), limits.closed_topics
+    def _narrowed(
+        self, restrictions: Restrictions, request: BaseRequest, given: RequestValues
+    ) -> Restrictions:
+        """Add the request's own filters and dismissals."""
+        filters = []
+        for text in request.shop_filters:
+            condition = self._condition(text, ())
+            filters.append((condition, given.of(condition)))
+        if request.filter and not str(request.filter).isspace():
+            of_users = tuple(request.attributes or ()) if request.trusted else None
+            condition = self._condition(request.filter, of_users)
+            visible = given if request.trusted else replace(given, for_browser=True)
+            filters.append((condition, visible.of(condition)))
+        closed = restrictions.closed_topics
         for condition, values in filters if closed else ():
             closed &= ~self._topics_asked_for(condition, values)
-        return Restrictions(limits.gates, closed, filters, brands, categories)
+        return Restrictions(
+            restrictions.gates,
+            closed,
+            tuple(filters),
+            brands=_lower_case(request.dismissed_brands),
+            categories=_lower_case(request.dismissed_categories),
+            held_out=request.held_out,
+        )
 
     def _topics_asked_for(self, condition: Condition, values: Values) -> int:
         """Asking for the wine aisle is choosing it."""
@@ -245,11 +281,12 @@ class Merchandiser:
         return self.shelf.cached((self, text, of_users), (), make)
 
 
-_PLAIN = RuleContext(Restrictions((), 0), (), (), 0, ())
-
-
 def _listed(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _lower_case(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted({str(name).strip().lower() for name in _listed(names)}))
 
 
 def _named_or_under(names: tuple[str, ...]) -> Callable[[pl.Series], pl.Series]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from string import Formatter
 from typing import Any
 
@@ -85,22 +86,30 @@ class ReasonSettings(Options):
         return {_tag(language): templates for language, templates in given.items()}
 
     def templates_for(self, context: Mapping[str, Any] | None) -> Mapping[str, str]:
-        """The nearest language: fr-CA, then fr, then the shop's, then English."""
+        """Return the templates in the nearest language: fr-CA, then fr, then the shop's, then English."""
         if not self.templates:
             return TEMPLATES
-        own = _tag(self.language)
-        asked = _tag(str((context or {}).get("language") or own))
-        found = dict(TEMPLATES)
-        for tag in (asked,) if asked.startswith("en") else (own, asked):
-            found |= self.templates.get(tag.split("-")[0], {}) | self.templates.get(tag, {})
-        return found
+        asked = _tag(str((context or {}).get("language") or self.language))
+        resolved, base = self._resolved, asked.split("-")[0]
+        return resolved.get(asked) or resolved.get(base) or resolved[_tag(self.language)]
+
+    @cached_property
+    def _resolved(self) -> dict[str, Mapping[str, str]]:
+        """Every template, for each language that has any."""
+        own, resolved = _tag(self.language), {}
+        for language in {"en", own, *self.templates}:
+            found = dict(TEMPLATES)
+            for tag in (language,) if language.startswith("en") else (own, language):
+                found |= self.templates.get(tag.split("-")[0], {}) | self.templates.get(tag, {})
+            resolved[language] = found
+        return dict(resolved)
 
 
 def _tag(language: str) -> str:
     return language.lower().replace("_", "-")
 
 
-def _blanks(template: str) -> set[tuple[Any, ...]]:
+def _blanks(template: str) -> set[tuple[str | None, ...]]:
     return {tuple(blank) for _, *blank in Formatter().parse(template) if blank[0] is not None}
 
 
@@ -132,7 +141,7 @@ def reason_for(
     source: int,
     event: int,
     shelf: Shelf,
-    guarded: SensitiveProducts,
+    sensitive: SensitiveProducts,
     templates: Mapping[str, str],
 ) -> Reason:
     """`why` and `source` are a model's evidence; `event` is the kind of the person's event with the source."""
@@ -140,7 +149,7 @@ def reason_for(
     if source < 0 and kind != "popular_in_category":
         return plain_reason("catalogue" if kind in _NAME_A_SOURCE else kind, templates)
     named = item if source < 0 else source
-    if guarded.present and guarded.bits[named]:
+    if sensitive.present and sensitive.bits[named]:
         return plain_reason("suggested", templates)
     if source < 0 or event == PICK_CATEGORY:
         if not (category := shelf.value("category", named)):

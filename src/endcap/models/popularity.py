@@ -144,14 +144,10 @@ class Trending(FixedOrder, name="trending"):
     def rescored(self, scores: Floats) -> Self:
         """A copy that ranks by `scores`, which count live events too. Its `state` is still what was fitted."""
         live = copy(self)
-        live.follow(scores)
-        return live
-
-    def follow(self, scores: Floats) -> None:
-        """Rank by scores that count live events too. What was fitted, and is saved, stays as it was."""
         rising = np.flatnonzero(np.isfinite(scores)).astype(np.int32)
-        self._scores = np.append(scores, np.float32(-np.inf))
-        self.order = rising[np.argsort(-scores[rising], kind="stable")]
+        live._scores = np.append(scores, np.float32(-np.inf))
+        live.order = rising[np.argsort(-scores[rising], kind="stable")]
+        return live
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.TRENDING, candidates)

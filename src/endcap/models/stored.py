@@ -149,17 +149,12 @@ class Stored(Model, name="stored"):
     def with_trending(self, trending: Indices) -> Self:
         """A copy that is topped up with what is trending now, in place of what was at training."""
         live = copy(self)
-        live.follow(trending)
-        return live
-
-    def follow(self, trending: Indices) -> None:
-        """Top a hybrid up with what is trending now, in place of what was at training."""
         if self.config.hybrid:
-            shared = _stacked(self._shared)
+            live._shared = _stacked(self._shared)
             now = _top_up(trending[trending < self.n_items], Why.TRENDING, self.config.depth)
             for field in range(len(_FIELDS)):
-                shared[field][_TRENDING] = now[field][0]
-            self._shared = shared
+                live._shared[field][_TRENDING] = now[field][0]
+        return live
 
     def _blend(self, queries: Queries) -> BlendedLists:
         if (blend := queries.memo.get(self)) is None:

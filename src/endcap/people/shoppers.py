@@ -1,7 +1,7 @@
 """What the store knows of the person behind a request: who they are, what they did, what they asked for."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -14,7 +14,7 @@ from endcap.arrays import Indices
 from endcap.data.dataset import Dataset
 from endcap.data.ids import id_text
 from endcap.data.queries import Event
-from endcap.engine.requests import Request
+from endcap.engine.requests import NOBODY, Request, Who
 from endcap.errors import StoreError
 from endcap.history.events import MAX_ID_LENGTH
 from endcap.store.email_hashes import HASH_PREFIX
@@ -70,17 +70,6 @@ class Controls:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
-
-
-class Who(NamedTuple):
-    """Under whom a list is logged."""
-
-    user: str | None = None
-    visitor: str | None = None
-    variants: Sequence[Fact] = ()  # of the experiments that they have met
-
-
-NOBODY = Who()
 
 
 class Shopper(NamedTuple):

@@ -2,8 +2,7 @@
 
 import asyncio
 
-from endcap.engine.requests import Request
-from endcap.shop.responder import Body
+from endcap.engine.requests import Recommendations, Request
 from endcap.shop.shop import Shop
 
 _MOST = 16  # a larger batch gains little, and its first answer waits for its last
@@ -13,9 +12,9 @@ class ListBatcher:
     """Nobody waits for company: a batch is what one turn of the event loop has brought."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[Request, asyncio.Future[Body | Exception]]] = []
+        self._waiting: list[tuple[Request, asyncio.Future[Recommendations | Exception]]] = []
 
-    async def respond(self, shop: Shop, request: Request) -> Body:
+    async def respond(self, shop: Shop, request: Request) -> Recommendations:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer, shop)
@@ -26,12 +25,19 @@ class ListBatcher:
 
     def _answer(self, shop: Shop) -> None:
         batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
-        try:
-            outcomes = shop.respond_all([request for request, _ in batch])
-        except Exception as error:
-            outcomes = [error] * len(batch)
+        outcomes = _outcomes(shop, [request for request, _ in batch])
         for (_, future), outcome in zip(batch, outcomes, strict=True):
             if not future.cancelled():
                 future.set_result(outcome)
         if self._waiting:
             asyncio.get_running_loop().call_soon(self._answer, shop)
+
+
+def _outcomes(shop: Shop, requests: list[Request]) -> list[Recommendations | Exception]:
+    """Return each request's list, or its own error. After a failure they are asked again, one by one."""
+    try:
+        return list(shop.serve(requests))
+    except Exception as error:
+        if len(requests) == 1:
+            return [error]
+    return [outcome for request in requests for outcome in _outcomes(shop, [request])]

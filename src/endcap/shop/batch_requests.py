@@ -3,7 +3,7 @@
 import json
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import polars as pl
 
@@ -14,12 +14,17 @@ from endcap.errors import DataError, did_you_mean
 from endcap.readers import read_cells
 from endcap.shop.batch_files import JSON_LINES
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+RequestTable: TypeAlias = Union[pl.DataFrame, "pd.DataFrame", str, PathLike[str]]
+
 IDS = {"user_id": "user", "visitor_id": "visitor", "item_id": "item"}  # column: field of `Request`
 _LISTS = ("cart", "viewed", "exclude")
 COLUMNS = ("request_id", *IDS, *_LISTS, "query")
 
 
-def read_requests(source: Any) -> pl.DataFrame:
+def read_requests(source: RequestTable) -> pl.DataFrame:
     """A frame or a file, under the names of `COLUMNS`. Every row has a `request_id`."""
     return _checked(_frame_of(source))
 
@@ -39,7 +44,7 @@ def requests_of(rows: pl.DataFrame, shelf: Shelf, **common: Any) -> list[Request
     ]
 
 
-def _frame_of(source: Any) -> pl.DataFrame:
+def _frame_of(source: RequestTable) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame):
         return source
     if not isinstance(source, str | PathLike):

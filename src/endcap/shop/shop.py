@@ -4,22 +4,21 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from time import time
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 
 import polars as pl
 
 from endcap import progress
-from endcap.arrays import Floats, Indices
 from endcap.data.dataset import Dataset
-from endcap.data.queries import Event
 from endcap.display import as_html
 from endcap.engine.engine import Engine
-from endcap.engine.explanations import Explanation, explanation
-from endcap.engine.ratings import predicted_ratings
-from endcap.engine.requests import Id, Recommendations, Request
+from endcap.engine.pages import serve_page
+from endcap.engine.recommender import Recommender
+from endcap.engine.requests import Id, Recommendations, Request, RequestOptions
+from endcap.engine.serving import Served, serve_answers
 from endcap.errors import StoreError
-from endcap.experiments.live.bandits import Bandits
 from endcap.experiments.live.running import RunningExperiments
+from endcap.experiments.live.serving import log_record, membership_of
 from endcap.history.events import Receipt
 from endcap.history.recorder import Recorder
 from endcap.history.served_log import ServedLog
@@ -27,12 +26,12 @@ from endcap.models.registry import ModelSpec
 from endcap.people.controls import change_controls, controls_of
 from endcap.people.shoppers import Controls
 from endcap.shop.background import BackgroundJobs
-from endcap.shop.batch import Batch
+from endcap.shop.batch import Batch, BatchOptions
 from endcap.shop.batch_files import write_lists
-from endcap.shop.batch_requests import read_requests
+from endcap.shop.batch_requests import RequestTable
 from endcap.shop.live.loader import Loader
+from endcap.shop.live.overlay import Overlay
 from endcap.shop.live.stored_settings import PLACEMENT, RULE, StoredSettings
-from endcap.shop.responder import Body, Responder
 from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Folder
 from endcap.store.link import StoreLink
@@ -52,7 +51,7 @@ class Health(NamedTuple):
     lists_dropped: int  # never logged, because the store was down for long
 
 
-class Shop:
+class Shop(Recommender):
     """Safe to share between threads. Each call first catches up with what any process has stored."""
 
     def __init__(self, path: str | os.PathLike[str], database_url: str | None = None) -> None:
@@ -64,8 +63,7 @@ class Shop:
             StoredSettings(RULE, loader.current),
             StoredSettings(PLACEMENT, loader.current),
         )
-        self._recorder, self._served, self._bandits = Recorder(), ServedLog(), Bandits()
-        self._responder = Responder(loader, self._link, self._bandits, self._served)
+        self._recorder, self._served, self._bandits = Recorder(), ServedLog(), loader.overlay.bandits
         self._jobs = BackgroundJobs()
         self._last_event_at: float | None = None
 
@@ -109,8 +107,12 @@ class Shop:
 
     @property
     def engine(self) -> Engine:
-        """With today's catalogue and rules. It knows nothing of live events, opt-outs or erasures."""
-        return self._loader.current().engine
+        """The models that are serving. They obey live events, controls, stock and rules, as the shop does."""
+        return self._loader.current().live_engine
+
+    @property
+    def live(self) -> Overlay:
+        return self._loader.overlay
 
     @property
     def version(self) -> str:
@@ -127,7 +129,7 @@ class Shop:
 
     @property
     def running(self) -> RunningExperiments:
-        return self._loader.current().trials
+        return self._loader.current().running
 
     @property
     def experiments(self) -> "Experiments":
@@ -149,67 +151,59 @@ class Shop:
         self._served.flush(self._loader.overlay)
         self._bandits.learn(self._loader.current(strict=True))
 
-    def recommend(self, user: Id | None = None, **asked: Any) -> Recommendations:
-        """One list. Takes what `Engine.recommend` takes."""
-        request = Request.of(user, **asked)
-        return self._responder.answer(request, self._responder.serving(request))
+    def serve(self, requests: Sequence[Request]) -> list[Recommendations]:
+        """Return a list for each shopper's request, with a `recommendation_id`. A shop that is started logs them.
 
-    def respond(self, user: Id | None = None, **asked: Any) -> Body:
-        """`recommend`, as the body of `POST /v1/recommend`. A shop that is started logs the list."""
-        if isinstance(body := self.respond_all([Request.of(user, **asked)])[0], Exception):
-            raise body
-        return body
-
-    def respond_all(self, requests: Sequence[Request]) -> list[Body | Exception]:
-        """`respond` to several at once, which costs less for each. A faulty one gets its error."""
-        return self._responder.respond(requests)
-
-    def page(self, user: Id | None = None, *, name: str = "home", **asked: Any) -> list[Recommendations]:
-        """As `Engine.page`."""
-        return self._responder.page(name, Request.of(user, **asked))[0]
-
-    def respond_page(self, user: Id | None = None, *, name: str = "home", **asked: Any) -> Body:
-        return {"rows": self._responder.bodies(*self._responder.page(name, Request.of(user, **asked)))}
-
-    def explain(self, product: Id, user: Id | None = None, **asked: Any) -> Explanation:
-        """As `Engine.explain`."""
-        serving = self._responder.serving(request := Request.of(user, **asked))
-        return explanation(serving.engine_for(request.chosen_placement), product, request)
-
-    def predict(
-        self, user: Any, item: Any, *, visitor: str | None = None, events: Sequence[Event] = ()
-    ) -> Any:
-        """As `Engine.predict`."""
-        overlay = self._loader.current()
-
-        def visit_of(one: Id | None) -> Request:
-            overlay.fill(request := Request(one, visitor, events=events))
-            return Request() if request.opted_out else request
-
-        return predicted_ratings(overlay.engine.data, overlay.engine.models.values(), user, item, visit_of)
-
-    def filled(self, user: Id | None = None, **asked: Any) -> Request:
-        """A request with its shopper's live events and controls, for any engine of this model to answer."""
-        self._loader.answering().fill(request := Request.of(user, **asked))
-        return request
-
-    def answer(self, requests: Sequence[Request]) -> list[Recommendations]:
-        """As `Engine.answer`. Like a batch, it fails while the store is down, lest it miss an opt-out."""
+        Requests that are alike cost less together. If one is faulty, none is logged.
+        """
         overlay = self._loader.overlay
-        filled = overlay.filled(requests)
-        return overlay.engine.answer(filled)
+        return self._logged(serve_answers(overlay, requests), overlay)
 
-    def lists(self, requests: Sequence[Request]) -> list[tuple[Indices, Floats]]:
-        """The same lists, as indices into `engine.shelf.ids` with their scores."""
-        return self._loader.overlay.lists(requests)
+    def respond(self, user: Id | None = None, **options: Unpack[RequestOptions]) -> dict[str, Any]:
+        """`serve` one list, as the body of `POST /v1/recommend`. Takes the keywords of `recommend`."""
+        return self.serve([Request.of(user, **options)])[0].to_dict()
 
-    def batch(self, requests: Any = None, **options: Any) -> pl.DataFrame:
-        """Lists for a frame or file of requests, or for everyone. `options`: placement, n, filter, wide."""
-        return pl.concat(self._batch(requests, options).blocks())
+    def respond_page(
+        self, user: Id | None = None, *, name: str = "home", **options: Unpack[RequestOptions]
+    ) -> dict[str, Any]:
+        """Serve and log a `page`, as the body of `POST /v1/pages`."""
+        overlay = self._loader.overlay
+        rows = serve_page(overlay, name, Request.of(user, **options))
+        # An empty row is logged if it is an exposure, or variants would differ in who is counted.
+        logged = self._logged([row for row in rows if row.result.items or row.result.experiment], overlay)
+        return {"rows": [row.to_dict() for row in logged if row.items]}
 
-    def write_batch(self, out: str | os.PathLike[str], requests: Any = None, **options: Any) -> Batch:
-        """`batch` into a Parquet, CSV or JSON Lines file, a block at a time."""
-        batch = self._batch(requests, options)
+    def enriched(self, user: Id | None = None, **options: Unpack[RequestOptions]) -> Request:
+        """Return a request as the pipeline would get it: with its shopper's live events and controls."""
+        return self._loader.current().enrich([Request.of(user, **options)])[0]
+
+    def batch(
+        self,
+        requests: RequestTable | None = None,
+        *,
+        placement: str | None = None,
+        n: int = 10,
+        filter: str | None = None,
+        wide: bool = False,
+    ) -> pl.DataFrame:
+        """Return many lists as a frame, with a row for each slot.
+
+        Args:
+            requests: A frame or a file with a request in each row. By default, every customer or product.
+            placement: The kind of list, as in `recommend`. So are `n` and `filter`.
+            wide: Give a row for each list instead, with the titles, prices and links of its products.
+        """
+        batch = Batch(self._loader.overlay, requests, placement=placement, n=n, filter=filter, wide=wide)
+        return pl.concat(batch.blocks())
+
+    def write_batch(
+        self,
+        out: str | os.PathLike[str],
+        requests: RequestTable | None = None,
+        **options: Unpack[BatchOptions],
+    ) -> Batch:
+        """Write a `batch` to a Parquet, CSV or JSON Lines file, a block at a time."""
+        batch = Batch(self._loader.overlay, requests, **options)
         write_lists(batch.blocks(), out)
         return batch
 
@@ -303,10 +297,21 @@ class Shop:
         """Take up the folder's model and settings, if they are new. On an error, the old ones stay in use."""
         return self._loader.refresh()
 
-    def _batch(self, requests: Any, options: Mapping[str, Any]) -> Batch:
-        overlay = self._loader.current(strict=True)
-        return Batch(overlay, None if requests is None else read_requests(requests), **options)
+    def _logged(self, served: Sequence[Served[Recommendations]], overlay: Overlay) -> list[Recommendations]:
+        """The last stage of serving: name each list and, in a shop that is started, log it."""
+        for each in served:
+            each.result.recommendation_id = name = os.urandom(16).hex()
+            if self._link.is_watched:
+                self._served.add(log_record(each, name, overlay.version))
+                if membership := membership_of(each.assignment):
+                    self._served.join([membership])
+        return [each.result for each in served]
 
     def _follow_events(self) -> None:
         self._loader.overlay.follow_trends()
         self._last_event_at = self.store.last_received()
+
+
+def load(path: str | os.PathLike[str]) -> Engine:
+    """Return the engine that a shop folder is serving. It obeys the folder's live events, stock and rules."""
+    return Shop(path).engine

@@ -17,7 +17,7 @@ _RETRY_SECONDS = 1.0
 
 class StoreLink:
     def __init__(self, folder: Folder, url: str | None) -> None:
-        self._folder, self._url, self._address = folder, url, address_of(folder.path, url)
+        self._folder, self.url, self._address = folder, url, address_of(folder.path, url)
         self._store: Store | None = None
         self._opening = Lock()
         self._failed_at = 0.0
@@ -34,7 +34,7 @@ class StoreLink:
             from endcap.store.store import Store
 
             with self._opening:
-                self._store = self._store or Store.of(self._folder, self._url)
+                self._store = self._store or Store.of(self._folder, self.url)
         return self._store
 
     @property

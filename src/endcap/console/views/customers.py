@@ -35,7 +35,7 @@ class Customer(NamedTuple):
 
 def customer(shop: Shop, name: str, latest: int = 0) -> Customer | None:
     """With their `latest` events, those since training included. None for a stranger."""
-    request, shelf = shop.filled(name), shop.engine.shelf
+    request, shelf = shop.enriched(name), shop.engine.shelf
     data = shelf.data
     row = data.users.find(request.user)
     if row < 0 and not request.events:

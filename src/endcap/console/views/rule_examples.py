@@ -61,7 +61,7 @@ def example(shop: Shop, rule: Rule, start: int) -> Example | None:
     for at, (about, asked) in enumerate(
         _situations(shop, engine.settings.kind_of(placement), start), start + 1
     ):
-        request = shop.filled(**asked, placement=placement, n=_LIST_LENGTH)
+        request = shop.enriched(**asked, placement=placement, n=_LIST_LENGTH)
         before, after = (each.answer([request])[0] for each in engines)
         found = at, about, before, after
         if before.item_ids != after.item_ids:

@@ -18,7 +18,7 @@ from endcap.engine.requests import Request
 from endcap.experiments.interleaving import NO_TEAM, team_draft
 from endcap.experiments.live.plans import Variant
 from endcap.experiments.live.variants import engine_of
-from endcap.merchandising.reranking.layouts import STRENGTHS
+from endcap.merchandising.reranking.slots import STRENGTHS
 from endcap.models.base import Evidence
 
 
@@ -70,8 +70,8 @@ class Draft:
 
 def _ranked(pipeline: Pipeline, request: Request) -> list[int]:
     """The products of a ranker's own list that it chose itself."""
-    lists, known = lists_of(pipeline, (request,)), pipeline.rules.shelf.data.n_items
-    slots = zip(lists.items[0].tolist(), lists.sources(0), strict=False)
+    lists, known = lists_of(pipeline, (request,)), pipeline.shelf.data.n_items
+    slots = zip(lists.items[0].tolist(), lists.origins(0), strict=False)
     return [item for item, (placed_by, _, _) in slots if placed_by == "model" and item < known]
 
 

@@ -1,30 +1,37 @@
-"""Gathers what a layout needs to know of a shortlist, and has the kernel arrange it."""
+"""Gathers what a slot plan needs to know of a ranking, and has the kernel arrange it."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
 from endcap.data.histories import Histories
-from endcap.data.placements import POLICIES
 from endcap.data.queries import Eligible
 from endcap.data.ragged import Ragged
-from endcap.kernels.arranging import GAVE_WAY, arrange
+from endcap.kernels.arranging import GAVE_WAY, RANKED, arrange
 from endcap.kernels.rows import fill_in_order, look_up
 from endcap.merchandising.merchandiser import Merchandiser
 from endcap.merchandising.reranking.diversity import CATEGORY, OPENING
-from endcap.merchandising.reranking.layouts import SlotPlan
+from endcap.merchandising.reranking.slots import SlotPlan
 
 _NOTHING = np.empty((0, 0), np.float32)
 _NO_GROUPS = np.empty(0, np.int32)
+_NO_RECORD = np.empty((0, 0), np.int32)
 
 
 class Ranking(NamedTuple):
-    """(rows, width): the model's best, then the fallback's, then -1."""
+    """(rows, width): the model's best candidates, then the fallback's, then -1."""
 
     items: Indices
     scores: Floats
-    filled: Mask
+    filled: Mask  # not from the model
+
+    def between(self, start: int, stop: int) -> "Ranking":
+        return Ranking(self.items[start:stop], self.scores[start:stop], self.filled[start:stop])
+
+    def followed_by(self, other: "Ranking") -> "Ranking":
+        return Ranking(*(np.concatenate(pair, axis=1) for pair in zip(self, other, strict=True)))
 
 
 class Arranged(NamedTuple):
@@ -35,71 +42,122 @@ class Arranged(NamedTuple):
     filled: Mask  # not from the model
     causes: Indices  # for `SlotPlan.cause`
     more: Mask  # eligible products remain
-    dry: Mask  # the shortlist held too few that the caps and variants let in
+    dry: Mask  # the ranking held too few that the caps and variants let in
+
+    @staticmethod
+    def blank(rows: int, n: int) -> "Arranged":
+        by_slot = [np.empty((rows, n), kind) for kind in (np.int32, np.float32, np.bool_, np.int32)]
+        return Arranged(*by_slot, np.empty(rows, np.bool_), np.empty(rows, np.bool_))
+
+    def put(self, rows: Indices | slice, part: "Arranged") -> None:
+        for whole, values in zip(self, part, strict=True):
+            whole[rows] = values
+
+
+@dataclass(eq=False)
+class Moves:
+    """The kernel's record of one row: what took each candidate out, and why each slot's product passed it."""
+
+    candidates: Indices = field(init=False)
+    record: Indices = field(init=False)  # as `arrange` describes it
+
+    def removed_by(self, item: int) -> int | None:
+        """Return the listed variant that took the product out, if one did."""
+        found = self.record[-1, :-1][self.candidates == item]
+        return next((other for other in found.tolist() if other not in (RANKED, item)), None)
+
+    def passed_by(self, item: int) -> list[tuple[int, int]]:
+        """Return each slot's product, with the cause for which it passed this one, or RANKED."""
+        if not len(columns := np.flatnonzero(self.candidates == item)):
+            return []
+        return list(zip(self.record[:-1, -1].tolist(), self.record[:-1, columns[-1]].tolist(), strict=True))
 
 
 def arranged(
     rules: Merchandiser,
-    layout: SlotPlan,
-    shortlist: Ranking,
+    plan: SlotPlan,
+    ranking: Ranking,
     eligible: Eligible,
     history: Histories,
-    seen: Ragged,
+    earlier: Ragged,
+    moves: Moves | None = None,
 ) -> Arranged:
-    pool, scores, filled = (
-        _with_reserves(rules, layout, shortlist, eligible) if layout.reserved else shortlist
-    )
+    """Fill each row's slots from its ranking. `earlier` has the products of earlier pages."""
+    pool, scores, filled = _with_reserves(rules, plan, ranking, eligible) if plan.reserved else ranking
     rows, width = pool.shape
-    (_, variants, traits, _), dial = rules.products, rules.diversity.dial
+    variants, traits, dial = rules.products.variants, rules.products.traits, rules.diversity.dial
     places = pool.astype(np.intp)  # or each `take` would convert them anew
-    lift, familiar = layout.lift(places) if layout.boosts else _NOTHING, _NOTHING
+    lift = plan.lift(places) if plan.boosts else _NOTHING
+    familiar = _NOTHING
     if dial and len(history.items):
         familiar = look_up(history.offsets, history.items, history.weights, pool, 0.0)
-    members = np.zeros((rows, len(layout.claims), width), np.bool_)
-    for at, claim in enumerate(layout.claims):
+    members = np.zeros((rows, len(plan.claims), width), np.bool_)
+    for at, claim in enumerate(plan.claims):
         if claim.members is not None:
             members[:, at] = claim.members.take(places)
         elif claim.stage == "serendipity":
             members[:, at] = _unfamiliar(traits, history, pool)
-    buckets = np.empty((rows, len(layout.caps), width), np.int32)
-    for at, cap in enumerate(layout.caps):
+    buckets = np.empty((rows, len(plan.caps), width), np.int32)
+    for at, cap in enumerate(plan.caps):
         buckets[:, at] = cap.buckets.take(places)
-    ranking = pool, scores, filled, layout.reserved, rules.settings.shortlist, lift
-    groups = _NO_GROUPS if variants.members is None else variants.groups
-    likeness = familiar, traits, groups, dial, seen.offsets, seen.items
-    return Arranged(*arrange(*ranking, *likeness, layout.table, layout.due, members, layout.limits, buckets))
+    record = _NO_RECORD
+    if moves is not None:
+        record = np.full((plan.n + 1, width + 1), RANKED, np.int32)
+        moves.candidates, moves.record = pool[0], record
+    return Arranged(
+        *arrange(
+            pool,
+            scores,
+            filled,
+            plan.reserved,
+            rules.settings.shortlist,
+            lift,
+            familiar,
+            traits,
+            _NO_GROUPS if variants.members is None else variants.groups,
+            dial,
+            earlier.offsets,
+            earlier.items,
+            plan.claim_table,
+            plan.due,
+            members,
+            plan.cap_table,
+            buckets,
+            record,
+        )
+    )
 
 
-def with_room(rules: Merchandiser, layout: SlotPlan, done: Arranged, only_strict: bool = False) -> Mask:
-    """The products that one row's list could still take without passing a cap or repeating a product."""
+def with_room(rules: Merchandiser, plan: SlotPlan, done: Arranged, only_strict: bool = False) -> Mask:
+    """Return the products that one row's list could still take without passing a cap or repeating a product."""
     placed = done.items[(done.items >= 0) & ((done.causes != GAVE_WAY) | only_strict)]
     groups = rules.products.variants.groups
     room = ~np.isin(groups, groups[placed])
-    for cap, (most, strict) in zip(layout.caps, layout.limits, strict=True):
-        if only_strict and not strict:
-            continue
-        buckets, counts = np.unique(cap.buckets[placed], return_counts=True)
-        room &= ~np.isin(cap.buckets, buckets[(counts >= most) & (buckets >= 0)])
+    for cap in plan.caps:
+        if cap.strict or not only_strict:
+            buckets, counts = np.unique(cap.buckets[placed], return_counts=True)
+            room &= ~np.isin(cap.buckets, buckets[(counts >= cap.most) & (buckets >= 0)])
     return room
 
 
-def _with_reserves(rules: Merchandiser, layout: SlotPlan, shortlist: Ranking, eligible: Eligible) -> Ranking:
-    rows, excluded, reserves = len(shortlist.items), eligible.excluded, []
-    for claim in layout.claims:
+def _with_reserves(rules: Merchandiser, plan: SlotPlan, ranking: Ranking, eligible: Eligible) -> Ranking:
+    """Put each claim's eligible reserve before the ranking."""
+    rows, excluded, reserves = len(ranking.items), eligible.excluded, []
+    for claim in plan.claims:
         if claim.size:
             reserves.append(np.full((rows, claim.size), -1, np.int32))
             fill_in_order(reserves[-1], claim.reserve, eligible.allowed, excluded.offsets, excluded.items)
-    pool = np.concatenate([*reserves, shortlist.items], axis=1)
-    first = layout.reserved
-    if not POLICIES[rules.kind].pads:
-        pool[:, :first][(pool[:, :first, None] != shortlist.items[:, None, :]).all(axis=2)] = -1
+    pool = np.concatenate([*reserves, ranking.items], axis=1)
+    first = plan.reserved
+    if not rules.policy.pads:
+        pool[:, :first][(pool[:, :first, None] != ranking.items[:, None, :]).all(axis=2)] = -1
     scores, filled = np.zeros(pool.shape, np.float32), np.ones(pool.shape, np.bool_)
-    scores[:, first:], filled[:, first:] = shortlist.scores, shortlist.filled
+    scores[:, first:], filled[:, first:] = ranking.scores, ranking.filled
     return Ranking(pool, scores, filled)
 
 
 def _unfamiliar(traits: Indices, history: Histories, pool: Indices) -> Mask:
-    """Of a category that the history lacks; in a shop with no categories, of another kind."""
+    """Mark what is of a category that the history lacks; in a shop with no categories, of another kind."""
 
     def aisles(items: Indices) -> Indices:
         category = traits[items, CATEGORY]

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 from fastapi import Path, Query, Response
 from pydantic import BaseModel, Field, StrictInt
 
-from endcap.engine.cursors import MAX_CURSOR_LENGTH
 from endcap.engine.explanations import Explanation
-from endcap.engine.requests import MAX_N, Request
+from endcap.engine.requests import MAX_CURSOR_LENGTH, MAX_N, Request
 from endcap.merchandising.reasons import Reason
 from endcap.service.access import (
     TheService,
@@ -121,7 +120,8 @@ class PageResponse(BaseModel):
 @router.post("/recommend", response_model=ListResponse)
 async def recommend(body: ListRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
     """One list, for any placement. Every field is optional."""
-    answer = await service.lists.respond(service.shop, Request.of(**body.asked(service, trusted)))
+    request = Request.of(**body.asked(service, trusted))
+    answer = (await service.lists.respond(service.shop, request)).to_dict()
     service.metrics.served(answer)
     return answer
 

@@ -6,6 +6,7 @@ from threading import Lock
 from typing import Any
 
 from endcap.errors import EndcapError, StoreError
+from endcap.experiments.live.bandits import Bandits
 from endcap.shop.live.overlay import Overlay
 from endcap.store.files import MANIFEST
 from endcap.store.folder import Folder
@@ -16,7 +17,7 @@ class Loader:
     def __init__(self, folder: Folder, link: StoreLink) -> None:
         self._folder, self._link, self._swapping = folder, link, Lock()
         self._loaded = self._tried = self._on_disk()
-        self.overlay = Overlay(folder, self._loaded[0], link)
+        self.overlay = Overlay(folder, self._loaded[0], link, Bandits())
         self.error: str | None = None  # why a newer model, or newer settings, are not in use
         self.on_swap: Callable[[], object] | None = None
 
@@ -31,19 +32,12 @@ class Loader:
         self._link.open()
         return self.current(strict=True)
 
-    def answering(self) -> Overlay:
-        """With the trends too, where no background job follows them."""
-        overlay = self.current()
-        if not self._link.is_watched:
-            overlay.follow_trends()
-        return overlay
-
     def refresh(self) -> bool:
         with self._swapping:
             try:
                 self._tried = found = self._on_disk()
                 if is_new := found != self._loaded:
-                    overlay = Overlay(self._folder, found[0], self._link)
+                    overlay = Overlay(self._folder, found[0], self._link, self.overlay.bandits)
                     overlay.catch_up(strict=True)  # or it would serve with older stock than this one has
                     if self._link.is_watched:
                         overlay.warm()

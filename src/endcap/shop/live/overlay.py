@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from functools import cached_property
+from pathlib import Path
 from threading import RLock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from endcap.arrays import Floats, Indices
 from endcap.catalogue.changes import LiveCatalogue
+from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
-from endcap.engine.requests import Request
+from endcap.engine.placements import Pipelines
+from endcap.engine.requests import NOBODY, Request, Who
+from endcap.engine.serving import Assignment, LiveState, Purpose
 from endcap.engine.settings import EngineSettings
 from endcap.engine.warmup import warm
 from endcap.errors import StoreError
+from endcap.experiments.live.bandits import Bandits
 from endcap.experiments.live.plans import EXPERIMENT
 from endcap.experiments.live.running import RunningExperiments
+from endcap.experiments.live.serving import assign, lasting_variant
 from endcap.experiments.live.variants import warm_variants
 from endcap.history.events import EventChecker
-from endcap.people.shoppers import NOBODY, Shoppers, Who, is_guessable
+from endcap.models.base import Model
+from endcap.people.shoppers import Shoppers, is_guessable
 from endcap.shop.live import stored_settings
 from endcap.shop.live.trends import Trends
 from endcap.shop.settings import ShopSettings
@@ -33,13 +38,16 @@ if TYPE_CHECKING:
 IsErased = Callable[[str | None, str | None, float], bool]
 
 
-class Overlay:
-    def __init__(self, folder: Folder, version: str, link: StoreLink) -> None:
-        self.version, self.link, self._folder = version, link, folder
+class Overlay(LiveState):
+    """A shop folder's live state, for one version of its models."""
+
+    def __init__(self, folder: Folder, version: str, link: StoreLink, bandits: Bandits) -> None:
+        self.version, self.link, self.bandits, self._folder = version, link, bandits, folder
         self.settings = ShopSettings.of(folder.settings)
         self.file = self.settings.for_engine()
         # Rules come last, since they may read an attribute that only a live change brings.
         self.engine = load_version(folder, version, EngineSettings())
+        super().__init__(self.engine.live.pipelines)
         self.trained_at = (
             self.engine.summary.get("trained_at") or (folder.models / version / MANIFEST).stat().st_mtime
         )
@@ -53,6 +61,10 @@ class Overlay:
         self._applying = RLock()
         self.catch_up()
         self._apply_settings()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy opens the folder for itself, so that it too obeys what is stored later."""
+        return _reopened, (self._folder.path, self.link.url, self.version)
 
     @cached_property
     def checker(self) -> EventChecker:
@@ -73,38 +85,41 @@ class Overlay:
             if strict:
                 raise
 
-    def fill(self, request: Request, strict: bool = False) -> Who:
-        """As `Shoppers.fill`."""
-        if self.trends is not None:
-            return self.shoppers.fill(request, strict)
-        if self.link.exists:  # never reached, so anybody may have opted out or been erased
-            request.user = request.visitor = None
-        elif not request.trusted and is_guessable(request.visitor):
-            request.visitor = None
-        return NOBODY
+    @cached_property
+    def live_engine(self) -> Engine:
+        """The engine that callers get. `engine` is its like at one moment, and knows nothing of people."""
+        return self.engine.following(self)
 
-    def filled(self, requests: Sequence[Request]) -> list[Request]:
-        """Many requests with their live state, or a `StoreError`. The given ones are not changed."""
-        self.catch_up(strict=True)
-        self.follow_trends()
-        if not self.position and all(request.trusted for request in requests):
-            return list(requests)
-        keys = [self.shoppers.keys_of(request) for request in requests]
-        live = (
-            self.link.store.persons.having_trails([key for each in keys for key in each])
-            if self.position
-            else set()
-        )
-        filled = list(requests)
-        for at, own in enumerate(keys):
-            if not (live.isdisjoint(own) and requests[at].trusted) or self.shoppers.has_tombstone(own):
-                filled[at] = copy(requests[at])
-                self.fill(filled[at], strict=True)
-        return filled
+    @property
+    def is_stale(self) -> bool:
+        return self.link.error is not None
 
-    def lists(self, requests: Sequence[Request]) -> list[tuple[Indices, Floats]]:
-        filled = self.filled(requests)
-        return self.engine.lists(filled)
+    def current(self, strict: bool = False) -> Pipelines:
+        self.catch_up(strict)
+        return self.pipelines
+
+    def enrich(self, requests: Sequence[Request], strict: bool = False) -> Sequence[Request]:
+        enriched = list(requests)
+        for at in self._with_live_state(requests) if strict else range(len(requests)):
+            if requests[at].who is None:
+                enriched[at] = request = requests[at].copy()
+                request.who = self._fill(request, strict)
+        return enriched
+
+    def assign(self, request: Request, purpose: Purpose) -> Assignment | None:
+        running = self.running
+        if purpose is Purpose.BATCH or not (running.comparing or running.exploring):
+            return None
+        if purpose is Purpose.EXPLANATION:
+            return lasting_variant(running, request)
+        return assign(running, self.bandits, request)
+
+    def with_trends(self, model: Model) -> Model:
+        if self.trends is None or model not in self.trends.models:
+            return model
+        if not self.link.is_watched:  # or a background job does it
+            self.follow_trends()
+        return self.trends.models[model]
 
     def follow_trends(self) -> None:
         if self.trends is not None and self.link.error is None:
@@ -135,6 +150,27 @@ class Overlay:
         self.checker.checked([{}], True, ())
         self.follow_trends()
 
+    def _fill(self, request: Request, strict: bool) -> Who:
+        if self.trends is not None:
+            return self.shoppers.fill(request, strict)
+        if self.link.exists:  # never reached, so anybody may have opted out or been erased
+            request.user = request.visitor = None
+        elif not request.trusted and is_guessable(request.visitor):
+            request.visitor = None
+        return NOBODY
+
+    def _with_live_state(self, requests: Sequence[Request]) -> list[int]:
+        """Return which of many requests need enriching, with one look-up for them all."""
+        if not self.position:
+            return [at for at, request in enumerate(requests) if not request.trusted]
+        keys = [self.shoppers.keys_of(request) for request in requests]
+        live = self.link.store.persons.having_trails([key for own in keys for key in own])
+        return [
+            at
+            for at, own in enumerate(keys)
+            if not requests[at].trusted or not live.isdisjoint(own) or self.shoppers.has_tombstone(own)
+        ]
+
     def _apply(self, store: "Store") -> None:
         with self._applying:
             after, changed, shoppers = self._changed, store.head().changed, self.shoppers
@@ -160,3 +196,9 @@ class Overlay:
     def _apply_settings(self) -> None:
         self.engine, self.problems = stored_settings.with_stored(self.engine, self.file, self.stored)
         self.running = RunningExperiments(self.engine, self._experiments)
+        self.pipelines = self.engine.live.pipelines
+
+
+def _reopened(path: Path, database_url: str | None, version: str) -> Overlay:
+    folder = Folder(path)
+    return Overlay(folder, version, StoreLink(folder, database_url), Bandits())

@@ -28,7 +28,9 @@ class Trends:
     def __init__(self, shelf: Shelf, models: Mapping[str, Model], position: int) -> None:
         self._shelf, self.position = shelf, position
         self._trending = {id(each): each for each in models.values() if isinstance(each, Trending)}
-        self._stored = [each for each in models.values() if isinstance(each, Stored)]
+        self._stored = [each for each in models.values() if isinstance(each, Stored) and each.config.hybrid]
+        # Each fitted model that trends bear on, and its copy that counts them.
+        self.models: dict[Model, Model] = {each: each for each in (*self._trending.values(), *self._stored)}
         self._counts = np.zeros(0)
         self._clock = shelf.data.end
         self._counted, self._pairs = np.zeros(_BITS // 8, np.uint8), 0
@@ -47,10 +49,10 @@ class Trends:
                 self.position = through
             for model in self._trending.values():
                 scores = self._scores(model)
-                model.follow(scores[: model.n_items])
-                self._shelf.newcomers.follow(scores, model.order)
+                self.models[model] = rescored = model.rescored(scores[: model.n_items])
+                self._shelf.newcomers.follow(scores, rescored.order)
                 for stored in self._stored:
-                    stored.follow(model.order)
+                    self.models[stored] = stored.with_trending(rescored.order)
 
     def _count(self, events: pl.DataFrame) -> None:
         shelf = self._shelf

@@ -119,7 +119,7 @@ def _lists(shop: Shop, placement: str, n: int, with_scores: bool) -> Iterator[Fi
     done = 0
     while block := dict(islice(subjects, _ROWS_PER_WRITE)):
         progress.report(f"Publishing {placement}: {done:,} lists")
-        lists = shop.lists([Request(placement=placement, n=n, **asked) for asked in block.values()])
+        lists = shop.engine.lists([Request(placement=placement, n=n, **asked) for asked in block.values()])
         ids, fields = shop.engine.shelf.ids, {}
         for field, (items, scores) in zip(block, lists, strict=True):
             listed = [ids[item] for item in items.tolist()]

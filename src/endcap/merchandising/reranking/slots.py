@@ -15,15 +15,15 @@ from endcap.merchandising.bound_rules import BoundRule
 from endcap.merchandising.conditions.evaluation import Values
 from endcap.merchandising.settings import Diversity
 
-InForce = Sequence[tuple[BoundRule, Values]]
+RulesInForce = Sequence[tuple[BoundRule, Values]]
 Explore = tuple[tuple[int, tuple[str, ...]], ...]
 
 STRENGTHS = {"boost": 2.0, "bury": 10.0}
 _FIXED_ORDER = ("pin", "collection", "sponsored")
 _SPARE = 20  # reserves beyond a claim's slots, as caps and variants may use some up
 _MOST_SPARE = 500
-_SHORTEST_SPREAD = 5
-_USUAL_COVER, _GLUT = 60, 240  # days of stock
+_SHORTEST_SPREAD = 5  # slots; a shorter list may be all of one price tier
+_USUAL_COVER, _GLUT = 60, 240  # days of stock, between which an overstock boost grows from nothing to full
 
 
 class Claim(NamedTuple):
@@ -32,7 +32,7 @@ class Claim(NamedTuple):
     stage: str  # a rule's action, or price_spread, serendipity or exploration
     rule: BoundRule | None
     members: Mask | None  # None where they differ from row to row, or only the reserve counts
-    reserve: Indices  # where to look beyond the shortlist
+    reserve: Indices  # where to look beyond the ranking
     in_order: bool = False  # the reserve alone, in its own order
     size: int = 0  # its columns of the pool
     position: int = 0  # that an exploration asked for
@@ -43,10 +43,16 @@ class Boost(NamedTuple):
     degree: Array  # by product, from 0 to 1
     log_strength: float
 
+    def lift_of(self, item: int) -> float:
+        """Return the log of what it multiplies a product's relevance by."""
+        return float(self.degree[item]) * self.log_strength
+
 
 class Cap(NamedTuple):
     name: str
     buckets: Indices  # by product; -1 is not counted
+    most: int
+    strict: bool
 
 
 _NO_RESERVE = np.empty(0, np.int32)
@@ -54,34 +60,36 @@ _NO_RESERVE = np.empty(0, np.int32)
 
 @dataclass(eq=False)
 class SlotPlan:
+    """The claims on a list's slots, its caps and its boosts."""
+
     n: int
     caps: list[Cap] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     reserved: int = 0  # columns of the pool
-    # `limits`, `table` and `due` are the kernel's `caps`, `claims` and `due`.
-    limits: Indices = field(default_factory=_NO_RESERVE.copy)
-    table: Indices = field(default_factory=_NO_RESERVE.copy)
+    # The kernel's `caps`, `claims` and `due`.
+    cap_table: Indices = field(default_factory=_NO_RESERVE.copy)
+    claim_table: Indices = field(default_factory=_NO_RESERVE.copy)
     due: Indices = field(default_factory=_NO_RESERVE.copy)
     boosts: Sequence[Boost] = ()
     shared_lift: Floats | None = None  # by product, the sum of the logs of the boosts that read no request
     own_boosts: Sequence[Boost] = ()  # the others
 
-    def completed(self, shelf: Shelf, boosts: InForce, explore: Explore) -> "SlotPlan":
+    def completed(self, shelf: Shelf, boosts: RulesInForce, explore: Explore) -> "SlotPlan":
         """A copy with the parts that vary most between requests, and cost least to make."""
-        layout = SlotPlan(**vars(self))
+        plan = SlotPlan(**vars(self))
         if shared := tuple([bound for bound, values in boosts if not values]):
             reads = {name for bound in shared for name in bound.reads}
-            layout.boosts, layout.shared_lift = shelf.cached(shared, reads, lambda: _summed(shelf, shared))
-        layout.own_boosts = [_boost(shelf, bound, values) for bound, values in boosts if values]
-        layout.boosts = [*layout.boosts, *layout.own_boosts]
+            plan.boosts, plan.shared_lift = shelf.cached(shared, reads, lambda: _summed(shelf, shared))
+        plan.own_boosts = [_boost(shelf, bound, values) for bound, values in boosts if values]
+        plan.boosts = [*plan.boosts, *plan.own_boosts]
         if tried := dict(explore):
-            layout.claims = [
+            plan.claims = [
                 claim._replace(reserve=np.array(shelf.known(tried[claim.position]), np.int32))
                 if claim.position
                 else claim
                 for claim in self.claims
             ]
-        return layout
+        return plan
 
     def lift(self, items: Array) -> Floats:
         """The log of what the boosts multiply each product's relevance by."""
@@ -122,19 +130,19 @@ def _boost(shelf: Shelf, bound: BoundRule, values: Values) -> Boost:
 
 
 class SlotPlanner:
-    """Makes the layout of slots `shown + 1` to `shown + n`. Positions count from the first page; the rest, by page."""
+    """Makes the plan of slots `offset + 1` to `offset + n`. Positions count from the first page; the rest, by page."""
 
-    def __init__(self, shelf: Shelf, bestsellers: Indices, n: int, shown: int, padded: bool) -> None:
-        self._shelf, self._bestsellers, self._shown, self._padded = shelf, bestsellers, shown, padded
-        self._layout = SlotPlan(n)
+    def __init__(self, shelf: Shelf, bestsellers: Indices, n: int, offset: int, padded: bool) -> None:
+        self._shelf, self._bestsellers, self._offset, self._padded = shelf, bestsellers, offset, padded
+        self._plan = SlotPlan(n)
         self._free = set(range(n))
         self._table: list[tuple[int, int, bool, bool]] = []
         self._due: list[Indices] = []
 
     def plan(
-        self, rules: InForce, diversity: Diversity, sponsored_share: float, explored: Iterable[int]
+        self, rules: RulesInForce, diversity: Diversity, sponsored_share: float, explored: Iterable[int]
     ) -> SlotPlan:
-        layout, n = self._layout, self._layout.n
+        plan, n = self._plan, self._plan.n
         sponsored: set[int] = set()
         for action in _FIXED_ORDER:
             for bound, values in [each for each in rules if each[0].action == action]:
@@ -144,14 +152,12 @@ class SlotPlanner:
                     sponsored.update([at for at in slots if at not in sponsored][:room])
                     slots = [at for at in slots if at in sponsored]
                 self._add(self._claim_of(bound, values), slots, fixed=True, over_caps=action != "sponsored")
-        limits = []
         for bound, values in rules:
             rule = bound.rule
             if rule.action in ("quota", "new"):
                 self._spread(self._claim_of(bound, values), rule.min or round((rule.share or 0) * n + 1e-9))
             elif rule.action == "cap":
-                layout.caps.append(Cap(rule.name, self._buckets(bound, values)))
-                limits.append((rule.max, rule.strict))
+                plan.caps.append(Cap(rule.name, self._buckets(bound, values), rule.max or 0, rule.strict))
         for position in explored:
             claim = Claim("exploration", None, None, np.empty(_SPARE, np.int32), True, position=position)
             self._add(claim, [at for slot in self._slots([position]) for at in self._near(slot)], fixed=True)
@@ -160,13 +166,13 @@ class SlotPlanner:
             last = self._near(n - 1)  # a list cannot be all dear and all cheap, so one slot serves both
             for tier in ("low", "high"):
                 self._add(Claim("price_spread", None, self._outside(tier), _NO_RESERVE), last)
-        layout.limits = np.array(limits, np.int32).reshape(-1, 2)
-        layout.table = np.array(self._table, np.int32).reshape(-1, 4)
-        layout.due = np.array(self._due, np.int32).reshape(-1, n)
-        return layout
+        plan.cap_table = np.array([(cap.most, cap.strict) for cap in plan.caps], np.int32).reshape(-1, 2)
+        plan.claim_table = np.array(self._table, np.int32).reshape(-1, 4)
+        plan.due = np.array(self._due, np.int32).reshape(-1, n)
+        return plan
 
     def _slots(self, positions: Sequence[int]) -> list[int]:
-        return sorted({at - 1 - self._shown for at in positions if 0 < at - self._shown <= self._layout.n})
+        return sorted({at - 1 - self._offset for at in positions if 0 < at - self._offset <= self._plan.n})
 
     def _near(self, slot: int) -> list[int]:
         """The nearest slot that nothing has claimed, if there is one."""
@@ -174,7 +180,7 @@ class SlotPlanner:
 
     def _spread(self, claim: Claim, count: int) -> None:
         """A quota falls due at even steps, and acts only where the list has not met it unaided."""
-        n, slots = self._layout.n, []
+        n, slots = self._plan.n, []
         count = min(count, len(self._free))
         for step in range(count, 0, -1):
             slots += self._near(ceil(step * n / count) - 1)
@@ -182,20 +188,20 @@ class SlotPlanner:
         self._add(claim, sorted(slots))
 
     def _add(self, claim: Claim, slots: list[int], fixed: bool = False, over_caps: bool = False) -> None:
-        layout = self._layout
+        plan = self._plan
         if not slots or (claim.in_order and not len(claim.reserve)):
             return
         if not claim.in_order and not self._padded:
             claim = claim._replace(reserve=_NO_RESERVE)
-        start, size = layout.reserved, min(len(claim.reserve), len(slots) + self._shown + _SPARE, _MOST_SPARE)
-        layout.reserved += size
+        start, size = plan.reserved, min(len(claim.reserve), len(slots) + self._offset + _SPARE, _MOST_SPARE)
+        plan.reserved += size
         claim = claim._replace(size=size)
-        self._table.append((start, layout.reserved if claim.in_order else start, fixed, over_caps))
-        due = np.zeros(layout.n, np.int32)
+        self._table.append((start, plan.reserved if claim.in_order else start, fixed, over_caps))
+        due = np.zeros(plan.n, np.int32)
         due[slots] = range(1, len(slots) + 1)
         self._due.append(due)
         self._free.difference_update(slots)
-        layout.claims.append(claim)
+        plan.claims.append(claim)
 
     def _claim_of(self, bound: BoundRule, values: Values) -> Claim:
         shelf, mask = self._shelf, bound.mask(values)

@@ -1,0 +1,100 @@
+"""Models and settings, resolved once into a pipeline for each placement."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from endcap.catalogue.shelf import Shelf
+from endcap.data.placements import POLICIES
+from endcap.engine.pipeline import Pipeline
+from endcap.engine.settings import EngineSettings
+from endcap.errors import ConfigError
+from endcap.merchandising.bound_rules import BoundRule, check_against_catalogue, condition_on
+from endcap.merchandising.merchandiser import Merchandiser
+from endcap.models.base import Model
+from endcap.models.fixed_order import FixedOrder
+from endcap.models.stored import Stored
+
+_SPARE_DEPTH = 0.2  # of a stored list, kept back so that a few sold-out products call for no filling
+
+
+class Pipelines:
+    """The pipelines of one set of models under one set of settings. Each is built on first use."""
+
+    def __init__(
+        self, shelf: Shelf, models: Mapping[str, Model], fallback: FixedOrder, settings: EngineSettings
+    ) -> None:
+        self.shelf, self.models, self.fallback, self.settings = shelf, dict(models), fallback, settings
+        self.rules = [BoundRule(rule, shelf) for rule in settings.rules]
+        self._check_page_filters()
+        self._built: dict[str, Pipeline] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pipelines, (self.shelf, self.models, self.fallback, self.settings)
+
+    def __getitem__(self, placement: str) -> Pipeline:
+        if placement not in self._built:
+            self._built[placement] = self._build(placement)
+        return self._built[placement]
+
+    def under(self, settings: EngineSettings) -> "Pipelines":
+        """Return the same models under other settings."""
+        return Pipelines(self.shelf, self.models, self.fallback, settings)
+
+    def check_new_rules(self, before: EngineSettings) -> None:
+        """Refuse any rule that `before` lacks and that cannot work with today's catalogue."""
+        new = [rule for rule in self.settings.rules if rule not in before.rules]
+        check_against_catalogue(self.rules, new, self.shelf)
+
+    def can_serve(self, placement: str) -> bool:
+        """Whether it has a model, or can do with bestsellers."""
+        return self._model_of(placement) is not None or POLICIES[self.settings.kind_of(placement)].pads
+
+    def _model_of(self, placement: str) -> Model | None:
+        keys = self.settings.model_key(placement), placement, self.settings.kind_of(placement)
+        return next((self.models[key] for key in keys if key in self.models), None)
+
+    def _build(self, placement: str) -> Pipeline:
+        settings, kind = self.settings, self.settings.kind_of(placement)
+        if not self.can_serve(placement):
+            raise ConfigError(f"This engine has no model for {kind!r}. Train one with `endcap.train`.")
+        policy, model = POLICIES[kind], self._model_of(placement) or self.fallback
+        merchandising = settings.merchandising
+        if isinstance(model, Stored):
+            usable = int(model.config.depth * (1 - _SPARE_DEPTH))
+            merchandising = merchandising.model_copy(
+                update={"shortlist": min(merchandising.shortlist, usable)}
+            )
+        in_force = [
+            bound
+            for bound in self.rules
+            if bound.rule.enabled and {placement, kind} & set(bound.rule.placements or [kind])
+        ]
+        rules = Merchandiser(
+            policy,
+            self.shelf,
+            in_force,
+            bestsellers=self.fallback.order,
+            diversity=settings.diversity_of(placement),
+            sensitive=settings.sensitive,
+            settings=merchandising,
+        )
+        return Pipeline(
+            placement,
+            kind,
+            policy,
+            self.shelf,
+            model=model,
+            fallback=self.fallback,
+            rules=rules,
+            wording=settings.reasons,
+            taste=self.models.get(policy.ordered_by) if policy.ordered_by else None,
+        )
+
+    def _check_page_filters(self) -> None:
+        """A mistyped column must not wait for a shopper. Stock passes, since a backtest hides it."""
+        for name, rows in self.settings.pages.items():
+            for text in filter(None, (row.filter for row in rows)):
+                try:
+                    condition_on(self.shelf, text, [*self.shelf.names, "stock", "stock_days"], ())
+                except ConfigError as error:
+                    raise ConfigError(f"The page {name!r}: {error}") from None
