@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from endcap.kernels.ranker.forest import softmax_gradients
+from endcap.kernels.ranker.scoring import softmax_gradients
 from endcap.ranking.examples import Examples
 from endcap.ranking.forest import Forest, train_forest
 from endcap.ranking.network import train_network
 
 
 def as_one_row(values):
-    return np.ascontiguousarray(values.T[None])
+    return np.ascontiguousarray(values.T[:, None])
 
 
 @pytest.mark.parametrize("leaves", [2, 7, 31])
@@ -37,14 +37,14 @@ def test_the_forest_scores_as_lightgbm_does(leaves):
 def test_gradients_are_those_of_the_softmax_loss(scores, hit):
     scores, gains = np.array(scores), np.zeros(len(scores), np.float32)
     gains[hit % len(scores)] = 2
-    slopes, curvatures = np.empty((2, len(scores)), np.float32)
-    softmax_gradients(np.array([0, len(scores)]), scores, gains, slopes, curvatures)
+    gradients, hessians = np.empty((2, len(scores)), np.float32)
+    softmax_gradients(np.array([0, len(scores)]), scores, gains, gradients, hessians)
 
     def loss(at):
         return -(gains * (at - np.logaddexp.reduce(at))).sum()
 
     measured = [(loss(scores + step) - loss(scores - step)) / 2e-4 for step in np.eye(len(scores)) * 1e-4]
-    assert_allclose(slopes, measured, atol=1e-4)
+    assert_allclose(gradients, measured, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,6 @@ def test_a_learner_finds_a_planted_rule(learn):
         {},
     )
 
-    scores = learn(rows)(np.ascontiguousarray(values[2500:].transpose(0, 2, 1)))
+    scores = learn(rows)(np.ascontiguousarray(values[2500:].transpose(2, 0, 1)))
 
     assert (scores.argmax(axis=1) == chosen[2500:]).mean() > 0.6  # chance is 0.1

@@ -80,7 +80,7 @@ def test_removing_the_product_that_a_reason_names_lowers_the_score(ranked):
 
 def test_the_revenue_objective_offers_dearer_products(ranked):
     home, data = ranked.models["home"], ranked.data
-    for_revenue = Ranker(objective="revenue").over(home.state, home.parts["signals"], data)
+    for_revenue = Ranker(objective="revenue").over(home.state, home.store, data)
     queries = data.queries([Visit(user=user) for user in data.users.names[:100]])
     usual, dearer = (data.prices[model.retrieve(queries, 10).items].mean() for model in (home, for_revenue))
     assert dearer > 1.2 * usual
@@ -88,7 +88,7 @@ def test_the_revenue_objective_offers_dearer_products(ranked):
 
 def test_a_new_customer_s_group_has_a_say_until_they_buy(ranked):
     home, data = ranked.models["home"], ranked.data
-    alone = Ranker(visit_weight=1).over(home.state, home.parts["signals"], data)
+    alone = Ranker(visit_weight=1).over(home.state, home.store, data)
     bought = [Event("P0005", "purchase")]
     queries = data.queries([Visit(attributes={"age": 70}), Visit(attributes={"age": 70}, events=bought)])
     mixed, unmixed = home.retrieve(queries, 10).scores, alone.retrieve(queries, 10).scores

@@ -12,7 +12,8 @@ from endcap.data.ragged import Weighted
 from endcap.kernels.rows import row_positions
 from endcap.kernels.sparse import product_work
 from endcap.models.factors import weighted_sums
-from endcap.ranking import item_stats
+from endcap.ranking.features.history import Exposure
+from endcap.ranking.features.items import item_statistics
 from endcap.training import sizing
 
 
@@ -80,9 +81,9 @@ def test_events_held_on_disk_give_the_same_shop(synthetic, tmp_path, monkeypatch
 
 
 def test_item_statistics_do_not_depend_on_the_blocks(data, monkeypatch):
-    whole = item_stats.item_stats(data, 1.0) | item_stats.period_shares(data, 1.0)
+    whole = item_statistics(data, 1.0) | Exposure().fit(data).state
     monkeypatch.setattr(histories, "_EVENTS_AT_ONCE", 1000)
-    for name, values in (item_stats.item_stats(data, 1.0) | item_stats.period_shares(data, 1.0)).items():
+    for name, values in (item_statistics(data, 1.0) | Exposure().fit(data).state).items():
         assert_allclose(values, whole[name], rtol=1e-5, atol=1e-6, err_msg=name)
 
 

@@ -97,7 +97,7 @@ def test_search_finds_new_words_and_scores_as_a_new_index_does(change):
     assert_allclose(ours.scores, theirs.scores, rtol=0.05)
 
 
-def test_a_ranker_keeps_its_trees_and_is_close_to_one_with_new_signals(change):
+def test_a_ranker_keeps_its_trees_and_is_close_to_one_with_a_new_feature_store(change):
     old, asked = create({"name": "ranker", "trees": 20}).fit(change.before), people(change.data)
     updated = old.updated(change)
     assert updated.state is old.state

@@ -14,7 +14,7 @@ from endcap.data.histories import Histories, decay_rate
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
 from endcap.kernels.histories import events_around
-from endcap.kernels.ranker.leads import steps_back
+from endcap.kernels.ranker.seeds import steps_back
 from endcap.kernels.rows import group_order, kept_offsets, sum_decayed
 from endcap.models.base import State, Why
 from endcap.models.sparse import in_pieces, only, row_sums, top_products

@@ -1,4 +1,4 @@
-"""Training rows: each hidden choice that made the shortlist, beside a sample of the products passed over."""
+"""Training rows: each hidden choice that was a candidate, beside a sample of the products passed over."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +11,7 @@ from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.data.placements import eligible_items
 from endcap.metrics.accuracy import hits
-from endcap.ranking.signals import Signals
+from endcap.ranking.store import FeatureComputer, FeatureStore, Retriever
 
 _CASES_PER_BLOCK = 128
 _IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(2, 12)))
@@ -23,7 +23,7 @@ class Examples:
     gains: Floats  # 0 for a product passed over; else what a hit is worth to its case's NDCG@10
     shifts: Array  # log of how many products each sampled one stands for
     sizes: Offsets  # of each case
-    named_by: Indices  # for each hit, a bit for each source that proposed it
+    found_by: Indices  # for each hit, a bit for each source that retrieved it
     wanted: int  # all the hidden choices, found or not
     features: list[str]
     quotas: dict[str, int]  # of each source, in the order of the bits
@@ -34,7 +34,7 @@ class Examples:
 
     @staticmethod
     def joined(parts: "list[Examples]") -> "Examples":
-        names = "values", "gains", "shifts", "sizes", "named_by"
+        names = "values", "gains", "shifts", "sizes", "found_by"
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in names
         }
@@ -64,28 +64,35 @@ class Examples:
 
 
 def examples_of(
-    signals: Signals, past: Dataset, kind: str, cases: Cases, quotas: Indices, kept: float, seed: int
+    store: FeatureStore,
+    past: Dataset,
+    kind: str,
+    cases: Cases,
+    quotas: dict[str, int],
+    kept: float,
+    seed: int,
 ) -> Examples:
-    """`signals` were fitted on `past`. About the share `kept` of the misses stay, most from the top of a source."""
-    maker = signals.features
+    """`store` was fitted on `past`. About the share `kept` of the misses stay, most from the top of a source."""
+    retrieve, features_of = Retriever(store, quotas), FeatureComputer(store)
 
     def block(rows: tuple[int, int]) -> Examples:
         queries, truth = cases.queries.between(*rows), cases.truth.between(*rows)
-        shortlist = maker.shortlist(queries, kind, quotas, eligible_items(kind, queries, past))
-        hit = hits(shortlist.items, truth)
-        chance = np.where(hit, 1, np.minimum(1, kept * (0.6 + 6 / (shortlist.ranks + 3))))
+        candidates = retrieve(queries, eligible_items(kind, queries, past))
+        hit = hits(candidates.items, truth)
+        chance = np.where(hit, 1, np.minimum(1, kept * (0.6 + 6 / (candidates.ranks + 3))))
         chosen = np.random.default_rng([seed, rows[0]]).random(hit.shape) < chance
-        chosen &= (shortlist.items >= 0) & hit.any(axis=1, keepdims=True)
+        chosen &= (candidates.items >= 0) & hit.any(axis=1, keepdims=True)
         row, place = np.nonzero(chosen)
+        values = features_of(queries, candidates.items, candidates.items)
         return Examples(
-            maker.features(queries, shortlist.items, shortlist.items)[row, :, place],
-            (hit[chosen] / _IDEAL_GAINS[np.minimum(truth.lengths[row], 10) - 1]).astype(np.float32),
-            -np.log(chance[chosen]),
-            chosen.sum(axis=1)[chosen.any(axis=1)],
-            shortlist.named_by[hit],
-            len(truth.items),
-            maker.layout.names,
-            dict(zip(maker.sources, quotas.tolist(), strict=True)),
+            values=np.ascontiguousarray(values[:, row, place].T),
+            gains=(hit[chosen] / _IDEAL_GAINS[np.minimum(truth.lengths[row], 10) - 1]).astype(np.float32),
+            shifts=-np.log(chance[chosen]),
+            sizes=chosen.sum(axis=1)[chosen.any(axis=1)],
+            found_by=candidates.sources[hit],
+            wanted=len(truth.items),
+            features=features_of.names,
+            quotas={label: quotas.get(label, 0) for label in retrieve.labels},
         )
 
     return Examples.joined(compute.run(block, compute.even_blocks(len(cases), _CASES_PER_BLOCK)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from endcap.arrays import Array, Floats, Indices
 from endcap.errors import ModelError
-from endcap.kernels.ranker.forest import SPLITS_PER_PASS, run_forest, softmax_gradients
+from endcap.kernels.ranker.scoring import SPLITS_PER_PASS, run_forest, softmax_gradients
 from endcap.ranking.examples import Examples
 
 MOST_LEAVES = 31
@@ -23,6 +23,15 @@ class Forest(NamedTuple):
 
     def __call__(self, values: Floats) -> Floats:
         return run_forest(values, *self)
+
+    def reading(self, columns: Indices) -> "Forest":
+        """The same trees, for values in which feature f has moved to `columns[f]`."""
+        return self._replace(features=columns[self.features])
+
+    @property
+    def used(self) -> Indices:
+        """The features that it splits on. A padding split lets no leaf survive."""
+        return np.unique(self.features[self.survivors != 0])
 
     @staticmethod
     def of(trees: list[dict[str, Any]], columns: Indices) -> "Forest":
@@ -67,11 +76,11 @@ def train_forest(examples: Examples, trees: int, seed: int, threads: int) -> tup
 
     columns, offsets = examples.useful_columns(), examples.offsets
     wanted = examples.gains * np.float32(np.count_nonzero(examples.gains) / examples.gains.sum())
-    slopes, curvatures = np.empty((2, len(wanted)), np.float32)
+    gradients, hessians = np.empty((2, len(wanted)), np.float32)
 
     def objective(scores: Array, _: object) -> tuple[Floats, Floats]:
-        softmax_gradients(offsets, scores + examples.shifts, wanted, slopes, curvatures)
-        return slopes, curvatures
+        softmax_gradients(offsets, scores + examples.shifts, wanted, gradients, hessians)
+        return gradients, hessians
 
     many = len(examples.sizes) >= _MANY_CASES
     settings = {

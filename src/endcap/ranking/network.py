@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Floats, Indices
-from endcap.kernels.ranker.forest import softmax_gradients
 from endcap.kernels.ranker.habits import NEVER
-from endcap.kernels.ranker.network import UNITS_PER_PASS, run_network, squash_rows
+from endcap.kernels.ranker.scoring import INPUTS_PER_PASS, run_network, softmax_gradients, squash_rows
 from endcap.kernels.rows import row_positions
 from endcap.ranking.examples import Examples
 
@@ -30,6 +29,10 @@ class Network(NamedTuple):
     def __call__(self, values: Floats) -> Floats:
         return run_network(values, *self)
 
+    def reading(self, columns: Indices) -> "Network":
+        """The same network, for values in which feature f has moved to `columns[f]`."""
+        return self._replace(columns=columns[self.columns])
+
 
 def _scales(sample: Floats) -> tuple[Floats, Floats]:
     """For each feature, a cap that leaves "never" just past real values, and a gain that makes small ones count."""
@@ -44,7 +47,7 @@ def train_network(examples: Examples, seed: int) -> Network:
     """AdamW on the same listwise loss as the trees."""
     rng = np.random.default_rng(seed)
     columns = examples.useful_columns()
-    columns = np.resize(columns, -(-len(columns) // UNITS_PER_PASS) * UNITS_PER_PASS)
+    columns = np.resize(columns, -(-len(columns) // INPUTS_PER_PASS) * INPUTS_PER_PASS)
     caps, gains = _scales(examples.values[:: max(1, len(examples.values) // 20_000)][:, columns])
     inputs = squash_rows(examples.values, columns, caps, gains)
     means = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
@@ -67,13 +70,13 @@ def train_network(examples: Examples, seed: int) -> Network:
         batch = inputs[rows]
         batch *= kept.repeat(np.diff(ends), axis=0)
         active = np.maximum(batch @ hidden + biases, 0)
-        slopes, unused = np.empty((2, len(rows)), np.float32)
+        gradients, unused = np.empty((2, len(rows)), np.float32)
         softmax_gradients(
-            ends, active @ outputs + batch @ direct + examples.shifts[rows], wanted[rows], slopes, unused
+            ends, active @ outputs + batch @ direct + examples.shifts[rows], wanted[rows], gradients, unused
         )
-        back = (active > 0) * slopes[:, None] * outputs
+        back = (active > 0) * gradients[:, None] * outputs
         rate = _LEARNING_RATE * min(start / (10 * _CASES_PER_STEP), 1) * (1 - start / len(batches))
-        optimiser.step([batch.T @ back, back.sum(axis=0), slopes @ active, slopes @ batch], rate)
+        optimiser.step([batch.T @ back, back.sum(axis=0), gradients @ active, gradients @ batch], rate)
 
     # The direct path becomes one more hidden unit, and an idle one makes their number even.
     weights = np.vstack([hidden.T, direct, np.zeros_like(direct)]) / spreads

@@ -1,4 +1,4 @@
-"""Rolling windows: signals fitted on what came before each, and examples from what happened in it."""
+"""Rolling windows: a feature store fitted on what came before each, and examples from what happened in it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,58 +10,71 @@ from endcap import compute, progress
 from endcap.data.cases import Cases, cases
 from endcap.data.dataset import Dataset
 from endcap.data.splits import Split, Splitter
-from endcap.models.base import State
 from endcap.models.fits import Fits
+from endcap.ranking.components import SharedFits
+from endcap.ranking.defaults import Spec, Specs, default_quotas, default_sources
 from endcap.ranking.examples import Examples, examples_of
-from endcap.ranking.signals import Signals, describe
-from endcap.ranking.sources import Specs, default_quotas, default_sources
+from endcap.ranking.sources import describe_catalogue
+from endcap.ranking.store import FeatureStore
 
 # By whether the data has dates. A dated case has many right answers; any other has about one.
 _CASES_PER_WINDOW = {True: 10_000, False: 50_000}
-_ENOUGH_CASES = {True: 20_000, False: 45_000}  # whose shortlist holds a right answer
+_ENOUGH_CASES = {True: 20_000, False: 45_000}  # whose candidates hold a right answer
 _MOST_WINDOWS, _FEWEST_WINDOWS = 10, 2
-_EVENTS_TO_REFIT = 13_000_000  # over all windows: fitting the signals is most of a large shop's training
+_EVENTS_TO_REFIT = (
+    13_000_000  # over all windows: fitting the feature store is most of a large shop's training
+)
 _EXAMPLES_PER_WINDOW = 250_000
+_MISSES_KEPT = (0.08, 0.3)  # the least and the most, as shares of the candidates that were passed over
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
-    """How one shop's signals and examples are made."""
+class TrainingConfig:
+    """How one shop's feature stores and training examples are made."""
 
     data: Dataset
     splitter: Splitter
     sources: Specs
     seed: int = 0
     any_interest: bool = False  # views and clicks count as right answers too
+    own_sources: tuple[Spec, ...] = ()  # the user's models
+    own_features: tuple[Spec, ...] = ()  # the user's feature blocks
 
     @staticmethod
-    def fitting(data: Dataset, seed: int = 0) -> "Recipe":
+    def suited_to(data: Dataset, seed: int = 0) -> "TrainingConfig":
         splitter = Splitter.suited_to(data)
-        return Recipe(data, splitter, default_sources(data, splitter), seed)
+        return TrainingConfig(data, splitter, default_sources(data, splitter), seed)
 
     @cached_property
-    def _described(self) -> State:
-        return describe(self.data)
+    def _catalogue_fits(self) -> Fits:
+        return Fits(self.data)
 
-    def signals(self, fits: Fits) -> Signals:
-        made = Signals(sources=self.sources, method=self.splitter.method, pace=self.splitter.pace)
-        return made.fit_with(fits, self._described)
+    def feature_store(self, fits: Fits) -> FeatureStore:
+        """Fit the sources and feature blocks on `fits.data`."""
+        store = FeatureStore(
+            sources=self.sources,
+            own_sources=self.own_sources,
+            own_features=self.own_features,
+            method=self.splitter.method,
+            pace=self.splitter.pace,
+        )
+        return store.fit_with(SharedFits(fits, self._catalogue_fits))
 
     def cases(self, split: Split, kind: str, limit: int, seed: int = 0) -> Cases:
         return cases(split, kind, limit=limit, seed=self.seed + seed, any_interest=self.any_interest)
 
-    def examples(self, signals: Signals, split: Split, kind: str) -> Examples | None:
+    def examples(self, store: FeatureStore, split: Split, kind: str) -> Examples | None:
         """None where the window has nothing to teach."""
         dated = self.splitter.method == "days"
         asked = self.cases(split, kind, _CASES_PER_WINDOW[dated], seed=1)
-        # Strangers all look alike, so a few teach as much as many.
-        strangers = asked.first_timers
-        asked = asked.take(np.flatnonzero(~strangers | (strangers.cumsum() <= max(len(asked) // 20, 20))))
+        # Cold users all look alike, so a few teach as much as many.
+        cold = asked.first_timers
+        asked = asked.take(np.flatnonzero(~cold | (cold.cumsum() <= max(len(asked) // 20, 20))))
         if not len(asked):
             return None
-        quotas = default_quotas(signals.features.sources, kind, self.splitter.method)
-        kept = float(np.clip(_EXAMPLES_PER_WINDOW / len(asked) / 400, 0.08, 0.3))
-        examples = examples_of(signals, split.train, kind, asked, quotas, kept, self.seed)
+        quotas = default_quotas(store, kind)
+        kept = float(np.clip(_EXAMPLES_PER_WINDOW / len(asked) / 400, *_MISSES_KEPT))
+        examples = examples_of(store, split.train, kind, asked, quotas, kept, self.seed)
         return examples if len(examples.sizes) else None
 
     def earlier_windows(self, past: Dataset) -> Iterator[Split]:
@@ -80,15 +93,18 @@ class Recipe:
         found: dict[str, list[Examples]] = {kind: [] for kind in kinds}
         enough = effort * _ENOUGH_CASES[self.splitter.method == "days"]
 
+        describe_catalogue(self._catalogue_fits)  # once, and not on every worker of a cluster
+
         def windows() -> Iterator[tuple[Split, Sequence[str]]]:
             for number, split in enumerate(self.earlier_windows(past), 1):
                 progress.report(f"Gathering examples for the ranker, window {number}")
-                _ = self._described  # made once, and not by every worker
                 yield split, kinds
 
-        for seen, taught in enumerate(compute.spread(_window_examples, windows(), self, ahead=1), 1):
+        for seen, examples_by_kind in enumerate(
+            compute.spread(_window_examples, windows(), self, ahead=1), 1
+        ):
             for kind in kinds:  # a window that began early may have more than is still wanted
-                if examples := taught[kind]:
+                if examples := examples_by_kind[kind]:
                     found[kind].append(examples)
             kinds = [kind for kind in kinds if sum(len(each.sizes) for each in found[kind]) < enough]
             if not kinds or (seen >= _FEWEST_WINDOWS and not any(found.values())):
@@ -96,6 +112,8 @@ class Recipe:
         return found
 
 
-def _window_examples(split: Split, kinds: Sequence[str], recipe: Recipe) -> dict[str, Examples | None]:
-    signals = recipe.signals(Fits(split.train))
-    return {kind: recipe.examples(signals, split, kind) for kind in kinds}
+def _window_examples(
+    split: Split, kinds: Sequence[str], config: TrainingConfig
+) -> dict[str, Examples | None]:
+    store = config.feature_store(Fits(split.train))
+    return {kind: config.examples(store, split, kind) for kind in kinds}

@@ -76,7 +76,7 @@ class Backtest:
         """Return a copy of a trained model, fitted on the past. A ranker keeps what it learned."""
         if model not in self._refitted:
             if isinstance(model, Ranker):  # the rankers of all placements share one fit of their features
-                features = self.refitted(model.parts["signals"])
+                features = self.refitted(model.store)
                 self._refitted[model] = model.unfitted().over(model.state, features, self.train)
             else:
                 self._refitted[model] = model.refitted(self.train)

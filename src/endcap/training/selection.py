@@ -13,9 +13,9 @@ from endcap.models.fits import Fits
 from endcap.models.hybrids import ColdStart
 from endcap.models.registry import ModelSpec, create
 from endcap.ranking.examples import Examples
-from endcap.ranking.ranker import Ranker
-from endcap.ranking.signals import Signals
-from endcap.ranking.windows import Recipe
+from endcap.ranking.ranker import Ranker, trained_as
+from endcap.ranking.store import FeatureStore
+from endcap.ranking.windows import TrainingConfig
 from endcap.training.backtest import Backtest
 from endcap.training.settings import TrainSettings
 from endcap.training.single_models import FEWEST_CASES, best_single_model, default_models
@@ -27,7 +27,6 @@ _MOST_CASES = 5000  # of each placement, in a backtest
 # Shares of the final ranker's work that go into the one that only has to show whether it wins.
 _TRIAL_EFFORT, _TRIAL_EXAMPLES = 0.4, 0.3
 _CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
-_TRAINED_AS = {"buy_again": "home"}  # it shares that placement's ranker
 
 
 def backtest_on(split: Split, data: Dataset, settings: TrainSettings) -> Backtest:
@@ -39,7 +38,7 @@ def backtest_on(split: Split, data: Dataset, settings: TrainSettings) -> Backtes
 class Selection:
     """What to fit for each placement, on whatever span of the history."""
 
-    recipe: Recipe
+    config: TrainingConfig
     settings: TrainSettings
     singles: dict[str, ModelSpec]  # by placement; the ranker takes the place of those that it won
     ranked: list[str] = field(default_factory=list)  # the placements that the ranker won
@@ -48,30 +47,30 @@ class Selection:
     lifts: dict[str, float] = field(default_factory=dict)  # of the ranker over the best single model
     notes: list[str] = field(default_factory=list)
 
-    def signals(self, fits: Fits) -> Signals | None:
+    def feature_store(self, fits: Fits) -> FeatureStore | None:
         """Fit the rankers' features, if any placement has a ranker."""
-        return self.recipe.signals(fits) if self.ranked else None
+        return self.config.feature_store(fits) if self.ranked else None
 
-    def models(self, fits: Fits, signals: Signals | None) -> dict[str, Model]:
+    def models(self, fits: Fits, store: FeatureStore | None) -> dict[str, Model]:
         """Fit every placement's model on `fits.data`."""
         models: dict[str, Model] = {}
         for kind, spec in self.singles.items():
-            if signals is not None and kind in self.ranked:
-                models[kind] = self.ranker_over(kind, signals, fits.data)
+            if store is not None and kind in self.ranked:
+                models[kind] = self.ranker_over(kind, store, fits.data)
             else:
                 models[kind] = fits(spec)
         return _with_cold_start(models, fits.data)
 
-    def ranker_over(self, kind: str, signals: Signals, data: Dataset) -> Ranker:
+    def ranker_over(self, kind: str, store: FeatureStore, data: Dataset) -> Ranker:
         """Return the placement's ranker as last trained, reading features that were fitted on `data`."""
-        return self._ranker(kind).over(self.learned[_trained_as(kind)], signals, data)
+        return self._ranker(kind).over(self.learned[trained_as(kind)], store, data)
 
-    def add_examples(self, split: Split, signals: Signals | None) -> None:
+    def add_examples(self, split: Split, store: FeatureStore | None) -> None:
         """Keep a window's examples for the final fit, once it has served as a test."""
-        if signals is None or self.recipe.splitter.is_random:
+        if store is None or self.config.splitter.is_random:
             return
         for kind, earlier in self.examples.items():
-            if examples := self.recipe.examples(signals, split, kind):
+            if examples := self.config.examples(store, split, kind):
                 earlier.insert(0, examples)
 
     def train_rankers(self, effort: float = 1.0) -> None:
@@ -79,7 +78,7 @@ class Selection:
         kinds = sorted(self.examples, key=lambda kind: -sum(len(each.gains) for each in self.examples[kind]))
         if kinds:
             progress.report(f"Training the ranker for {', '.join(kinds)}")
-        events = int(effort * self.recipe.data.n_events)
+        events = int(effort * self.config.data.n_events)
         threads = max(1, compute.thread_count() // max(len(kinds), 1))
         states = compute.run(
             lambda kind: self._ranker(kind).learn(Examples.joined(self.examples[kind]), events, threads),
@@ -92,28 +91,28 @@ class Selection:
 
 
 def select_models(
-    recipe: Recipe, past: Dataset, settings: TrainSettings, open_kinds: Collection[str]
+    config: TrainingConfig, past: Dataset, settings: TrainSettings, open_kinds: Collection[str]
 ) -> Selection:
     """Choose the models of `open_kinds` on the last window of `past`, having fitted them on what came before."""
-    selection = Selection(recipe, settings, default_models(recipe.data))
+    selection = Selection(config, settings, default_models(config.data))
     kinds = [kind for kind in _CHOSEN_BY_BACKTEST if kind in open_kinds]
     if not kinds:
         return selection
-    split = next(recipe.splitter.windows(past, settings.seed + 2), None)
-    backtest = split and backtest_on(split, recipe.data, settings)
+    split = next(config.splitter.windows(past, settings.seed + 2), None)
+    backtest = split and backtest_on(split, config.data, settings)
     testable = [kind for kind in kinds if backtest and len(backtest.cases(kind)) >= FEWEST_CASES]
     if not backtest or not testable:
-        if recipe.data.n_events:
+        if config.data.n_events:
             selection.notes.append(
                 "There is too little history to choose models by backtest, so simple ones are used."
             )
         return selection
-    suits_ranker = recipe.data.n_events >= _EVENTS_FOR_RANKER
+    suits_ranker = config.data.n_events >= _EVENTS_FOR_RANKER
     if suits_ranker or settings.budget:
-        recipe = selection.recipe = replace(recipe, sources=tuned_sources(recipe, backtest, settings.budget))
+        config = selection.config = replace(config, sources=tuned_sources(config, backtest, settings.budget))
     for kind in testable:
         progress.report(f"Comparing models for {kind}")
-        selection.singles[kind] = best_single_model(kind, recipe, backtest)
+        selection.singles[kind] = best_single_model(kind, config, backtest)
     if suits_ranker:
         _try_ranker(selection, backtest, testable)
     else:
@@ -124,35 +123,31 @@ def select_models(
     return selection
 
 
-def _trained_as(kind: str) -> str:
-    return _TRAINED_AS.get(kind, kind)
-
-
 def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> None:
     """Train rankers on the windows before the backtest, and keep each where it beats the single model."""
-    recipe = selection.recipe
+    config = selection.config
     # Without views, an alternative is defined by likeness, which a ranker would only learn back.
-    kinds = [kind for kind in kinds if kind != "similar" or recipe.data.has_views]
-    rankers = list(dict.fromkeys(map(_trained_as, kinds)))
+    kinds = [kind for kind in kinds if kind != "similar" or config.data.has_views]
+    rankers = list(dict.fromkeys(map(trained_as, kinds)))
     # Random windows are drawn again for the final fit, so a few examples do for now.
-    found = recipe.gather(backtest.train, rankers, effort=_TRIAL_EXAMPLES if recipe.splitter.is_random else 1)
+    found = config.gather(backtest.train, rankers, effort=_TRIAL_EXAMPLES if config.splitter.is_random else 1)
     selection.examples = {
         kind: windows
         for kind, windows in found.items()
         if sum(len(each.sizes) for each in windows) >= _CASES_FOR_RANKER
     }
-    kinds = [kind for kind in kinds if _trained_as(kind) in selection.examples]
+    kinds = [kind for kind in kinds if trained_as(kind) in selection.examples]
     if not kinds:
         selection.notes.append(
             "Too few shoppers come back for a learned ranker, so each placement has a single model."
         )
         return
     selection.train_rankers(_TRIAL_EFFORT)
-    signals = recipe.signals(backtest.fits)
+    store = config.feature_store(backtest.fits)
     for kind in kinds:
         progress.report(f"Testing the ranker for {kind}")
         single = backtest.fits(selection.singles[kind])
-        ranker_scores = backtest.score(kind, selection.ranker_over(kind, signals, backtest.train))
+        ranker_scores = backtest.score(kind, selection.ranker_over(kind, store, backtest.train))
         single_scores = backtest.score(kind, single)
         if ranker_scores.mean() <= single_scores.mean():
             selection.notes.append(f"For {kind}, the ranker did not beat {single.name}, which is kept.")
@@ -160,9 +155,9 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
         selection.ranked.append(kind)
         if single_scores.any():
             selection.lifts[kind] = lift(ranker_scores, single_scores).mean
-    needed = set(map(_trained_as, selection.ranked))
+    needed = set(map(trained_as, selection.ranked))
     selection.examples = {kind: windows for kind, windows in selection.examples.items() if kind in needed}
-    selection.add_examples(backtest.split, signals)
+    selection.add_examples(backtest.split, store)
 
 
 def _with_cold_start(models: dict[str, Model], data: Dataset) -> dict[str, Model]:

@@ -5,7 +5,7 @@ from endcap.data.placements import POLICIES
 from endcap.engine.manifest import Phase
 from endcap.metrics.intervals import difference
 from endcap.models.registry import ModelSpec, create
-from endcap.ranking.windows import Recipe
+from endcap.ranking.windows import TrainingConfig
 from endcap.training.backtest import Backtest
 
 FEWEST_CASES = 50  # for a backtest to choose between models
@@ -52,9 +52,9 @@ def default_models(data: Dataset) -> dict[str, ModelSpec]:
     }
 
 
-def best_single_model(kind: str, recipe: Recipe, backtest: Backtest) -> ModelSpec:
+def best_single_model(kind: str, config: TrainingConfig, backtest: Backtest) -> ModelSpec:
     """Return the model that scores best. Bestsellers ignore the shopper, so they must be plainly better."""
-    scored = [(backtest.score(kind, backtest.fits(spec)), spec) for spec in _contenders(kind, recipe)]
+    scored = [(backtest.score(kind, backtest.fits(spec)), spec) for spec in _contenders(kind, config)]
     scores, best = max(scored, key=lambda pair: pair[0].mean())
     if kind in ("home", "discover", "cart"):
         bestsellers = backtest.score(kind, backtest.fits("popular"))
@@ -63,21 +63,21 @@ def best_single_model(kind: str, recipe: Recipe, backtest: Backtest) -> ModelSpe
     return best
 
 
-def _contenders(kind: str, recipe: Recipe) -> list[ModelSpec]:
-    data = recipe.data
+def _contenders(kind: str, config: TrainingConfig) -> list[ModelSpec]:
+    data = config.data
     default, is_small = default_models(data)[kind], data.n_events < _SMALL_SHOP_EVENTS
     policy = POLICIES[kind]
     if policy.only_bought:
         return [default]
     specs: list[ModelSpec] = [default] if is_small or kind == "similar" else []
     specs += [
-        spec for spec in recipe.sources.values() if policy.is_about_products or spec.get("by") != "order"
+        spec for spec in config.sources.values() if policy.is_about_products or spec.get("by") != "order"
     ]
     if kind == "similar" and create("content").obstacle(data) is None:
         specs.append("content")
     if kind == "home" and data.repeat_rate > _FREQUENT_REPEATS:
         specs.append("buy-again")
         if is_small:
-            blend = ["buy-again", recipe.sources["forecast"]]
+            blend = ["buy-again", config.sources["forecast"]]
             specs.append({"name": "weighted", "models": blend, "weight": 0.5})
     return specs

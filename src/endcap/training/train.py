@@ -20,8 +20,8 @@ from endcap.models.popularity import Popular
 from endcap.models.registry import ModelSpec, create, spec_of
 from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
-from endcap.ranking.signals import Signals
-from endcap.ranking.windows import Recipe
+from endcap.ranking.store import FeatureStore
+from endcap.ranking.windows import TrainingConfig
 from endcap.training.scorecard import scorecard
 from endcap.training.search_indexes import add_indexes
 from endcap.training.selection import Selection, backtest_on, select_models
@@ -45,6 +45,8 @@ def train(
     approximate: bool | None = None,
     backtest: bool | None = None,
     placements: Sequence[str] | None = None,
+    sources: Sequence[ModelSpec] | None = None,
+    features: Sequence[ModelSpec] | None = None,
     **unknown: object,
 ) -> Engine:
     """Choose, backtest and fit a model for every placement.
@@ -59,6 +61,8 @@ def train(
         approximate: Search factor models approximately. By default, where a large shop gains by it.
         backtest: False skips the figures that `train` prints, and the time that they take.
         placements: The kinds of list to choose for and backtest. The others get a default model.
+        sources: Models that the ranker also retrieves candidates from. Their scores are features too.
+        features: Subclasses of `endcap.ranking.FeatureBlock` that the ranker also reads.
         unknown: Refused, with the nearest name.
     """
     if not isinstance(data, Dataset):
@@ -73,6 +77,8 @@ def train(
         "approximate": approximate,
         "backtest": backtest,
         "placements": placements,
+        "sources": sources,
+        "features": features,
     }
     given = {name: value for name, value in options.items() if value is not None}
     return _train(data, model, settings or EngineSettings(), TrainSettings.parse(given | unknown, "train"))
@@ -81,24 +87,26 @@ def train(
 def _train(data: Dataset, model: ModelSpec, settings: EngineSettings, options: TrainSettings) -> Engine:
     item_values(data, options.objective)  # refuses an objective that the data cannot measure
     choices = _UserChoices.of(data, model, settings, options)
+    for spec in (*options.sources, *options.features):
+        create(spec).check(data)
     if options.approximate:
         check_installed()
     check_memory(data, sum(own.depth for own in settings.placements.values() if own.mode != "live"))
     with compute.limit_threads(options.threads), compiling_on_all_cores(model == AUTO):
         sample = sample_of(data, options.seed)  # only the final fit of a large shop reads everything
         selection, scores = _select_and_test(sample, choices, options)
-        if selection.ranked and selection.recipe.splitter.is_random:
+        if selection.ranked and selection.config.splitter.is_random:
             # Windows of the whole history are as dense as what the ranker will serve, and a backtest's are not.
-            selection.examples = selection.recipe.gather(sample, list(selection.examples))
+            selection.examples = selection.config.gather(sample, list(selection.examples))
         selection.train_rankers()
         selection.examples.clear()  # the final fit of a large shop needs the room
         progress.report("Refitting on the whole history")
         fits = Fits(data)
-        models = choices.fit(selection, fits, selection.signals(fits))
+        models = choices.fit(selection, fits, selection.feature_store(fits))
         manifest = Manifest(
             asked=_request(model, options),
             phase=phase_of(sample),
-            held_out=selection.recipe.splitter.describe(),
+            held_out=selection.config.splitter.describe(),
             backtest=scores,
             ranker=_ranker_reports(selection, models),
             search=add_indexes(models.values(), data, options.approximate),
@@ -134,7 +142,8 @@ class _UserChoices:
             takes_seed = "seed" in unfitted.Config.model_fields and "seed" not in spec_of(unfitted)
             if isinstance(unfitted, Ranker):
                 kind = settings.kind_of(placement)
-                named[placement] = unfitted.unfitted(kind=kind, objective=options.objective)
+                own_parts = options.model_dump(include={"sources", "features"}, exclude_unset=True)
+                named[placement] = unfitted.unfitted(kind=kind, objective=options.objective, **own_parts)
             elif takes_seed and options.seed:
                 named[placement] = unfitted.unfitted(seed=options.seed)
         open_kinds = set(automatic.values())
@@ -142,9 +151,9 @@ class _UserChoices:
             open_kinds |= set(options.placements) - named.keys()
         return _UserChoices(named, automatic, open_kinds)
 
-    def fit(self, selection: Selection, fits: Fits, signals: Signals | None) -> dict[str, Model]:
+    def fit(self, selection: Selection, fits: Fits, store: FeatureStore | None) -> dict[str, Model]:
         """Fit the model of every placement, the built-in ones first."""
-        selected = selection.models(fits, signals)
+        selected = selection.models(fits, store)
         models = selected | {placement: fits(spec) for placement, spec in self.named.items()}
         models |= {placement: selected[kind] for placement, kind in self.automatic.items()}
         return {placement: models[placement] for placement in (*PLACEMENTS, *models)}
@@ -154,23 +163,28 @@ def _select_and_test(
     data: Dataset, choices: _UserChoices, options: TrainSettings
 ) -> tuple[Selection, list[PlacementScore]]:
     """Put the last window aside, choose on what came before it, and score the choice on it."""
-    recipe = replace(Recipe.fitting(data, options.seed), any_interest=options.objective == "engagement")
-    split = _printed_split(data, recipe, choices) if options.backtest else None
-    selection = select_models(recipe, split.train if split else data, options, choices.open_kinds)
+    config = replace(
+        TrainingConfig.suited_to(data, options.seed),
+        any_interest=options.objective == "engagement",
+        own_sources=options.sources,
+        own_features=options.features,
+    )
+    split = _printed_split(data, config, choices) if options.backtest else None
+    selection = select_models(config, split.train if split else data, options, choices.open_kinds)
     for kind in choices.named.keys() - choices.open_kinds:
         selection.singles.pop(kind, None)
     if split is None:
         return selection, []
     backtest = backtest_on(split, data, options)
-    signals = selection.signals(backtest.fits)
-    scores = scorecard(backtest, choices.fit(selection, backtest.fits, signals), options.placements)
-    selection.add_examples(split, signals)
+    store = selection.feature_store(backtest.fits)
+    scores = scorecard(backtest, choices.fit(selection, backtest.fits, store), options.placements)
+    selection.add_examples(split, store)
     return selection, scores
 
 
-def _printed_split(data: Dataset, recipe: Recipe, choices: _UserChoices) -> Split | None:
+def _printed_split(data: Dataset, config: TrainingConfig, choices: _UserChoices) -> Split | None:
     """None where there is nothing to hide, or too little would be left for a named model."""
-    split = next(recipe.splitter.windows(data, recipe.seed), None)
+    split = next(config.splitter.windows(data, config.seed), None)
     if split is None or any(create(spec).obstacle(split.train) for spec in choices.named.values()):
         return None
     return split
@@ -194,11 +208,15 @@ def _ranker_reports(selection: Selection, models: dict[str, Model]) -> dict[str,
 
 
 def _notes(selection: Selection, data: Dataset) -> list[str]:
-    sample, objective = selection.recipe.data, selection.settings.objective
+    sample, objective = selection.config.data, selection.settings.objective
     phase = phase_of(sample)
     notes = [PHASE_NOTES[phase]] if phase in PHASE_NOTES else list(selection.notes)
     if objective not in ("purchases", "engagement") and not selection.ranked:
         notes.append(f"Only the ranker orders by {objective}; here the objective just chose among models.")
+    if (selection.settings.sources or selection.settings.features) and not selection.ranked:
+        notes.append(
+            "Only the ranker reads your own sources and features, and `auto` chose it for no placement."
+        )
     if sample is not data:
         notes.append(
             f"Models were chosen and backtested on a sample of people with {sample.n_events:,} events, "

@@ -10,8 +10,8 @@ from endcap.arrays import Array
 from endcap.data.dataset import Dataset
 from endcap.metrics.intervals import difference
 from endcap.models.registry import create
-from endcap.ranking.sources import Specs
-from endcap.ranking.windows import Recipe
+from endcap.ranking.defaults import Specs
+from endcap.ranking.windows import TrainingConfig
 from endcap.training.backtest import Backtest
 
 if TYPE_CHECKING:
@@ -49,46 +49,46 @@ def default_budget(data: Dataset) -> float:
     return min(max(data.n_events / _EVENTS_A_SECOND, _LEAST_SECONDS), _MOST_SECONDS)
 
 
-def tuned_sources(recipe: Recipe, backtest: Backtest, budget: float | None) -> Specs:
+def tuned_sources(config: TrainingConfig, backtest: Backtest, budget: float | None) -> Specs:
     """Return the sources with tuned settings. A setting moves only on evidence.
 
     A `budget` that the user gave is also held to by the clock.
     """
     targets = {
         name: kind
-        for name, kind in _TUNED[recipe.splitter.method].items()
+        for name, kind in _TUNED[config.splitter.method].items()
         if len(backtest.cases(kind)) >= _FEWEST_CASES
     }
-    seconds = default_budget(recipe.data) if budget is None else budget
-    trials = min(int(seconds / _seconds_a_trial(recipe.data) / max(len(targets), 1)), _MOST_TRIALS)
+    seconds = default_budget(config.data) if budget is None else budget
+    trials = min(int(seconds / _seconds_a_trial(config.data) / max(len(targets), 1)), _MOST_TRIALS)
     if trials < _FEWEST_TRIALS:
-        return dict(recipe.sources)
+        return dict(config.sources)
     deadline = inf if budget is None else time.monotonic() + budget
-    searches = {name: _Search(name, kind, recipe, backtest) for name, kind in targets.items()}
+    searches = {name: _Search(name, kind, config, backtest) for name, kind in targets.items()}
     for number, (search, asked, scores) in enumerate(_tried(list(searches.values()), backtest, trials), 1):
         search.tell(asked, scores)
         progress.report(f"Tuning, trial {number} of {trials * len(searches)}")
         if time.monotonic() > deadline:
             break
-    return dict(recipe.sources) | {name: search.best for name, search in searches.items()}
+    return dict(config.sources) | {name: search.best for name, search in searches.items()}
 
 
 class _Search:
     """The search for the best settings of one source."""
 
-    def __init__(self, name: str, kind: str, recipe: Recipe, backtest: Backtest) -> None:
+    def __init__(self, name: str, kind: str, config: TrainingConfig, backtest: Backtest) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self.kind, self._usual = kind, recipe.sources[name]
+        self.kind, self._usual = kind, config.sources[name]
         self._space: dict[str, optuna.distributions.BaseDistribution] = {}
         for setting, (low, high) in _SPACES[self._usual["name"]].items():
-            scale = recipe.splitter.pace if setting.endswith("_days") else 1
-            if recipe.splitter.method == "days" or not setting.endswith("_days"):
+            scale = config.splitter.pace if setting.endswith("_days") else 1
+            if config.splitter.method == "days" or not setting.endswith("_days"):
                 self._space[setting] = optuna.distributions.FloatDistribution(
                     low * scale, high * scale, log=low > 0
                 )
-        sampler = optuna.samplers.TPESampler(seed=recipe.seed, n_startup_trials=_FEWEST_TRIALS)
+        sampler = optuna.samplers.TPESampler(seed=config.seed, n_startup_trials=_FEWEST_TRIALS)
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._usual_scores = backtest.score(kind, backtest.fits(self._usual))
         self.best, self._to_beat = self._usual, self._usual_scores.mean()

@@ -1,131 +1,236 @@
-"""Features of a row's own past with each candidate, or with the candidate's group.
-
-The conventions are those of `affinity`. `left` is from `leads.fading`, and has four columns.
-"""
+"""Features of a row's own past with each candidate, or with the candidate's group."""
 
 import numpy as np
 from numba import njit
 
-from endcap.arrays import Codes, Floats, Indices, Offsets, Times
+from endcap.arrays import Floats, Indices, Times
+from endcap.kernels.ranker.seeds import LASTING, MONTH, RECENT, WEEK, DecayedEvents
 
 NEVER = 1e6  # days or steps since something that has not happened
-OWN_FEATURES, GROUP_FEATURES, ROW_FEATURES = 16, 6, 7
 _DAY = 86400.0
+_PURCHASE = 0  # `data.events.Kind`
+_STEPS_A_DAY = 64  # breaks ties between events of one day, and stands in for time where there is none
+_PRIOR_COUNT = 0.3  # keeps the lift of a rare product near 1
+
+
+@njit(cache=True, nogil=True)
+def _mark(candidates: Indices, slots: Indices) -> None:
+    """Give each of one row's candidates its place, counted from 1."""
+    for place in range(len(candidates)):
+        if candidates[place] >= 0:
+            slots[candidates[place]] = place + 1
+
+
+@njit(cache=True, nogil=True)
+def _unmark(candidates: Indices, slots: Indices) -> None:
+    for item in candidates:
+        slots[max(item, 0)] = 0
+
+
+CUSTOMER_FEATURES = ("recent events", "events", "orders and steps", "order size", "days away", "last action")
+
+
+@njit(cache=True, nogil=True)
+def customer_features(events: DecayedEvents, now: float, out: Floats) -> None:
+    """The same for all of a row's candidates."""
+    recent_events, n_events, n_steps, order_size, days_away, last_action = out
+    for row in range(len(events.offsets) - 1):
+        start, stop = events.offsets[row], events.offsets[row + 1]
+        if stop == start:
+            continue
+        recent = np.float32(0)
+        for at in range(start, stop):
+            if events.weights[at] > 0:
+                recent += events.decay[at, MONTH]
+        steps, away = events.steps[start] + 1, max(now - events.times[stop - 1], 0.0) / _DAY
+        for place in range(out.shape[2]):
+            recent_events[row, place], n_events[row, place] = recent, stop - start
+            n_steps[row, place], order_size[row, place] = steps, (stop - start) / steps
+            days_away[row, place], last_action[row, place] = away, events.kinds[stop - 1]
+
+
+OWN_FEATURES = (
+    *("times", "lasting", "last few orders", "last month", "last week", "days since", "steps since"),
+    *("days since first", "share of orders", "purchases", "quantity", "last action", "last gap"),
+    *("repurchase cycle", "due", "share of recent orders"),
+)
 
 
 @njit(cache=True, nogil=True)
 def own_features(
-    history: tuple[Offsets, Indices, Floats, Times, Times, Floats],
-    kinds: Codes,
-    values: Floats,
+    events: DecayedEvents,
     now: float,
     cycles: Floats,
     candidates: Indices,
     slots: Indices,
     out: Floats,
-    column: int,
+    repeats: Floats,
 ) -> None:
-    """ROW_FEATURES of the whole row, then OWN_FEATURES; `ranking.features` names them. Kind 0 is a purchase."""
-    offsets, items, weights, times, steps, left = history
+    """A product counts once a step. `repeats` gets the share of the row's events that repeat a candidate."""
+    (
+        times,
+        lasting,
+        last_few_orders,
+        last_month,
+        last_week,
+        days_since,
+        steps_since,
+        days_since_first,
+        share_of_orders,
+        purchases,
+        quantity,
+        last_action,
+        last_gap,
+        cycle,
+        due,
+        share_of_recent_orders,
+    ) = out
+    offsets, items, kinds, values, weights, moments, steps, decay = events
     width = candidates.shape[1]
-    own, whole = np.empty((width + 1, OWN_FEATURES), np.float32), np.empty(ROW_FEATURES, np.float32)
+    first_step = np.empty(width, np.float32)
     for row in range(len(candidates)):
         start, stop = offsets[row], offsets[row + 1]
-        own[:], whole[:] = 0, 0
-        for place in range(width):
-            if candidates[row, place] >= 0:
-                slots[candidates[row, place]] = place + 1
-        occasions = np.float32(1e-9)
+        _mark(candidates[row], slots)
+        occasions, repeated = np.float32(1e-9), 0
         for at in range(start, stop):
             if at == start or steps[at] != steps[at - 1]:
-                occasions += left[at, 0]
-            if weights[at] <= 0:
+                occasions += decay[at, LASTING]
+            place = slots[items[at]] - 1
+            if place < 0 or weights[at] <= 0:
                 continue
-            whole[0] += left[at, 2]
-            seen, age = own[slots[items[at]]], max(now - times[at], 0.0) / _DAY
-            if seen[0] == 0:
-                seen[7], seen[8] = age, steps[at]
-            elif steps[at] == seen[6]:
+            age = max(now - moments[at], 0.0) / _DAY
+            if times[row, place] == 0:
+                days_since_first[row, place], first_step[place] = age, steps[at]
+            elif steps[at] == steps_since[row, place]:
                 continue
             else:
-                seen[12] = seen[5] - age
-            seen[0] += 1
-            for rate in range(4):
-                seen[1 + rate] += left[at, rate]
-            seen[5], seen[6] = age, steps[at]
-            if kinds[at] == 0:
-                seen[9] += 1
-                seen[10] = values[at] if values[at] > 0 else 1
-            seen[11] = kinds[at]
-        if stop > start:
-            whole[1], whole[2], whole[3] = stop - start, steps[start] + 1, (stop - start) / (steps[start] + 1)
-            whole[4], whole[5] = max(now - times[stop - 1], 0.0) / _DAY, kinds[stop - 1]
-            for place in range(1, width + 1):
-                whole[6] += max(own[place, 0] - 1, 0) / (stop - start)
-        for place in range(width):
+                last_gap[row, place] = days_since[row, place] - age
+                repeated += 1
+            times[row, place] += 1
+            lasting[row, place] += decay[at, LASTING]
+            last_few_orders[row, place] += decay[at, RECENT]
+            last_month[row, place] += decay[at, MONTH]
+            last_week[row, place] += decay[at, WEEK]
+            days_since[row, place], steps_since[row, place] = age, steps[at]
+            last_action[row, place] = kinds[at]
+            if kinds[at] == _PURCHASE:
+                purchases[row, place] += 1
+                quantity[row, place] = values[at] if values[at] > 0 else 1
+        for place in range(width - 1, -1, -1):
             item = max(candidates[row, place], 0)
-            seen = own[slots[item]]
-            for feature in range(ROW_FEATURES):
-                out[row, column + feature, place] = whole[feature]
-            to = column + ROW_FEATURES
-            if seen[0] == 0:
-                out[row, to + 5, place], out[row, to + 6, place] = NEVER, NEVER
-                continue
-            for feature in range(13):
-                out[row, to + feature, place] = seen[feature]
-            out[row, to + 8, place] = seen[0] / (seen[8] + 2)
-            cycle = (seen[7] - seen[5] + cycles[item]) / seen[
-                0
-            ]  # the item's usual gap counts as one of their own
-            out[row, to + 13, place], out[row, to + 14, place] = cycle, (seen[5] + 1) / (cycle + 1)
-            out[row, to + 15, place] = seen[1] / (occasions + 1)
-        for place in range(width):
-            slots[max(candidates[row, place], 0)] = 0
+            repeats[row, place] = repeated / max(stop - start, 1)
+            if slots[item] - 1 > place:  # a candidate that is listed twice was counted in its later place
+                for feature in range(len(out)):
+                    out[feature, row, place] = out[feature, row, slots[item] - 1]
+            elif times[row, place] == 0:
+                days_since[row, place], steps_since[row, place] = NEVER, NEVER
+            else:
+                share_of_orders[row, place] = times[row, place] / (first_step[place] + 2)
+                share_of_recent_orders[row, place] = lasting[row, place] / (occasions + 1)
+                # The product's usual gap counts as one of the row's own.
+                span = days_since_first[row, place] - days_since[row, place]
+                cycle[row, place] = (span + cycles[item]) / times[row, place]
+                due[row, place] = (days_since[row, place] + 1) / (cycle[row, place] + 1)
+        _unmark(candidates[row], slots)
+
+
+EXPOSURE_FEATURES = tuple(
+    f"{span} {name}" for span in ("lasting", "recent") for name in ("chances", "lift", "outlook")
+)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def exposure_features(
+    events: DecayedEvents,
+    period_ends: Times,
+    shares: Floats,
+    present: Floats,
+    candidates: Indices,
+    slots: Indices,
+    out: Floats,
+) -> None:
+    """Over months and over the last month: the count that the crowd's habits predict, the lift, lift x `present`.
+
+    `shares` is (items, periods), oldest first: each item's share of all the events of a period.
+    """
+    offsets, items, _, _, weights, times, steps, decay = events
+    width, periods = candidates.shape[1], len(period_ends)
+    activity, counts = np.empty((2, periods), np.float32), np.empty((2, width + 1), np.float32)
+    counted_step = np.empty(width + 1)
+    for row in range(len(candidates)):
+        activity[:], counts[:], counted_step[:], period = 0, 0, -1, 0
+        _mark(candidates[row], slots)
+        for at in range(offsets[row], offsets[row + 1]):
+            while period < periods - 1 and times[at] > period_ends[period]:
+                period += 1
+            if weights[at] > 0:
+                activity[0, period] += decay[at, LASTING]
+                activity[1, period] += decay[at, MONTH]
+                slot = slots[items[at]]
+                if slot and counted_step[slot] != steps[at]:
+                    counted_step[slot] = steps[at]
+                    counts[0, slot] += decay[at, LASTING]
+                    counts[1, slot] += decay[at, MONTH]
+        for span in range(2):
+            chances, lift, outlook = out[3 * span], out[3 * span + 1], out[3 * span + 2]
+            for place in range(width):
+                item, expected = max(candidates[row, place], 0), np.float32(0)
+                for period in range(periods):
+                    expected += activity[span, period] * shares[item, period]
+                prior = np.float32(_PRIOR_COUNT)
+                chances[row, place] = expected
+                lift[row, place] = (counts[span, slots[item]] + prior) / (expected + prior)
+                outlook[row, place] = lift[row, place] * present[item]
+        _unmark(candidates[row], slots)
+
+
+GROUP_FEATURES = ("lasting", "recent", "days since", "product's share", "expected", "lift")
 
 
 @njit(cache=True, nogil=True)
 def group_features(
-    history: tuple[Offsets, Indices, Floats, Times, Times, Floats],
+    events: DecayedEvents,
     now: float,
     groups: Indices,
-    shares: Floats,
+    share_of_group: Floats,
+    groups_share: Floats,
     candidates: Indices,
     slots: Indices,
     out: Floats,
-    column: int,
 ) -> None:
-    """GROUP_FEATURES for each row of `groups`, which gives each item's group or -1.
-
-    `shares` gives each item's share of its group's sales, and the group's share of the shop's.
-    """
-    offsets, items, weights, times, steps, left = history
+    """`groups` gives each item's group or -1; the shares are its own of the group's sales, and the group's of all."""
+    lasting_share, recent_share, days_since, product_share, expected, lift = out
+    offsets, items, _, _, weights, times, steps, decay = events
     width = candidates.shape[1]
-    own = np.empty((width + 1, 4), np.float32)
+    lasting, recent = np.empty(width + 1, np.float32), np.empty(width + 1, np.float32)
+    latest = np.empty(width + 1, np.int64)
     for row in range(len(candidates)):
-        for which in range(len(groups)):
-            group_of, to = groups[which], column + GROUP_FEATURES * which
-            own[:] = 0
-            for place in range(width):
-                if candidates[row, place] >= 0:
-                    slots[group_of[candidates[row, place]] + 1] = place + 1
-            slots[0] = 0
-            lasting, lately = np.float32(1e-9), np.float32(1e-9)
-            for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-                if weights[at] > 0:
-                    slot = np.uint32(slots[np.uint32(group_of[np.uint32(items[at])] + 1)])
-                    lasting += left[at, 0]
-                    lately += left[at, 1]
-                    own[slot, 0] += left[at, 0]
-                    own[slot, 1] += left[at, 1]
-                    own[slot, 2] = max(now - times[at], 0.0) / _DAY + steps[at] / 64
-            own[0] = 0
-            for place in range(width):
-                item = max(candidates[row, place], 0)
-                seen = own[slots[group_of[item] + 1]]
-                out[row, to, place], out[row, to + 1, place] = seen[0] / lasting, seen[1] / lately
-                out[row, to + 2, place] = seen[2] if seen[0] > 0 else NEVER
-                out[row, to + 3, place] = shares[which, item, 0]
-                out[row, to + 4, place] = seen[0] / lasting * shares[which, item, 0]
-                out[row, to + 5, place] = (seen[0] + 0.5) / (lasting * shares[which, item, 1] + 0.5)
-            for place in range(width):
-                slots[group_of[max(candidates[row, place], 0)] + 1] = 0
+        lasting[:], recent[:] = 0, 0
+        for place in range(width):
+            if candidates[row, place] >= 0:
+                slots[groups[candidates[row, place]] + 1] = place + 1
+        slots[0] = 0  # items of no group
+        all_lasting, all_recent = np.float32(1e-9), np.float32(1e-9)
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            if weights[at] > 0:
+                slot = np.uint32(slots[np.uint32(groups[np.uint32(items[at])] + 1)])
+                all_lasting += decay[at, LASTING]
+                all_recent += decay[at, RECENT]
+                lasting[slot] += decay[at, LASTING]
+                recent[slot] += decay[at, RECENT]
+                latest[slot] = at
+        lasting[0], recent[0] = 0, 0  # it took the groups of no candidate
+        for place in range(width):
+            item = max(candidates[row, place], 0)
+            own = slots[groups[item] + 1]
+            lasting_share[row, place] = lasting[own] / all_lasting
+            recent_share[row, place] = recent[own] / all_recent
+            days_since[row, place] = NEVER
+            if lasting[own] > 0:
+                age = max(now - times[latest[own]], 0.0) / _DAY
+                days_since[row, place] = age + steps[latest[own]] / _STEPS_A_DAY
+            product_share[row, place] = share_of_group[item]
+            expected[row, place] = lasting_share[row, place] * share_of_group[item]
+            lift[row, place] = (lasting[own] + 0.5) / (all_lasting * groups_share[item] + 0.5)
+        for place in range(width):
+            slots[groups[max(candidates[row, place], 0)] + 1] = 0

@@ -1,7 +1,6 @@
-"""How much more each product sells on a device, in a region, at an hour or on a weekday."""
+"""Features of where a request comes from: its device, region and time, and the groups of its person."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,16 +11,20 @@ from endcap.data.events import DAY
 from endcap.data.queries import Queries
 from endcap.data.tables import CONTEXT_COLUMNS
 from endcap.models.base import State
+from endcap.models.demographic import Demographic
+from endcap.ranking.components import BuiltInComponent, FeatureBlock, SharedFits
 
 _CLOCK_VALUES = {"hour": 6, "weekday": 7}
 FACETS = (*CONTEXT_COLUMNS, *_CLOCK_VALUES)
 _MOST_VALUES = 16  # of a device or a region
 _PRIOR_EVENTS = 10
+_FIRST_WEEKDAY = 3  # 1970 began on a Thursday
 
 
-def _by_clock(times: Any) -> dict[str, Any]:
+def _by_clock(times: Array) -> dict[str, Array]:
+    """Each time's four-hour part of the day, and its weekday."""
     periods = times // int(DAY / 6)
-    return {"hour": periods % 6, "weekday": (periods // 6 + 3) % 7}
+    return {"hour": periods % 6, "weekday": (periods // 6 + _FIRST_WEEKDAY) % 7}
 
 
 def _coded(values: pl.Series) -> tuple[list[str], Codes]:
@@ -38,11 +41,11 @@ def _coded(values: pl.Series) -> tuple[list[str], Codes]:
     ).to_numpy()
 
 
-def context_lifts(data: Dataset) -> State:
+def _lifts(data: Dataset) -> State:
     """A row of lifts for each "facet=value", after a neutral row 0."""
     names, lifts = [""], [np.ones((1, data.n_items), np.float32)]
     if not data.has_views:  # only a visit can teach the ranker what its context is worth
-        return {"context_names": np.array(names), "context_lifts": lifts[0]}
+        return {"values": np.array(names), "lifts": lifts[0]}
     coded = {each.name: _coded(each) for each in data.contexts}
     labels = {facet: own for facet, (own, _) in coded.items()}
     if data.has_time:
@@ -60,22 +63,45 @@ def context_lifts(data: Dataset) -> State:
         expected = table.sum(axis=0) * (sizes[:-1] / max(sizes.sum(), 1))
         names += [f"{facet}={label}" for label in labels[facet]]
         lifts.append((table[:-1] + _PRIOR_EVENTS) / (expected + _PRIOR_EVENTS))
-    return {"context_names": np.array(names, np.str_), "context_lifts": np.concatenate(lifts)}
+    return {"values": np.array(names, np.str_), "lifts": np.concatenate(lifts)}
 
 
-class ContextLifts:
-    def __init__(self, state: State) -> None:
-        self._rows = {name: row for row, name in enumerate(state["context_names"].tolist())}
-        self._lifts = state["context_lifts"]
+class Context(BuiltInComponent, FeatureBlock, name="context-features"):
+    """How much more the candidate sells on the request's device, in its region, at its hour and on its weekday."""
 
-    def _rows_for(self, context: Mapping[str, Any]) -> list[int]:
+    names = tuple(f"context: {facet}" for facet in FACETS)
+
+    def _learn(self, fits: SharedFits) -> State:
+        return _lifts(fits.data)
+
+    def _prepare(self, data: Dataset) -> None:
+        super()._prepare(data)
+        self._rows = {value: row for row, value in enumerate(self.state["values"].tolist())}
+
+    def _rows_for(self, context: Mapping[str, object]) -> list[int]:
         if isinstance(time := context.get("time"), int | float) and np.isfinite(time):
-            context = {name: int(value) for name, value in _by_clock(time).items()} | dict(context)
+            clock = _by_clock(np.array(time, np.float64))
+            context = {name: int(value) for name, value in clock.items()} | dict(context)
         return [self._rows.get(f"{facet}={context.get(facet)}".lower(), 0) for facet in FACETS]
 
-    def __call__(self, queries: Queries, candidates: Indices) -> Floats | float:
-        """(rows, facets, candidates)."""
+    def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
         if not any(queries.contexts):
-            return 1.0
-        rows: Array = np.array([self._rows_for(context or {}) for context in queries.contexts])
-        return self._lifts[rows[:, :, None], candidates[:, None, :]]
+            out[:] = 1
+            return
+        rows = np.array([self._rows_for(context or {}) for context in queries.contexts])
+        out[:] = self.state["lifts"][rows.T[:, :, None], candidates]
+
+
+class Demographics(BuiltInComponent, FeatureBlock, name="demographic-features"):
+    """How much the person's age group, region and other groups choose the candidate; 0 where none is known."""
+
+    names = ("demographics",)
+
+    def _learn(self, fits: SharedFits) -> State:
+        if Demographic().obstacle(fits.data) is None:
+            self.parts = {"model": fits.history(Demographic())}
+        return {}
+
+    def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
+        if self.parts:
+            np.maximum(self.parts["model"].score(queries, candidates), 0, out=out[0])

@@ -2,22 +2,72 @@
 
 import numpy as np
 
-from endcap.arrays import Array, Floats
+from endcap import progress
+from endcap.arrays import Array, Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
-from endcap.kernels.ranker.totals import add_by_item
+from endcap.data.queries import Queries
+from endcap.kernels.ranker import affinity
 from endcap.kernels.rows import last_of_each
+from endcap.models.base import State
 from endcap.models.buy_again import repurchase_habits
+from endcap.ranking.components import BuiltInComponent, FeatureBlock, SharedFits
 
 _HALF_LIVES: tuple[float, ...] = (1.5, 5, 15, 45)
 _WEEKS = 8
-_PERIOD_ENDS = (0, 4, 8, 14, 21, 30, 42, 56, 75, 95, 120, 150, 185, 225, 270, 320)  # days ago
-COMPARED = ("price", "popularity", "era")  # the first columns; each is also set against the person's usual
+_LONGEST_SILENCE = 90  # days since a sale, beyond which it makes no difference
+COMPARED = ("price", "popularity", "era")  # these are also set against the person's usual
 
 
-def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
-    """`pace` scales every span of days, for a log too short to hold them."""
+class ItemStatistics(BuiltInComponent, FeatureBlock, name="item-features"):
+    """The candidate's price, sales, trend and repeat rates."""
+
+    def _learn(self, fits: SharedFits) -> State:
+        return statistics_of(fits, self.config.pace).state
+
+    def _fit(self, data: Dataset) -> State:
+        progress.report("Counting sales")
+        statistics = item_statistics(data, self.config.pace)
+        return {
+            "names": np.array(list(statistics), np.str_),
+            "statistics": np.column_stack(list(statistics.values())),
+        }
+
+    def _prepare(self, data: Dataset) -> None:
+        super()._prepare(data)
+        self.names = tuple(self.state["names"].tolist())
+
+    def column(self, name: str) -> Floats:
+        """One statistic of every product."""
+        return self.state["statistics"][:, self.names.index(name)].copy()
+
+    def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
+        affinity.item_features(self.state["statistics"], candidates, out)
+
+
+def statistics_of(fits: SharedFits, pace: float) -> ItemStatistics:
+    """Counted once, for all the blocks that need one of them."""
+    block = fits.history(ItemStatistics(pace=pace))
+    assert isinstance(block, ItemStatistics)
+    return block
+
+
+class AgainstUsual(BuiltInComponent, FeatureBlock, name="usual-item-features"):
+    """The candidate's price, popularity and era, beside those of what the person usually chooses."""
+
+    names = tuple(f"{name}: {how}" for name in COMPARED for how in affinity.COMPARISON_FEATURES)
+
+    def _learn(self, fits: SharedFits) -> State:
+        statistics = statistics_of(fits, self.config.pace)
+        return {"statistics": np.column_stack([statistics.column(name) for name in COMPARED])}
+
+    def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
+        affinity.comparison_features(self.profile(queries).seeds, self.state["statistics"], candidates, out)
+
+
+def item_statistics(data: Dataset, pace: float) -> dict[str, Floats]:
+    """Ratios of sums over the events. What is added to a denominator keeps a rare product's ratio ordinary."""
     count = data.n_items
     prices = np.log(data.prices, out=np.full(count, np.nan, np.float32), where=data.prices > 0)
     prices = np.nan_to_num(prices, nan=np.nanmedian(prices) if np.isfinite(prices).any() else 0)
@@ -61,7 +111,10 @@ def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
     stats["trend: swings between weeks"] = weekly.std(axis=0) / (weekly.mean(axis=0) + floor)
     stats["season: a year ago"] = (share("coming season") + floor) / (share("past season") + floor)
     newest = total["newest"]
-    stats["days since last sale"], stats["days since first sale"] = newest, total["oldest"].clip(0, 90)
+    stats["days since last sale"], stats["days since first sale"] = (
+        newest,
+        total["oldest"].clip(0, _LONGEST_SILENCE),
+    )
     stats["days since last sale: sales missed"] = newest * total["recent sales"] * np.exp2(newest / 15)
     for days in (1.5, 15):
         stats[f"discount: last {days:g} days"] = total[f"discount {days}"] / (total[f"priced {days}"] + 0.5)
@@ -70,7 +123,7 @@ def item_stats(data: Dataset, pace: float) -> dict[str, Floats]:
 
 def _totals(data: Dataset, pace: float, log_prices: Floats) -> dict[str, Array]:
     count, heaviest = data.n_items, data.histories.weights.max(initial=1e-9)
-    newest, oldest = np.full(count, 90, np.float32), np.zeros(count, np.float32)
+    newest, oldest = np.full(count, _LONGEST_SILENCE, np.float32), np.zeros(count, np.float32)
     weekly, sums = np.zeros((_WEEKS, count)), None
     for events, span in data.histories.blocks():
         items, liked = events.items, events.weights > 0
@@ -92,17 +145,18 @@ def _totals(data: Dataset, pace: float, log_prices: Floats) -> dict[str, Array]:
             fresh = {half_life: np.exp2(-np.minimum(age / half_life, 60)) for half_life in _HALF_LIVES}
             amounts |= _by_age(events, fresh, votes, order_share, sizes)
             amounts |= _discounts(data.paid[span], log_prices[items], fresh)
+            # A year ago: the days that followed this date, and those that led up to it.
             amounts["coming season"] = votes * (np.abs(age * pace - 358) < 10)
             amounts["past season"] = votes * (np.abs(age * pace - 378) < 10)
             lately = np.flatnonzero(liked & (age < 7 * _WEEKS))
             cells = (age[lately] / 7).astype(np.int64).clip(0, _WEEKS - 1) * count + items[lately]
             np.add.at(weekly.ravel(), cells, order_share[lately].astype(float))
-            np.minimum.at(newest, items, np.where(liked, age, np.float32(90)))
+            np.minimum.at(newest, items, np.where(liked, age, np.float32(_LONGEST_SILENCE)))
             np.maximum.at(oldest, items, liked * age)
         else:
             amounts |= _by_position(events)
         sums = np.zeros((count, len(amounts))) if sums is None else sums
-        add_by_item(items, np.array(list(amounts.values()), np.float32), sums)
+        affinity.add_by_item(items, np.array(list(amounts.values()), np.float32), sums)
     assert sums is not None  # there is always a block
     return dict(zip(amounts, sums.T, strict=True)) | {"newest": newest, "oldest": oldest, "weekly": weekly}
 
@@ -160,16 +214,3 @@ def _eras(data: Dataset) -> Array:
         )
         eras = 0.2 * eras + 0.8 * pull / (links + 0.5)
     return eras
-
-
-def period_shares(data: Dataset, pace: float) -> dict[str, Array]:
-    """Each item's share of the events in periods that lengthen into the past, and the time that each ends."""
-    edges = data.end - np.array(_PERIOD_ENDS[::-1]) * DAY * pace
-    counts = np.zeros((data.n_items, len(edges)))
-    for events, _ in data.histories.blocks():
-        periods = np.searchsorted(edges, events.times).clip(0, len(edges) - 1)
-        np.add.at(counts.ravel(), (events.items * np.int64(len(edges)) + periods)[events.weights > 0], 1.0)
-    return {
-        "period_edges": edges,
-        "period_shares": (counts / np.maximum(counts.sum(axis=0), 1)).astype(np.float32),
-    }

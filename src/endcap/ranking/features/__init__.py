@@ -1,0 +1,1 @@
+"""The built-in feature blocks. A feature's name reads "family: detail"."""

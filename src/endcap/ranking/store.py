@@ -1,0 +1,225 @@
+"""The feature store: every candidate source and feature block of a ranker, fitted on one span of history.
+
+The same code fits it on the events before a training window and on all events for serving, so a feature can
+neither see its own window nor differ between training and a request.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from endcap.arrays import Floats, Indices
+from endcap.data.change import Change
+from endcap.data.dataset import Dataset
+from endcap.data.queries import Eligible, Queries
+from endcap.errors import ConfigError, ModelError
+from endcap.kernels.ranker.affinity import RANK_FEATURES, rank_features
+from endcap.kernels.ranker.candidates import Candidates, union
+from endcap.models.base import Model, State, Why
+from endcap.models.factors import FactorModel
+from endcap.models.fits import updated
+from endcap.models.registry import create, spec_of
+from endcap.ranking.components import (
+    BuiltInComponent,
+    CandidateSource,
+    Component,
+    FeatureBlock,
+    SharedFits,
+    bestsellers_spec,
+)
+from endcap.ranking.features.context import Context, Demographics
+from endcap.ranking.features.groups import GroupAffinity, KindsTogether, groupings
+from endcap.ranking.features.history import Customer, Exposure, OwnHistory
+from endcap.ranking.features.items import AgainstUsual, ItemStatistics
+from endcap.ranking.profiles import scratch
+from endcap.ranking.sources import (
+    Bestsellers,
+    ModelSource,
+    Neighbours,
+    NewItems,
+    OwnItems,
+    SimilarContent,
+    TrendingItems,
+    Vectors,
+    content_spec,
+    filter_of,
+    is_new,
+)
+
+_FEWEST_CANDIDATES = 100  # bestsellers make up the number
+_MOST_SOURCES = 31  # each has a bit of `Candidates.sources`
+_CALLED_TRENDING = 20
+
+
+class FeatureStore(Component, name="feature-store"):
+    """Its `parts` are the components, by label. All of a shop's rankers share one."""
+
+    class Config(Model.Config):
+        sources: dict[str, dict[str, Any]] = Field({})  # built-in neighbour and factor models, by label
+        own_sources: tuple[dict[str, Any], ...] = ()  # the user's models
+        own_features: tuple[dict[str, Any], ...] = ()  # the user's feature blocks
+        method: str = "days"
+        pace: PositiveFloat = 1.0
+
+    def fit_with(self, fits: SharedFits) -> Self:
+        """`fit`, with models that others may have fitted already."""
+        return self._fit_components(self._components(fits.data, fits.catalogue.data), fits)
+
+    def _fit(self, data: Dataset) -> State:
+        return self.fit_with(SharedFits.of(data)).state
+
+    def refitted(self, data: Dataset) -> Self:
+        return self.unfitted()._fit_components(self._unfitted_parts(), SharedFits.of(data))
+
+    def updated(self, change: Change) -> Self:
+        """Models that know a short way are updated; what is counted is counted again."""
+        fits = SharedFits.of(change.data)
+        for part in self.parts.values():
+            model = part.inner_model(change) if isinstance(part, BuiltInComponent) else part
+            if model is not None:
+                fits.history.keep(updated(model, change))
+        return self.unfitted()._fit_components(self._unfitted_parts(), fits)
+
+    def _unfitted_parts(self) -> dict[str, Model]:
+        """A later fit has the same components as this one, since rankers have learned their features."""
+        return {label: part.unfitted() for label, part in self.parts.items()}
+
+    def _components(self, data: Dataset, described: Dataset) -> dict[str, Model]:
+        """What suits the data, unfitted and by label. `described` has the catalogue to read."""
+        config = self.config
+        clock = {"method": config.method, "pace": config.pace}
+        components: dict[str, Model] = {"own": OwnItems(**clock)}
+        vectors = {
+            label: spec for label, spec in config.sources.items() if isinstance(create(spec), FactorModel)
+        }
+        for label, spec in config.sources.items():
+            if label not in vectors:
+                components[label] = Neighbours(label=label, model=spec, **clock)
+        if create(content := content_spec(described)).obstacle(described) is None:
+            components["content"] = SimilarContent(label="content", model=content, **clock)
+        for label, spec in vectors.items():
+            pool = Vectors.pool_for(create(next(iter(vectors.values()))).config.factors)
+            components[label] = Vectors(label=label, model=spec, pool=pool, **clock)
+        components |= {
+            "trending": TrendingItems(**clock),
+            "new": NewItems(**clock),
+            "popular": Bestsellers(**clock),
+            "items": ItemStatistics(**clock),
+            "against their usual": AgainstUsual(**clock),
+            "customer": Customer(**clock),
+            "own history": OwnHistory(**clock),
+            "context": Context(**clock),
+            "demographics": Demographics(**clock),
+        }
+        if data.has_time and config.method == "days":
+            components["against the crowd"] = Exposure(**clock)
+        if labels := list(groupings(described.catalogue)):
+            components |= {f"affinity to {label}": GroupAffinity(label=label, **clock) for label in labels}
+            components["kinds bought together"] = KindsTogether(label=labels[0], **clock)
+        own = [
+            ModelSource(label=f"{spec['name']} source", model=spec, **clock) for spec in config.own_sources
+        ]
+        for label, component in (
+            *((source.config.label, source) for source in own),
+            *((f"{spec['name']} block", create(spec)) for spec in config.own_features),
+        ):
+            if label in components:
+                raise ConfigError(
+                    f"The ranker was given the {label} twice. Give each a class and a name of its own."
+                )
+            components[label] = component
+        return components
+
+    def _fit_components(self, components: Mapping[str, Model], fits: SharedFits) -> Self:
+        parts = {
+            label: part.fit_with(fits) if isinstance(part, BuiltInComponent) else fits.history(spec_of(part))
+            for label, part in components.items()
+        }
+        bestsellers = fits.history(bestsellers_spec(self.config.pace)).state
+        whys = np.where(bestsellers["popular"], Why.POPULAR, Why.CATALOGUE).astype(np.uint8)
+        whys[is_new(fits.data, self.config.pace)] = Why.NEW
+        whys[parts["trending"].state["items"][:_CALLED_TRENDING]] = Why.TRENDING
+        return self.restore({"sales": bestsellers["scores"], "whys": whys}, parts, fits.data)
+
+    def _prepare(self, data: Dataset) -> None:
+        parts = self.parts.items()
+        self.blocks = [part for _, part in parts if isinstance(part, FeatureBlock)]
+        self.sources = {label: part for label, part in parts if isinstance(part, CandidateSource)}
+        self.sources["popular"] = self.sources.pop(
+            "popular"
+        )  # `union` credits the last with what tops a row up
+        if len(self.sources) > _MOST_SOURCES:
+            raise ConfigError(f"A ranker takes at most {_MOST_SOURCES} sources, its own included.")
+        names = [name for block in self.blocks for name in block.names]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ConfigError(f"Two of the ranker's features are named {repeated[0]!r}. Rename one.")
+
+
+class Retriever:
+    """Takes a quota of candidates from each of a store's sources."""
+
+    def __init__(self, store: FeatureStore, quotas: Mapping[str, int]) -> None:
+        self.labels = [label for label in store.sources if quotas.get(label) or label == "popular"]
+        self._quotas = [(store.sources[label], quotas[label]) for label in self.labels if quotas.get(label)]
+        self._ends = np.cumsum([0, *(quotas.get(label, 0) for label in self.labels)], dtype=np.int64)
+        self._bestsellers, self._n_items = store.sources["popular"].state["items"], store.n_items
+
+    def __call__(self, queries: Queries, eligible: Eligible) -> Candidates:
+        retrieved = np.concatenate(
+            [source.candidates(queries, quota, eligible) for source, quota in self._quotas], axis=1
+        )
+        slots = scratch(self._n_items).slots
+        return union(retrieved, self._ends, self._bestsellers, _FEWEST_CANDIDATES, filter_of(eligible), slots)
+
+
+class _Placed(NamedTuple):
+    block: FeatureBlock
+    columns: slice
+    is_built_in: bool
+
+
+class FeatureComputer:
+    """Computes a store's features, which `names` lists. It skips the blocks that hold none of those `wanted`."""
+
+    def __init__(self, store: FeatureStore, wanted: Collection[str] | None = None) -> None:
+        def is_wanted(*names: str) -> bool:
+            return wanted is None or any(name in wanted for name in names)
+
+        self.names: list[str] = []
+        self._placed: list[_Placed] = []
+        ranked = []
+        for block in store.blocks:
+            own_ranked = [name for name in block.ranked if is_wanted(*_rank_names(name))]
+            if own_ranked or is_wanted(*block.names):
+                columns = slice(len(self.names), len(self.names) + len(block.names))
+                self._placed.append(_Placed(block, columns, isinstance(block, BuiltInComponent)))
+                self.names += block.names
+                ranked += own_ranked
+        self._ranked = np.array([self.names.index(name) for name in ranked], np.int32)
+        self._rank_columns = slice(len(self.names), None)
+        self.names += [each for name in ranked for each in _rank_names(name)]
+
+    def __call__(self, queries: Queries, candidates: Indices, retrieved: Indices) -> Floats:
+        """Return (features, rows, candidates). Ranks are among the `retrieved`, which the candidates start with."""
+        values = np.zeros((len(self.names), *candidates.shape), np.float32)
+        for block, columns, is_built_in in self._placed:
+            block.compute(queries, candidates, values[columns])
+            if not is_built_in:
+                _check_finite(block, values[columns], candidates)
+        rank_features(values, self._ranked, retrieved, values[self._rank_columns])
+        return values
+
+
+def _rank_names(name: str) -> list[str]:
+    return [f"{name}, {how}" for how in RANK_FEATURES]
+
+
+def _check_finite(block: FeatureBlock, values: Floats, candidates: Indices) -> None:
+    values[:, candidates < 0] = 0
+    if not np.isfinite(values).all():
+        name = block.names[int(np.isfinite(values).all(axis=(1, 2)).argmin())]
+        raise ModelError(
+            f"`compute` of {block.name!r} gave NaN or infinity for the feature {name!r}. Give 0 for what is unknown."
+        )
