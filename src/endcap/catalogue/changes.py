@@ -68,7 +68,7 @@ class LiveCatalogue:
         self._engine, self._shelf, self._folder = engine, engine.shelf, folder
         self._variants_of: dict[str, tuple[str, str]] = {}  # the product and variant of each id in the store
         self._imported: tuple[str | None, pl.DataFrame] | None = None
-        keep_new(engine.shelf, engine.models.values(), engine.summary.get("unsold_arrivals", ()))
+        keep_new(engine.shelf, engine.models.values(), engine.manifest.unsold_arrivals)
 
     def apply(self, store: "Store", after: int) -> None:
         """Put on the shelf what changed after a position."""

@@ -38,6 +38,9 @@ def train(
     replace: Annotated[
         bool, typer.Option("--replace", help="Start the folder's history again, and do not add to it.")
     ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Also say what each of the ranker's candidate sources found.")
+    ] = False,
     reading: dict[str, Any],
 ) -> None:
     """Train on an export, and save the result as a shop folder.
@@ -65,7 +68,7 @@ def train(
         )
     folder = shlex.quote(str(out))
     note(f"Saved {shop.version} in {out}. Next: `endcap recommend {folder}` or `endcap serve {folder}`.\n")
-    show_backtest(shop.engine)
+    show_backtest(shop.engine, verbose)
     for doubt in shop.engine.doubts():
         note(doubt)
 
@@ -76,8 +79,8 @@ def show_reading(data: "Dataset") -> None:
     say(describe_reading(data).rstrip() + "\n")
 
 
-def show_backtest(engine: "Engine") -> None:
-    for block in engine.blocks():
+def show_backtest(engine: "Engine", verbose: bool = False) -> None:
+    for block in engine.blocks(verbose=verbose):
         if isinstance(block, str):
             say(block)
         else:

@@ -12,6 +12,7 @@ from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged
 from endcap.display import Block, as_html
 from endcap.engine.answers import indices_of, reasons_of
+from endcap.engine.manifest import Manifest
 from endcap.engine.new_products import introduce
 from endcap.engine.pipeline import Pipeline, QueryBatch, RankedLists
 from endcap.engine.placements import Pipelines
@@ -43,12 +44,12 @@ class Engine(Recommender):
         models: Mapping[str, Model],
         fallback: FixedOrder,
         settings: EngineSettings | None = None,
-        summary: Mapping[str, Any] | None = None,
+        manifest: Manifest | None = None,
         shelf: Shelf | None = None,
     ) -> None:
         shelf = Shelf(data) if shelf is None else shelf
         self._live = LiveState(Pipelines(shelf, models, fallback, settings or EngineSettings()))
-        self.summary = dict(summary or {})
+        self.manifest = manifest or Manifest()
 
     def following(self, live: LiveState) -> "Engine":
         """Return a copy that serves from another state of the same models."""
@@ -96,9 +97,14 @@ class Engine(Recommender):
 
         return EligibleOnboarding(self._live)
 
-    def blocks(self) -> list[Block]:
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The `manifest` as plain data. Its "backtest" has the figures that `train` prints."""
+        return self.manifest.to_dict()
+
+    def blocks(self, *, verbose: bool = False) -> list[Block]:
         """Describe every placement's model, with its figures where it was tested."""
-        return summary_blocks(self.summary, self.models)
+        return summary_blocks(self.manifest, self.models, verbose=verbose)
 
     def answer(self, requests: Sequence[Request]) -> list[Recommendations]:
         """Return a list for each request, as a batch: outside any experiment, and never from stale state."""

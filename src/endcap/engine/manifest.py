@@ -3,11 +3,12 @@
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue
-from typing_extensions import TypedDict
+from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
 from endcap.metrics.intervals import Estimate
 
 Phase = Literal["content", "popularity", "collaborative"]
+Verdict = Literal["better", "level", "worse"]
 
 
 class _Record(BaseModel):
@@ -24,6 +25,13 @@ class PlacementScore(_Record):
     metric: str
     score: Estimate
     baselines: dict[str, Estimate]
+    verdict: Verdict | None = None  # against the `rival`, case by case; format 1 has none
+    advice: str | None = None  # why the list is weak and what would help, if it is
+
+    @property
+    def rival(self) -> str:
+        """The baseline that scored highest."""
+        return max(self.baselines, key=lambda name: self.baselines[name].mean)
 
 
 class RankerReport(_Record):

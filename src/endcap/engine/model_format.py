@@ -25,6 +25,7 @@ from endcap.data.ids import IdMap
 from endcap.data.merge import merge_tables
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
+from endcap.engine.manifest import Manifest
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.history.imported import hashed, read_history, write_history
@@ -106,12 +107,12 @@ def forget_in_version(folder: Folder, version: str, engine: Engine, people: Indi
 def load_version(folder: Folder, version: str, settings: EngineSettings) -> Engine:
     fix = f"Train it again from the imported history with `endcap train --out {folder.path}`."
     with reporting_damage(f"The model in {folder.models / version}", fix):
-        data, placements, fallback, summary = read_revised(folder.models / version, partial(_read, folder))
+        data, placements, fallback, manifest = read_revised(folder.models / version, partial(_read, folder))
     _origins[data] = folder
-    return Engine(data, placements, fallback, settings, summary)
+    return Engine(data, placements, fallback, settings, manifest)
 
 
-def _read(folder: Folder, reader: Reader) -> tuple[Dataset, dict[str, Model], Any, dict[str, Any]]:
+def _read(folder: Folder, reader: Reader) -> tuple[Dataset, dict[str, Model], Any, Manifest]:
     manifest = reader.manifest
     hasher = folder.hasher_of(manifest["email_key"]) if manifest["email_key"] else None
     data = Dataset(**{name: _read_part(reader, part, hasher) for name, part in manifest["data"].items()})
@@ -127,7 +128,7 @@ def _read(folder: Folder, reader: Reader) -> tuple[Dataset, dict[str, Model], An
         state = {name: reader.array(file) for name, file in entry["state"].items()}
         models.append(model.restore(state, {name: models[at] for name, at in entry["parts"].items()}, data))
     placements = {placement: models[at] for placement, at in manifest["placements"].items()}
-    return data, placements, models[manifest["fallback"]], manifest["summary"]
+    return data, placements, models[manifest["fallback"]], Manifest.model_validate(manifest["summary"])
 
 
 def _settings_of(engine: Engine) -> Changes:
@@ -138,9 +139,9 @@ def _settings_of(engine: Engine) -> Changes:
     sections = {"data": engine.data.settings.model_dump(mode="json", exclude_defaults=True)}
     if not engine.data.has_ratings:
         sections["data"].pop("liked_rating", None)
-    if asked := engine.summary.get("asked"):
-        settings["model",] = asked["model"]
-        sections["train"] = asked["train"]
+    if asked := engine.manifest.asked:
+        settings["model",] = asked.model
+        sections["train"] = asked.train
     return {
         **settings,
         **{(section, name): v for section, given in sections.items() for name, v in given.items()},
@@ -172,6 +173,7 @@ class _ModelWriter:
 
     def write(self, engine: Engine) -> None:
         names = [field.name for field in fields(Dataset) if field.init and field.name != "tables"]
+        manifest = engine.manifest.replace(trained_at=engine.manifest.trained_at or time())
         kept = without_rows(engine.data, self._forgotten)
         data = {name: self._part(name, getattr(kept, name)) for name in names}
         self._files.finish(
@@ -179,7 +181,7 @@ class _ModelWriter:
                 "endcap_version": installed_version("endcap"),
                 "placements": {placement: self._model(model) for placement, model in engine.models.items()},
                 "fallback": self._model(engine.fallback),
-                "summary": self._hasher.plain({"trained_at": time(), **engine.summary}),
+                "summary": self._hasher.plain(manifest.to_dict()),
                 "models": self._models,
                 "data": data,
                 "email_key": self._hasher.fingerprint if self._has_hashes else None,

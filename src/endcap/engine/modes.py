@@ -34,4 +34,4 @@ def with_stored_lists(
             made[alike] = stored.personal_lists()
     if len(models) == len(engine.models):
         return engine
-    return Engine(engine.data, models, engine.fallback, settings, engine.summary, engine.shelf)
+    return Engine(engine.data, models, engine.fallback, settings, engine.manifest, engine.shelf)

@@ -51,7 +51,7 @@ def update(
             ]
         )
         engine = updated_engine(serving, data, settings=lesson.serving)
-        engine.summary |= lesson.live
+        engine.manifest = engine.manifest.replace(**lesson.live)
         warm(engine)
         return engine
 

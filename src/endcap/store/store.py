@@ -77,7 +77,7 @@ class Store:
             return connection.execute(sa.select(schema.head.c.store)).scalar_one()
 
     def mark(self) -> dict[str, Any]:
-        """For `engine.summary["log"]`: how much of the log a model was trained on."""
+        """For `engine.manifest.log`: how much of the log a model was trained on."""
         return {"store": self.identity, "position": self.head().position}
 
     def position_of(self, mark: Mapping[str, Any] | None) -> int:

@@ -112,7 +112,7 @@ def _train(data: Dataset, model: ModelSpec, settings: EngineSettings, options: T
             search=add_indexes(models.values(), data, options.approximate),
             notes=_notes(selection, data),
         )
-        return with_stored_lists(Engine(data, models, Popular().fit(data), settings, manifest.to_dict()))
+        return with_stored_lists(Engine(data, models, Popular().fit(data), settings, manifest))
 
 
 @dataclass(frozen=True)

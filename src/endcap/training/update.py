@@ -12,6 +12,7 @@ from endcap.errors import ConfigError
 from endcap.models.fits import updated
 from endcap.models.stored import Stored
 from endcap.training.search_indexes import add_indexes
+from endcap.training.settings import TrainSettings
 
 
 def update(
@@ -25,15 +26,15 @@ def update(
         raise ConfigError(
             f"update takes a Dataset, not a {type(data).__name__}. Make one with endcap.read(...)."
         )
-    change, summary = Change(engine.data, data), engine.summary
+    change, manifest = Change(engine.data, data), engine.manifest
     stored = {key: model for key, model in engine.models.items() if isinstance(model, Stored)}
     with compute.limit_threads(threads):
         models = {key: updated(model, change) for key, model in engine.models.items() if key not in stored}
-        approximate = summary.get("asked", {}).get("train", {}).get("approximate")
-        summary = summary | {
-            "search": add_indexes(models.values(), data, approximate).model_dump(),
-            "updated_at": time(),
-            "updates": summary.get("updates", 0) + 1,
-        }
-        fresh = Engine(data, models, engine.fallback.updated(change), settings or engine.settings, summary)
+        approximate = TrainSettings.parse(manifest.asked.train).approximate if manifest.asked else None
+        manifest = manifest.replace(
+            search=add_indexes(models.values(), data, approximate),
+            updated_at=time(),
+            updates=manifest.updates + 1,
+        )
+        fresh = Engine(data, models, engine.fallback.updated(change), settings or engine.settings, manifest)
         return with_stored_lists(fresh, {} if change.forgets else stored, change)

@@ -86,7 +86,7 @@ def _save_with(folder: Folder, serving: EngineSettings, change: Callable[[Engine
 
 
 def _with_models(engine: Engine, models: dict[str, Model]) -> Engine:
-    return Engine(engine.data, models, engine.fallback, engine.settings, engine.summary, engine.shelf)
+    return Engine(engine.data, models, engine.fallback, engine.settings, engine.manifest, engine.shelf)
 
 
 def _fitted(data: Dataset, kind: str, spec: Spec, settings: ShopSettings) -> Model:

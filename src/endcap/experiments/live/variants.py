@@ -29,7 +29,7 @@ def model_for(engine: Engine, kind: str, spec: Spec) -> Model | None:
     if spec != AUTO:
         return serving if spec_of(serving) == spec else None
     is_chosen = engine.settings.placements.get(kind, PlacementSettings()).model in (None, AUTO)
-    return serving if is_chosen and engine.summary.get("asked", {}).get("model") == AUTO else None
+    return serving if is_chosen and engine.manifest.is_automatic else None
 
 
 def untrained(engine: Engine, plans: Iterable[Plan]) -> dict[str, tuple[str, Spec]]:
@@ -62,7 +62,7 @@ def engine_of(engine: Engine, variant: Variant, placements: list[str]) -> Engine
             models[placement], changes["mode"] = model, "live"
         own[placement] = own.get(placement, PlacementSettings()).model_copy(update=changes)
     rules = (*(rule for rule in settings.rules if rule.name not in variant.without_rules), *variant.rules)
-    changed = Engine(engine.data, models, engine.fallback, settings, engine.summary, engine.shelf)
+    changed = Engine(engine.data, models, engine.fallback, settings, engine.manifest, engine.shelf)
     return changed.with_settings(placements=own, rules=rules)
 
 

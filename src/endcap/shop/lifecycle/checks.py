@@ -68,7 +68,7 @@ def _nothing_to_compare(kind: str, new: Engine, serving: Engine) -> bool:
     """
     pair = new.models[kind], serving.models[kind]
     own = new.settings.placements.get(kind)
-    automatic = new.summary["asked"]["model"] == AUTO and (own is None or own.model in (None, AUTO))
+    automatic = new.manifest.is_automatic and (own is None or own.model in (None, AUTO))
     return spec_of(pair[0]) == spec_of(pair[1]) or (
         automatic and any(isinstance(each, Ranker) for each in pair)
     )

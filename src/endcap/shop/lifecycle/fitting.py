@@ -49,7 +49,7 @@ class Lesson:
     data: Dataset
     settings: ShopSettings
     serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
-    live: dict[str, Any]  # for the model's summary: how much of the log is in the data, and what that added
+    live: dict[str, Any]  # for the model's manifest: how much of the log is in the data, and what that added
     plans: tuple[Plan, ...] = ()  # of the experiments that are under way
 
     @staticmethod
@@ -80,7 +80,7 @@ class Lesson:
         options = self.settings.train.model_dump(exclude_unset=True)
         engine = train(self.data, self.settings.chosen_model(), settings=self.serving, **options)
         engine = with_variant_models(engine, self.plans, self.settings)
-        engine.summary |= self.live
+        engine.manifest = engine.manifest.replace(**self.live)
         # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
         warm(engine)
         return engine

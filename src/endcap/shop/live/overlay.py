@@ -49,7 +49,7 @@ class Overlay(LiveState):
         self.engine = load_version(folder, version, EngineSettings())
         super().__init__(self.engine.live.pipelines)
         self.trained_at = (
-            self.engine.summary.get("trained_at") or (folder.models / version / MANIFEST).stat().st_mtime
+            self.engine.manifest.trained_at or (folder.models / version / MANIFEST).stat().st_mtime
         )
         self.stored: list[Document] = []
         self._experiments: list[Document] = []
@@ -189,7 +189,7 @@ class Overlay(LiveState):
                 )
                 self._apply_settings()
             if self.trends is None:
-                shoppers.trained_to = store.position_of(self.engine.summary.get("log"))
+                shoppers.trained_to = store.position_of(self.engine.manifest.log)
                 self.trends = Trends(self.engine.shelf, self.engine.models, shoppers.trained_to)
             self._changed = changed
 

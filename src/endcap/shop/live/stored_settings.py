@@ -41,7 +41,7 @@ def with_stored(engine: Engine, file: EngineSettings, stored: list[Document]) ->
 
     def under(documents: list[Document]) -> Engine:
         settings = merged(file, documents)
-        return Engine(engine.data, engine.models, engine.fallback, settings, engine.summary, engine.shelf)
+        return Engine(engine.data, engine.models, engine.fallback, settings, engine.manifest, engine.shelf)
 
     try:
         return under(stored), {}
