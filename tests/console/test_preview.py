@@ -137,3 +137,36 @@ def test_customers_are_found_by_name_or_address_until_they_are_erased(tmp_path):
         assert not customer(shop, "bo@example.com", 5).history
         erase(shop.folder.path, "ada@example.com")
         assert [each.name for each in find_customers(shop, "lin", 5)] == ["Bo Lind"]
+
+
+def test_the_closest_names_come_first_whatever_their_accents(tmp_path):
+    names = [f"Anna {letter}" for letter in "BCDEFGH"] + ["Annabel Lee", "Ann Lee", "Zoë Müller"]
+    people = [f"u{at}" for at in range(len(names))]
+    events = pl.DataFrame({"user_id": people * 2, "item_id": ["A"] * len(people) + ["B"] * len(people)})
+    users = pl.DataFrame({"user_id": people, "name": names, "region": "North"})
+    with Shop.train(tmp_path / "shop", events, users=users, model="popular") as shop:
+        assert find_customers(shop, "ann", 2)[0].name == "Ann Lee"
+        for typed in ("zoe muller", "ZOË"):
+            assert [each.details for each in find_customers(shop, typed, 2)] == [["u9", "North"]]
+
+
+@pytest.mark.slow
+def test_more_customers_are_shown_on_request(console, page):
+    console.open(page, "preview").get_by_label("Find a customer or a product").fill("c01")
+    expect(page.locator(".menu a.line")).to_have_count(6)
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator(".menu a.line")).to_have_count(24)
+
+
+@pytest.mark.slow
+def test_a_pin_that_nobody_will_see_says_so(console, page):
+    shop = console.shop
+    shop.update_items([{"item_id": "P0007", "stock": 0}])
+    shop.rules.save("cheap", {"action": "pin", "where": "price < 9", "placements": ["cart"]})
+    for item, outcome in (("P0007", "None of its products is on sale"), ("P0008", "“cheap” also pins")):
+        console.open(page, f"preview?item=P0001&placement={'similar' if item == 'P0007' else 'cart'}")
+        page.get_by_label("Why not that?").fill(item)
+        page.locator(".menu button").first.click()
+        page.get_by_role("dialog").get_by_role("button", name="Pin").click()
+        page.get_by_role("button", name="Pin it").click()
+        expect(page.locator(".notice")).to_contain_text(outcome)

@@ -56,26 +56,26 @@ class Documents:
             newest = next(iter(self.history(kind, name, 1)), None)
             number = newest.version if newest else 0
             if version is not None and version != (number if newest and newest.body is not None else 0):
-                raise ConflictError(
-                    f"The {kind} {name!r} has changed since it was read. Read it again, and repeat the change."
-                )
+                raise _changed_since(kind, name)
             saved = Document(kind, name, number + 1, body, time(), author, restores)
             row = {"body": orjson.dumps(body).decode(), "position": writing.next_change()}
             writing.execute(sa.insert(documents), saved._asdict() | row)
         return saved
 
-    def delete(self, kind: str, name: str, *, author: str | None = None) -> Document:
+    def delete(
+        self, kind: str, name: str, *, author: str | None = None, version: int | None = None
+    ) -> Document:
         with self._database.writing():
             if self.get(kind, name) is None:
                 raise NotFoundError(f"There is no {kind} {name!r}.")
-            return self.put(kind, name, None, author=author)
+            return self.put(kind, name, None, author=author, version=version)
 
-    def undo(self, kind: str, name: str, *, author: str | None = None) -> Document:
+    def undo(
+        self, kind: str, name: str, *, author: str | None = None, version: int | None = None
+    ) -> Document:
         """Bring back the version before the present one, as a new version. Again, and it goes further back."""
         with self._database.writing():
-            versions = {each.version: each for each in self.history(kind, name)}
-            if not versions:
-                raise NotFoundError(f"There is no {kind} {name!r}.")
+            versions = self._versions(kind, name, version)
 
             def original(number: int) -> int:
                 restores = versions[number].restores if number else None
@@ -83,12 +83,39 @@ class Documents:
 
             if not (present := original(max(versions))):
                 raise ConflictError(f"The {kind} {name!r} has no earlier version to go back to.")
-            earlier = original(present - 1)
-            body = versions[earlier].body if earlier else None
-            return self.put(kind, name, body, author=author, restores=earlier)
+            return self.restore(kind, name, original(present - 1), author=author)
+
+    def restore(
+        self, kind: str, name: str, to: int, *, author: str | None = None, version: int | None = None
+    ) -> Document:
+        """Bring back version `to` as a new version. Version 0 is the time before it existed.
+
+        `version` is the newest that the author saw, a deletion included: a later one is not overwritten.
+        """
+        with self._database.writing():
+            versions = self._versions(kind, name, version)
+            if to and to not in versions:
+                raise NotFoundError(f"The {kind} {name!r} has versions 1 to {max(versions)}, and no {to}.")
+            earlier = versions.get(to)
+            original = earlier.restores if earlier and earlier.restores is not None else to
+            return self.put(kind, name, earlier and earlier.body, author=author, restores=original)
+
+    def _versions(self, kind: str, name: str, newest_seen: int | None) -> dict[int, Document]:
+        versions = {each.version: each for each in self.history(kind, name)}
+        if not versions:
+            raise NotFoundError(f"There is no {kind} {name!r}.")
+        if newest_seen not in (None, max(versions)):
+            raise _changed_since(kind, name)
+        return versions
 
     def _read(self, query: sa.Select[Any]) -> list[Document]:
         with self._database.reading() as connection:
             return [
                 Document._make(row)._replace(body=orjson.loads(row.body)) for row in connection.execute(query)
             ]
+
+
+def _changed_since(kind: str, name: str) -> ConflictError:
+    return ConflictError(
+        f"The {kind} {name!r} has changed since it was read. Read it again, and repeat the change."
+    )

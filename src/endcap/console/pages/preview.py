@@ -8,15 +8,20 @@ from fastapi import Response
 
 from endcap.console.views.customers import customer, find_customers, regulars
 from endcap.console.views.products import bestsellers, find_products, product
-from endcap.console.web.calls import Call, TheCall, address
+from endcap.console.views.rule_warnings import warnings_about
+from endcap.console.web.calls import Call, TheCall, Undo, address
 from endcap.console.web.routing import page_router
 from endcap.data.placements import PLACEMENTS
 from endcap.errors import ConfigError
+from endcap.merchandising.rules import Rule
 from endcap.quoting import quoted
 
 router = page_router("preview")
 
-_LIST_LENGTH, _HISTORY_SHOWN, _FOUND, _CART_SIZE = 12, 30, 6, 50
+_LIST_LENGTH = 12
+_HISTORY_SHOWN = 30
+_CART_SIZE = 50
+_FOUND, _MOST_FOUND = 6, 100  # at first, and on request
 
 
 @dataclass(frozen=True)
@@ -96,13 +101,18 @@ def preview(call: TheCall) -> Response:
 def find(call: TheCall) -> Response:
     """A POST, since what is typed may be an e-mail address, and proxies log addresses."""
     shop, text, purpose = call.shop, call.text("text")[:200], call.text("purpose")
+    most = min(call.number("most", _FOUND), _MOST_FOUND)
+    customers = find_customers(shop, text, most + 1) if text and purpose == "scene" else []
+    products = find_products(shop.engine.shelf, text, most + 1) if text else []
     return call.render(
         "parts/found.html",
         scene=Scene.of(call),
         text=text,
         purpose=purpose,
-        customers=find_customers(shop, text, 4) if text and purpose == "scene" else [],
-        products=find_products(shop.engine.shelf, text, _FOUND) if text else [],
+        customers=customers[:most],
+        products=products[:most],
+        has_more=max(len(customers), len(products)) > most,
+        more=min(4 * most, _MOST_FOUND) if most < _MOST_FOUND else 0,
     )
 
 
@@ -135,12 +145,24 @@ def steer(call: TheCall) -> Response:
     stem, taken = f"{rule['action'].title()} {title}".strip(), {each.name for each in shop.rules.list()}
     name = next(name for at in count(1) if (name := stem if at == 1 else f"{stem} ({at})") not in taken)
     try:
-        shop.rules.save(name, rule, author=call.author, version=0)
+        saved = shop.rules.save(name, rule, author=call.author, version=0)
     except ConfigError as error:
         return _steering_form(call, str(error))
+    outcome = _outcome_of_pin(call, scene, Rule.parse(saved.body)) if is_pin else "Shoppers no longer see it."
     return call.go(
-        scene.link(), f"{'Pinned' if is_pin else 'Blocked'} {title}. Shoppers see it now.", undo=name
+        scene.link(), f"{'Pinned' if is_pin else 'Blocked'} {title}. {outcome}", undo=Undo.of(saved)
     )
+
+
+def _outcome_of_pin(call: Call, scene: Scene, pin: Rule) -> str:
+    """Ask for the list again, and say what the pin has really done to it."""
+    engine = call.shop.engine
+    asked = scene.asked(engine.settings.kind_of(scene.placement)) | {"n": max(pin.position, _LIST_LENGTH)}
+    found = call.shop.explain(pin.items[0], **asked)
+    if found.position == pin.position:
+        return "Shoppers see it now."
+    warnings = warnings_about(pin, engine.shelf, engine.settings.rules)
+    return " ".join([f"It is not at position {pin.position} of this list.", *(warnings or [found.verdict])])
 
 
 def _steering_form(call: Call, problem: str | None) -> Response:

@@ -1,6 +1,7 @@
 """The shop's rules: their list and history, and a form that shows what a rule does before it is saved."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,10 +10,12 @@ from fastapi import Response
 from endcap.console.views import condition_builder, rule_form
 from endcap.console.views.products import find_products, product
 from endcap.console.views.rule_examples import example, matches
-from endcap.console.web.calls import Call, TheCall, address
+from endcap.console.views.rule_history import RuleVersion, differences, versions_of
+from endcap.console.views.rule_warnings import warnings_about
+from endcap.console.web.calls import Call, TheCall, Undo, address
 from endcap.console.web.routing import page_router
 from endcap.data.placements import PLACEMENTS
-from endcap.errors import ConfigError, EndcapError
+from endcap.errors import ConfigError, ConflictError, EndcapError
 from endcap.merchandising.rules import Rule
 from endcap.shop.live.stored_settings import StoredSetting
 
@@ -23,15 +26,17 @@ _CHANGES_SHOWN = 30
 
 @router.get("")
 def list_rules(call: TheCall) -> Response:
-    shop, shelf = call.shop, call.shop.engine.shelf
+    shop = call.shop
     parsed = [(entry, Rule.parse(entry.body)) for entry in shop.rules.list()]
     return call.render(
         "rules.html",
-        rules=[(entry, rule, _state(entry, rule)) for entry, rule in parsed],
-        changes=_changes(call, None),
+        rules=[
+            (entry, rule, _state(entry, rule), [] if entry.problem else _warnings(call, rule))
+            for entry, rule in parsed
+        ],
+        changes=versions_of(shop.rules.history(), _CHANGES_SHOWN),
         tests=_tests(call),
         test_address=_test_address,
-        title_of=lambda name: product(shelf, name).title,
     )
 
 
@@ -44,6 +49,13 @@ def edit(call: TheCall) -> Response:
     return _form(call, form, entry.problem, in_file=entry.source == "file")
 
 
+@router.get("/history")
+def history(call: TheCall) -> Response:
+    """Every version of one rule, even if it has been deleted."""
+    name = call.text("name")
+    return call.render("rule_history.html", name=name, changes=versions_of(call.shop.rules.history(name)))
+
+
 @router.post("/edit")
 def save(call: TheCall) -> Response:
     form, rules, version = rule_form.entered(call), call.shop.rules, call.number("version")
@@ -54,47 +66,68 @@ def save(call: TheCall) -> Response:
         if not version and any(each.name == name for each in rules.list()):
             raise ConfigError(f"There is already a rule named {name!r}. Choose another name.")
         body = rule_form.body_of(form | {"enabled": ""} if to_test else form, call.zone)
-        rules.save(name, body, author=call.author, version=version)
+        warnings = _warnings(call, Rule.parse(body))
+        if not set(warnings) <= set(call.texts("warned")):
+            return _form(call, form, status=422, warnings=warnings)
+        saved = rules.save(name, body, author=call.author, version=version)
+    except ConflictError as error:
+        return _conflict(call, form, str(error))
     except EndcapError as error:
         return _form(call, form, str(error), status=422)
     if to_test:
         return call.go(_test_address(name), f"Saved “{name}” switched off. Only the test will show it.")
-    return call.go(address("rules"), f"Saved “{name}”.", undo=name)
+    return call.go(address("rules"), f"Saved “{name}” as version {saved.version}.", undo=Undo.of(saved))
 
 
 @router.post("/switch")
 def switch(call: TheCall) -> Response:
     entry, is_on = call.shop.rules.get(call.text("name")), call.text("to") == "on"
-    call.shop.rules.save(
-        entry.name, entry.body | {"enabled": is_on}, author=call.author, version=entry.version
+    saved = call.shop.rules.save(
+        entry.name, entry.body | {"enabled": is_on}, author=call.author, version=call.number("version")
     )
-    return call.back(f"Switched {'on' if is_on else 'off'} “{entry.name}”.", undo=entry.name)
+    notice = f"Switched {'on' if is_on else 'off'} “{entry.name}”, as version {saved.version}."
+    return call.back(notice, undo=Undo.of(saved))
 
 
 @router.post("/delete")
 def delete(call: TheCall) -> Response:
-    call.shop.rules.delete(name := call.text("name"), author=call.author)
-    return call.go(address("rules"), f"Deleted “{name}”.", undo=name)
+    name, version = call.text("name"), call.number("version")
+    call.shop.rules.delete(name, author=call.author, version=version)
+    notice = f"Deleted “{name}”. Its history keeps version {version}."
+    return call.go(address("rules"), notice, undo=Undo(name, version + 1))
 
 
-@router.post("/undo")
-def undo(call: TheCall) -> Response:
-    restored = call.shop.rules.undo(name := call.text("name"), author=call.author)
-    notice = f"Undid the last change to “{name}”."
-    if restored is None and address("rules/edit") in call.request.headers.get("referer", ""):
-        return call.go(address("rules"), notice)
-    return call.back(notice)
+@router.post("/restore")
+def restore(call: TheCall) -> Response:
+    """Undo is this too: it brings back the version before, so undoing an undo redoes."""
+    name, to, version = call.text("name"), call.number("to"), call.number("version")
+    restored = call.shop.rules.restore(name, to, author=call.author, version=version)
+    undo = Undo(name, version + 1)
+    if restored is None:
+        was_open = call.referring_page.startswith(address("rules/edit"))
+        page = address("rules") if was_open else call.referring_page
+        return call.go(page, f"Removed “{name}”. Its history keeps version {version}.", undo=undo)
+    return call.back(f"Brought back version {to} of “{name}”.", undo=undo)
+
+
+@router.post("/chosen")
+def chosen(call: TheCall) -> Response:
+    """The named products of a draft that the browser has kept."""
+    products = [product(call.shop.engine.shelf, name) for name in call.texts("items")]
+    return call.render("parts/all_chosen.html", chosen=products)
 
 
 @router.post("/try")
 def try_out(call: TheCall) -> Response:
     """What the form's rule matches, and one list before and after it."""
     form = rule_form.entered(call)
-    values: dict[str, Any] = {"matches": None, "example": None, "problem": None}
+    values: dict[str, Any] = {"matches": None, "example": None, "problem": None, "warnings": []}
     try:
         if form["where"] or form["items"] or "by" in _draft(call) or form["action"] == "new":
             values["matches"] = matches(call.shop.engine.shelf, form["where"], form["items"])
-            values["example"] = example(call.shop, Rule.parse(_draft(call)), call.number("example"))
+            rule = Rule.parse(_draft(call))
+            values["warnings"] = _warnings(call, rule)
+            values["example"] = example(call.shop, rule, call.number("example"))
     except ConfigError as error:
         values["problem"] = str(error).removeprefix(f"Rule {form['name'] or 'draft'!r}: ")
     return call.render("parts/tried.html", **values)
@@ -132,9 +165,33 @@ def _draft(call: Call) -> dict[str, Any]:
     return {"name": "draft"} | rule_form.body_of(rule_form.entered(call), call.zone)
 
 
+def _warnings(call: Call, rule: Rule) -> list[str]:
+    engine = call.shop.engine
+    return warnings_about(rule, engine.shelf, engine.settings.rules)
+
+
+def _conflict(call: Call, draft: rule_form.Form, problem: str) -> Response:
+    """Show the draft beside what somebody has saved since. Saving again then replaces that knowingly."""
+    versions = versions_of(call.shop.rules.history(draft["name"]), 1)
+    if not versions:
+        return _form(call, draft, problem, status=409)
+    theirs = versions[0]
+    if theirs.rule is None:
+        return _form(call, draft | {"version": "0"}, status=409, theirs=theirs)
+    return _form(call, draft | {"version": str(theirs.number)}, status=409, theirs=theirs)
+
+
 def _form(
-    call: Call, form: rule_form.Form, problem: str | None = None, status: int = 200, in_file: bool = False
+    call: Call,
+    form: rule_form.Form,
+    problem: str | None = None,
+    *,
+    status: int = 200,
+    in_file: bool = False,
+    warnings: Sequence[str] = (),
+    theirs: RuleVersion | None = None,
 ) -> Response:
+    saved = theirs and theirs.rule and rule_form.filled_from(theirs.rule, theirs.number, call.zone)
     engine, is_saved = call.shop.engine, in_file or form["version"] not in ("", "0")
     return call.render(
         "rule.html",
@@ -142,6 +199,10 @@ def _form(
         form=form,
         problem=problem,
         in_file=in_file,
+        warnings=warnings,
+        theirs=theirs,
+        differences=differences(saved, form) if saved else [],
+        percentages=condition_builder.PERCENTAGES,
         is_saved=is_saved,
         chosen=[product(engine.shelf, name) for name in form["items"]],
         attributes=condition_builder.attributes(engine.shelf),
@@ -149,7 +210,7 @@ def _form(
         comparisons=condition_builder.TESTS,
         test=_tests(call).get(form["name"]) if is_saved else None,
         placements=dict.fromkeys([*PLACEMENTS, *engine.settings.placements]),
-        changes=_changes(call, form["name"]) if is_saved else [],
+        changes=versions_of(call.shop.rules.history(form["name"]), _CHANGES_SHOWN) if is_saved else [],
     )
 
 
@@ -175,23 +236,3 @@ def _state(entry: StoredSetting, rule: Rule) -> str:
     if rule.ends and rule.ends <= now:
         return "Ended"
     return "Scheduled" if rule.starts and now < rule.starts else "Live"
-
-
-def _changes(call: Call, name: str | None) -> list[dict[str, Any]]:
-    """Newest first. Only a rule's latest change can be undone."""
-    history = call.shop.rules.history(name)
-    bodies = {(each.name, each.version): each.body for each in history}
-    changes = []
-    for each in history[:_CHANGES_SHOWN]:
-        before, after = bodies.get((each.name, each.version - 1)), each.body
-        if each.restores is not None:
-            verb = "undid a change to"
-        elif not before or not after:
-            verb = "created" if after else "deleted"
-        elif before | {"enabled": None} == after | {"enabled": None}:
-            verb = "switched on" if after.get("enabled", True) else "switched off"
-        else:
-            verb = "changed"
-        is_latest = (each.name, each.version + 1) not in bodies
-        changes.append(each._asdict() | {"verb": verb, "can_undo": is_latest and each.restores != 0})
-    return changes

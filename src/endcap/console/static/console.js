@@ -17,7 +17,9 @@ function complain(text) {
 }
 
 function edited(form) {
+  if (one("#measure")) htmx.trigger("#measure", "htmx:abort"); // its answer is about an older draft
   one("#cost")?.replaceChildren();
+  one(".notice.failed")?.remove();
   form?.dispatchEvent(new Event("edited"));
 }
 
@@ -44,7 +46,13 @@ on("input", "[data-switch]", (form, event) => {
   if (!event.target.closest(".finder, [name=name]")) edited(form);
 });
 on("submit", "form[method=post]", (form, event) => {
-  if (one(".busy", form) || (form.dataset.ask && !confirm(form.dataset.ask))) event.preventDefault();
+  // A half-typed or impossible date would be sent as a blank.
+  const unreadable = [...form.elements].find((field) => field.validity?.badInput && !field.closest("[hidden]"));
+  if (unreadable) {
+    unreadable.focus();
+    complain(`Nothing was saved. That ${unreadable.type} is not complete, or not a real one: correct it, or clear it.`);
+  }
+  if (unreadable || one(".busy", form) || (form.dataset.ask && !confirm(form.dataset.ask))) event.preventDefault();
   else event.submitter?.classList.add("busy");
 });
 addEventListener("pageshow", () => document.querySelectorAll(".busy").forEach((each) => each.classList.remove("busy")));

@@ -7,18 +7,27 @@ import polars as pl
 
 from endcap.catalogue.columns import Tags, Texts
 from endcap.catalogue.shelf import Shelf
-from endcap.console.views.products import holding
+from endcap.console.views.text_search import holding, searchable
 from endcap.errors import ConfigError
 from endcap.merchandising.conditions.parsing import spelling
 from endcap.quoting import quoted
 from endcap.store.email_hashes import HASH_PREFIX
 
-TESTS = {"=": "is", "<>": "is not", "contains": "contains", "<": "is below", ">": "is above"}
+TESTS = {
+    "=": "is",
+    "in": "is any of",
+    "<>": "is not",
+    "contains": "contains",
+    "<": "is below",
+    ">": "is above",
+}
+PERCENTAGES = ("margin", "discount")  # shares from 0 to 1 in a condition
 
 _FIRST = ("category", "brand", "tags", "price")
 _NOT_OFFERED = ("url", "image_url", "available", "user_id")
 _USER = "user."
 _SUGGESTED = 30
+_LITERAL = r"(?:'(?:[^']|'')*'|-?[\d.]+)"
 
 
 def attributes(shelf: Shelf, of_people: bool = False) -> list[str]:
@@ -33,30 +42,58 @@ def attributes(shelf: Shelf, of_people: bool = False) -> list[str]:
 def suggestions(shelf: Shelf, attribute: str, typed: str) -> list[tuple[str, int]]:
     """The commonest values that hold what was typed, each with its count."""
     counts = shelf.cached((suggestions, attribute), (attribute,), lambda: _counts(_values(shelf, attribute)))
-    return counts.filter(holding(counts["value"].str.to_lowercase(), typed)).head(_SUGGESTED).rows()
+    return counts.filter(holding(searchable([counts["value"]]), typed)).head(_SUGGESTED).rows()
+
+
+def extended(condition: str, shelf: Shelf, attribute: str, test: str, value: str) -> str:
+    """Return `condition` with one more clause. A second value of one attribute means either of them."""
+    more = clause(shelf, attribute, test, value)
+    if re.search(r"\bor\b", re.sub(_LITERAL, "", condition), re.IGNORECASE):
+        return f"({condition}) AND {more}"
+    name = _written(shelf, attribute)
+    one_of = rf"{re.escape(name)} (?:= ({_LITERAL})|IN \(({_LITERAL}(?:, ?{_LITERAL})*)\))"
+    earlier = re.search(rf"(?:^|(?<= AND )){one_of}(?= AND |$)", condition, re.IGNORECASE)
+    added = re.fullmatch(one_of, more)
+    if earlier and added:
+        values = re.findall(_LITERAL, f"{earlier[1] or earlier[2]}, {added[1] or added[2]}")
+        either = _one_of(name, list(dict.fromkeys(values)))
+        return condition[: earlier.start()] + either + condition[earlier.end() :]
+    return f"{condition} AND {more}" if condition else more
 
 
 def clause(shelf: Shelf, attribute: str, test: str, value: str) -> str:
-    if not value or test not in TESTS:
+    """Return the condition for a builder's three choices. For "is any of", commas part the values."""
+    values = [each.strip() for each in value.split(",") if each.strip()] if test == "in" else [value]
+    if not any(values) or test not in TESTS:
         raise ConfigError("Choose or type a value first.")
-    scope, _, name = attribute.partition(".") if attribute not in shelf else ("", "", attribute)
-    name = spelling(name)
-    name = f"{scope}{'.' * bool(scope)}" + (
-        name if re.fullmatch("[a-z]+(_[a-z0-9]+)*", name) else quoted(name, '"')
-    )
+    name = _written(shelf, attribute)
     column = shelf.column(attribute) if attribute in shelf else None
     if isinstance(column, Tags):
-        return f"{'NOT ' * (test == '<>')}{quoted(value)} IN {name}"
+        tagged = " OR ".join(f"{quoted(each)} IN {name}" for each in values)
+        return f"({tagged})" if len(values) > 1 else f"{'NOT ' * (test == '<>')}{tagged}"
     if test == "contains":
         return f"{name} LIKE {quoted(f'%{value}%')}"
     is_text = isinstance(column, Texts) if column is not None else _is_text_of_people(shelf, attribute)
-    return f"{name} {test} {value if not is_text and _is_number(value) else quoted(value)}"
+    literals = [quoted(each) if is_text else _number_or_text(attribute, each) for each in values]
+    return _one_of(name, literals) if test == "in" else f"{name} {test} {literals[0]}"
 
 
-def joined(condition: str, more: str) -> str:
-    if re.search(r"\bor\b", condition, re.IGNORECASE):
-        condition = f"({condition})"
-    return f"{condition} AND {more}" if condition else more
+def _written(shelf: Shelf, attribute: str) -> str:
+    scope, _, name = attribute.partition(".") if attribute not in shelf else ("", "", attribute)
+    name = spelling(name)
+    if not re.fullmatch("[a-z]+(_[a-z0-9]+)*", name):
+        name = quoted(name, '"')
+    return f"{scope}.{name}" if scope else name
+
+
+def _one_of(name: str, literals: list[str]) -> str:
+    return f"{name} IN ({', '.join(literals)})" if len(literals) > 1 else f"{name} = {literals[0]}"
+
+
+def _number_or_text(attribute: str, value: str) -> str:
+    if attribute in PERCENTAGES and _is_number(percent := value.removesuffix("%").strip()):
+        return f"{float(percent) / 100:.10g}"
+    return value if _is_number(value) else quoted(value)
 
 
 def _values(shelf: Shelf, attribute: str) -> pl.Series:

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array
-from endcap.console.views.products import Product, holding, product, product_at, searchable
+from endcap.console.views.products import Product, product, product_at
+from endcap.console.views.text_search import closest_first, searchable
 from endcap.data.dataset import Dataset
 from endcap.shop.shop import Shop
 from endcap.store.email_hashes import HASH_PREFIX
@@ -31,6 +32,12 @@ class Customer(NamedTuple):
     events: int
     opted_out: bool
     history: list[PastEvent]  # newest first
+
+    @property
+    def details(self) -> list[str]:
+        """What tells them from a namesake: their id, unless it is a hash or in their name, and a fact or two."""
+        own_id = [] if HASH_PREFIX in self.id or self.id in self.name else [self.id]
+        return [*own_id, *(str(value)[:30] for value in islice(self.facts.values(), 2))]
 
 
 def customer(shop: Shop, name: str, latest: int = 0) -> Customer | None:
@@ -67,9 +74,9 @@ def customer(shop: Shop, name: str, latest: int = 0) -> Customer | None:
 
 
 def find_customers(shop: Shop, text: str, most: int) -> list[Customer]:
-    """By part of an id or name, or by a whole e-mail address, since only its hash is kept."""
+    """By part of an id or name, closest first, or by a whole e-mail address, since only its hash is kept."""
     shelf = shop.engine.shelf
-    rows = np.flatnonzero(holding(shelf.of_data(_searchable), text))[: 2 * most]
+    rows = closest_first(shelf.of_data(_searchable), text)[: 2 * most]
     found = _known(shop, [text, *(shelf.data.users[row] for row in rows.tolist())])
     return list({each.id: each for each in islice(found, most + 1)}.values())[:most]
 

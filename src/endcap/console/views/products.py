@@ -1,21 +1,20 @@
 """Products as a card shows them, and finding them by name."""
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
-import polars as pl
 
 from endcap.arrays import Array, Mask
 from endcap.catalogue.shelf import Shelf
+from endcap.console.views.text_search import holding, searchable
 from endcap.data.dataset import Dataset
 
 _PICTURE = re.compile(r"https://[^\s\\]+|/[^\s\\]+", re.IGNORECASE)
 _PAGE = re.compile(r"https?://[^\s\\]+", re.IGNORECASE)
 _SEARCHED = ("item_id", "title", "brand")
-_TINTS, _MOST_WORDS = 8, 8
+_TINTS = 8
 
 
 class Product(NamedTuple):
@@ -71,20 +70,6 @@ def find_products(shelf: Shelf, text: str, most: int) -> list[Product]:
 def bestsellers(shelf: Shelf, among: Mask, most: int) -> list[Product]:
     order = np.append(shelf.of_data(_by_sales), np.arange(shelf.data.n_items, len(among)))
     return [product_at(shelf, item) for item in order[among[order]][:most].tolist()]
-
-
-def searchable(columns: Iterable[pl.Series]) -> pl.Series:
-    joined = pl.concat_str(
-        [pl.lit(each.cast(pl.String)) for each in columns], separator=" ", ignore_nulls=True
-    )
-    return pl.select(joined.str.to_lowercase()).to_series()
-
-
-def holding(names: pl.Series, text: str) -> Mask:
-    found = np.ones(len(names), np.bool_)
-    for word in text.lower().split()[:_MOST_WORDS]:
-        found &= names.str.contains(word, literal=True).to_numpy()
-    return found
 
 
 def _by_sales(data: Dataset) -> Array:

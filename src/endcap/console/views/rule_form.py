@@ -1,11 +1,12 @@
 """A rule as the text in its form's fields, and back."""
 
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from endcap.console.views.condition_builder import clause, joined
+from endcap.console.views.condition_builder import extended
 from endcap.console.web.calls import Call
+from endcap.console.web.templating import day_and_time
 from endcap.errors import ConfigError
 from endcap.merchandising.rules import OWN_SETTINGS, Rule
 
@@ -15,7 +16,10 @@ _LISTS = ("items", "placements")
 _COMMON = ("name", "action", "where", "audience", "if_unknown")
 # `by` means one thing to a boost and another to a cap, so each has a field.
 _OWN = ("signal", "per", *{name for own in OWN_SETTINGS.values() for name in own} - {"by"})
-_TEXTS = (*_COMMON, *_OWN, "starts", "ends", "enabled", "version")
+_SCHEDULE = ("starts", "starts_time", "ends", "ends_time")
+_TEXTS = (*_COMMON, *_OWN, *_SCHEDULE, "enabled", "version")
+
+_FIRST_YEAR, _LAST_YEAR = 2000, 2999  # a date field takes "27" for the year 27
 
 
 def blank() -> Form:
@@ -34,7 +38,7 @@ def entered(call: Call) -> Form:
 def with_clause(call: Call, field: str) -> str:
     """A field's condition, and what its builder holds."""
     chosen = (call.text(f"{field}_{part}") for part in ("attribute", "test", "value"))
-    return joined(call.text(field), clause(call.shop.engine.shelf, *chosen))
+    return extended(call.text(field), call.shop.engine.shelf, *chosen)
 
 
 def filled_from(rule: Rule, version: int | None, zone: ZoneInfo) -> Form:
@@ -45,7 +49,8 @@ def filled_from(rule: Rule, version: int | None, zone: ZoneInfo) -> Form:
         elif name == "positions":
             form[name] = ", ".join(map(str, value))
         elif isinstance(value, datetime):
-            form[name] = f"{value.astimezone(zone):%Y-%m-%dT%H:%M}"
+            day, clock = day_and_time(value, zone, is_end=name == "ends")
+            form[name], form[f"{name}_time"] = day.isoformat(), f"{clock:%H:%M}" if clock else ""
         elif isinstance(value, float):
             form[name] = f"{value * (100 if name == 'share' else 1):.10g}"
         else:
@@ -59,14 +64,28 @@ def body_of(form: Form, zone: ZoneInfo) -> dict[str, Any]:
     own["positions"] = form["positions"].replace(",", " ").split()
     names = (*_COMMON, *_LISTS, *OWN_SETTINGS.get(form["action"], ()))
     body = {name: own[name] for name in names if own[name]} | {"enabled": bool(form["enabled"])}
-    try:
-        if "share" in body:
+    if "share" in body:
+        try:
             body["share"] = float(body["share"]) / 100
-        for name in ("starts", "ends"):
-            if form[name]:
-                body[name] = datetime.fromisoformat(form[name]).replace(tzinfo=zone).isoformat()
-    except ValueError:
+        except ValueError:
+            raise ConfigError("The share cannot be read. Write a number, as in 25.") from None
+    return body | {name: moment for name in ("starts", "ends") if (moment := _moment(form, name, zone))}
+
+
+def _moment(form: Form, name: str, zone: ZoneInfo) -> str | None:
+    day, clock = form[name], form[f"{name}_time"]
+    if not day:
+        if clock:
+            raise ConfigError(f"{name.title()} has a time and no day. Choose a day, or clear the time.")
+        return None
+    try:
+        moment = datetime.combine(date.fromisoformat(day), time.fromisoformat(clock or "00:00"), zone)
+        if name == "ends" and not clock:
+            moment += timedelta(days=1)
+    except (ValueError, OverflowError):
         raise ConfigError(
-            "The share or a date cannot be read. Write them as in 25 and 2027-01-31 18:00."
+            f"{name.title()} is not a day of the calendar. Write it as in 2027-01-31."
         ) from None
-    return body
+    if not _FIRST_YEAR <= moment.year <= _LAST_YEAR:
+        raise ConfigError(f"{name.title()} is in the year {moment.year}. Write all four digits, as in 2027.")
+    return moment.isoformat()

@@ -1,7 +1,7 @@
 """One request to the console: what it asked, and the ways to answer it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
@@ -9,9 +9,11 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import FormData, ImmutableMultiDict
 
+from endcap.console.views.products import product
 from endcap.console.web.sessions import NOTICE, ROOT, SESSION, Session
 from endcap.console.web.templating import templates
 from endcap.service.worker import Service
+from endcap.shop.live.stored_settings import StoredSetting
 from endcap.shop.shop import Shop
 from endcap.simulation.storefront import SIMULATED
 
@@ -19,6 +21,17 @@ from endcap.simulation.storefront import SIMULATED
 def address(page: str = "", **query: Any) -> str:
     given = urlencode({name: value for name, value in query.items() if value}, doseq=True)
     return f"{ROOT}/{page}".rstrip("/") + (given and f"?{given}")
+
+
+class Undo(NamedTuple):
+    """The change to a rule that a notice offers to take back."""
+
+    name: str
+    version: int
+
+    @staticmethod
+    def of(saved: StoredSetting) -> "Undo":
+        return Undo(saved.name, saved.version or 0)
 
 
 class Call:
@@ -44,6 +57,12 @@ class Call:
     def is_partial(self) -> bool:
         return "hx-request" in self.request.headers
 
+    @property
+    def referring_page(self) -> str:
+        """The console's page that this request came from, or else its first."""
+        _, _, page = self.request.headers.get("referer", "").partition(f"{self.request.url.netloc}{ROOT}")
+        return ROOT + page
+
     def text(self, name: str, default: str = "") -> str:
         return next(iter(self.texts(name)), default)
 
@@ -62,6 +81,7 @@ class Call:
         around: Mapping[str, Any] = {
             "call": self,
             "address": address,
+            "title_of": lambda name: product(self.shop.engine.shelf, name).title,
             "notice": notice,
             "simulated": (self.service.folder.path / SIMULATED).exists(),
         }
@@ -72,17 +92,18 @@ class Call:
             SESSION.write(self.request, response, tuple(self.session))
         return response
 
-    def go(self, to: str, notice: str = "", *, undo: str = "", failed: bool = False) -> Response:
-        """`notice` is shown on the next page; `undo` names the rule whose change it offers to take back."""
+    def go(self, to: str, notice: str = "", *, undo: Undo | None = None, failed: bool = False) -> Response:
+        """`notice` is shown on the next page."""
         response = Response(headers={"HX-Redirect": to}) if self.is_partial else RedirectResponse(to, 303)
         if notice:
-            NOTICE.write(self.request, response, {"text": notice[:600], "undo": undo, "failed": failed})
+            NOTICE.write(
+                self.request, response, {"text": notice[:600], "undo": undo and tuple(undo), "failed": failed}
+            )
         return response
 
-    def back(self, notice: str = "", *, undo: str = "", failed: bool = False) -> Response:
+    def back(self, notice: str = "", *, undo: Undo | None = None, failed: bool = False) -> Response:
         """To the page that the form was on."""
-        _, _, page = self.request.headers.get("referer", "").partition(f"{self.request.url.netloc}{ROOT}")
-        return self.go(ROOT + page, notice, undo=undo, failed=failed)
+        return self.go(self.referring_page, notice, undo=undo, failed=failed)
 
 
 async def _the_call(request: Request) -> Call:

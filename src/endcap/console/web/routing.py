@@ -58,8 +58,9 @@ async def _admit(call: Call) -> Response | None:
     """Where to go instead, if anywhere. A body is read only once its sender is known."""
     request, path = call.request, call.request.scope["path"]
     if call.session is None and path != SIGN_IN:
-        is_page = request.method == "GET" and not call.is_partial and path != ROOT
-        return call.go(address("sign-in", next=is_page and f"{path}?{request.url.query}".rstrip("?")))
+        is_page = request.method == "GET" and not call.is_partial
+        onward = f"{path}?{request.url.query}".rstrip("?") if is_page else call.referring_page
+        return call.go(address("sign-in", next=onward != ROOT and onward))
     if request.method == "POST":
         await _read_form(call)
     if not call.service.is_ready and not path.startswith(_NEED_NO_MODEL):

@@ -1,11 +1,12 @@
 """The console's templates, over those of the report, whose charts it shares."""
 
-import time
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from functools import cache
 from importlib.metadata import version
 from math import isfinite
+from time import time as now
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, pass_context
 from jinja2.runtime import Context
@@ -31,7 +32,7 @@ def templates() -> Environment:
         "words": words,
         "Estimate": Estimate,
         "release": version("endcap"),
-        "now": time.time,
+        "now": now,
     }
     pages.filters = {
         **shared.filters,
@@ -39,6 +40,7 @@ def templates() -> Environment:
         "span": span,
         "ago": ago,
         "when": _when,
+        "scheduled": _scheduled,
         "shown": shown,
     }
     return pages
@@ -54,7 +56,7 @@ def span(seconds: float) -> str:
 
 
 def ago(moment: float) -> str:
-    return "just now" if (seconds := time.time() - moment) < 5 else f"{span(seconds)} ago"
+    return "just now" if (seconds := now() - moment) < 5 else f"{span(seconds)} ago"
 
 
 def shown(value: Any, form: str) -> str:
@@ -68,3 +70,18 @@ def _when(context: Context, moment: float | datetime, clock: bool = True) -> str
     zone = context["call"].zone
     local = moment.astimezone(zone) if isinstance(moment, datetime) else datetime.fromtimestamp(moment, zone)
     return f"{local.day} {local:%b %Y}" + f", {local:%H:%M}" * clock
+
+
+@pass_context
+def _scheduled(context: Context, moment: datetime, is_end: bool = False) -> str:
+    """A rule's start or end, as it was entered."""
+    day, clock = day_and_time(moment, context["call"].zone, is_end=is_end)
+    return f"{day.day} {day:%b %Y}" + (f", {clock:%H:%M}" if clock else "")
+
+
+def day_and_time(moment: datetime, zone: ZoneInfo, *, is_end: bool) -> tuple[date, time | None]:
+    """Return a start or an end as the form has it. With no time, the whole of that day is included."""
+    local = moment.astimezone(zone)
+    if local.time() != time.min:
+        return local.date(), local.time()
+    return local.date() - timedelta(days=is_end), None

@@ -138,6 +138,11 @@ def placement(name: str) -> str:
     return PLACEMENTS[name][0] if name in PLACEMENTS else "Every list" if name == "all" else name
 
 
+def author(name: str | None) -> str:
+    """Who made a change. One that came through the API may name nobody."""
+    return "The API" if name is None else "Someone here" if name == "console" else name
+
+
 def stage(name: str) -> str:
     """A rule, or another stage that places products."""
     return _STAGES.get(name, name)

@@ -16,6 +16,7 @@ rules, placements = secret_router("Rules"), secret_router("Placements")
 
 Name = Annotated[str, Path(min_length=1, max_length=100, pattern=NO_NUL)]
 Author = Annotated[str | None, Query(max_length=100, pattern=NO_NUL, description="Kept in the history.")]
+EarlierVersion = Annotated[int, Query(ge=1, lt=2**31, description="The version to bring back.")]
 Version = Annotated[
     int | None, Query(ge=0, lt=2**31, description="Refuse with 409 unless it is still at this version.")
 ]
@@ -112,9 +113,16 @@ def _add_routes(router: APIRouter, noun: str, fields: Any) -> None:
         return json_response({"items": [each._asdict() for each in getattr(shop, kind).history(name)]})
 
     @router.post(f"{one}/undo", name=f"undo_{noun}", status_code=204, responses=fallible)
-    def undo(name: Name, shop: TheShop, author: Author = None) -> None:
+    def undo(name: Name, shop: TheShop, author: Author = None, version: Version = None) -> None:
         """Go back to the version before the last change."""
-        getattr(shop, kind).undo(name, author=author)
+        getattr(shop, kind).undo(name, author=author, version=version)
+
+    @router.post(f"{one}/restore", name=f"restore_{noun}", status_code=204, responses=fallible)
+    def restore(
+        name: Name, to: EarlierVersion, shop: TheShop, author: Author = None, version: Version = None
+    ) -> None:
+        """Save any version of its history again, as a new version."""
+        getattr(shop, kind).restore(name, to, author=author, version=version)
 
     @router.get(one, name=f"get_{noun}", responses=fallible)
     def get(name: Name, shop: TheShop) -> SettingResponse:
@@ -132,9 +140,9 @@ def _add_routes(router: APIRouter, noun: str, fields: Any) -> None:
         return _entry(getattr(shop, kind).save(name, given, author=author, version=version))
 
     @router.delete(one, name=f"delete_{noun}", status_code=204, responses=fallible)
-    def delete(name: Name, shop: TheShop, author: Author = None) -> None:
+    def delete(name: Name, shop: TheShop, author: Author = None, version: Version = None) -> None:
         """Remove it. Undo brings it back."""
-        getattr(shop, kind).delete(name, author=author)
+        getattr(shop, kind).delete(name, author=author, version=version)
 
 
 _add_routes(rules, "rule", RuleBody)

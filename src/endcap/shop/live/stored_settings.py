@@ -91,6 +91,10 @@ def _plain(options: Rule | PlacementSettings) -> dict[str, Any]:
     return options.model_dump(mode="json", exclude_unset=True)
 
 
+def _setting(saved: Document) -> StoredSetting | None:
+    return None if saved.body is None else StoredSetting(saved.name, saved.body, "store", saved.version)
+
+
 class StoredSettings:
     """A change is checked with all the others, and against the catalogue, before it is saved."""
 
@@ -115,15 +119,22 @@ class StoredSettings:
             saved = store.documents.put(self._kind, name, plain, author=author, version=version)
         return StoredSetting(name, plain, "store", saved.version)
 
-    def delete(self, name: str, author: str | None = None) -> None:
+    def delete(self, name: str, author: str | None = None, version: int | None = None) -> None:
+        """Remove it. Its history stays, and `version` guards a later change as in `save`."""
         with self._changing(name) as store:
-            store.documents.delete(self._kind, name, author=author)
+            store.documents.delete(self._kind, name, author=author, version=version)
 
-    def undo(self, name: str, author: str | None = None) -> StoredSetting | None:
-        """What it was before its last change; None if it did not exist then."""
+    def undo(self, name: str, author: str | None = None, version: int | None = None) -> StoredSetting | None:
+        """Go one change further back each time. Returns None if it did not exist then."""
         with self._changing(name) as store:
-            saved = store.documents.undo(self._kind, name, author=author)
-        return None if saved.body is None else StoredSetting(name, saved.body, "store", saved.version)
+            return _setting(store.documents.undo(self._kind, name, author=author, version=version))
+
+    def restore(
+        self, name: str, to: int, author: str | None = None, version: int | None = None
+    ) -> StoredSetting | None:
+        """Save version `to` of its history again, as a new version. Returns None if that one is a deletion."""
+        with self._changing(name) as store:
+            return _setting(store.documents.restore(self._kind, name, to, author=author, version=version))
 
     def history(self, name: str | None = None) -> list[Document]:
         """Newest first."""
