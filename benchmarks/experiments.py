@@ -17,11 +17,11 @@ import polars as pl
 import endcap
 from endcap.data.events import DAY
 from endcap.experiments.analysis import analyze
-from endcap.experiments.assignment import Split
-from endcap.experiments.bandits import ItemBandit, StrategyBandit, Tally
-from endcap.experiments.interleaving import analyze_interleaving, team_draft
+from endcap.experiments.assignment import Bucketer
 from endcap.experiments.planning import sample_size
 from endcap.experiments.settings import AnalysisSettings, Metric
+from endcap.experiments.stats.team_draft import analyze_interleaving, team_draft
+from endcap.experiments.stats.thompson import ItemBandit, StrategyBandit, Tally
 from endcap.simulation.synthetic import SyntheticShop
 
 ADDED = Metric(name="add_to_cart", column="carts", once=True)
@@ -184,7 +184,7 @@ def regret_ratio(runs, items=50, impressions=200_000):
 
 def request_costs():
     """Microseconds a call."""
-    rng, split, items = Random(0), Split("test", [1, 1]), ItemBandit(np.full(200, 50), np.arange(200) % 3)
+    rng, split, items = Random(0), Bucketer("test", [1, 1]), ItemBandit(np.full(200, 50), np.arange(200) % 3)
     strategies = StrategyBandit("abc", [Tally({"device": "phone"}, name, 100, 5) for name in "abc"])
     allowed, a, b = np.arange(200) % 2 == 0, list(range(SLOTS)), list(range(5, 5 + SLOTS))
     calls = {

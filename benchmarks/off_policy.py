@@ -15,7 +15,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from endcap.experiments.offpolicy import action_means, estimate_policy
+from endcap.experiments.stats.off_policy import action_means, estimate_policy
 
 POSITIONS = 3
 

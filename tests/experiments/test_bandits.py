@@ -4,7 +4,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from endcap.experiments.bandits import ExploreSettings, ItemBandit, StrategyBandit, Tally
+from endcap.experiments.stats.thompson import ExploreSettings, ItemBandit, StrategyBandit, Tally
 
 
 def test_exploration_keeps_to_its_share_and_to_the_rules():

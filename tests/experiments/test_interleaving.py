@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from endcap.experiments.errors import TooEarlyError
-from endcap.experiments.interleaving import NO_TEAM, analyze_interleaving, team_draft
+from endcap.experiments.stats.team_draft import NO_TEAM, analyze_interleaving, team_draft
 
 rankings = st.lists(st.integers(0, 15), unique=True)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from endcap.errors import DataError
-from endcap.experiments.offpolicy import action_means, estimate_policy
+from endcap.experiments.stats.off_policy import action_means, estimate_policy
 
 RATES, LOGGING, NEW = np.array([0.05, 0.1, 0.6]), np.array([0.6, 0.3, 0.1]), np.array([0.1, 0.2, 0.7])
 

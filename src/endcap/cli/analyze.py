@@ -54,7 +54,7 @@ def analyze(
 
 def print_analysis(result: dict[str, Any]) -> None:
     """What `endcap.experiments.analysis.analyze` returned."""
-    from endcap.experiments.sentences import lift_range
+    from endcap.experiments.stats.sentences import lift_range
 
     shares = [
         (each["name"], f"{each['people']:,}", f"{each['planned_share']:.1%}") for each in result["variants"]

@@ -15,7 +15,7 @@ from endcap.cli.output import AsJson, note, print_json, print_table, say
 from endcap.errors import ConfigError
 
 if TYPE_CHECKING:
-    from endcap.experiments.live.manager import Experiments
+    from endcap.shop.experiments import Experiments
 
 experiment = typer.Typer(
     help="Run A/B tests, interleaving and bandits on live traffic.", no_args_is_help=True

@@ -1,1 +1,5 @@
-"""Assignment, the analysis of tests, bandits and off-policy estimates. Logs are passed in."""
+"""A/B tests, interleaving and bandits, and the business report.
+
+`plans.py` describes an experiment, `running.py` and `serving.py` put it in front of shoppers, and `results.py` reads
+it back from the logs, through `analysis.py`. `Shop.experiments` creates, ramps and promotes them.
+"""

@@ -8,12 +8,12 @@ import polars as pl
 from scipy.special import chdtrc
 
 from endcap.arrays import Array
-from endcap.experiments import sentences
-from endcap.experiments.cohort import Cohort, Shares
-from endcap.experiments.contrasts import Contrast, contrast, moments
 from endcap.experiments.errors import TooEarlyError
-from endcap.experiments.novelty import novelty
 from endcap.experiments.settings import DEFAULTS, AnalysisSettings, Metric
+from endcap.experiments.stats import sentences
+from endcap.experiments.stats.cohort import Cohort, Shares
+from endcap.experiments.stats.contrasts import Contrast, contrast, moments
+from endcap.experiments.stats.novelty import novelty
 
 Result = dict[str, Any]
 

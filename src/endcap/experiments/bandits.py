@@ -1,163 +1,130 @@
-"""Thompson sampling, over new items and over a placement's strategies.
+"""The bandits of a serving shop. They learn in the background, and a request only draws from what they know."""
 
-A bandit is a snapshot of counts that add up, so its whole state is the log, and replicas that have read the same
-log agree. The chance that each arm is the best is worked out once a snapshot. A request draws from those
-chances, which is Thompson sampling at the cost of one random number, with an exact propensity to log.
-"""
-
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from random import Random
-from typing import NamedTuple
+from threading import Lock
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from pydantic import Field
+import orjson
+import polars as pl
 
-from endcap.arrays import Array, Mask
-from endcap.errors import ConfigError, DataError
-from endcap.options import Options
+from endcap.arrays import Mask
+from endcap.engine.engine import Engine
+from endcap.experiments.bandit_counts import EXPLORATION, BanditCounts
+from endcap.experiments.plans import Plan
+from endcap.experiments.running import RunningExperiment, RunningExperiments
+from endcap.experiments.stats.thompson import ExploreSettings, ItemBandit, StrategyBandit, Tally
+from endcap.merchandising.bound_rules import condition_on
 
-_DRAWS = 512
-_MOST_SAMPLES = 250_000
-_MOST_FEATURES = 64
-_MOST_CONTEXTS = 4096
+if TYPE_CHECKING:
+    from endcap.store.store import Store
+
+TEAM = "team:"  # in the log, before the name of the ranker that drafted a slot
+
+_NEW_DAYS = 30
+_MOST_PRODUCTS = 500  # that are explored, the newest first
+_MOST_TALLIES = 2000  # pairs of context and variant that a bandit learns from, the commonest first
 
 
-class ExploreSettings(Options):
-    share: float = Field(default=0.1, ge=0, le=0.5, description="Of a list's slots, on average.")
-    retire_after: int = Field(default=100, ge=1, description="Impressions that every item is allowed.")
-    retire_below: float = Field(
-        default=0.002,
-        ge=0,
-        lt=0.5,
-        description="The chance of beating the leader under which an item retires.",
+class Explorer(NamedTuple):
+    items: list[str]
+    counts: pl.DataFrame  # `shown` and `rewarded`, for each of them
+    allowed: dict[str, Mask]  # by placement
+    bandit: ItemBandit
+
+
+class Bandits:
+    """What each running bandit and exploration has learned, in one process."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[str, BanditCounts] = {}
+        self._strategies: dict[str, StrategyBandit] = {}
+        self._explorers: dict[str, Explorer] = {}
+        self._forgotten: object = None
+        self._learning = Lock()
+
+    def strategy(
+        self, running: RunningExperiment, context: Mapping[str, str], random: Random
+    ) -> tuple[str | None, float | None]:
+        """A variant and the chance that it had; none until this process has read the log."""
+        bandit = self._strategies.get(running.key)
+        return bandit.choose(context, random) if bandit else (None, None)
+
+    def picks(
+        self, running: RunningExperiment, placement: str, n: int, random: Random
+    ) -> list[tuple[int, str, float]]:
+        """Positions from 1, each with a product and its chance."""
+        explorer = self._explorers.get(running.key)
+        if explorer is None or placement not in explorer.allowed:
+            return []
+        picks = explorer.bandit.draw(n, explorer.allowed[placement], random)
+        return [(position + 1, explorer.items[arm], chance) for position, arm, chance in picks]
+
+    def learn(self, running: RunningExperiments, store: "Store", forgotten: object) -> None:
+        """Count what has been logged since the last call.
+
+        `forgotten` stands for the people who were erased or opted out. Sums cannot give back one person's part,
+        so when it changes, everything is counted again without them.
+        """
+        with self._learning:
+            if not (bandits := running.bandits):
+                self._tallies, self._strategies, self._explorers = {}, {}, {}
+                return
+            kept = self._tallies if forgotten == self._forgotten else {}
+            self._forgotten = forgotten
+            self._tallies = {
+                each.key: kept.get(each.key) or BanditCounts(each.experiment, each.placements)
+                for each in bandits
+            }
+            for each in bandits:
+                (tallies := self._tallies[each.key]).follow(store)
+                if each.kind == EXPLORATION:
+                    self._explorers[each.key] = explorer_of(
+                        running.engine, each.experiment.plan, tallies.counts
+                    )
+                else:
+                    self._strategies[each.key] = strategies_of(each.experiment.plan, tallies.counts)
+
+
+def strategies_of(plan: Plan, counts: pl.DataFrame) -> StrategyBandit:
+    commonest = counts.sort("shown", descending=True, maintain_order=True).head(_MOST_TALLIES)
+    rows = commonest.select("context", "arm", "shown", "rewarded").iter_rows()
+    return StrategyBandit(
+        list(plan.variants), [Tally(orjson.loads(context), *rest) for context, *rest in rows]
     )
 
 
-class Pick(NamedTuple):
-    position: int  # from 0
-    arm: int
-    propensity: float  # of this arm, given that the position explores and given the list's earlier picks
+def explorer_of(engine: Engine, plan: Plan, counts: pl.DataFrame) -> Explorer:
+    shelf = engine.shelf
+    with shelf.steady:
+        # A product that is never let in is never judged, and would keep its share of the draws for good.
+        rules = {name: engine.pipeline(name).rules for name in plan.placements_in(engine.settings)}
+        allowed = {
+            name: each.allowed_for_anyone() & (each.products.sensitive.bits == 0)
+            for name, each in rules.items()
+        }
+        found = np.flatnonzero(candidates(engine, plan) & np.logical_or.reduce(list(allowed.values())))
+        ages = np.nan_to_num(shelf.numbers("age_days")[found], nan=np.inf)
+        found = found[np.argsort(ages, kind="stable")[:_MOST_PRODUCTS]]
+        items = [shelf.ids[item] for item in found.tolist()]
+    own = pl.DataFrame({"arm": items}, {"arm": pl.String}).join(
+        counts, on="arm", how="left", maintain_order="left"
+    )
+    own = own.select(pl.col("shown", "rewarded").fill_null(0))
+    bandit = ItemBandit(
+        own["shown"].to_numpy(), own["rewarded"].to_numpy(), ExploreSettings(share=plan.share)
+    )
+    return Explorer(items, own, {name: mask[found] for name, mask in allowed.items()}, bandit)
 
 
-class Tally(NamedTuple):
-    context: Mapping[str, str]
-    strategy: str
-    shown: float
-    rewarded: float  # lists that led to a click, or whatever the shop rewards; at most `shown`
-
-
-def _chance_of_best(samples: Array) -> Array:
-    return np.bincount(samples.argmax(axis=1), minlength=samples.shape[1]) / len(samples)
-
-
-class ItemBandit:
-    """Which new or little-seen items fill a list's exploration slots. An arm is an index into the counts."""
-
-    def __init__(self, shown: ArrayLike, clicked: ArrayLike, settings: ExploreSettings | None = None) -> None:
-        from scipy.special import betaincc
-
-        self.settings = settings = settings or ExploreSettings()
-        views, clicks = np.asarray(shown, np.float64), np.asarray(clicked, np.float64)
-        if (
-            views.shape != clicks.shape
-            or not (np.isfinite(views + clicks) & (views >= 0) & (clicks >= 0)).all()
-        ):
-            raise DataError("Give one count of impressions and one of clicks for each item, none negative.")
-        clicks = np.minimum(clicks, views)
-        # The prior is worth one click at the rate of all the items: a flat one would waste
-        # a hundred impressions an item on learning that clicks are rare.
-        usual = (clicks.sum() + 1) / (views.sum() + 2)
-        wins, losses = clicks + 1, views - clicks + max(1 / usual - 1, 1)
-        self.rates: Array = wins / (wins + losses)
-        leader = self.rates[views >= settings.retire_after].max(initial=0)
-        hopeless = betaincc(wins, losses, leader) < settings.retire_below
-        self.retired: Mask = hopeless & (views >= settings.retire_after)
-        self.weights: Array = np.zeros(len(views))
-        if len(running := np.flatnonzero(~self.retired)):
-            draws = min(_DRAWS, max(_MOST_SAMPLES // len(running), 16))
-            random = np.random.default_rng([int(views.sum()), int(clicks.sum())])
-            samples = random.beta(wins[running], losses[running], (draws, len(running)))
-            # The sliver orders the rest, for a list whose rules shut out every likely winner.
-            sliver = samples.max(axis=0) ** 2
-            chances = _chance_of_best(samples) + sliver / sliver.sum() / _DRAWS
-            self.weights[running] = chances / chances.sum()
-
-    def draw(self, n_slots: int, allowed: Mask | None, rng: Random) -> list[Pick]:
-        """The slots of one list that explore, top first. The first slot of a longer list never does."""
-        count = int(self.settings.share * n_slots + rng.random())
-        if not count or not len(self.weights):
-            return []
-        weights = self.weights.copy() if allowed is None else self.weights * allowed
-        picks = []
-        for position in sorted(rng.sample(range(n_slots > 1, n_slots), count)):
-            edges = weights.cumsum()
-            if not edges[-1]:
-                break
-            arm = int(edges.searchsorted((1 - rng.random()) * edges[-1]))
-            picks.append(Pick(position, arm, float(weights[arm] / edges[-1])))
-            weights[arm] = 0
-        return picks
-
-
-class StrategyBandit:
-    """Which strategy serves a visit. Each has a Bayesian linear model of its reward in the context's values.
-
-    `floor` of the traffic is spread evenly, so that a loser can come back and off-policy estimates stay possible.
-    """
-
-    def __init__(self, strategies: Sequence[str], tallies: Iterable[Tally] = (), floor: float = 0.05) -> None:
-        if not strategies or len(set(strategies)) < len(strategies):
-            raise ConfigError("A bandit needs at least one strategy, each under a name of its own.")
-        self.strategies, self._floor = list(strategies), floor
-        rows = [tally for tally in tallies if tally.strategy in strategies and tally.shown > 0]
-        seen: Counter[tuple[str, str]] = Counter()
-        for tally in rows:
-            seen.update(dict.fromkeys(tally.context.items(), round(tally.shown)))
-        commonest = sorted(seen, key=lambda pair: (-seen[pair], pair))[:_MOST_FEATURES]
-        self._features = {pair: column for column, pair in enumerate(commonest, 1)}
-        design = np.zeros((len(rows), len(commonest) + 1))
-        for row, tally in enumerate(rows):
-            design[row, self._columns(tally.context)] = 1
-        shown = np.array([tally.shown for tally in rows], np.float64)
-        rewarded = np.clip([tally.rewarded for tally in rows], 0, shown)
-        arm = np.array([self.strategies.index(tally.strategy) for tally in rows])
-        usual = (rewarded.sum() + 1) / (shown.sum() + 2)
-        random = np.random.default_rng([int(shown.sum()), int(rewarded.sum())])
-        posteriors = [
-            _posterior(design[arm == at], shown[arm == at], rewarded[arm == at], usual, random)
-            for at in range(len(strategies))
-        ]
-        self._samples = np.stack(posteriors, axis=-1)  # feature, draw, strategy
-        self._chances: dict[tuple[int, ...], list[float]] = {}
-
-    def _columns(self, context: Mapping[str, str]) -> list[int]:
-        return [0, *(self._features[pair] for pair in context.items() if pair in self._features)]
-
-    def chances(self, context: Mapping[str, str]) -> list[float]:
-        columns = tuple(self._columns(context))
-        if (chances := self._chances.get(columns)) is None:
-            best = _chance_of_best(self._samples[list(columns)].sum(axis=0))
-            chances = ((1 - self._floor) * best + self._floor / len(best)).tolist()
-            if len(self._chances) < _MOST_CONTEXTS:
-                self._chances[columns] = chances
-        return list(chances)
-
-    def choose(self, context: Mapping[str, str], rng: Random) -> tuple[str, float]:
-        """A strategy, and the chance that it had."""
-        chances = self.chances(context)
-        chosen = rng.choices(range(len(chances)), chances)[0]
-        return self.strategies[chosen], chances[chosen]
-
-
-def _posterior(
-    design: Array, shown: Array, rewarded: Array, usual: float, random: np.random.Generator
-) -> Array:
-    """Draws of one strategy's coefficients, as departures from the usual reward."""
-    prior = np.full(design.shape[1], (usual / 2) ** -2)
-    prior[0] = usual**-2
-    noise = usual * (1 - usual)
-    covariance = np.linalg.inv(np.diag(prior) + design.T * shown @ design / noise)
-    mean = covariance @ design.T @ (rewarded - usual * shown) / noise
-    return mean[:, None] + np.linalg.cholesky(covariance) @ random.standard_normal((len(mean), _DRAWS))
+def candidates(engine: Engine, plan: Plan) -> Mask:
+    shelf = engine.shelf
+    if plan.where:
+        condition = condition_on(shelf, plan.where, shelf.names, ())
+        return condition.mask(shelf, (None,) * len(condition.expression.given))
+    events = shelf.of_data(
+        lambda data: np.bincount(data.histories.items, minlength=data.n_items), "event counts"
+    )
+    is_little_seen = np.pad(events < plan.little_seen, (0, len(shelf) - len(events)), constant_values=True)
+    return is_little_seen | (shelf.numbers("age_days") <= _NEW_DAYS)

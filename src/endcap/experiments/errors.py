@@ -1,3 +1,5 @@
+"""The error that a result is not ready."""
+
 from endcap.errors import DataError
 
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from endcap.errors import ConfigError, DataError, did_you_mean
 from endcap.experiments.analysis import analyze
-from endcap.experiments.cohort import is_before
 from endcap.experiments.errors import TooEarlyError
 from endcap.experiments.settings import DEFAULTS, AnalysisSettings, Metric
+from endcap.experiments.stats.cohort import is_before
 from endcap.readers import open_cells
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.values.text import keywords, of_distinct, one_spelling

@@ -1,83 +1,79 @@
-"""Team-draft interleaving: each person sees both rankers in one list, and so is their own control."""
+"""Two rankers as one model, for one request.
 
-from collections.abc import Hashable, Sequence
-from hashlib import shake_128
-from itertools import islice
-from math import sqrt
-from typing import Any, TypeVar
+Boosts and diversity order each ranker's own list before the draft: after it, they would favour one team's
+products. Pins, caps and quotas act on the drafted list, which is the one that has to obey them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from endcap.errors import DataError
-from endcap.experiments.errors import TooEarlyError
-from endcap.experiments.settings import DEFAULTS, FEWEST_PEOPLE, AnalysisSettings
-
-Item = TypeVar("Item", bound=Hashable)
-
-NO_TEAM = -1
-
-
-def team_draft(a: Sequence[Item], b: Sequence[Item], n: int, seed: str) -> tuple[list[Item], list[int]]:
-    """Up to `n` items, and who picked each: 0 for `a`, 1 for `b`. The same seed gives the same list.
-
-    In each round both name their best item that is not yet in the list, and a coin says whose goes first.
-    Where both name the same item, or one has run out, a click says nothing, and the team is `NO_TEAM`.
-    """
-    coins = shake_128(seed.encode(errors="surrogatepass")).digest(min(n, len(a) + len(b)))
-    teams: dict[Item, int] = {}
-    unused = [(item for item in ranking if item not in teams) for ranking in (a, b)]
-    for coin in coins:
-        named = {item: team for team in (coin & 1, 1 - (coin & 1)) for item in islice(unused[team], 1)}
-        teams |= named if len(named) == 2 else dict.fromkeys(named, NO_TEAM)
-        if len(teams) >= n or not named:
-            break
-    return list(teams)[:n], list(teams.values())[:n]
+from endcap.arrays import Floats, Indices
+from endcap.data.queries import Eligible, Queries, TopK
+from endcap.engine.engine import Engine
+from endcap.engine.indexing import lists_of
+from endcap.engine.pipeline import Pipeline
+from endcap.engine.requests import Request
+from endcap.experiments.plans import ExperimentVariant
+from endcap.experiments.stats.team_draft import NO_TEAM, team_draft
+from endcap.experiments.variants import variant_engine
+from endcap.merchandising.reranking.slots import STRENGTHS
+from endcap.models.base import Evidence
 
 
-def analyze_interleaving(
-    credit_a: ArrayLike,
-    credit_b: ArrayLike,
-    names: tuple[str, str] = ("control", "challenger"),
-    settings: AnalysisSettings = DEFAULTS,
-) -> dict[str, Any]:
-    """The verdict on the second ranker, from each person's clicks (or carts, or orders) on each team's items.
-
-    `preference` is the second ranker's share of them; 0.5 is a tie. A person weighs as the square root of their
-    clicks, so that one busy person cannot decide it.
-    """
-    a, b = np.asarray(credit_a, np.float64), np.asarray(credit_b, np.float64)
-    if a.shape != b.shape or a.ndim != 1 or not (np.isfinite(a + b) & (a >= 0) & (b >= 0)).all():
-        raise DataError("Give each ranker's credit as one number a person, none of them negative.")
-    voted = a + b > 0
-    if not voted.any():
-        raise TooEarlyError("Nobody has chosen an item on which the two rankers differ yet.")
-    weights = np.sqrt((a + b)[voted])
-    leanings = (b - a)[voted] / weights / 2
-    preference = 0.5 + float(leanings.sum() / weights.sum())
-    variance = float(leanings @ leanings / weights.sum() ** 2)  # about a tie, which errs on the wide side
-    low, high = 0.0, 1.0
-    if len(weights) >= FEWEST_PEOPLE and variance:
-        # A preference of 0.5 + x is a lift of about 4x on the items that differ.
-        reach = settings.margin(16 * variance) * sqrt(variance)
-        low, high = max(preference - reach, 0), min(preference + reach, 1)
-    verdict = "better" if low > 0.5 else "worse" if high < 0.5 else "undecided"
-    opening = (
-        f"There is no clear difference between {names[1]} and {names[0]} yet"
-        if verdict == "undecided"
-        else f"{names[1]} is {verdict} than {names[0]}"
+def keeping_order(engine: Engine, placement: str) -> Pipeline:
+    """The placement's pipeline without the stages that reorder a ranking."""
+    settings = engine.settings
+    plain = ExperimentVariant(
+        diversity=settings.diversity_of(placement).model_copy(update={"dial": 0.0}),
+        without_rules=tuple(rule.name for rule in settings.rules if rule.action in STRENGTHS),
     )
-    return {
-        "verdict": verdict,
-        "sentence": f"{opening}: where they differ, shoppers choose the items of {names[1]} "
-        f"{preference:.1%} of the time (between {low:.1%} and {high:.1%}).",
-        "winner": {"better": names[1], "worse": names[0]}.get(verdict),
-        "method": settings.method,
-        "confidence": settings.confidence,
-        "people": len(a),
-        "people_choosing": len(weights),
-        "credit": dict(zip(names, (float(a.sum()), float(b.sum())), strict=True)),
-        "preference": preference,
-        "low": low,
-        "high": high,
-    }
+    return replace(variant_engine(engine, plain, [placement]).pipeline(placement), taste=None)
+
+
+class InterleavedModel:
+    """Has what a pipeline asks of a model. Make and use it while the shelf is steady."""
+
+    name = "interleaving"
+
+    def __init__(self, engines: Iterable[Engine], request: Request, seed: str) -> None:
+        pipelines = [engine.pipeline(request.chosen_placement) for engine in engines]
+        first, second = (_ranked(pipeline, request) for pipeline in pipelines)
+        self._models = [pipeline.model for pipeline in pipelines]
+        self._firsts = set(first)
+        self.teams = dict(zip(*team_draft(first, second, len(first) + len(second), seed), strict=True))
+
+    def retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
+        """The first ranker supplies what lies beyond both lists, for caps that bind and for the next page."""
+        rest = self._models[0].retrieve(queries, k, eligible).items[0]
+        rest = rest[rest >= 0].tolist()
+        self._firsts.update(rest)
+        picked = list(dict.fromkeys([*(item for item in self.teams if eligible.allowed[item]), *rest]))[:k]
+        items = np.full((1, k), -1, np.int32)
+        items[0, : len(picked)] = picked
+        return TopK(items, _by_place(items))
+
+    def explain(self, queries: Queries, candidates: Indices) -> Evidence:
+        items = candidates[0].tolist()
+        second = np.array(
+            [[self.teams.get(item, NO_TEAM) == 1 or item not in self._firsts for item in items]]
+        )
+        ours, theirs = (
+            model.explain(queries, np.where(own, candidates, np.int32(-1)))
+            for model, own in zip(self._models, (~second, second), strict=True)
+        )
+        return Evidence(
+            np.where(second, theirs.why, ours.why), np.where(second, theirs.sources, ours.sources)
+        )
+
+
+def _ranked(pipeline: Pipeline, request: Request) -> list[int]:
+    """The products of a ranker's own list that it chose itself."""
+    lists, known = lists_of(pipeline, (request,)), pipeline.shelf.data.n_items
+    slots = zip(lists.items[0].tolist(), lists.origins(0), strict=False)
+    return [item for item, (placed_by, _, _) in slots if placed_by == "model" and item < known]
+
+
+def _by_place(items: Indices) -> Floats:
+    return np.where(items >= 0, np.arange(1, items.shape[1] + 1) ** -0.5, -np.inf).astype(np.float32)

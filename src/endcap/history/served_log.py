@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from threading import Lock
 from time import monotonic
 
-from endcap.experiments.live import memberships
-from endcap.experiments.live.memberships import Membership
+from endcap.experiments.assignment import Membership, store_memberships
 from endcap.shop.live.overlay import Overlay
 from endcap.store.records import ServedList
 
@@ -45,7 +44,7 @@ class ServedLog:
             self._write_lists(overlay)
             if self._joined:  # if these are lost, each person's next list states theirs again
                 with overlay.writing() as (store, is_erased):
-                    memberships.write(
+                    store_memberships(
                         store, [self._joined.popleft() for _ in range(len(self._joined))], is_erased
                     )
 

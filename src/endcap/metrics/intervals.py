@@ -52,7 +52,7 @@ def clustered(per_row: Array, people: Array | None) -> Array:
     """One value a person, with the rows' mean and a spread that gives its cluster-robust interval.
 
     Ten orders of one customer say less than one order each of ten. Person -1 is a different
-    stranger each time, and NaN rows are left out.
+    anonymous person each time, and NaN rows are left out.
     """
     known = ~np.isnan(per_row)
     if people is None or not known.any():

@@ -17,8 +17,8 @@ from endcap.engine.recommender import Recommender
 from endcap.engine.requests import Id, Recommendations, Request, RequestOptions
 from endcap.engine.serving import Served, serve_answers
 from endcap.errors import StoreError
-from endcap.experiments.live.running import RunningExperiments
-from endcap.experiments.live.serving import log_record, membership_of
+from endcap.experiments.running import RunningExperiments
+from endcap.experiments.serving import log_record, membership_of
 from endcap.history.events import Receipt
 from endcap.history.recorder import Recorder
 from endcap.history.served_log import ServedLog
@@ -38,7 +38,7 @@ from endcap.store.link import StoreLink
 from endcap.store.records import OrderVersion
 
 if TYPE_CHECKING:
-    from endcap.experiments.live.manager import Experiments
+    from endcap.shop.experiments import Experiments
     from endcap.store.store import Store
 
 
@@ -63,7 +63,7 @@ class Shop(Recommender):
             StoredSettings(RULE, loader.current),
             StoredSettings(PLACEMENT, loader.current),
         )
-        self._recorder, self._served, self._bandits = Recorder(), ServedLog(), loader.overlay.bandits
+        self._recorder, self._served = Recorder(), ServedLog()
         self._jobs = BackgroundJobs()
         self._last_event_at: float | None = None
 
@@ -133,7 +133,7 @@ class Shop(Recommender):
 
     @property
     def experiments(self) -> "Experiments":
-        from endcap.experiments.live.manager import Experiments
+        from endcap.shop.experiments import Experiments
 
         return Experiments(self, self.database_url)
 
@@ -149,7 +149,7 @@ class Shop(Recommender):
     def flush(self) -> None:
         """Log the lists served so far, and let the bandits learn. A started shop does both within seconds."""
         self._served.flush(self._loader.overlay)
-        self._bandits.learn(self._loader.current(strict=True))
+        self._loader.current(strict=True).teach_bandits()
 
     def serve(self, requests: Sequence[Request]) -> list[Recommendations]:
         """Return a list for each shopper's request, with a `recommendation_id`. A shop that is started logs them.
@@ -276,14 +276,14 @@ class Shop(Recommender):
         if self._link.is_watched:
             return
         with suppress(StoreError):
-            self._bandits.learn(loader.connected())
+            loader.connected().teach_bandits()
         self.warm()
         loader.on_swap, self._link.is_watched = on_swap, True
         every(0.25, lambda: loader.current(strict=True))
         every(0.1, lambda: self._served.flush(loader.overlay) if self._served.is_due else None)
         every(1, loader.refresh_if_changed)
         every(5, self._follow_events)
-        every(3, lambda: self._bandits.learn(loader.current(strict=True)))
+        every(3, lambda: loader.current(strict=True).teach_bandits())
         every(2, self.store.compact)
 
     def close(self) -> None:

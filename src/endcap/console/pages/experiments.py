@@ -12,8 +12,8 @@ from endcap.console.web.calls import Call, TheCall, address
 from endcap.console.web.routing import page_router
 from endcap.data.placements import PLACEMENTS
 from endcap.errors import ConfigError, EndcapError
-from endcap.experiments.live.plans import ALL, CONTROL, METRICS
-from endcap.experiments.sentences import lift_range
+from endcap.experiments.plans import ALL, CONTROL, METRICS
+from endcap.experiments.stats.sentences import lift_range
 from endcap.merchandising.rules import Rule
 from endcap.models.registry import create
 

@@ -229,10 +229,10 @@ class Journal:
     def _with_items(self, lines: pl.DataFrame) -> pl.DataFrame:
         """A variant counts as its product, and a line with no price takes the catalogue's."""
         shelf, lines = self._shelf, lines.with_columns(self._code("item_id"))
-        strangers = lines.select(pl.col("item_id").drop_nulls().unique())["item_id"]
-        strangers = strangers.filter(~strangers.to_physical().is_in(self.products["item"].implode()))
-        own = [shelf.ids[at] if (at := shelf.find(name)) >= 0 else name for name in strangers.to_list()]
-        codes = strangers.to_physical(), pl.Series(own, dtype=strangers.dtype).to_physical()
+        unknown = lines.select(pl.col("item_id").drop_nulls().unique())["item_id"]
+        unknown = unknown.filter(~unknown.to_physical().is_in(self.products["item"].implode()))
+        own = [shelf.ids[at] if (at := shelf.find(name)) >= 0 else name for name in unknown.to_list()]
+        codes = unknown.to_physical(), pl.Series(own, dtype=unknown.dtype).to_physical()
         lines = lines.with_columns(item=pl.col("item_id").to_physical().replace(*codes))
         lines = lines.join(self.products.drop("offered"), on="item", how="left", maintain_order="left")
         amount = pl.col("units") * pl.coalesce("price", "list_price", 0.0)

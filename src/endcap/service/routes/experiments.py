@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Query
 from pydantic import BaseModel, Field, RootModel
 
-from endcap.experiments.live.off_policy import Policy
-from endcap.experiments.live.plans import Plan
+from endcap.experiments.off_policy import TargetPolicy
+from endcap.experiments.plans import Plan
 from endcap.service.access import TheShop, secret_router
 from endcap.service.errors import Refusal, documented
 from endcap.service.routes.merchandising import Author
@@ -55,7 +55,7 @@ class NewExperiment(RootModel[Any]):
 
 
 class PolicyBody(RootModel[Any]):
-    root: Annotated[Policy, *AS_GIVEN]
+    root: Annotated[TargetPolicy, *AS_GIVEN]
 
 
 class RampRequest(RequestBody):

@@ -17,8 +17,8 @@ from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
 from endcap.engine.warmup import warm
-from endcap.experiments.live.plans import Plan
-from endcap.experiments.live.variant_models import open_experiments, with_variant_models
+from endcap.experiments.plans import Plan
+from endcap.experiments.variant_models import open_experiments, with_variant_models
 from endcap.merchandising.controls import without_people
 from endcap.models.popularity import Popular
 from endcap.shop.live.stored_settings import stored_in, with_stored
@@ -79,7 +79,7 @@ class Lesson:
     def learned(self) -> Engine:
         options = self.settings.train.model_dump(exclude_unset=True)
         engine = train(self.data, self.settings.chosen_model(), settings=self.serving, **options)
-        engine = with_variant_models(engine, self.plans, self.settings)
+        engine = with_variant_models(engine, self.plans, self.settings.train)
         engine.manifest = engine.manifest.replace(**self.live)
         # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
         warm(engine)

@@ -92,7 +92,7 @@ def _alone(folder: Folder) -> Iterator[None]:
 
 def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str | None) -> Outcome:
     # A server imports this file only to start a process, and needs none of these.
-    from endcap.experiments.live.variant_models import starts_of_tests
+    from endcap.experiments.variant_models import starts_of_tests
     from endcap.shop.lifecycle.checks import broken_data, worse_lists
     from endcap.shop.lifecycle.fitting import Lesson, existing_store
 

@@ -6,7 +6,7 @@ from threading import Lock
 from typing import Any
 
 from endcap.errors import EndcapError, StoreError
-from endcap.experiments.live.bandits import Bandits
+from endcap.experiments.bandits import Bandits
 from endcap.shop.live.overlay import Overlay
 from endcap.store.files import MANIFEST
 from endcap.store.folder import Folder

@@ -16,11 +16,11 @@ from endcap.engine.serving import Assignment, LiveState, Purpose
 from endcap.engine.settings import EngineSettings
 from endcap.engine.warmup import warm
 from endcap.errors import StoreError
-from endcap.experiments.live.bandits import Bandits
-from endcap.experiments.live.plans import EXPERIMENT
-from endcap.experiments.live.running import RunningExperiments
-from endcap.experiments.live.serving import assign, lasting_variant
-from endcap.experiments.live.variants import warm_variants
+from endcap.experiments.bandits import Bandits
+from endcap.experiments.plans import EXPERIMENT
+from endcap.experiments.running import RunningExperiments
+from endcap.experiments.serving import assign, lasting_variant
+from endcap.experiments.variants import warm_variants
 from endcap.history.events import EventChecker
 from endcap.models.base import Model
 from endcap.people.shoppers import Shoppers, is_guessable
@@ -120,6 +120,12 @@ class Overlay(LiveState):
         if not self.link.is_watched:  # or a background job does it
             self.follow_trends()
         return self.trends.models[model]
+
+    def teach_bandits(self) -> None:
+        """Let the bandits learn from what has been logged."""
+        if self.link.exists:
+            forgotten = frozenset(self.shoppers.tombstones.values()), frozenset(self.shoppers.opted_out)
+            self.bandits.learn(self.running, self.link.store, forgotten)
 
     def follow_trends(self) -> None:
         if self.trends is not None and self.link.error is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from endcap.data.events import DAY
 from endcap.errors import ConfigError
-from endcap.experiments.live.plans import ALL, CONTROL
+from endcap.experiments.plans import ALL, CONTROL
 from endcap.service.logs import log
 from endcap.shop.shop import Shop
 from endcap.simulation import Simulation

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from endcap.data.events import DAY
 from endcap.experiments.errors import TooEarlyError
-from endcap.experiments.live.cohorts import participants_of
-from endcap.experiments.live.plans import Share, metric_named
-from endcap.experiments.live.results import Result, outcome
+from endcap.experiments.participants import participants_of
 from endcap.experiments.planning import days_needed, sample_size
+from endcap.experiments.plans import Share, metric_named
 from endcap.experiments.reporting.journal import Journal
+from endcap.experiments.results import Result, result_of
 from endcap.experiments.settings import Metric
 from endcap.options import Options
 
@@ -71,5 +71,5 @@ def size(journal: Journal, placements: list[str], asked: Sizing) -> Result:
         "baseline": mean,
         "people_per_day": float(np.mean(arrivals)),
         "simulated": cohort.simulated,
-        "sentence": outcome(sentence, cohort.simulated)["sentence"],
+        "sentence": result_of(sentence, cohort.simulated)["sentence"],
     }

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from endcap.arrays import Array
-from endcap.experiments.cohort import Cohort
-from endcap.experiments.contrasts import finite
 from endcap.experiments.settings import AnalysisSettings, Metric
+from endcap.experiments.stats.cohort import Cohort
+from endcap.experiments.stats.contrasts import finite
 
 _BANDS = np.array([0, 1, 2, 3, 4, 5, 7, 9, 11, 14, 18, 22, 28, 42, 56, 91, 182, 3650])  # first days
 _FEWEST_ACTIVE = 10  # people in a band, on each side

@@ -8,10 +8,10 @@ import orjson
 from pydantic import Field, NonNegativeFloat
 
 from endcap.errors import ConfigError, did_you_mean
+from endcap.experiments.bandit_counts import BanditCounts
 from endcap.experiments.errors import TooEarlyError
-from endcap.experiments.live.bandit_counts import Tallies
-from endcap.experiments.live.plans import Experiment
-from endcap.experiments.offpolicy import action_means, estimate_policy
+from endcap.experiments.plans import Experiment
+from endcap.experiments.stats.off_policy import action_means, estimate_policy
 from endcap.options import Options
 
 if TYPE_CHECKING:
@@ -20,16 +20,16 @@ if TYPE_CHECKING:
 Choice = str | dict[str, NonNegativeFloat]  # a variant or a product, or shares of several
 
 
-class Case(Options):
+class PolicyCase(Options):
     context: dict[str, str]
     use: Choice
 
 
-class Policy(Options):
+class TargetPolicy(Options):
     """The first case that fits a visit's context decides, or else `use`; with none, every arm takes turns."""
 
     use: Choice | None = None
-    when: Annotated[tuple[Case, ...], Field(max_length=100)] = ()
+    when: Annotated[tuple[PolicyCase, ...], Field(max_length=100)] = ()
 
     def chances(self, context: Mapping[str, str], arms: list[str]) -> list[float]:
         fitting = (
@@ -48,7 +48,9 @@ class Policy(Options):
         return [shares.get(arm, 0) / total for arm in arms]
 
 
-def estimate(store: "Store", experiment: Experiment, placements: list[str], policy: Policy) -> dict[str, Any]:
+def estimate(
+    store: "Store", experiment: Experiment, placements: list[str], policy: TargetPolicy
+) -> dict[str, Any]:
     plan = experiment.plan
     if plan.kind not in ("bandit", "exploration"):
         raise ConfigError(
@@ -59,7 +61,7 @@ def estimate(store: "Store", experiment: Experiment, placements: list[str], poli
         raise ConfigError(
             f"The bandit did not log {min(unread)!r}. It logged: {', '.join(sorted(known)) or 'no context'}."
         )
-    pulls = (tallies := Tallies(experiment, placements)).follow(store)
+    pulls = (tallies := BanditCounts(experiment, placements)).follow(store)
     if pulls.is_empty():
         raise TooEarlyError(
             f"{experiment.name!r} has served nothing yet, so there is nothing to estimate from."

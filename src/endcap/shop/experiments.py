@@ -13,10 +13,10 @@ import polars as pl
 
 from endcap.data.events import DAY
 from endcap.errors import ConfigError, ConflictError, EndcapError, NotFoundError, did_you_mean
-from endcap.experiments.live import off_policy, promotion, results, sizing, variant_models
-from endcap.experiments.live.bandits import candidates
-from endcap.experiments.live.memberships import opening
-from endcap.experiments.live.plans import (
+from endcap.experiments import off_policy, results, sizing, variant_models
+from endcap.experiments.assignment import experiment_key
+from endcap.experiments.bandits import candidates
+from endcap.experiments.plans import (
     AUTO,
     EXPERIMENT,
     Experiment,
@@ -25,9 +25,10 @@ from endcap.experiments.live.plans import (
     checked_name,
     metric_named,
 )
-from endcap.experiments.live.variants import engine_of, untrained, with_weights
 from endcap.experiments.reporting.journal import Journal
+from endcap.experiments.variants import untrained, variant_engine, with_weights
 from endcap.models.registry import create
+from endcap.shop import promotion
 from endcap.store import DATABASE_URL
 from endcap.store.records import VARIANT, Document
 
@@ -81,7 +82,14 @@ class Experiments:
         try:
             shop.refresh()
             if untrained(shop.engine, [plan]):
-                variant_models.train_variants(shop.folder, shop.store, shop.engine.settings, plan)
+                variant_models.train_variants(
+                    shop.folder,
+                    shop.store,
+                    shop.engine.settings,
+                    plan,
+                    shop.settings.train,
+                    shop.settings.retrain.keep_models,
+                )
                 shop.refresh()
         except EndcapError as error:
             with self._changing(name, author, "waiting") as (_, changes):
@@ -120,7 +128,7 @@ class Experiments:
         with self._changing(name, author, "waiting", "running") as (experiment, changes):
             changes.update(state="stopped", stopped=_moment(at))
             if experiment.stages:
-                shop.store.persons.forget(VARIANT, opening(name, experiment.started))
+                shop.store.persons.forget(VARIANT, experiment_key(name, experiment.started))
         shop.flush()
         with suppress(ConfigError):  # one that no longer fits the shop must stop all the same
             final = self._results(self._experiment(name), None, False)
@@ -165,8 +173,8 @@ class Experiments:
         return sizing.size(self._journal(None), placements, asked)
 
     def estimate(self, name: str, policy: str | Mapping[str, Any] | None = None) -> Entry:
-        """What a policy would have earned on a bandit's traffic: always this arm, or the fields of `Policy`."""
-        parsed = off_policy.Policy.parse(
+        """What a policy would have earned on a bandit's traffic: always this arm, or the fields of `TargetPolicy`."""
+        parsed = off_policy.TargetPolicy.parse(
             {"use": policy} if isinstance(policy, str) else policy or {}, "the policy"
         )
         experiment = self._in_state(name, "running", "stopped", "promoted")
@@ -191,7 +199,7 @@ class Experiments:
         shop, plan = self._shop, experiment.plan
         measured = metric_named(metric or plan.metric, plan.kind)
         if not experiment.stages:
-            return results.outcome(experiment.problem or "It has not started, so there are no results.")
+            return results.result_of(experiment.problem or "It has not started, so there are no results.")
         if experiment.final and experiment.started < time() - shop.settings.retrain.keep_log_days * DAY:
             if measured.name != plan.metric or fixed_horizon:
                 raise ConfigError(
@@ -218,7 +226,7 @@ class Experiments:
         for placement in placements:
             engine.pipeline(placement)
         for variant in plan.variants.values():
-            engine_of(engine, variant.model_copy(update={"model": None}), placements)
+            variant_engine(engine, variant.model_copy(update={"model": None}), placements)
             if variant.model not in (None, AUTO):
                 create(variant.model).check(engine.data)
         if plan.kind == "exploration":

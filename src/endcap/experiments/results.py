@@ -8,15 +8,15 @@ import polars as pl
 from endcap.data.events import DAY
 from endcap.engine.engine import Engine
 from endcap.experiments.analysis import analyze
+from endcap.experiments.bandit_counts import EXPLORATION, BanditCounts
+from endcap.experiments.bandits import TEAM, explorer_of, strategies_of
 from endcap.experiments.errors import TooEarlyError
-from endcap.experiments.interleaving import analyze_interleaving
-from endcap.experiments.live.bandit_counts import EXPLORATION, Tallies
-from endcap.experiments.live.bandits import TEAM, explorer_of, strategies_of
-from endcap.experiments.live.cohorts import Participants, exposures, participants_of
-from endcap.experiments.live.plans import CONTROL, METRICS, REWARDS, Experiment
+from endcap.experiments.participants import Participants, exposures, participants_of
+from endcap.experiments.plans import CONTROL, METRICS, REWARDS, Experiment
 from endcap.experiments.reporting.attribution import credited
 from endcap.experiments.reporting.journal import Journal
 from endcap.experiments.settings import AnalysisSettings, Metric
+from endcap.experiments.stats.team_draft import analyze_interleaving
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -28,7 +28,7 @@ _CREDIT_SECONDS = 7 * DAY
 _CONTEXTS_SHOWN = 50
 
 
-def outcome(
+def result_of(
     sentence: str, simulated: bool = False, analysis: Result | None = None, arms: Any = None
 ) -> Result:
     return {
@@ -60,17 +60,17 @@ def of_test(journal: Journal, experiment: Experiment, metric: Metric, fixed_hori
             settings=AnalysisSettings(control=CONTROL, fixed_horizon=fixed_horizon),
         )
     except TooEarlyError as error:
-        return outcome(str(error), cohort.simulated)
-    return outcome(analysis["sentence"], cohort.simulated, analysis)
+        return result_of(str(error), cohort.simulated)
+    return result_of(analysis["sentence"], cohort.simulated, analysis)
 
 
 def of_revenue(journal: Journal, experiment: Experiment) -> Result:
     """`of_test` for the one figure, without the history and the novelty, which take most of its time."""
     cohort, split = people_of(journal, experiment), [stage.split for stage in experiment.stages]
     try:
-        return outcome("", cohort.simulated, analyze(cohort.totals(), METRICS["revenue"], split=split))
+        return result_of("", cohort.simulated, analyze(cohort.totals(), METRICS["revenue"], split=split))
     except TooEarlyError as error:
-        return outcome(str(error))
+        return result_of(str(error))
 
 
 def of_interleaving(
@@ -96,14 +96,14 @@ def of_interleaving(
             people["a"].to_numpy(), people["b"].to_numpy(), (first, second), settings
         )
     except TooEarlyError as error:
-        return outcome(str(error), simulated)
-    return outcome(analysis["sentence"], simulated, analysis)
+        return result_of(str(error), simulated)
+    return result_of(analysis["sentence"], simulated, analysis)
 
 
 def of_bandit(store: "Store", engine: Engine, experiment: Experiment) -> Result:
     """A bandit gives no verdict: it moves the traffic itself. `chance` is an arm's share of it now."""
     plan = experiment.plan
-    (tallies := Tallies(experiment, plan.placements_in(engine.settings))).follow(store)
+    (tallies := BanditCounts(experiment, plan.placements_in(engine.settings))).follow(store)
     counts = tallies.counts
     total, words = int(counts["shown"].sum()), METRICS[plan.metric].words
     if plan.kind == EXPLORATION:
@@ -138,7 +138,7 @@ def of_bandit(store: "Store", engine: Engine, experiment: Experiment) -> Result:
     found = arms.with_columns(
         rate=pl.when(pl.col("shown") > 0).then(pl.col("rewarded") / pl.col("shown"))
     ).to_dicts()
-    return outcome(
+    return result_of(
         sentence,
         tallies.simulated,
         arms=[row | {"context": orjson.loads(row.get("context", "{}"))} for row in found],
@@ -159,6 +159,6 @@ def incremental(experiment: Experiment, result: Result) -> list[Result]:
                 f"incremental revenue from {people:,} people since it began (between {low:,.0f} and {high:,.0f})."
             )
             about = {"experiment": experiment.name, "placements": list(experiment.plan.placements)}
-            said = outcome(sentence, result["simulated"])["sentence"]
+            said = result_of(sentence, result["simulated"])["sentence"]
             found.append(about | {"revenue": gain, "low": low, "high": high, "sentence": said})
     return found

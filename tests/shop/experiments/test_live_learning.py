@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from endcap.errors import ConfigError
-from endcap.experiments.live import serving
+from endcap.experiments import serving
 from endcap.shop.privacy import erasure
 from endcap.shop.shop import Shop
 
@@ -117,7 +117,7 @@ def test_a_bandit_counts_a_late_click_once_and_forgets_the_erased_and_opted_out(
 
     def counted():
         shop.flush()
-        (tallies,) = shop._bandits._tallies.values()
+        (tallies,) = shop.live.bandits._tallies.values()
         return tallies.counts.select("shown", "rewarded").sum().row(0)
 
     bodies = {user: shop.respond(user) for user in ("ann", "bob", "cat")}

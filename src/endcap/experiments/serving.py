@@ -9,11 +9,11 @@ import orjson
 
 from endcap.engine.requests import NOBODY, Recommendation, Recommendations, Request
 from endcap.engine.serving import Assignment, Served
-from endcap.experiments.live.bandit_counts import EXPLORATION
-from endcap.experiments.live.bandits import TEAM, Bandits
-from endcap.experiments.live.interleaving import Draft
-from endcap.experiments.live.memberships import Membership, first_of, value_of
-from endcap.experiments.live.running import Running, RunningExperiments
+from endcap.experiments.assignment import Membership, first_membership, membership_value
+from endcap.experiments.bandit_counts import EXPLORATION
+from endcap.experiments.bandits import TEAM, Bandits
+from endcap.experiments.interleaving import InterleavedModel
+from endcap.experiments.running import RunningExperiment, RunningExperiments
 from endcap.models.base import Model
 from endcap.store.records import RULES_APART, ServedList
 
@@ -53,11 +53,11 @@ def lasting_variant(experiments: RunningExperiments, request: Request) -> Assign
     if running is None or running.kind != "ab" or unit is None:
         return None
     user, visitor, met = request.who or NOBODY
-    membership, copies = first_of(met, running.key, user is not None)
+    membership, copies = first_membership(met, running.key, user is not None)
     if membership is None:
-        if (at := running.split.variant(unit, running.traffic)) < 0:
+        if (at := running.bucketer.variant(unit, running.traffic)) < 0:
             return None
-        membership = value_of(running.key, _moment(request), running.variants[at])
+        membership = membership_value(running.key, _moment(request), running.variants[at])
     assignment = _in_variant(running, membership.rpartition("|")[2], request)
     if copies < (user is not None) + (visitor is not None):
         assignment.membership = membership
@@ -110,7 +110,7 @@ def log_record(served: Served[Recommendations], recommendation_id: str, version:
     )
 
 
-def _in_variant(running: Running, variant: str, request: Request) -> Assignment:
+def _in_variant(running: RunningExperiment, variant: str, request: Request) -> Assignment:
     if variant in running.off:
         request = request.copy()
         request.held_out = True
@@ -118,7 +118,7 @@ def _in_variant(running: Running, variant: str, request: Request) -> Assignment:
     return Assignment(request, pipeline, running.name, variant)
 
 
-def _drawn(running: Running, bandits: Bandits, request: Request) -> Assignment | None:
+def _drawn(running: RunningExperiment, bandits: Bandits, request: Request) -> Assignment | None:
     """Let a bandit choose the variant."""
     given, who = request.context or {}, request.who or NOBODY
     context = {
@@ -135,13 +135,13 @@ def _drawn(running: Running, bandits: Bandits, request: Request) -> Assignment |
     return assignment
 
 
-def _interleaved(running: Running, request: Request) -> Assignment:
+def _interleaved(running: RunningExperiment, request: Request) -> Assignment:
     pipeline = running.drafted[request.chosen_placement]
     shelf = pipeline.shelf
     # The same on a reload, and tossed anew once the person has done something.
     seed = f"{running.key}{_unit(request)}|{request.item}|{request.text}|{len(request.events)}"
     with shelf.steady:
-        draft = Draft(running.engines.values(), request, seed)
+        draft = InterleavedModel(running.engines.values(), request, seed)
     teams = {
         shelf.ids[item]: TEAM + running.variants[team] for item, team in draft.teams.items() if team >= 0
     }
@@ -154,10 +154,10 @@ def _unit(request: Request) -> str | None:
     return who.visitor or who.user
 
 
-def _takes_part(running: Running, request: Request) -> bool:
+def _takes_part(running: RunningExperiment, request: Request) -> bool:
     if (unit := _unit(request)) is None:
         return running.kind == "bandit" and _random.random() < running.traffic
-    return running.traffic == 1 or running.split.variant(unit, running.traffic) >= 0
+    return running.traffic == 1 or running.bucketer.variant(unit, running.traffic) >= 0
 
 
 def _is_simulated(request: Request) -> bool:

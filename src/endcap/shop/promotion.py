@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from endcap.data.placements import PLACEMENTS
 from endcap.errors import ConfigError, did_you_mean
-from endcap.experiments.live.plans import Plan, Variant
-from endcap.experiments.live.variant_models import put_in_place
+from endcap.experiments.plans import ExperimentVariant, Plan
+from endcap.experiments.variant_models import put_in_place
 
 if TYPE_CHECKING:
     from endcap.shop.shop import Shop
@@ -31,13 +31,15 @@ def promote(shop: "Shop", plan: Plan, name: str, author: str | None) -> None:
         with suppress(_Rehearsed), shop.store.transaction():
             _save_settings(shop, variant, placements, author)
             raise _Rehearsed
-        put_in_place(shop.folder, settings, placements, variant.model)
+        put_in_place(shop.folder, settings, placements, variant.model, shop.settings.retrain.keep_models)
     with shop.store.transaction():
         _save_settings(shop, variant, placements, author)
     shop.refresh()
 
 
-def _save_settings(shop: "Shop", variant: Variant, placements: list[str], author: str | None) -> None:
+def _save_settings(
+    shop: "Shop", variant: ExperimentVariant, placements: list[str], author: str | None
+) -> None:
     settings, rules = shop.engine.settings, {entry.name: entry.body for entry in shop.rules.list()}
     own = {entry.name: entry.body for entry in shop.placements.list()}
     if changes := variant.model_dump(mode="json", include={"model", "diversity"}, exclude_none=True):

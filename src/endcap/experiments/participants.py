@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from endcap.data.events import DAY
-from endcap.experiments.live.plans import Experiment
+from endcap.experiments.plans import Experiment
 from endcap.experiments.reporting.attribution import CLICKS
 from endcap.experiments.reporting.journal import Journal
 

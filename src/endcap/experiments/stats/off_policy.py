@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from endcap.arrays import Array
 from endcap.errors import DataError
-from endcap.experiments.contrasts import finite
 from endcap.experiments.errors import TooEarlyError
+from endcap.experiments.stats.contrasts import finite
 from endcap.metrics.intervals import clustered, estimate
 
 _FOLDS = 5

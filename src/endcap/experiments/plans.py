@@ -70,7 +70,7 @@ def metric_named(name: str, kind: str = "ab") -> Metric:
     return METRICS[name]
 
 
-class Variant(Options):
+class ExperimentVariant(Options):
     """What differs from the placement as it is. With nothing set, it is the placement as it is."""
 
     model: Spec | None = None
@@ -95,13 +95,19 @@ class Variant(Options):
 
     @property
     def changes(self) -> set[str]:
-        return {name for name, field in Variant.model_fields.items() if getattr(self, name) != field.default}
+        return {
+            name
+            for name, field in ExperimentVariant.model_fields.items()
+            if getattr(self, name) != field.default
+        }
 
 
 class Plan(Options):
+    """What an experiment compares, where, on whom and by which metric."""
+
     kind: Literal["ab", "interleaving", "bandit", "exploration"] = "ab"
     placements: Annotated[tuple[str, ...], Field(min_length=1, max_length=50)] = ("home",)
-    variants: Annotated[dict[str, Variant], Field(max_length=10)] = {}  # noqa: RUF012
+    variants: Annotated[dict[str, ExperimentVariant], Field(max_length=10)] = {}  # noqa: RUF012
     split: dict[str, PositiveFloat] = {}  # noqa: RUF012
     traffic: Share = 1.0  # of the people, who take part
     metric: str = "conversion"
@@ -162,7 +168,7 @@ class Plan(Options):
         }
 
     def placements_in(self, settings: EngineSettings) -> list[str]:
-        """ "all" leaves out search, which answers a question and recommends nothing."""
+        """Return its placements by name. "all" leaves out search, which answers a question and recommends nothing."""
         every = [name for name in (*PLACEMENTS, *settings.placements) if settings.kind_of(name) != "search"]
         return list(
             dict.fromkeys(each for name in self.placements for each in (every if name == ALL else [name]))
@@ -185,6 +191,8 @@ class Stage(Options):
 
 
 class Experiment(Options):
+    """A plan, with how far it has come."""
+
     name: str
     plan: Plan
     state: Literal["waiting", "running", "stopped", "promoted"] = "waiting"

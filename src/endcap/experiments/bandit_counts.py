@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from endcap.experiments.live.plans import REWARDS, Experiment
+from endcap.experiments.plans import REWARDS, Experiment
 from endcap.experiments.reporting.journal import key, seconds
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _UNLOGGED_SECONDS = 120  # for how long an event waits for its list, which is lo
 _PEOPLE = ("user_id", "visitor_id")
 
 
-class Tallies:
+class BanditCounts:
     """`counts` has `shown` and `rewarded` for each `context` and `arm`: a variant, or an explored product."""
 
     def __init__(self, experiment: Experiment, placements: list[str]) -> None:

@@ -10,7 +10,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.settings import PlacementSettings
 from endcap.engine.warmup import warm
 from endcap.errors import ConfigError, ModelError, did_you_mean
-from endcap.experiments.live.plans import AUTO, Plan, Spec, Variant
+from endcap.experiments.plans import AUTO, ExperimentVariant, Plan, Spec
 from endcap.models.base import Model
 from endcap.models.registry import spec_of
 
@@ -44,7 +44,7 @@ def untrained(engine: Engine, plans: Iterable[Plan]) -> dict[str, tuple[str, Spe
     return {model_key(*each): each for each in wanted if model_for(engine, *each) is None}
 
 
-def engine_of(engine: Engine, variant: Variant, placements: list[str]) -> Engine:
+def variant_engine(engine: Engine, variant: ExperimentVariant, placements: list[str]) -> Engine:
     settings, models = engine.settings, dict(engine.models)
     if not variant.changes - {"off"}:
         return engine
@@ -77,7 +77,7 @@ def with_weights(plan: Plan, engine: Engine) -> Plan:
         if isinstance(spec, str) or spec["name"] != "weighted":
             raise ConfigError(f"The variant {name!r} has a weight, which only the model 'weighted' takes.")
         model = {key: value for key, value in spec.items() if key != "weights"} | {"weight": variant.weight}
-        variants[name] = Variant.parse(
+        variants[name] = ExperimentVariant.parse(
             variant.model_dump(exclude_unset=True, exclude={"weight"}) | {"model": model}
         )
     return plan.model_copy(update={"variants": variants} if variants else {})

@@ -10,12 +10,12 @@ from endcap.engine.model_format import add_version, load_version
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings, PlacementSettings
 from endcap.errors import ConfigError, ModelError
-from endcap.experiments.live.plans import AUTO, EXPERIMENT, Experiment, Plan, Spec
-from endcap.experiments.live.variants import model_for, untrained, warm_variants
+from endcap.experiments.plans import AUTO, EXPERIMENT, Experiment, Plan, Spec
+from endcap.experiments.variants import model_for, untrained, warm_variants
 from endcap.merchandising.controls import without_people
 from endcap.models.base import Model
-from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Folder
+from endcap.training.settings import TrainSettings
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -32,7 +32,7 @@ def starts_of_tests(store: "Store") -> list[float]:
     return [each.started for each in tests if each.stages]
 
 
-def with_variant_models(engine: Engine, plans: Iterable[Plan], settings: ShopSettings) -> Engine:
+def with_variant_models(engine: Engine, plans: Iterable[Plan], settings: TrainSettings) -> Engine:
     """For a retraining. A variant that no longer fits the shop pauses its experiment, and holds up nothing else."""
     models = dict(engine.models)
     for plan in plans:
@@ -45,20 +45,23 @@ def with_variant_models(engine: Engine, plans: Iterable[Plan], settings: ShopSet
     return engine
 
 
-def train_variants(folder: Folder, store: "Store", serving: EngineSettings, plan: Plan) -> None:
+def train_variants(
+    folder: Folder, store: "Store", serving: EngineSettings, plan: Plan, settings: TrainSettings, keep: int
+) -> None:
     """Switch to a version that is the present one and the plan's models."""
-    settings = ShopSettings.of(folder.settings)
 
     def extended(engine: Engine) -> dict[str, Model]:
         data = without_people(engine.data, *gone) if any(gone := store.opted_out()) else engine.data
         missing = untrained(engine, [plan])
         return engine.models | {key: _fitted(data, *each, settings) for key, each in missing.items()}
 
-    with compute.limit_threads(settings.train.threads):
-        _save_with(folder, serving, extended)
+    with compute.limit_threads(settings.threads):
+        _save_with(folder, serving, extended, keep)
 
 
-def put_in_place(folder: Folder, serving: EngineSettings, placements: list[str], spec: Spec) -> None:
+def put_in_place(
+    folder: Folder, serving: EngineSettings, placements: list[str], spec: Spec, keep: int
+) -> None:
     """Switch to a version in which a variant's model is these placements' own."""
 
     def replaced(engine: Engine) -> dict[str, Model]:
@@ -73,15 +76,16 @@ def put_in_place(folder: Folder, serving: EngineSettings, placements: list[str],
             models[placement] = model
         return models
 
-    _save_with(folder, serving, replaced)
+    _save_with(folder, serving, replaced, keep)
 
 
-def _save_with(folder: Folder, serving: EngineSettings, change: Callable[[Engine], dict[str, Model]]) -> None:
+def _save_with(
+    folder: Folder, serving: EngineSettings, change: Callable[[Engine], dict[str, Model]], keep: int
+) -> None:
     with folder.training():
         # Rules may read what only the live catalogue has, and no model needs them.
         engine = load_version(folder, folder.current().model, EngineSettings(placements=serving.placements))
         if (models := change(engine)) != engine.models:
-            keep = ShopSettings.of(folder.settings).retrain.keep_models
             add_version(folder, with_stored_lists(_with_models(engine, models)), None, {}, {}, keep=keep)
 
 
@@ -89,10 +93,10 @@ def _with_models(engine: Engine, models: dict[str, Model]) -> Engine:
     return Engine(engine.data, models, engine.fallback, engine.settings, engine.manifest, engine.shelf)
 
 
-def _fitted(data: Dataset, kind: str, spec: Spec, settings: ShopSettings) -> Model:
+def _fitted(data: Dataset, kind: str, spec: Spec, settings: TrainSettings) -> Model:
     from endcap.training.train import train
 
-    options = settings.train.model_dump(exclude_unset=True)
+    options = settings.model_dump(exclude_unset=True)
     options.update(backtest=False, placements=(kind,))
     if spec == AUTO:
         return train(data, AUTO, **options).models[kind]

@@ -1,1 +1,0 @@
-"""Experiments in a live shop: A/B tests, interleaving and the two bandits."""
