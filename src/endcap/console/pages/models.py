@@ -43,7 +43,7 @@ def progress(call: TheCall) -> Response:
 
 @router.post("/rollback")
 def roll_back(call: TheCall) -> Response:
-    serving = api.roll_back(call.shop, api.Rollback(to=call.text("version"))).serving
+    serving = api.roll_back(call.shop, api.RollbackRequest(to=call.text("version"))).serving
     return call.go(address("models"), f"Version {int(serving[1:])} is serving now.")
 
 
