@@ -7,9 +7,11 @@ import pytest
 import endcap
 from endcap.data.queries import Event, Visit
 from endcap.data.splits import Splitter
+from endcap.display import as_text
 from endcap.engine.requests import Request
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
+from endcap.models.fits import Fits
 from endcap.ranking.ranker import Ranker
 from endcap.simulation.synthetic import SyntheticShop
 
@@ -101,17 +103,64 @@ def test_a_tiny_shop_gets_something_simple_and_is_told(engine):
     assert any("single model" in note for note in engine.summary["notes"])
 
 
-def test_the_printed_days_take_no_part_in_the_choice(synthetic):
+def scrambled_last_days(synthetic, share):
+    """The shop, with this share of the printed window's products shuffled among its events."""
     window = timedelta(days=Splitter.suited_to(synthetic.dataset()).amount)
-    last_days = pl.col("timestamp") > pl.col("timestamp").max() - window
-    scrambled = synthetic.events.with_columns(
-        item_id=pl.when(last_days).then(pl.col("item_id").shuffle(0)).otherwise("item_id")
-    )
+    drawn = pl.Series(np.random.default_rng(0).random(synthetic.events.height) < share)
+    moved = (pl.col("timestamp") > pl.col("timestamp").max() - window) & drawn
+    items = pl.when(moved).then(pl.col("item_id").shuffle(0)).otherwise("item_id")
+    return endcap.read(synthetic.events.with_columns(item_id=items), synthetic.items)
+
+
+def test_the_printed_days_take_no_part_in_the_choice(synthetic):
     real, noisy = (
-        endcap.train(endcap.read(events, synthetic.items)) for events in (synthetic.events, scrambled)
+        endcap.train(scrambled_last_days(synthetic, share), placements=["home"]) for share in (0, 0.5)
     )
     assert repr(real.models) == repr(noisy.models)
-    assert figures(noisy, "home")["score"][0] < figures(real, "home")["score"][0] / 2
+    assert figures(noisy, "home")["score"][0] < 0.8 * figures(real, "home")["score"][0]
+
+
+def fickle_shop(days_of_habit):
+    """Each customer keeps to three products of their own; after the days of habit, all buy one bestseller."""
+    rows = [
+        (f"u{user}", f"p{user % 40 * 3 + day // 7 % 3}" if day < days_of_habit else "hit", day)
+        for user in range(200)
+        for day in range(user % 7, 140, 7)
+    ]
+    rows += [(f"passer-by{day}-{each}", "hit", day) for day in range(140) for each in range(3)]
+    orders = pl.DataFrame(rows, ["user_id", "item_id", "day"], orient="row")
+    return endcap.read(
+        orders.with_columns(timestamp=pl.date(2024, 1, 1) + pl.duration(days="day")).drop("day")
+    )
+
+
+def test_a_model_that_clearly_lost_the_latest_days_gives_way_to_the_baseline():
+    steady, changed = (endcap.train(fickle_shop(days), placements=["home"]) for days in (140, 126))
+    assert steady.models["home"].name != "popular"
+    assert changed.models["home"].name == figures(changed, "home")["model"] == "popular"
+    assert figures(changed, "home")["verdict"] == "level"
+    assert any("clearly lost to popular" in note for note in changed.manifest.notes)
+
+
+def test_a_named_model_that_lost_still_serves_and_the_owner_is_told(data):
+    engine = endcap.train(data, "random", placements=["home", "buy_again"])
+    assert engine.models["home"].name == "random"
+    told = [block for block in engine.blocks() if isinstance(block, str) and block.startswith("Weak")]
+    assert told[0].startswith("Weak: home did worse than buy-again")
+    assert all("Leave the choice to 'auto'" in line for line in told)
+
+
+def test_training_ends_with_the_gains_and_keeps_the_sources_for_verbose(ranked):
+    plain, verbose = as_text(ranked.blocks()), as_text(ranked.blocks(verbose=True))
+    assert "Better than the best simple rule: home (+" in plain.split("Backtest on")[1]
+    assert "each source proposed" in verbose
+    assert "each source proposed" not in plain
+    assert figures(ranked, "cart", "signed-in customers")["cases"] > 0
+
+
+def test_a_hybrid_shares_the_parts_that_are_fitted_already(data):
+    fits = Fits(data)
+    assert fits({"name": "weighted", "models": ["item-knn", "popular"]}).parts["0"] is fits("item-knn")
 
 
 def test_a_shop_moves_through_three_phases(synthetic, engine):

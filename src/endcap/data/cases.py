@@ -208,7 +208,7 @@ def _repeats(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
     return _Drafts(np.arange(len(later), dtype=np.int32), later.where(later.found_in(bought)))
 
 
-def _rest_of_order(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
+def _rest_of_order(split: Split, wanted: Mask, rng: Rng, largest_cart: int = _LARGEST_CART) -> _Drafts:
     """A cart holds one to three lines of a later order, and the others are the answers."""
     events = split.test.histories
     lines = np.flatnonzero(wanted)
@@ -221,13 +221,19 @@ def _rest_of_order(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
         drafts = _after_latest(split, wanted)
         return replace(drafts, cart=drafts.viewed, viewed=None)
     starts, stops = orders.offsets[usable], orders.offsets[usable + 1]
-    shown = np.minimum(starts + rng.integers(1, _LARGEST_CART + 1, len(usable)), stops - 1)
+    shown = np.minimum(starts + rng.integers(1, largest_cart + 1, len(usable)), stops - 1)
     return _Drafts(
         people=events.rows[lines[offsets[usable]]],
         truth=_spans(orders.items, shown, stops),
         cart=_spans(orders.items, starts, shown),
         about_products=True,
     )
+
+
+def _bought_with(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
+    """A product's page shows one line of a later order, and the others are the answers."""
+    drafts = _rest_of_order(split, wanted, rng, largest_cart=1)
+    return replace(drafts, viewed=drafts.cart, cart=None)
 
 
 def _after_latest(split: Split, wanted: Mask) -> _Drafts:
@@ -324,6 +330,7 @@ _DRAFTERS: dict[str, Callable[[Split, Mask, Rng], _Drafts]] = {
     "buy_again": _repeats,
     "cart": _rest_of_order,
     "similar": _alternatives,
+    "together": _bought_with,
     "trending": _risers,
     "search": _searches,
 }

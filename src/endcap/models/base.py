@@ -1,7 +1,7 @@
 """The contract that every model meets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from inspect import Parameter, Signature
 from typing import Any, ClassVar, NamedTuple, Self
@@ -169,6 +169,10 @@ class Model(ABC):
         self.check(data)
         progress.report(f"Fitting {self.name}")
         return self.restore(checked_state(self.name, self._fit(data)), self.parts, data)
+
+    def fit_sharing(self, data: Dataset, fitted: Callable[[Mapping[str, Any]], "Model"]) -> Self:
+        """`fit`, given a cache of models fitted on the same data. One that is made of others takes them from it."""
+        return self.fit(data)
 
     def restore(self, state: State, parts: Mapping[str, "Model"], data: Dataset) -> Self:
         """Take up a fit, new or saved. `data` is what it was fitted on."""

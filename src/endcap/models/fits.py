@@ -20,7 +20,7 @@ class Fits:
         model = create(spec)
         key = _key(model)
         if key not in self._fitted:
-            self._fitted[key] = model.fit(self.data)
+            self._fitted[key] = model.fit_sharing(self.data, self)
         return self._fitted[key]
 
     def keep(self, model: Model) -> None:

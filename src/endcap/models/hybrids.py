@@ -1,6 +1,7 @@
 """Models made of other models: weighted, switching, cascade, cold-start, augmented and meta-level."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -28,7 +29,7 @@ from endcap.kernels.rows import look_up
 from endcap.models.base import Evidence, Model, State, Why, best_of, distinct
 from endcap.models.content import Content, tastes
 from endcap.models.factors import FactorIndex, damped, unit, weighted_sums
-from endcap.models.fits import updated
+from endcap.models.fits import Fits, updated
 from endcap.models.linear_algebra import truncated_svd
 from endcap.models.registry import create, spec_of
 from endcap.models.sparse import row_sums
@@ -54,6 +55,7 @@ class Hybrid(Model):
     """A model made of the others that `_specs` names."""
 
     exhaustive = False
+    _fitted: Callable[[Mapping[str, Any]], Model] | None = None  # during `fit_sharing`
 
     class Config(Model.Config):
         @field_validator("*", mode="before")
@@ -74,8 +76,16 @@ class Hybrid(Model):
                 return f"for its part {spec['name']!r}, {obstacle}"
         return None
 
+    def fit_sharing(self, data: Dataset, fitted: Callable[[Mapping[str, Any]], Model]) -> Self:
+        self._fitted = fitted
+        try:
+            return self.fit(data)
+        finally:
+            self._fitted = None
+
     def _fit(self, data: Dataset) -> State:
-        self.parts = {role: create(spec).fit(data) for role, spec in self._specs().items()}
+        fitted = self._fitted or Fits(data)
+        self.parts = {role: fitted(spec) for role, spec in self._specs().items()}
         return {}
 
 

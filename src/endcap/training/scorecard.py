@@ -1,26 +1,33 @@
-"""The figures that `train` prints: each placement beside its obvious baselines, on days that chose nothing."""
+"""The figures that `train` prints: each placement beside its obvious baselines, and what to do about a weak one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from math import isfinite
 
 import numpy as np
 
 from endcap import progress
-from endcap.arrays import Array, Indices
+from endcap.arrays import Array, Indices, Mask
 from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
+from endcap.data.placements import POLICIES, Seeds
 from endcap.engine.engine import Engine
-from endcap.engine.manifest import PlacementScore
+from endcap.engine.manifest import PlacementScore, Verdict
 from endcap.engine.summary import shown_name
-from endcap.metrics.accuracy import hits
-from endcap.metrics.intervals import Estimate, clustered, estimate
+from endcap.metrics.accuracy import accuracy, hits
+from endcap.metrics.intervals import Estimate, clustered, difference, estimate
 from endcap.models.base import Model
-from endcap.training.backtest import Backtest, lists_for, ndcg_of
+from endcap.models.registry import ModelSpec
+from endcap.training.backtest import USUAL_K, Backtest, lists_for
 
-_FEWEST_CASES = 5
+FIRST_TIME, SIGNED_IN = "first-time customers", "signed-in customers"
+
+_FEWEST_CASES = 5  # for a row
+_MOST_CASES, _MOST_SEARCHES = 2000, 500  # enough for a figure that chooses nothing by a hair
+_TELLING_CASES = 200  # with fewer, a tie says more of the test than of the list
 _TRENDING_SLOTS = 20
-_BESTSELLERS = {"bestsellers": "popular"}
-_BASELINES = {
+_BESTSELLERS: dict[str, ModelSpec] = {"bestsellers": "popular"}
+_BASELINES: dict[str, dict[str, ModelSpec]] = {
     "home": _BESTSELLERS | {"buy-again": "buy-again"},
     "discover": _BESTSELLERS,
     "buy_again": {"buy-again": "buy-again"},
@@ -29,59 +36,123 @@ _BASELINES = {
     "trending": _BESTSELLERS,
     "search": {"words alone": "search"},
 }
+# Bestsellers are in every order, and `together` avoids them on purpose. Its rival is its own lists, shuffled.
+_AGAINST_CHANCE = ("together",)
 
 
-def baselines_of(kind: str, data: Dataset) -> dict[str, str]:
+def baselines_of(kind: str, data: Dataset) -> dict[str, ModelSpec]:
     """Return the models that a kind of list has to beat, by the names under which they are printed."""
     if kind == "similar" and "category" not in data.catalogue:
         return _BESTSELLERS
-    return _BASELINES[kind]
+    return _BASELINES.get(kind, {})
 
 
-def scorecard(backtest: Backtest, models: dict[str, Model], kinds: Iterable[str]) -> list[PlacementScore]:
-    """Score each kind of list that has enough cases. `models` were fitted on the backtest's past."""
-    engine = backtest.engine(models)
-    return [row for kind in kinds for row in _rows(backtest, engine, kind)]
+def verdict_on(ours: Array, theirs: Array, people: Indices) -> Verdict:
+    """Say whether one's scores differ from the other's, on the same cases, by more than chance."""
+    gap = difference(clustered(ours, people), clustered(theirs, people))
+    return "better" if gap.low > 0 else "worse" if gap.high < 0 else "level"
+
+
+def scorecard(backtest: Backtest, models: dict[str, Model], kind: str) -> list[PlacementScore]:
+    """Score one kind of list, if it has enough cases. `models` were fitted on the backtest's past."""
+    if kind not in _BASELINES and kind not in _AGAINST_CHANCE:
+        return []
+    progress.report(f"Backtesting {kind}")
+    return list(_rows(backtest, backtest.engine(models), kind))
 
 
 def _rows(backtest: Backtest, engine: Engine, kind: str) -> Iterator[PlacementScore]:
-    cases = backtest.cases(kind)
+    cases = _thinned(backtest.cases(kind), _MOST_SEARCHES if kind == "search" else _MOST_CASES)
     if not len(cases):
         return
-    progress.report(f"Backtesting {kind}")
-    ours, people = _scores(engine, kind, cases)
-    baselines = {
-        label: _scores(backtest.engine({kind: backtest.fits(name)}), kind, cases)[0]
-        for label, name in baselines_of(kind, backtest.train).items()
-    }
-    segments: dict[str | None, Array] = {None: np.ones(len(ours), np.bool_)}
+    scores = _Scores.of(backtest, engine, kind, cases)
     if kind == "home":
-        segments = {None: ~cases.first_timers, "first-time customers": cases.first_timers}
-    for who, among in segments.items():
-        if among.sum() >= _FEWEST_CASES:
-            yield PlacementScore(
-                placement=kind,
-                who=who,
-                model=shown_name(engine.models[kind]),
-                cases=int(among.sum()),
-                metric=f"risers in the top {_TRENDING_SLOTS}" if kind == "trending" else "ndcg@10",
-                score=_estimate(ours[among], people[among]),
-                baselines={
-                    label: _estimate(scores[among], people[among])
-                    for label, scores in baselines.items()
-                    if who is None or label in _BESTSELLERS
-                },
-            )
+        yield from scores.among(~cases.first_timers).row()
+        yield from scores.among(cases.first_timers, baseline="bestsellers").row(FIRST_TIME)
+    else:
+        yield from scores.row()
+    if POLICIES[kind].seeds is Seeds.CART and len(signed_in := backtest.cases(kind, signed_in=True)):
+        yield from _Scores.of(backtest, engine, kind, _thinned(signed_in, _MOST_CASES)).row(SIGNED_IN)
 
 
-def _scores(engine: Engine, kind: str, cases: Cases) -> tuple[Array, Indices]:
-    """Each case's score, and its person. Trending is one list, so its slots are the cases."""
-    if kind != "trending":
-        return ndcg_of(engine, kind, cases), cases.people
-    rose = hits(lists_for(engine, kind, cases.queries, _TRENDING_SLOTS), cases.truth).ravel()
-    return rose.astype(np.float64), np.full(len(rose), -1, np.int32)
+def _thinned(cases: Cases, most: int) -> Cases:
+    return cases if len(cases) <= most else cases.take(np.linspace(0, len(cases) - 1, most))
 
 
-def _estimate(scores: Array, people: Indices) -> Estimate:
-    mean, low, high = estimate(clustered(scores, people))
-    return Estimate(mean, max(low, 0.0), min(high, 1.0)) if isfinite(low) else Estimate(mean, 0.0, 1.0)
+@dataclass(frozen=True)
+class _Scores:
+    """One value a case, of a placement's model and of its baselines."""
+
+    kind: str
+    model: str
+    data: Dataset
+    people: Indices
+    ours: Array
+    baselines: dict[str, Array]
+
+    @staticmethod
+    def of(backtest: Backtest, engine: Engine, kind: str, cases: Cases) -> "_Scores":
+        k = _TRENDING_SLOTS if kind == "trending" else USUAL_K
+        ours = lists_for(engine, kind, cases.queries, k)
+        theirs = {
+            label: lists_for(backtest.engine({kind: backtest.fits(spec)}), kind, cases.queries, k)
+            for label, spec in baselines_of(kind, backtest.train).items()
+        }
+        if kind in _AGAINST_CHANCE:
+            theirs["chance"] = np.random.default_rng(0).permutation(ours)
+
+        def scored(lists: Indices) -> Array:
+            if kind == "trending":  # one list, so its slots are the cases
+                return hits(lists, cases.truth).ravel().astype(np.float64)
+            return accuracy(lists, cases.truth, k)["ndcg"]
+
+        people = np.full(k, -1, np.int32) if kind == "trending" else cases.people
+        baselines = {label: scored(lists) for label, lists in theirs.items()}
+        return _Scores(kind, shown_name(engine.models[kind]), backtest.train, people, scored(ours), baselines)
+
+    def among(self, rows: Mask, baseline: str | None = None) -> "_Scores":
+        baselines = {label: each[rows] for label, each in self.baselines.items() if baseline in (None, label)}
+        return _Scores(self.kind, self.model, self.data, self.people[rows], self.ours[rows], baselines)
+
+    def row(self, who: str | None = None) -> Iterator[PlacementScore]:
+        """Nothing, where the cases are too few."""
+        if len(self.ours) < _FEWEST_CASES:
+            return
+        verdict = verdict_on(self.ours, max(self.baselines.values(), key=np.mean), self.people)
+        yield PlacementScore(
+            placement=self.kind,
+            who=who,
+            model=self.model,
+            cases=len(self.ours),
+            metric=f"risers in the top {_TRENDING_SLOTS}" if self.kind == "trending" else f"ndcg@{USUAL_K}",
+            score=self._estimate(self.ours),
+            baselines={label: self._estimate(scores) for label, scores in self.baselines.items()},
+            verdict=verdict,
+            advice=self._advice(verdict, who),
+        )
+
+    def _estimate(self, scores: Array) -> Estimate:
+        mean, low, high = estimate(clustered(scores, self.people))
+        return Estimate(mean, max(low, 0.0), min(high, 1.0)) if isfinite(low) else Estimate(mean, 0.0, 1.0)
+
+    def _advice(self, verdict: Verdict, who: str | None) -> str | None:
+        """The likeliest reason that a list is weak, and its remedy. None for a list that is as it should be."""
+        policy, data = POLICIES[self.kind], self.data
+        tie_is_expected = who == FIRST_TIME or policy.only_bought or policy.seeds is Seeds.QUERY
+        if verdict == "better" or (verdict == "level" and tie_is_expected):
+            return None
+        if policy.seeds is Seeds.NOTHING:
+            return "Few products rose in those days, or their rise gave no warning. A bestseller row may do as well."
+        if who == FIRST_TIME:
+            return "Nothing is known of them before their first view, so send visitors' views as events."
+        if verdict == "level" and len(self.ours) < _TELLING_CASES:
+            return f"{len(self.ours):,} cases are too few to tell. Train again once there is more history."
+        if self.kind == "similar" and not data.has_views:
+            return "The history has no product views to show what shoppers compare. Send them as events."
+        if policy.is_about_products and self.kind != "similar" and not data.has_orders:
+            return "The history has no order ids to show what is bought together. Add them to the export."
+        if policy.predicts_next and not data.has_views:
+            return "Past orders say little about the next ones here. Send views and carts as events."
+        if policy.seeds is Seeds.QUERY:
+            return "Shoppers' tastes do not help to order their matches here."
+        return "Most shoppers choose the same few products, which leaves little to gain."

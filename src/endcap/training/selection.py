@@ -26,7 +26,7 @@ _CASES_FOR_RANKER = 300  # whose candidates hold a right answer
 _MOST_CASES = 5000  # of each placement, in a backtest
 # Shares of the final ranker's work that go into the one that only has to show whether it wins.
 _TRIAL_EFFORT, _TRIAL_EXAMPLES = 0.4, 0.3
-_CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
+CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
 
 
 def backtest_on(split: Split, data: Dataset, settings: TrainSettings) -> Backtest:
@@ -65,6 +65,13 @@ class Selection:
         """Return the placement's ranker as last trained, reading features that were fitted on `data`."""
         return self._ranker(kind).over(self.learned[trained_as(kind)], store, data)
 
+    def replace_model(self, kind: str, spec: ModelSpec) -> None:
+        """Give a placement this single model, whatever it had."""
+        self.singles[kind] = spec
+        self.ranked = [each for each in self.ranked if each != kind]
+        needed = set(map(trained_as, self.ranked))
+        self.examples = {each: windows for each, windows in self.examples.items() if each in needed}
+
     def add_examples(self, split: Split, store: FeatureStore | None) -> None:
         """Keep a window's examples for the final fit, once it has served as a test."""
         if store is None or self.config.splitter.is_random:
@@ -95,7 +102,7 @@ def select_models(
 ) -> Selection:
     """Choose the models of `open_kinds` on the last window of `past`, having fitted them on what came before."""
     selection = Selection(config, settings, default_models(config.data))
-    kinds = [kind for kind in _CHOSEN_BY_BACKTEST if kind in open_kinds]
+    kinds = [kind for kind in CHOSEN_BY_BACKTEST if kind in open_kinds]
     if not kinds:
         return selection
     split = next(config.splitter.windows(past, settings.seed + 2), None)
@@ -112,7 +119,8 @@ def select_models(
         config = selection.config = replace(config, sources=tuned_sources(config, backtest, settings.budget))
     for kind in testable:
         progress.report(f"Comparing models for {kind}")
-        selection.singles[kind] = best_single_model(kind, config, backtest)
+        tested_later = settings.backtest and kind in settings.placements
+        selection.singles[kind] = best_single_model(kind, config, backtest, tested_later)
     if suits_ranker:
         _try_ranker(selection, backtest, testable)
     else:

@@ -1,12 +1,13 @@
 """The single models that a placement may get, and what a shop gets before a backtest can tell them apart."""
 
+from endcap.arrays import Array
 from endcap.data.dataset import Dataset
 from endcap.data.placements import POLICIES
 from endcap.engine.manifest import Phase
-from endcap.metrics.intervals import difference
 from endcap.models.registry import ModelSpec, create
 from endcap.ranking.windows import TrainingConfig
 from endcap.training.backtest import Backtest
+from endcap.training.scorecard import baselines_of, verdict_on
 
 FEWEST_CASES = 50  # for a backtest to choose between models
 _FEWEST_SHOPPERS = 50  # who chose two products, for collaborative filtering to have a say
@@ -52,15 +53,25 @@ def default_models(data: Dataset) -> dict[str, ModelSpec]:
     }
 
 
-def best_single_model(kind: str, config: TrainingConfig, backtest: Backtest) -> ModelSpec:
-    """Return the model that scores best. Bestsellers ignore the shopper, so they must be plainly better."""
-    scored = [(backtest.score(kind, backtest.fits(spec)), spec) for spec in _contenders(kind, config)]
+def best_single_model(kind: str, config: TrainingConfig, backtest: Backtest, tested_later: bool) -> ModelSpec:
+    """Return the model that scores best. A baseline is plainer than the others, so it has to win clearly.
+
+    A lone contender that will be `tested_later` against its baselines is not fitted here as well.
+    """
+    contenders = _contenders(kind, config)
+    if len(contenders) == 1 and tested_later:
+        return contenders[0]
+    scored = [(backtest.score(kind, backtest.fits(spec)), spec) for spec in contenders]
     scores, best = max(scored, key=lambda pair: pair[0].mean())
-    if kind in ("home", "discover", "cart"):
-        bestsellers = backtest.score(kind, backtest.fits("popular"))
-        if difference(bestsellers, scores).low > 0:
-            return "popular"
-    return best
+    return winning_baseline(kind, scores, backtest) or best
+
+
+def winning_baseline(kind: str, scores: Array, backtest: Backtest) -> ModelSpec | None:
+    """Return the best of the placement's baselines, if it beats these scores of its cases beyond chance."""
+    specs = baselines_of(kind, backtest.train).values()
+    scored = [(backtest.score(kind, backtest.fits(spec)), spec) for spec in specs]
+    theirs, best = max(scored, key=lambda pair: pair[0].mean())
+    return best if verdict_on(scores, theirs, backtest.cases(kind).people) == "worse" else None
 
 
 def _contenders(kind: str, config: TrainingConfig) -> list[ModelSpec]:

@@ -12,6 +12,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.manifest import Manifest, PlacementScore, RankerReport, TrainRequest
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings
+from endcap.engine.summary import shown_name
 from endcap.errors import ConfigError
 from endcap.models.approximate import check_installed
 from endcap.models.base import Model
@@ -22,11 +23,12 @@ from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.store import FeatureStore
 from endcap.ranking.windows import TrainingConfig
+from endcap.training.backtest import Backtest
 from endcap.training.scorecard import scorecard
 from endcap.training.search_indexes import add_indexes
-from endcap.training.selection import Selection, backtest_on, select_models
+from endcap.training.selection import CHOSEN_BY_BACKTEST, Selection, backtest_on, select_models
 from endcap.training.settings import TrainSettings
-from endcap.training.single_models import PHASE_NOTES, phase_of
+from endcap.training.single_models import FEWEST_CASES, PHASE_NOTES, phase_of, winning_baseline
 from endcap.training.sizing import check_memory, sample_of
 
 AUTO = "auto"
@@ -177,9 +179,35 @@ def _select_and_test(
         return selection, []
     backtest = backtest_on(split, data, options)
     store = selection.feature_store(backtest.fits)
-    scores = scorecard(backtest, choices.fit(selection, backtest.fits, store), options.placements)
+    models, scores = choices.fit(selection, backtest.fits, store), []
+    for kind in options.placements:
+        rows = scorecard(backtest, models, kind)
+        lost = any(row.verdict == "worse" and row.who is None for row in rows)
+        if lost and kind in choices.named:
+            rows = [_blaming_the_model(row) for row in rows]
+        elif lost and kind in choices.open_kinds and _fall_back(selection, kind, models[kind], backtest):
+            models = choices.fit(selection, backtest.fits, store)
+            rows = scorecard(backtest, models, kind)
+        scores += rows
     selection.add_examples(split, store)
     return selection, scores
+
+
+def _fall_back(selection: Selection, kind: str, model: Model, backtest: Backtest) -> bool:
+    """Give a placement its baseline, if the chosen model clearly lost to that on the latest days."""
+    if kind not in CHOSEN_BY_BACKTEST or len(backtest.cases(kind)) < FEWEST_CASES:
+        return False
+    if baseline := winning_baseline(kind, backtest.score(kind, model), backtest):
+        selection.replace_model(kind, baseline)
+        selection.notes.append(
+            f"For {kind}, {shown_name(model)} clearly lost to {create(baseline).name}, which serves instead."
+        )
+    return baseline is not None
+
+
+def _blaming_the_model(row: PlacementScore) -> PlacementScore:
+    advice = f"The model {row.model!r} was chosen by name. Leave the choice to 'auto'."
+    return row.model_copy(update={"advice": advice}) if row.verdict == "worse" else row
 
 
 def _printed_split(data: Dataset, config: TrainingConfig, choices: _UserChoices) -> Split | None:

@@ -17,7 +17,7 @@ from endcap.training.backtest import Backtest
 if TYPE_CHECKING:
     import optuna
 
-_FEWEST_TRIALS, _MOST_TRIALS = 4, 200
+_FEWEST_TRIALS, _USUAL_TRIALS, _MOST_TRIALS = 4, 12, 200  # of each source
 _FEWEST_CASES = 200
 _SECONDS_A_TRIAL, _SECONDS_AN_EVENT = 0.2, 6e-7  # a trial's cost, as measured on two cores
 _EVENTS_A_SECOND = 50_000  # of the default budget
@@ -32,11 +32,15 @@ _SPACES: dict[str, dict[str, tuple[float, float]]] = {
 }
 # By the method of the split: the sources that are tuned, and the placement that each is scored on.
 _TUNED = {
-    "days": {"forecast": "discover", "orders": "cart"},
+    "days": {"orders": "cart"},
     "share": {"graph": "discover"},
     "last": {"next steps": "discover"},
     "visits": {"next steps": "discover"},
 }
+
+
+# On real shops, what these gained on one window they lost on the next, so they are tuned only on request.
+_TUNED_WITH_BUDGET = {"days": {"forecast": "discover"}}
 
 
 def _seconds_a_trial(data: Dataset) -> float:
@@ -54,13 +58,12 @@ def tuned_sources(config: TrainingConfig, backtest: Backtest, budget: float | No
 
     A `budget` that the user gave is also held to by the clock.
     """
-    targets = {
-        name: kind
-        for name, kind in _TUNED[config.splitter.method].items()
-        if len(backtest.cases(kind)) >= _FEWEST_CASES
-    }
+    method = config.splitter.method
+    wanted = _TUNED[method] if budget is None else _TUNED_WITH_BUDGET.get(method, {}) | _TUNED[method]
+    targets = {name: kind for name, kind in wanted.items() if len(backtest.cases(kind)) >= _FEWEST_CASES}
     seconds = default_budget(config.data) if budget is None else budget
-    trials = min(int(seconds / _seconds_a_trial(config.data) / max(len(targets), 1)), _MOST_TRIALS)
+    affordable = int(seconds / _seconds_a_trial(config.data) / max(len(targets), 1))
+    trials = min(affordable, _USUAL_TRIALS if budget is None else _MOST_TRIALS)
     if trials < _FEWEST_TRIALS:
         return dict(config.sources)
     deadline = inf if budget is None else time.monotonic() + budget
