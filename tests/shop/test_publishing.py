@@ -2,6 +2,10 @@
 
 import json
 import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -101,9 +105,7 @@ def test_with_redis_down_lists_are_served_and_an_erasure_waits_its_turn(shop, re
     assert not shop.recommend(other).fallback
     assert "Redis" in retrain(path).reasons[0]
     redis_server.start()
-    redis.pipeline().sadd("endcap:keys", key).hset(
-        key, f"user:{user}", "[]"
-    ).execute()  # as from its own disk
+    redis.hset(key, f"user:{user}", "[]")  # as from its own disk
     assert finish_pending(path)
     assert holders(redis, user) == []
 
@@ -124,3 +126,77 @@ def test_an_opt_out_that_redis_missed_reaches_it_later(shop, user, redis, monkey
 
     finish_withdrawals(shop)
     assert read(redis, "lists:home", f"user:{user}") is None
+
+
+@pytest.mark.parametrize("evicted", ["endcap:current", "endcap:*:meta"])
+def test_withdrawal_rests_on_no_other_key(shop, redis, user, evicted):
+    path, other = shop.folder.path, shop.engine.data.users[1]
+    old = publish(path, ["home"], n=5)["version"]
+    redis.delete(*redis.keys(evicted))
+    shop.set_controls(other, opted_out=True)
+    erase(path, user)
+
+    assert holders(redis, user) == holders(redis, other) == []
+    publish(path, ["home"], n=5)
+    assert redis.ttl(f"endcap:{old}:lists:home") > 0
+
+
+def test_a_shop_leaves_the_keys_of_one_with_a_longer_prefix_alone(shop, redis, user):
+    theirs = "endcap:vienna:v000001-0a1b2c3d:lists:home"
+    redis.hset(theirs, f"user:{user}", "[]")
+    publish(shop.folder.path, ["home"], n=5)
+    erase(shop.folder.path, user)
+
+    assert holders(redis, user) == [theirs.encode()]
+    assert redis.ttl(theirs) == -1
+
+
+@pytest.fixture
+def cluster(redis_server, tmp_path, monkeypatch):
+    """Two nodes, with half of the slots each."""
+    import redis
+
+    def free_port():
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            return probe.getsockname()[1]
+
+    with ExitStack() as stack:
+        nodes = []
+        for half in range(2):
+            port, bus = free_port(), free_port()
+            options = f"--port {port} --cluster-port {bus} --bind 127.0.0.1 --cluster-enabled yes"
+            command = [
+                "redis-server",
+                *options.split(),
+                "--cluster-config-file",
+                f"{half}.conf",
+                "--save",
+                "",
+            ]
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE))
+            stack.callback(process.kill)
+            assert any(b"Ready to accept" in line for line in process.stdout)
+            node = stack.enter_context(redis.Redis("127.0.0.1", port))
+            node.execute_command("CLUSTER", "ADDSLOTSRANGE", half * 8192, half * 8192 + 8191)
+            nodes.append(node)
+        nodes[0].execute_command("CLUSTER", "MEET", "127.0.0.1", port, bus)
+        deadline = time.monotonic() + 30
+        while not all(b"cluster_state:ok" in node.execute_command("CLUSTER", "INFO") for node in nodes):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        with redis.RedisCluster("127.0.0.1", port) as client:
+            yield client
+
+
+@pytest.mark.slow
+def test_a_cluster_is_published_to_and_erased_from_through_any_node(shop, cluster, user, monkeypatch):
+    for node, person in zip(cluster.get_nodes(), shop.engine.data.users.names[1:], strict=False):
+        monkeypatch.setenv("ENDCAP_REDIS_URL", f"redis://127.0.0.1:{node.port}")
+        meta = publish(shop.folder.path, ["home"], n=5)
+        key = f"{{endcap}}:{cluster.get('{endcap}:current').decode()}:lists:home"
+
+        assert meta["prefix"] == "{endcap}"
+        assert json.loads(cluster.hget(key, f"user:{user}")) == shop.recommend(user, n=5).item_ids
+        assert cluster.hexists(key, f"user:{person}")
+        erase(shop.folder.path, person)
+        assert not cluster.hexists(key, f"user:{person}")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from endcap.cli.flags import Count, ShopFolder
-from endcap.cli.output import print_table
+from endcap.cli.output import note, print_table
 
 
 def publish(
@@ -25,3 +25,4 @@ def publish(
     meta = publishing.publish(folder, placement or (), n)
     rows = [(name, f"{count:,}") for name, count in meta["hashes"].items()]
     print_table(f"Published {meta['version']}", ("Hash", "Fields"), rows)
+    note(f"Readers start from the key {meta['prefix']}:current.")

@@ -25,7 +25,7 @@ from endcap.models.registry import create
 from endcap.models.stored import ABOUT_PRODUCTS
 from endcap.people.erasures import Erasures
 from endcap.people.person_rows import Names
-from endcap.shop.redis.keyspace import MARKER, UNWITHDRAWN, Published, connected, options_of
+from endcap.shop.redis.keyspace import MARKER, UNWITHDRAWN, Keyspace, connected, options_of
 from endcap.shop.shop import Shop
 from endcap.store.files import replace_text
 from endcap.store.folder import Folder
@@ -53,7 +53,7 @@ def publish(
 
 
 def _publish(
-    shop: Shop, redis: Published, placements: Sequence[str], n: int, obeyed: Erasures
+    shop: Shop, redis: Keyspace, placements: Sequence[str], n: int, obeyed: Erasures
 ) -> dict[str, Any]:
     folder, settings = shop.folder, shop.engine.settings
     stored = {name: own for name, own in settings.placements.items() if own.mode != "live"}
@@ -74,6 +74,7 @@ def _publish(
     hashes["vectors"] = redis.write(version, "vectors", _vector_fields(shop.engine, vectors))
     meta = {
         "layout_version": LAYOUT_VERSION,
+        "prefix": redis.prefix,
         "version": version,
         "model": shop.version,
         "published_at": time(),
@@ -81,9 +82,7 @@ def _publish(
         "dimensions": vectors.shape[1],
     }
     with folder.locked():
-        redis.withdraw(
-            _opted_out(shop) | Erasures.of(folder).since(obeyed).in_data(shop.engine.data), version
-        )
+        redis.withdraw(_opted_out(shop) | Erasures.of(folder).since(obeyed).in_data(shop.engine.data))
         redis.switch(version, meta)
     return meta
 
