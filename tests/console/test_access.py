@@ -93,8 +93,19 @@ def test_a_session_ends(http, service, monkeypatch, ending):
     elif ending == "alteration":
         http.headers["Cookie"] = f"endcap_session=A{http.cookies['endcap_session'][1:]}"
     else:
+        copied = http.cookies["endcap_session"]
         http.post("/console/sign-out", data={"csrf": token(http)})
+        http.headers["Cookie"] = f"endcap_session={copied}"
     assert http.get("/console/rules").status_code == 303
+
+
+def test_a_one_time_link_signs_in_once(served, service):
+    first, second = (TestClient(served, follow_redirects=False) for _ in range(2))
+    ticket = sessions.ticket_path(service.keys, once=True).partition("#")[2]
+
+    assert [sign_in(http, key=ticket).status_code for http in (first, first, second)] == [303, 303, 401]
+    assert first.get("/console/rules").status_code == 200
+    assert "has been used" in sign_in(second, key=ticket).text
 
 
 def test_a_session_is_no_ticket(http):

@@ -5,6 +5,7 @@ import os
 import secrets
 import time
 from contextlib import suppress
+from hashlib import sha256
 from math import inf
 from pathlib import Path
 from typing import Literal, get_args
@@ -75,6 +76,28 @@ class Keys:
         _write_privately(self._folder.key_file(name), secrets.token_hex(32))
         self._read()
         return self.current(name)
+
+    def revoke(self, token: str, seconds: float) -> bool:
+        """Void a signed token that would last `seconds` more, for every worker. False if it was void already."""
+        marker, now = self._revocation_file(token), time.time()
+        marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for earlier in marker.parent.iterdir():
+            with suppress(FileNotFoundError, ValueError):  # another worker is deleting it, or writing it
+                if float(earlier.read_bytes()) < now:
+                    earlier.unlink()
+        try:
+            with marker.open("x", encoding="ascii") as file:
+                file.write(str(now + seconds))
+        except FileExistsError:
+            return False
+        return True
+
+    def is_revoked(self, token: str) -> bool:
+        return self._revocation_file(token).exists()
+
+    def _revocation_file(self, token: str) -> Path:
+        """A file, since a folder with no model has no store yet. It holds the time until which it is needed."""
+        return self._folder.key_file("secret").parent / "revoked" / sha256(token.encode()).hexdigest()
 
     def _valid(self, name: KeyName) -> list[bytes]:
         """The current key, then any that it replaced and that still holds."""

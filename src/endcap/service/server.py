@@ -116,9 +116,6 @@ def _greeting(listener: socket.socket, folder: Folder, settings: ServiceSettings
             "\nNo web page may call yet: name your site in ENDCAP_CORS_ORIGINS, as in https://shop.example."
         )
     if not folder.is_trained:
-        return (
-            f"{opening}\n{folder.path} has no model yet. Upload an export in the console, or train one into it. "
-            f"To sign in, see `endcap keys show {shlex.quote(str(folder.path))} secret`."
-        )
+        return f"{opening}\n{folder.path} has no model yet. Upload an export in the console, or train one into it."
     key = f"$(cat {shlex.quote(str(file))})" if file else f"${variable('secret')}"
     return f"""{opening}\nTry:\n  curl {url}/v1/recommend -H "Authorization: Bearer {key}" -d '{{"n": 3}}'"""

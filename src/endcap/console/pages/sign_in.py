@@ -7,7 +7,7 @@ from fastapi import Response
 
 from endcap.console.web.calls import TheCall
 from endcap.console.web.routing import page_router
-from endcap.console.web.sessions import ROOT, SESSION, SIGN_IN, Session, admits
+from endcap.console.web.sessions import ROOT, SESSION, SIGN_IN, Session, admits, is_ticket
 
 router = page_router()
 
@@ -25,11 +25,14 @@ async def sign_in(call: TheCall) -> Response:
             "sign_in.html", 429, problem=f"Too many tries. Wait {ceil(wait)} s, and try again."
         )
     if not admits(call.service.keys, key := call.text("key")):
-        is_public = call.service.keys.matches("public", key.encode(errors="replace"))
-        problem = "That is the public key. The console needs the secret one."
-        return call.render(
-            "sign_in.html", 401, problem=problem if is_public else "That is not this shop's secret key."
-        )
+        problem = "That is not this shop's secret key."
+        if call.service.keys.matches("public", key.encode(errors="replace")):
+            problem = "That is the public key. The console needs the secret one."
+        elif is_ticket(call.service.keys, key):
+            if call.session:
+                return call.go(ROOT)
+            problem = "That link has been used, or is over an hour old. Sign in with the secret key."
+        return call.render("sign_in.html", 401, problem=problem)
     onward = call.text("next")
     response = call.go(onward if onward.startswith(f"{ROOT}/") else ROOT)
     SESSION.write(request, response, tuple(Session.new(call.text("name")[:60], _zone(call.text("zone")))))

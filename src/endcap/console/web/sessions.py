@@ -60,17 +60,38 @@ class Cookie:
         return f"endcap_{self._purpose}_{request.url.port or ''}".rstrip("_")
 
 
-SESSION, NOTICE = Cookie("session", SESSION_SECONDS), Cookie("notice", 60)
+class SessionCookie(Cookie):
+    """Clearing it also voids every copy, by the CSRF token that all of one sign-in's cookies share."""
+
+    def read(self, request: Request) -> Any:
+        held = super().read(request)
+        return None if held is None or _keys(request).is_revoked(Session(*held).csrf) else held
+
+    def clear(self, request: Request, response: Response) -> None:
+        if held := self.read(request):
+            _keys(request).revoke(Session(*held).csrf, _RENEWED_FOR_SECONDS + SESSION_SECONDS)
+        super().clear(request, response)
 
 
-def ticket_path(keys: Keys) -> str:
-    """A link that signs in for the next hour. The ticket is a fragment, which no server or proxy logs."""
-    return f"{SIGN_IN}#{_signer(keys, 'ticket').dumps(True)}"
+SESSION, NOTICE = SessionCookie("session", SESSION_SECONDS), Cookie("notice", 60)
+
+
+def ticket_path(keys: Keys, *, once: bool = False) -> str:
+    """Return a link that signs in for the next hour. The ticket is a fragment, which no server or proxy logs."""
+    ticket = {"once": secrets.token_urlsafe(24) if once else None}
+    return f"{SIGN_IN}#{_signer(keys, 'ticket').dumps(ticket)}"
 
 
 def admits(keys: Keys, offered: str) -> bool:
-    is_ticket = bool(_verified(keys, "ticket", offered, _TICKET_SECONDS))
-    return is_ticket or keys.matches("secret", offered.encode(errors="replace"))
+    """Check the secret key or a ticket. A one-time ticket is spent by this."""
+    if ticket := _verified(keys, "ticket", offered, _TICKET_SECONDS):
+        return ticket["once"] is None or keys.revoke(ticket["once"], _TICKET_SECONDS)
+    return keys.matches("secret", offered.encode(errors="replace"))
+
+
+def is_ticket(keys: Keys, offered: str) -> bool:
+    """Whether this was ever a ticket of this shop's."""
+    return _verified(keys, "ticket", offered, None) is not None
 
 
 def same(one: str, other: str) -> bool:
@@ -87,7 +108,7 @@ def _signer(keys: Keys, purpose: str) -> URLSafeTimedSerializer:
     )
 
 
-def _verified(keys: Keys, purpose: str, signed: str, seconds: int) -> Any:
+def _verified(keys: Keys, purpose: str, signed: str, seconds: int | None) -> Any:
     """Return what was signed for this purpose within the last `seconds`, or else None."""
     try:
         return _signer(keys, purpose).loads(signed.encode(errors="replace"), max_age=seconds)
