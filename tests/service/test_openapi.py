@@ -18,6 +18,12 @@ def test_every_operation_is_described(api):
                 assert int(status) < 400 or content["schema"]["$ref"].endswith("/ErrorResponse")
 
 
+def test_no_two_schemas_share_a_name(api):
+    schemas = api.http.get("/openapi.json").json()["components"]["schemas"]
+
+    assert [name for name, schema in schemas.items() if "__" in name or schema["title"] != name] == []
+
+
 def test_schemathesis_finds_no_fault_and_no_undocumented_answer(folder, in_process, monkeypatch, tmp_path):
     schemathesis = pytest.importorskip("schemathesis")
     from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance

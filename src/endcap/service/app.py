@@ -14,6 +14,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from endcap.service.errors import refusal_for, response_for
 from endcap.service.middleware import ReportingMiddleware
+from endcap.service.openapi import give_unique_titles
 from endcap.service.routes import (
     events,
     experiments,
@@ -90,6 +91,7 @@ def create_app(shop: Shop | str | PathLike[str], settings: ServiceSettings | Non
     app.state.service = service
     # Ahead of the manual's routes, and unnested: `include_router` would make every call pass through each router.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    give_unique_titles(app)
     app.add_middleware(ReportingMiddleware, metrics=service.metrics)
     if settings.cors_origins:
         app.add_middleware(
