@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.build import build_dataset
 from endcap.data.queries import Eligible, Event, Visit
 from endcap.data.ragged import Ragged
@@ -161,7 +161,7 @@ def test_a_filter_that_passes_over_the_stored_neighbours_still_gets_a_list(large
 
 
 def test_features_are_the_same_every_time(large):
-    first, second = (item_features(Catalogue(large.catalogue.frame))[0] for _ in range(2))
+    first, second = (item_features(ItemAttributes(large.catalogue.frame))[0] for _ in range(2))
     assert_array_equal(first.items, second.items)
     assert_array_equal(first.weights, second.weights)
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import orjson
 import polars as pl
 
-from endcap.data.ids import id_text
 from endcap.data.tables import with_blanks
 from endcap.data.variants import summed_up
 from endcap.engine.engine import Engine
 from endcap.engine.new_products import keep_new
 from endcap.errors import DataError
 from endcap.history.events import MAX_ID_LENGTH
+from endcap.ids import id_text
 from endcap.store.folder import Folder
 from endcap.store.records import ItemChange
 

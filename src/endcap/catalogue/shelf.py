@@ -19,7 +19,7 @@ from endcap.catalogue.read_write_lock import Steady
 from endcap.data.availability import Status
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
-from endcap.data.ids import id_text
+from endcap.ids import id_text
 
 Made = TypeVar("Made")
 Describer = Callable[[pl.DataFrame], Array]  # a row of the result depends on that row of the frame alone

@@ -55,7 +55,7 @@ class Attributes:
         return self._labels[name]
 
 
-class Catalogue(Attributes):
+class ItemAttributes(Attributes):
     """The products, with the standard item columns."""
 
     @cached_property

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Codes, Mask
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
 from endcap.kernels.indexing import spans
@@ -26,7 +26,7 @@ class Status(IntEnum):
     NOT_YET = 5  # unknown at a backtest's cut
 
 
-def stated_availability(catalogue: Catalogue) -> pl.Series:
+def stated_availability(catalogue: ItemAttributes) -> pl.Series:
     """True, false, or null where the catalogue does not say. `available` outranks `stock`: backorders."""
     in_stock = catalogue.column("stock").cast(pl.Float64) > 0
     if "available" not in catalogue:

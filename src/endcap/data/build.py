@@ -8,7 +8,7 @@ import polars as pl
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
 from endcap.compute import balanced_blocks, even_blocks, run
-from endcap.data.attributes import Attributes, Catalogue
+from endcap.data.attributes import Attributes, ItemAttributes
 from endcap.data.availability import stated_availability, statuses, stopped_selling
 from endcap.data.charges import find_charges
 from endcap.data.dataset import Dataset
@@ -40,7 +40,7 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
         kept = _leave_out(kept, events["timestamp"].is_null().to_numpy(), "no date", set_aside)
 
     products = index_products(tables, kept)
-    catalogue = Catalogue(products.frame)
+    catalogue = ItemAttributes(products.frame)
     wanted = _kept_by_name(products, settings)
     titles = catalogue.column("title").fill_null(products.ids.ids)
     charges = find_charges(titles, products.listed, events, products.of_events, kinds) & ~wanted
@@ -235,10 +235,12 @@ def _end_of(times: Times, latest: float) -> float:
     return float(tail[silences[0]]) if len(silences) else latest
 
 
-def _priced(catalogue: Catalogue, histories: Histories, paid: Floats) -> Catalogue:
+def _priced(catalogue: ItemAttributes, histories: Histories, paid: Floats) -> ItemAttributes:
     """Where the catalogue gives no price, the last one paid."""
     last = pl.Series(
         latest_positive(histories.items, len(catalogue), histories.times, paid), nan_to_null=True
     )
     frame = with_blanks(catalogue.frame, pl.Float64, "price")
-    return Catalogue(frame.with_columns(pl.col("price").fill_null(last.cast(pl.String).cast(pl.Float64))))
+    return ItemAttributes(
+        frame.with_columns(pl.col("price").fill_null(last.cast(pl.String).cast(pl.Float64)))
+    )

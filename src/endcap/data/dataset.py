@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Codes, Floats, Indices, Mask
-from endcap.data.attributes import Attributes, Catalogue
+from endcap.data.attributes import Attributes, ItemAttributes
 from endcap.data.availability import Status, stopped_selling
 from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
@@ -38,7 +38,7 @@ class Dataset:
     histories: Histories
     paid: Floats  # the unit price of each event, or NaN
     contexts: pl.DataFrame  # device and region of each event; no columns where the export has neither
-    catalogue: Catalogue
+    catalogue: ItemAttributes
     user_attributes: Attributes
     status: Codes  # each item's `Status`
     end: float  # a model's present; 0 where the data has no dates
@@ -185,10 +185,10 @@ class Dataset:
             Status.OFFERED,
         ).astype(np.uint8)
         frame = self.catalogue.frame.drop("stock", "available", "price", "compare_at_price", strict=False)
-        past = replace(past, end=end, status=status, catalogue=Catalogue(frame))
+        past = replace(past, end=end, status=status, catalogue=ItemAttributes(frame))
         if not np.isnan(past.prices).all():
             frame = frame.with_columns(price=pl.Series(past.prices, nan_to_null=True).cast(pl.Float64))
-        return replace(past, catalogue=Catalogue(frame))
+        return replace(past, catalogue=ItemAttributes(frame))
 
     def before(self, moment: float) -> "Dataset":
         return self.past(self.histories.times <= moment, moment)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
-from endcap.data.ids import id_text
+from endcap.ids import id_text
 from endcap.options import Options
 
 DAY = 86_400.0

@@ -8,14 +8,9 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Indices
+from endcap.ids import id_text
 
 _MOST_IN_A_DICT = 200_000  # a dictionary takes 120 bytes an id in every worker; a sorted checksum takes 8
-
-
-def id_text(value: object) -> str:
-    """An id as a caller may hold it: 42, 42.0, "42.0" and " 42 " are all "42"; "007" stays."""
-    text = str(value).strip()
-    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 
 def _checksum(name: str) -> int:

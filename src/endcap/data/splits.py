@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Indices, Mask
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.availability import Status
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, PURCHASE, RATING
@@ -85,7 +85,7 @@ def hide_items(data: Dataset, share: float = 0.1, seed: int = 0) -> Split:
     if not np.isnan(data.prices).all():
         prices = np.where(hidden, data.prices, train.prices)
         frame = frame.with_columns(price=pl.Series(prices, nan_to_null=True).cast(pl.Float64))
-    return Split(replace(_offering(train, hidden), catalogue=Catalogue(frame)), test)
+    return Split(replace(_offering(train, hidden), catalogue=ItemAttributes(frame)), test)
 
 
 @dataclass(frozen=True)

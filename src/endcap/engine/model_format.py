@@ -17,7 +17,7 @@ import polars as pl
 
 from endcap import progress
 from endcap.arrays import Indices
-from endcap.data.attributes import Attributes, Catalogue
+from endcap.data.attributes import Attributes, ItemAttributes
 from endcap.data.dataset import Dataset
 from endcap.data.events import DataSettings
 from endcap.data.histories import Histories
@@ -231,7 +231,7 @@ class _ModelWriter:
                 return {
                     "histories": {key: self._array(f"{stem}-{key}", each) for key, each in arrays.items()}
                 }
-            case Catalogue():
+            case ItemAttributes():
                 return {"catalogue": frame(value.frame)}
             case Attributes():
                 return {"attributes": frame(value.frame)}
@@ -252,7 +252,7 @@ def _read_part(reader: Reader, part: dict[str, Any], hasher: AddressHasher | Non
         case {"histories": files}:
             return Histories(**{name: reader.array(file) for name, file in files.items()})
         case {"catalogue": file}:
-            return Catalogue(reader.frame(file))
+            return ItemAttributes(reader.frame(file))
         case {"attributes": file}:
             return Attributes(reader.packed(file))
         case {"frame": file}:

@@ -11,8 +11,8 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from typing_extensions import TypedDict
 
 from endcap.catalogue.shelf import Shelf
-from endcap.data.ids import id_text
 from endcap.errors import DataError, did_you_mean
+from endcap.ids import id_text
 from endcap.store.email_hashes import AddressHasher
 from endcap.store.records import CANCEL, NewEvent
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from endcap.data.ids import id_text
+from endcap.ids import id_text
 from endcap.merchandising.conditions.parsing import CONTEXT, USER, parse
 from endcap.options import Options
 

@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import Field, PositiveInt
 
 from endcap.arrays import Floats, Indices
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.events import RATING, DataSettings
@@ -32,7 +32,7 @@ _SHORT = 10
 _MOSTLY_NEW = 0.1  # with more of the catalogue new than this, its terms are learned again
 
 # A fit reads the catalogue alone, so hybrids and backtests that hold the same one share it.
-_fits: WeakKeyDictionary[Catalogue, dict[str, State]] = WeakKeyDictionary()
+_fits: WeakKeyDictionary[ItemAttributes, dict[str, State]] = WeakKeyDictionary()
 
 
 def tastes(queries: Queries, settings: DataSettings) -> Weighted:

@@ -13,9 +13,9 @@ from pydantic import BaseModel, Field, PositiveFloat
 
 from endcap.arrays import Indices
 from endcap.data.dataset import Dataset
-from endcap.data.ids import id_text
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
+from endcap.ids import id_text
 from endcap.models.base import Evidence, State, Why
 from endcap.models.factors import damped
 from endcap.models.features.fields import as_numbers, named_like, require_columns

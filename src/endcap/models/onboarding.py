@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Event
 from endcap.errors import ConfigError, did_you_mean
@@ -88,7 +88,10 @@ class Onboarding:
         # Only the pool is described, since a server does this for its first new visitor.
         events = data.histories.where(np.isin(data.histories.items, pool, kind="table"))
         buyers = events.interests(data.end, data.half_life_days).transposed(data.n_items).take(pool)
-        for rows, columns in (item_features(Catalogue(data.catalogue.frame[pool])), (buyers, data.n_people)):
+        for rows, columns in (
+            item_features(ItemAttributes(data.catalogue.frame[pool])),
+            (buyers, data.n_people),
+        ):
             if columns:
                 matrix = rows.to_scipy(columns)
                 shared = (matrix @ matrix.T).toarray()

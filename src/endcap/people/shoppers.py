@@ -12,11 +12,11 @@ import numpy as np
 
 from endcap.arrays import Indices
 from endcap.data.dataset import Dataset
-from endcap.data.ids import id_text
 from endcap.data.queries import Event
 from endcap.engine.requests import NOBODY, Request, Who
 from endcap.errors import StoreError
 from endcap.history.events import MAX_ID_LENGTH
+from endcap.ids import id_text
 from endcap.store.email_hashes import HASH_PREFIX
 from endcap.store.folder import Folder
 from endcap.store.link import StoreLink

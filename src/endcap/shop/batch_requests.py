@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 import polars as pl
 
 from endcap.catalogue.shelf import Shelf
-from endcap.data.ids import id_text
 from endcap.engine.requests import Request
 from endcap.errors import DataError, did_you_mean
+from endcap.ids import id_text
 from endcap.readers import read_cells
 from endcap.shop.batch_files import JSON_LINES
 

@@ -14,7 +14,7 @@ import polars as pl
 from endcap.arrays import Mask
 from endcap.catalogue.columns import Scalar, Tags, Texts, is_blank, scalar
 from endcap.catalogue.shelf import Shelf
-from endcap.data.ids import id_text
+from endcap.ids import id_text
 from endcap.merchandising.conditions.parsing import CONDITIONS, ITEM, Expression, Name, name_of
 
 Values = tuple[Scalar, ...]  # of `Expression.given`

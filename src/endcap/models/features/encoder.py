@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Floats
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import group_order, sum_decayed
 from endcap.models.features.fields import FeatureColumn, FeatureSettings, fields_of
@@ -18,7 +18,7 @@ from endcap.models.table import strongest
 
 _TERMS_PER_FIELD = 48  # of a long description, the most telling
 # Encoding a large catalogue takes longer than fitting a factor model, and each of those needs it.
-_features: WeakKeyDictionary[Catalogue, dict[str, tuple[Weighted, int]]] = WeakKeyDictionary()
+_features: WeakKeyDictionary[ItemAttributes, dict[str, tuple[Weighted, int]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ def _of_length(block: Weighted, lengths: Floats) -> Weighted:
     return replace(block, weights=block.weights * scale.astype(np.float32).repeat(block.lengths))
 
 
-def item_features(catalogue: Catalogue, settings: FeatureSettings | None = None) -> tuple[Weighted, int]:
+def item_features(catalogue: ItemAttributes, settings: FeatureSettings | None = None) -> tuple[Weighted, int]:
     """Each product's terms, in a row of unit length (empty if all is blank); and how many terms there are.
 
     Callers share them: do not write.

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Floats, Indices
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.dataset import Dataset
 from endcap.data.ids import IdMap
 from endcap.data.queries import Queries
@@ -23,7 +23,7 @@ from endcap.ranking.profiles import scratch
 _MOST_GROUPINGS = 4
 _SEEDS_FOR_KINDS = 12  # a kind has many more links than a product
 
-_known: WeakKeyDictionary[Catalogue, dict[str, Indices]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[ItemAttributes, dict[str, Indices]] = WeakKeyDictionary()
 
 
 class GroupAffinity(BuiltInComponent, FeatureBlock, name="group-features"):
@@ -94,14 +94,14 @@ def _as_one_label(lists: pl.Series) -> pl.Series:
     )
 
 
-def groupings(catalogue: Catalogue) -> dict[str, Indices]:
+def groupings(catalogue: ItemAttributes) -> dict[str, Indices]:
     """Each item's group, or -1, by name of grouping. The first says what kind of thing a product is."""
     if catalogue not in _known:
         _known[catalogue] = _groupings(catalogue)
     return _known[catalogue]
 
 
-def _groupings(catalogue: Catalogue) -> dict[str, Indices]:
+def _groupings(catalogue: ItemAttributes) -> dict[str, Indices]:
     frame = catalogue.frame
     columns = {}
     if "title" in catalogue:

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, SkipValidation
 
-from endcap.data.ids import id_text
 from endcap.history.events import IncomingEvent
+from endcap.ids import id_text
 from endcap.platforms.messages import seconds_of
 from endcap.service.access import TheService, Trusted, browsers_visitor, public_router
 from endcap.service.errors import Refusal

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from endcap.data.attributes import Catalogue
+from endcap.data.attributes import ItemAttributes
 from endcap.data.availability import stated_availability
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
@@ -54,7 +54,7 @@ def _imported_since(shop: Shop, target: Engine) -> list[dict[str, Any]]:
         return []
     old, shelf = target.data, shop.engine.shelf
     rows = old.items.encode(imported["item_id"])
-    stated = stated_availability(Catalogue(imported))
+    stated = stated_availability(ItemAttributes(imported))
     differs = (rows < 0) | (stated != old.offered[rows]).fill_null(False).to_numpy()
     trade = [name for name in _TRADE if name in imported.columns]
     for name in trade:

@@ -6,13 +6,13 @@ from contextlib import closing, suppress
 from os import PathLike
 from typing import Any
 
-from endcap.data.ids import id_text
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.history.imported import read_history
+from endcap.ids import id_text
 from endcap.models.stored import Stored
 from endcap.people.person_rows import Names, linked, rows_of, their_rows
 from endcap.store.folder import Folder
