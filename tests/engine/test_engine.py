@@ -34,6 +34,7 @@ def shop(bought, products, **columns):
 
 def ask(engine, placement, user="u1", item="A", **more):
     given = {"similar": {"item": item}, "cart": {"cart": [item]}, "search": {"query": "thing"}}
+    given["together"] = given["similar"]
     return engine.recommend(user, placement=placement, **given.get(placement, {}), **more)
 
 
@@ -49,7 +50,7 @@ def test_a_bestseller_that_sells_out_after_training_is_in_no_list(placement):
     engine = shop({"u1": "AB", "u2": "BC", "u3": "AB", "u4": "BD"}, "ABCD")
     status = np.where(engine.data.items.ids == "B", Status.UNAVAILABLE, engine.data.status).astype(np.uint8)
     later = Engine(replace(engine.data, status=status), engine.models, engine.fallback)
-    assert ask(later, placement).item_ids
+    assert ask(later, placement).item_ids or placement == "together"  # no pair has three buyers
     for user in ("u1", "u2", "nobody"):
         assert "B" not in ask(later, placement, user).item_ids
 
@@ -74,7 +75,7 @@ def test_customers_get_their_own_lists(placement):
 def test_strangers_get_a_labelled_fallback(placement):
     engine = shop({"u1": "AB", "u2": "BC"}, "ABC")
     answer = ask(engine, placement, "nobody", "nothing")
-    if placement == "buy_again":
+    if placement in ("buy_again", "together"):
         assert not answer.items and answer.notes
     elif placement in ("trending", "search"):
         assert len(answer) == 3
@@ -86,7 +87,8 @@ def test_strangers_get_a_labelled_fallback(placement):
 def test_blank_attributes_break_no_request(placement):
     engine = shop({"u1": "AC", "u2": "ABC"}, "AB", category=["Tea", None], price=[2.0, None])
     answer = ask(engine, placement)
-    assert answer.items and all(np.isfinite(item.score) and "None" not in item.reason.text for item in answer)
+    assert answer.items or placement == "together"
+    assert all(np.isfinite(item.score) and "None" not in item.reason.text for item in answer)
 
 
 def test_numbers_serve_as_ids():

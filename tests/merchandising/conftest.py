@@ -15,6 +15,7 @@ MODELS = {
     "discover": "item-knn",
     "cart": "cooccurrence",
     "similar": "content",
+    "together": "together",
     "buy_again": "buy-again",
     "trending": "trending",
     "search": "search",

@@ -8,7 +8,12 @@ from endcap.merchandising.controls import without_people
 
 def asked_of(plain, placement):
     item = plain.recommend("C0001")[0].item_id
-    given = {"similar": {"item": item}, "cart": {"cart": [item]}, "search": {"query": "mug"}}
+    given = {
+        "similar": {"item": item},
+        "together": {"item": item},
+        "cart": {"cart": [item]},
+        "search": {"query": "mug"},
+    }
     busiest = plain.data.users[int(plain.data.histories.lengths[: len(plain.data.users)].argmax())]
     return {"user": busiest, "placement": placement, **given.get(placement, {})}
 

@@ -22,6 +22,7 @@ def pages(engine, **asked):
 def test_pages_join_up_into_the_long_list(plain, regular, placement):
     engine = plain.with_settings(diversity={"price_spread": False})
     given = {"similar": {"item": "P0003"}, "cart": {"cart": ["P0003"]}, "search": {"query": "range"}}
+    given["together"] = given["similar"]
     asked = {"user": regular, "placement": placement, **given.get(placement, {})}
     paged = list(pages(engine, **asked, n=7))
     assert (

@@ -41,7 +41,7 @@ def test_the_ranker_beats_the_obvious_baselines_on_unseen_days(ranked):
 
 
 def test_every_placement_and_first_timers_are_backtested(ranked):
-    assert len({row["placement"] for row in ranked.summary["backtest"]}) == 7
+    assert len({row["placement"] for row in ranked.summary["backtest"]}) == 8
     assert figures(ranked, "home", "first-time customers")["cases"] > 0
     recall = ranked.summary["ranker"]["home"]["recall"]
     assert recall["own"] > 0.1

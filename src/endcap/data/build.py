@@ -17,6 +17,7 @@ from endcap.data.histories import Histories, Weigher
 from endcap.data.numbering import evaluate
 from endcap.data.people import People, index_people
 from endcap.data.products import ProductIndex, index_products
+from endcap.data.searches import logged_searches
 from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Tables, with_blanks
 from endcap.errors import ConfigError, DataError, did_you_mean
 from endcap.kernels.indexing import latest_positive, number_distinct, sort_rows
@@ -75,6 +76,7 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
         has_time=has_time,
         has_orders=_has(events, "order_id") or _has(events, "session_id"),
         settings=settings,
+        searches=logged_searches(events, people.of_events),
     )
     if settings.window_days and has_time:
         recent = histories.times >= end - settings.window_days * DAY

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from endcap.data.events import CLICK, DAY, PURCHASE, VIEW
 from endcap.data.histories import Histories
 from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged
+from endcap.data.searches import answered_searches
 from endcap.data.splits import Split
 from endcap.kernels.rows import group_order, last_of_each
 
@@ -22,6 +24,7 @@ _VIEWS_COMPARED = 3  # after a product's page, these count as its alternatives
 _EVENTS_A_PERSON = 10_000  # over all their cases, each of which holds their whole history
 _USUAL_DEMAND_DAYS = 56  # a product has risen if it then outsold these days
 _RISE_DEVIATIONS = 2
+_FEWEST_SEARCHES = 20
 
 Rng = np.random.Generator
 
@@ -77,6 +80,7 @@ def cases(
     seed: int = 0,
     any_interest: bool = False,
     signed_in: bool = False,
+    types: Indices | None = None,
 ) -> Cases:
     """Make the cases that test one kind of placement.
 
@@ -85,13 +89,15 @@ def cases(
         any_interest: Views and clicks are right answers too. Otherwise they are only where nothing was bought.
         signed_in: Requests about products, such as a cart, name their person, and only people with a history
             are asked. Otherwise those requests are anonymous.
+        types: Each product's type, or -1. Without views, an alternative is a product of the same type.
     """
     rng = np.random.default_rng(seed)
     past, events = split.train.histories, split.test.histories
     wanted = events.weights > 0
     if not any_interest and (wanted & (events.kinds == PURCHASE)).any():
         wanted &= events.kinds == PURCHASE
-    drafts = _DRAFTERS[placement](split, wanted, rng)
+    drafter = partial(_alternatives, types=types) if placement == "similar" else _DRAFTERS[placement]
+    drafts = drafter(split, wanted, rng)
     usable, askers = drafts.truth.lengths > 0, drafts.people
     if drafts.about_products and signed_in:
         usable &= past.lengths[askers] > 0
@@ -251,8 +257,8 @@ def _last_words(data: Dataset) -> pl.Series:
     return titles.str.to_lowercase().str.extract(r"(\p{L}{3,})\P{L}*$")
 
 
-def _alternatives(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
-    """What is viewed after a product; failing views, what its buyers switch to within its kind."""
+def _alternatives(split: Split, wanted: Mask, rng: Rng, types: Indices | None) -> _Drafts:
+    """What is viewed after a product; failing views, what its buyers switch to within its type."""
     events = split.test.histories
     if len(events.items):
         starts, stops = _browsing(events)
@@ -264,11 +270,9 @@ def _alternatives(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
             later = _spans(events.items, page + 1, np.minimum(stops, page + 1 + _VIEWS_COMPARED))
             truth = later.where(~later.found_in(viewed))
             return _Drafts(events.rows[page], truth, viewed, about_products=True)
-    data = split.train
-    kinds = data.catalogue.column("category") if "category" in data.catalogue else _last_words(data)
-    if kinds.dtype != pl.String or kinds.null_count() == len(kinds):
+    if types is None or (types < 0).all():
         return _after_latest(split, wanted)
-    return _switches(split, wanted, kinds)
+    return _switches(split, wanted, pl.Series(types).replace(-1, None))
 
 
 def _switches(split: Split, wanted: Mask, kinds: pl.Series) -> _Drafts:
@@ -314,8 +318,19 @@ def _risers(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
     return _Drafts(np.full(1, -1, np.int32), Ragged.of([risen.tolist()]))
 
 
+def has_logged_searches(split: Split) -> bool:
+    """Whether the hidden events answer enough real searches to test on."""
+    return len(answered_searches(split.test.searches, split.test.histories).people) >= _FEWEST_SEARCHES
+
+
 def _searches(split: Split, wanted: Mask, rng: Rng) -> _Drafts:
-    """Made-up queries: a customer types the last word of the title of something that they went on to buy."""
+    """Logged searches and what was then chosen.
+
+    Failing those, made-up queries: a customer types the last word of the title of something that they went on to buy.
+    """
+    if has_logged_searches(split):
+        people, texts, chosen = answered_searches(split.test.searches, split.test.histories)
+        return _Drafts(people, chosen, texts=texts)
     words = _last_words(split.train)
     later = split.test.histories.plain().where(wanted)
     later = later.where(words.is_not_null().to_numpy()[later.items])
@@ -329,7 +344,6 @@ _DRAFTERS: dict[str, Callable[[Split, Mask, Rng], _Drafts]] = {
     "discover": _next_new_items,
     "buy_again": _repeats,
     "cart": _rest_of_order,
-    "similar": _alternatives,
     "together": _bought_with,
     "trending": _risers,
     "search": _searches,

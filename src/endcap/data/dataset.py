@@ -1,7 +1,7 @@
 """A shop's events and products, and the only place where its ids become indices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -17,6 +17,7 @@ from endcap.data.ids import IdMap
 from endcap.data.packed import PackedFrame
 from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
+from endcap.data.searches import SEARCH_SCHEMA
 from endcap.data.tables import Tables
 from endcap.display import as_html, to_pandas
 from endcap.kernels.histories import extended
@@ -45,6 +46,8 @@ class Dataset:
     has_time: bool
     has_orders: bool  # baskets are real orders or visits, and not whole histories
     settings: DataSettings
+    # Logged searches: `person`, `time` and `query`. Only fitting reads them, and they are not saved.
+    searches: pl.DataFrame = field(default_factory=SEARCH_SCHEMA.to_frame)
     tables: Tables | None = None  # what it was built from; absent from a part of it, and once loaded
 
     def __repr__(self) -> str:

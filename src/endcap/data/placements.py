@@ -12,7 +12,7 @@ from endcap.data.events import PURCHASE, RATING
 from endcap.data.queries import Eligible, Queries
 from endcap.data.ragged import Ragged
 
-PlacementKind = Literal["home", "discover", "buy_again", "similar", "cart", "trending", "search"]
+PlacementKind = Literal["home", "discover", "buy_again", "similar", "together", "cart", "trending", "search"]
 Mode = Literal["live", "precomputed", "hybrid"]
 
 PLACEMENTS: tuple[PlacementKind, ...] = get_args(PlacementKind)
@@ -114,6 +114,14 @@ POLICIES: dict[str, Policy] = {
         diversity=0,
         takes_named_model=True,
         cold_note="No known product was named, so this is a fallback list.",
+    ),
+    "together": Policy(
+        seeds=Seeds.ITEM,
+        excludes=Excludes.SEEDS,
+        pads=False,
+        diversity=0,  # its model varies the types itself, and keeps the members of a set
+        modes=("live", "precomputed"),
+        no_score_note="Too few people have bought the two together, or no more than by chance.",
     ),
     "cart": Policy(
         seeds=Seeds.CART,

@@ -23,6 +23,7 @@ class PlacementScore(_Record):
     model: str
     cases: int
     metric: str
+    simulated: bool = False  # the requests were made up, since the shop has logged none of this kind
     score: Estimate
     baselines: dict[str, Estimate]
     verdict: Verdict | None = None  # against the `rival`, case by case; format 1 has none

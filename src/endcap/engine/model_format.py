@@ -128,6 +128,8 @@ def _read(folder: Folder, reader: Reader) -> tuple[Dataset, dict[str, Model], An
         state = {name: reader.array(file) for name, file in entry["state"].items()}
         models.append(model.restore(state, {name: models[at] for name, at in entry["parts"].items()}, data))
     placements = {placement: models[at] for placement, at in manifest["placements"].items()}
+    if "together" not in placements and manifest["summary"].get("asked"):  # trained before it existed
+        placements["together"] = create("together").fit(data)
     return data, placements, models[manifest["fallback"]], Manifest.model_validate(manifest["summary"])
 
 
@@ -172,7 +174,9 @@ class _ModelWriter:
         self._arrays: dict[int, tuple[str, Any]] = {}  # each is held, or its id could be used again
 
     def write(self, engine: Engine) -> None:
-        names = [field.name for field in fields(Dataset) if field.init and field.name != "tables"]
+        names = [
+            field.name for field in fields(Dataset) if field.init and field.name not in ("tables", "searches")
+        ]
         manifest = engine.manifest.replace(trained_at=engine.manifest.trained_at or time())
         kept = without_rows(engine.data, self._forgotten)
         data = {name: self._part(name, getattr(kept, name)) for name in names}

@@ -14,7 +14,7 @@ from endcap.engine.parts import first_of_type
 from endcap.models.base import Model
 from endcap.models.content import Content
 from endcap.models.features.words import unpacked
-from endcap.models.search import Search
+from endcap.models.search import STOP_WORDS, Search
 
 _NEAREST = 30
 _FAINT = 0.15  # a likeness below this, or below half of the best, is a shared word or price and no more
@@ -52,7 +52,7 @@ def introduce(shelf: Shelf, models: Iterable[Model], changes: Mapping[str, Mappi
         if search and not newcomers:
             newcomers.language = search.config.language
             newcomers.old_stems = frozenset(unpacked(search.state["stems"]))
-            newcomers.stop_words = frozenset(unpacked(search.state["stop_words"]))
+            newcomers.stop_words = STOP_WORDS
         for item in (*added, *reworded):
             newcomers.reword(item, _text(shelf, item, _WORDED))
         for block, top in zip(blocks, found, strict=True):

@@ -25,6 +25,7 @@ from endcap.merchandising.reranking.arranging import Arranged, Moves, Ranking, a
 from endcap.merchandising.reranking.slots import Claim, RulesInForce, SlotPlan
 from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.together import Together
 
 _ORDERED_BY_TASTE = 100  # of the best candidates; comparing each pair of them is quadratic
 _TASTE_WEIGHT = 0.5  # the person's favourite candidate beats one that scores up to 50% higher
@@ -115,6 +116,7 @@ class Pipeline:
     rules: Merchandiser
     wording: ReasonSettings
     taste: Model | None = None  # orders the model's candidates for the person
+    pairs: Together | None = None  # knows which products several people chose together
 
     def run(
         self,
@@ -180,6 +182,8 @@ class Pipeline:
     def evidence(self, lists: RankedLists) -> Evidence:
         """Return what each slot's score rests on."""
         evidence, shelf, seeds = self._model_evidence(lists), self.shelf, lists.batch.seeds
+        if self.pairs:
+            evidence = self.pairs.vetted(evidence, lists.items)
         if seeds is None:
             return evidence
         if (

@@ -13,6 +13,7 @@ from endcap.merchandising.merchandiser import Merchandiser
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
 from endcap.models.stored import Stored
+from endcap.models.together import Together
 
 _SPARE_DEPTH = 0.2  # of a stored list, kept back so that a few sold-out products call for no filling
 
@@ -50,7 +51,10 @@ class Pipelines:
         return self._model_of(placement) is not None or POLICIES[self.settings.kind_of(placement)].pads
 
     def _model_of(self, placement: str) -> Model | None:
-        keys = self.settings.model_key(placement), placement, self.settings.kind_of(placement)
+        settings, kind = self.settings, self.settings.kind_of(placement)
+        keys = [settings.model_key(placement), placement, kind]
+        if placement in POLICIES and kind != placement and settings.placements[placement].model is None:
+            keys = [key for key in keys if key != placement]  # that model is the built-in placement's
         return next((self.models[key] for key in keys if key in self.models), None)
 
     def _build(self, placement: str) -> Pipeline:
@@ -87,6 +91,7 @@ class Pipelines:
             fallback=self.fallback,
             rules=rules,
             wording=settings.reasons,
+            pairs=pairs if isinstance(pairs := self.models.get("together"), Together) else None,
             taste=self.models.get(policy.ordered_by) if policy.ordered_by else None,
         )
 

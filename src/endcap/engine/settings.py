@@ -65,14 +65,16 @@ class EngineSettings(Options):
             except ConfigError as error:
                 raise ValueError(f"{owner}: {error}") from None
         for name, own in self.placements.items():
-            kind = name if name in PLACEMENTS else own.kind
+            kind = own.kind or (name if name in PLACEMENTS else None)
             if kind and own.mode not in (modes := POLICIES[kind].modes):
                 raise ValueError(f"The placement {name!r} cannot be {own.mode}. Make it {' or '.join(modes)}")
         return self
 
     def kind_of(self, placement: str) -> str:
         """Return the built-in placement that one is, or is built on."""
-        if placement in PLACEMENTS:
+        own = self.placements.get(placement)
+        # A shop that defined a placement before endcap had one of that name keeps its own.
+        if placement in PLACEMENTS and not (own and own.kind):
             return placement
         if placement not in self.placements:
             known = [*PLACEMENTS, *self.placements]

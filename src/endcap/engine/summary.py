@@ -10,8 +10,11 @@ _LEAST_RECALL_SHOWN = 0.005
 _HOW_SCORED = {
     "trending": "Trending is scored by the share of its top 20 that went on to rise.",
     "together": "For together, chance is the same lists shown beside other products.",
-    "search": "Search is scored on made-up queries: a word from the title of something that was later bought.",
 }
+_SIMULATED = (
+    "Search is scored on made-up queries: a word from the title of something that was later bought. That tests the "
+    "order of the results, and not whether shoppers' words find them. Send `search` events to learn from real ones."
+)
 
 
 def summary_blocks(manifest: Manifest, models: Mapping[str, Model], *, verbose: bool = False) -> list[Block]:
@@ -34,12 +37,14 @@ def summary_blocks(manifest: Manifest, models: Mapping[str, Model], *, verbose: 
         [*map(_cells, manifest.backtest), *untested],
     )
     methods = [text for placement, text in _HOW_SCORED.items() if placement in tested]
+    methods += [_SIMULATED for row in manifest.backtest if row.simulated]
     return [*blocks, table, *methods, *conclusions(manifest)]
 
 
 def conclusions(manifest: Manifest) -> list[str]:
     """Return a sentence on the lists that beat their baselines, and one on each that is weak."""
-    gains = [f"{_name(row)} ({_gain(row)})" for row in manifest.backtest if row.verdict == "better"]
+    better = [row for row in manifest.backtest if row.verdict == "better" and not row.simulated]
+    gains = [f"{_name(row)} ({_gain(row)})" for row in better]
     lines = [f"Better than the best simple rule: {'; '.join(gains)}."] if gains else []
     for row in manifest.backtest:
         if row.advice:
@@ -68,6 +73,7 @@ def _cells(row: PlacementScore) -> list[str]:
     mean, low, high = row.score
     against = ", ".join(f"{name} {score.mean:.3f}" for name, score in row.baselines.items())
     placement = f"{row.placement}, {row.who}" if row.who else row.placement
+    placement += ", made-up queries" if row.simulated else ""
     return [placement, row.model, f"{row.cases:,}", f"{mean:.3f}", f"{low:.3f}-{high:.3f}", against]
 
 

@@ -26,7 +26,8 @@ _USUAL = {
     "discover": ("item-knn", "ease", "als", "content"),
     "buy_again": ("buy-again",),
     "cart": ("cooccurrence", "item2vec", "als", "content"),
-    "similar": ("item-knn", "item2vec", "content"),
+    "similar": ("similar", "item-knn", "item2vec", "content"),
+    "together": ("together", "cooccurrence"),
     "trending": ("trending",),
     "search": ("search",),
 }

@@ -28,7 +28,9 @@ from endcap.models.ratings import Baseline, BayesianAverage, RatingVolume
 from endcap.models.registry import all_models, create
 from endcap.models.sampled import BPR, LogisticMF
 from endcap.models.search import Search
+from endcap.models.similar import Similar
 from endcap.models.stored import Stored
+from endcap.models.together import Together
 
 __all__ = [
     "ALS",
@@ -61,8 +63,10 @@ __all__ = [
     "RatingVolume",
     "SVDpp",
     "Search",
+    "Similar",
     "Stored",
     "Switching",
+    "Together",
     "Transitions",
     "Trending",
     "TruncatedSVD",

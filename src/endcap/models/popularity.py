@@ -17,6 +17,7 @@ from endcap.kernels.rows import group_order, last_of_each, look_up, sum_decayed
 from endcap.models.base import Evidence, Model, State, Why, best_entries
 from endcap.models.factors import item_counts
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.product_types import product_types
 
 
 def popularity(data: Dataset, half_life_days: float | None) -> tuple[Floats, Array]:
@@ -49,11 +50,12 @@ class PopularByCategory(Model, name="popular-by-category"):
     """Bestsellers of the categories that the person, the cart or the viewed product belongs to."""
 
     class Config(Popular.Config):
-        attribute: str = "category"
+        attribute: str = "category"  # a column, or "product_type" for the types that endcap works out
 
     def obstacle(self, data: Dataset) -> str | None:
         name, columns = self.config.attribute, data.catalogue.columns
-        if name in columns or name == "category":  # as a hybrid's part, it must suit a shop with none
+        # As a hybrid's part, it must suit a shop with no categories.
+        if name in columns or name in ("category", "product_type"):
             return None
         return (
             f"the products have no column {name!r}.{did_you_mean(name, columns)} "
@@ -62,7 +64,8 @@ class PopularByCategory(Model, name="popular-by-category"):
 
     def _fit(self, data: Dataset) -> State:
         scores, _ = popularity(data, self.config.half_life_days)
-        labels = data.catalogue.labels(self.config.attribute)
+        by_type = self.config.attribute == "product_type"
+        labels = product_types(data) if by_type else data.catalogue.labels(self.config.attribute)
         ranked = np.argsort(-scores, kind="stable").astype(np.int32)
         ranked = ranked[(labels.codes[ranked] >= 0) & (scores[ranked] > 0)]
         offsets, positions = group_order(labels.codes[ranked], len(labels.names))

@@ -66,6 +66,10 @@ class ProductTypes:
     def __len__(self) -> int:
         return len(self.names)
 
+    def named(self, codes: Indices) -> pl.Series:
+        """Return the name of each type in `codes`, or null for -1."""
+        return pl.Series([*self.names, None], dtype=pl.String).gather(codes)
+
     def of_new(self, products: pl.DataFrame) -> TypeCodes:
         """Return the codes of products that were added or reworded later. An unseen type or family is -1."""
         rows = _described(products)

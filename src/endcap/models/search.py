@@ -1,9 +1,13 @@
 """Products that match what was typed."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from functools import reduce
+from itertools import pairwise
+from math import log1p
 from typing import Annotated, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -14,33 +18,55 @@ from endcap.data.change import Change
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
-from endcap.kernels.rows import look_up, sum_decayed
+from endcap.data.searches import answered_searches
+from endcap.kernels.rows import look_up
 from endcap.kernels.text import merge
 from endcap.models.base import Evidence, Model, State, Why, best_entries
-from endcap.models.factors import item_counts
-from endcap.models.features.fields import FeatureSettings, Language, as_text, fields_of, require_columns
-from endcap.models.features.spelling import Speller
-from endcap.models.features.words import packed, stems_of, unpacked, words_by_row, words_of
-from endcap.models.sparse import row_sums
+from endcap.models.features.embeddings import ModelName
+from endcap.models.features.fields import FeatureSettings, Language, fields_of, require_columns
+from endcap.models.features.meaning import Meanings
+from endcap.models.features.spelling import USUAL_SPELLINGS
+from endcap.models.features.word_index import NO_POSTINGS, Lexicon, Postings, Weighting, WordIndex
+from endcap.models.features.words import packed, singulars_of, stems_of, unpacked, words_of
+from endcap.models.popularity import popularity
+from endcap.models.product_types import ProductTypes, product_types
+from endcap.models.table import matrix_in, state_of
 
-Matches = tuple[Indices, Floats]
-
-_NOTHING: Matches = np.empty(0, np.int32), np.empty(0, np.float32)
-_COUNTS = {"title": 3, "category": 2, "brand": 2, "tags": 2}
+_COUNTS = {"title": 3, "translations": 3, "category": 2, "brand": 2, "tags": 2}
 _STOP_WORDS = (
     "a an and are as at be but by for if in into is it no not of on or such that the their then there these "
     "they this to was will with"
 )
-_ROWS_AT_ONCE = 20_000
 _MOST_WORDS = 16
-_PER_WORD = 512.0  # above any sum of BM25 scores, so one number carries both the words matched and the score
-_GUESSED = 0.7  # a corrected or completed word counts for less than one that was typed
+_LONGEST_SYNONYM = 6  # in words
+_PER_WORD = 64.0  # above any sum of weights, so one number carries both the words matched and their weight
 _MOSTLY_NEW = 0.1  # with more of the catalogue new than this, all of it is read again
-_POPULARITY = 0.05  # enough to order equal matches
+
+# Shares of a word's weight.
+_INDIRECT = 0.9  # for a synonym or an abbreviation
+_GUESSED = 0.7  # for a corrected or completed word, or another form of it
+_PHRASE = 1.15  # for two words that stand side by side, as they were typed
+
+# A score is the exponential of a sum, in which these are the factors.
+_WORDS = 3.0  # of the fit: the mean weight of the query's words, which is about 1 for the name of a type
+_APPEAL = 10.0  # of sales (0 to 1) times the fit (up to 1): a passing mention does little for a bestseller
+_CHOSEN = 5.0  # of the root of the share of a query's searchers who chose the product
+
+_SALES_HALF_LIFE_DAYS = 28.0
+_TYPE_SHARE = 0.35  # of a product's appeal, that comes from the sales of its type
+_FEWEST_SALES = 100  # the top of the scale of sales is no lower, so a handful of orders decides little
+_NEW_APPEAL = 0.6  # until it has had the time to sell, a new product counts as a fair seller
+_MEANING = 2.0  # the fit that a cosine of 1 adds
+_FEWEST_SEARCHERS = 3  # who chose a product; so no one person's query or choice is kept
+_PRIOR_SEARCHERS = 5
+_CHOSEN_OFTEN = 0.1  # with this share of its searchers, a product is a match whatever its words
+
+# The index depends on the catalogue alone, so a backtest's search and its baseline share it.
+_indexes: WeakKeyDictionary[object, dict[str, State]] = WeakKeyDictionary()
 
 
 class Search(Model, name="search"):
-    """BM25 over the catalogue's words, forgiving plurals, accents, typos and an unfinished last word.
+    """Matches words, split or joined and however spelled, and orders by the product's type, its sales and clicks.
 
     The matches are the products that hold the most words of the query, and at least half of them.
     """
@@ -51,153 +77,274 @@ class Search(Model, name="search"):
         language: Language = "english"
         k1: NonNegativeFloat = 1.2
         b: Annotated[float, Field(ge=0, le=1)] = 0.75
+        sales: Annotated[float, Field(ge=0, le=2)] = (
+            1.0  # how much recent sales count; 0 goes by the words alone
+        )
+        clicks: bool = True  # learn what people chose after each logged search
+        text_model: ModelName = None  # finds products by meaning where no product holds every word
 
     def _fit(self, data: Dataset) -> State:
-        counts, lexicon = self._counts(data.catalogue.frame), _Lexicon(self.config.language, {}, {})
-        times = lexicon.count(data.catalogue.frame, counts)
-        state = lexicon.arrays() | {
-            "stop_words": packed(_STOP_WORDS.split() if self.config.language == "english" else ()),
-            "columns": packed([column for column, count in counts.items() for _ in range(count)]),
-            "mean_length": np.array([times.weights.sum(dtype=float) / max(data.n_items, 1)]),
-        }
-        return self._indexed(state, Weighted(np.zeros(data.n_items + 1, np.int64), *_NOTHING), times, data)
+        known = _indexes.setdefault(data.catalogue, {})
+        key = self.config.model_dump_json(exclude={"sales", "clicks", "typos"})
+        if key not in known:
+            known[key] = self._index(data)
+        return known[key] | self._demand(data)
 
-    def updated(self, change: Change) -> Self:
-        """Only new and reworded products are read. The others keep their scores."""
-        state, data = self.state, change.data
-        fresh = np.flatnonzero(change.rewritten)
-        if len(fresh) > _MOSTLY_NEW * data.n_items or not self._codes:
-            return self.refitted(data)
-        spellings = zip(unpacked(state["spellings"]), state["spelling_stems"].tolist(), strict=True)
-        lexicon = _Lexicon(self.config.language, dict(self._codes), dict(spellings))
-        times = lexicon.count(data.catalogue.frame[fresh], Counter(unpacked(state["columns"])))
-        times = times.take(np.where(change.rewritten, change.rewritten.cumsum() - 1, -1).astype(np.int32))
-        kept = Weighted(state["offsets"], state["items"], state["scores"]).transposed(self.n_items)
-        kept = kept.take(np.where(change.rewritten, np.int32(-1), change.origins))
-        return self.unfitted().restore(self._indexed(state | lexicon.arrays(), kept, times, data), {}, data)
-
-    def _indexed(self, state: State, kept: Weighted, times: Weighted, data: Dataset) -> State:
-        """`state` with its postings: each product's `kept` scores by stem, and Lucene's BM25 of its `times`."""
-        config, n_stems = self.config, len(unpacked(state["stems"]))
-        holders = item_counts(kept.items, n_stems) + item_counts(times.items, n_stems)
-        rarity = np.log1p((data.n_items - holders + 0.5) / (holders + 0.5)).astype(np.float32)
-        lengths = row_sums(times) / max(state["mean_length"].item(), 1e-9)
-        damping = (config.k1 * (1 - config.b + config.b * lengths)).repeat(times.lengths)
-        scores = replace(times, weights=rarity[times.items] / (1 + damping / times.weights))
-        postings = scores.followed_by(kept).transposed(n_stems)
-        return state | {
-            "offsets": postings.offsets,
-            "items": postings.items,
-            "scores": postings.weights,
-            "lift": _lift(data),
+    def _index(self, data: Dataset) -> State:
+        config, frame, types = self.config, data.catalogue.frame, product_types(data)
+        lexicon, columns = Lexicon(config.language), self._columns(frame)
+        weights, mean_length = lexicon.weigh(
+            frame, types.named(types.codes), Weighting(columns, config.k1, config.b)
+        )
+        return {
+            **lexicon.state(),
+            **state_of(weights.transposed(len(lexicon.stems)), "postings"),
+            **(Meanings.learn(frame, config.text_model) if config.text_model else {}),
+            "columns": packed([column for column, count in columns.items() for _ in range(count)]),
+            "mean_length": np.array([mean_length]),
         }
 
-    def _counts(self, frame: pl.DataFrame) -> dict[str, int]:
+    def _columns(self, frame: pl.DataFrame) -> dict[str, int]:
         require_columns(frame, list(self.config.columns), "catalogue")
         worded = [
-            field.column for field in fields_of(frame, FeatureSettings()) if field.kind in ("text", "labels")
+            each.column for each in fields_of(frame, FeatureSettings()) if each.kind in ("text", "labels")
         ]
         counts = {column: _COUNTS.get(column, 1) for column in worded if frame[column].dtype != pl.Boolean}
         return counts | self.config.columns
 
-    def _prepare(self, data: Dataset) -> None:
-        state = self.state
-        self._ids, self._offered = data.items, data.offered
-        self._codes = {stem: code for code, stem in enumerate(unpacked(state["stems"]))}
-        self._stop_words = frozenset(unpacked(state["stop_words"]))
-        self._speller = Speller(unpacked(state["spellings"]), self.config.typos)
-
-    def _postings(self, code: int, share: float) -> Matches:
-        span = slice(*self.state["offsets"][code : code + 2])
-        return self.state["items"][span], self.state["scores"][span] * np.float32(share) + np.float32(
-            _PER_WORD
+    def _demand(self, data: Dataset) -> State:
+        """What sells, and what was chosen after each search."""
+        sales, _ = popularity(data, _SALES_HALF_LIFE_DAYS if data.has_time else None)
+        types = product_types(data).codes
+        of_type = np.where(types >= 0, np.bincount(types + 1, sales)[types + 1], sales)
+        own, of_type = (
+            np.log1p(each) / np.log1p(each.max(initial=_FEWEST_SALES)) for each in (sales, of_type)
         )
+        appeal = (1 - _TYPE_SHARE) * own + _TYPE_SHARE * of_type
+        queries, chosen = self._choices(data)
+        return {"appeal": appeal.astype(np.float32), "queries": packed(queries), **state_of(chosen, "chosen")}
 
-    def _holding(self, word: str, stem: str, last: bool) -> Matches:
-        """The products that hold one word of the query or, if none does, what it may stand for."""
-        if stem in self._codes:
-            return self._postings(self._codes[stem], 1.0)
-        found = _NOTHING
-        for code in set(self.state["spelling_stems"][self._speller.guesses(word, last)].tolist()):
-            found = merge(*found, *self._postings(code, _GUESSED), False)
-        return found
+    def _choices(self, data: Dataset) -> tuple[list[str], Weighted]:
+        """The queries that several people answered alike, and the share of each one's searchers by product."""
+        people, texts, chosen = answered_searches(
+            data.searches if self.config.clicks else data.searches.clear(), data.histories
+        )
+        keys = {text: self.key_of(text) for text in set(texts)}
+        searches = pl.DataFrame(
+            {"query": pl.Series([keys[text] for text in texts], dtype=pl.String), "person": people}
+        )
+        searches = searches.with_columns(searchers=pl.col("person").n_unique().over("query"))
+        pairs = (
+            searches[chosen.rows]
+            .with_columns(item=chosen.items)
+            .group_by("query", "item")
+            .agg(pl.col("person").n_unique(), pl.col("searchers").first())
+            .filter(pl.col("person") >= _FEWEST_SEARCHERS, pl.col("query") != "")
+            .sort("query", "item")
+        )
+        rows = pairs.group_by("query", maintain_order=True).len()
+        offsets = np.append(0, rows["len"].cum_sum()).astype(np.int64)
+        shares = np.array(pairs["person"] / (pairs["searchers"] + _PRIOR_SEARCHERS), np.float32)
+        return rows["query"].to_list(), Weighted(offsets, np.array(pairs["item"], np.int32), shares)
 
-    def _matches(self, text: str | None) -> Matches:
-        if not text or not (text := text.strip()):
-            return _NOTHING
-        typed = words_of(text)
-        words = ([word for word in typed if word not in self._stop_words] or typed)[:_MOST_WORDS]
-        distinct = dict(zip(stems_of(words, self.config.language), words, strict=True))
-        items, values = _NOTHING
-        for stem, word in distinct.items():
-            items, values = merge(items, values, *self._holding(word, stem, word == typed[-1]), True)
-        held = (values * np.float32(1 / _PER_WORD)).astype(np.int32)
-        kept = held >= max(held.max(initial=0, where=self._offered[items]), (len(distinct) + 1) // 2)
-        items = items[kept]
-        scores = (values[kept] - held[kept].astype(np.float32) * np.float32(_PER_WORD)) * self.state["lift"][
-            items
+    def updated(self, change: Change) -> Self:
+        """Only new and reworded products are read. The others keep their weights."""
+        data, fresh = change.data, np.flatnonzero(change.rewritten)
+        if len(fresh) > _MOSTLY_NEW * data.n_items or not len(self.state["columns"]):
+            return self.refitted(data)
+        lexicon, types = Lexicon.within(self.state, self.config.language), product_types(data)
+        new, _ = lexicon.weigh(
+            data.catalogue.frame[fresh], types.named(types.codes[fresh]), self._weighting()
+        )
+        new = new.take(np.where(change.rewritten, change.rewritten.cumsum() - 1, -1).astype(np.int32))
+        kept = matrix_in(self.state, "postings").transposed(self.n_items)
+        kept = kept.take(np.where(change.rewritten, np.int32(-1), change.origins))
+        postings = new.followed_by(kept).transposed(len(lexicon.stems))
+        state = self.state | lexicon.state() | state_of(postings, "postings") | self._demand(data)
+        if self._meanings:
+            state |= Meanings.learn(data.catalogue.frame, self.config.text_model, self._meanings)
+        return self.unfitted().restore(state, {}, data)
+
+    def _weighting(self) -> Weighting:
+        columns = Counter(unpacked(self.state["columns"]))
+        return Weighting(columns, self.config.k1, self.config.b, self.state["mean_length"].item())
+
+    def _prepare(self, data: Dataset) -> None:
+        if "appeal" not in self.state:  # saved by 0.2.0, whose index had no joined words or types
+            self.state = self._fit(data)
+        state, config = self.state, self.config
+        self._ids, self._offered, self._appeal = data.items, data.offered, state["appeal"]
+        self._indexes = [WordIndex(state, matrix_in(state, "postings"), config.language, config.typos)]
+        self._queries = {query: row for row, query in enumerate(unpacked(state["queries"]))}
+        self._chosen = matrix_in(state, "chosen")
+        self._meanings = Meanings(state, config.text_model) if config.text_model else None
+        self._synonyms = self._by_stems(())
+
+    def with_synonyms(self, synonyms: Iterable[tuple[str, str]]) -> Self:
+        """Return a copy in which the first phrase of each pair also finds what the second does."""
+        model = copy(self)
+        model._synonyms = self._by_stems(synonyms)
+        return model
+
+    def with_products(self, items: Indices, products: pl.DataFrame, types: ProductTypes) -> Self:
+        """Return a copy that also finds products by their words of today.
+
+        Args:
+            items: Those added or reworded since training, in rising order. New ones follow the trained ones.
+            products: A row for each.
+            types: Of the catalogue that this model was fitted on.
+        """
+        lexicon = Lexicon(self.config.language)
+        weights, _ = lexicon.weigh(products, types.named(types.of_new(products).types), self._weighting())
+        postings = weights.transposed(len(lexicon.stems))
+        postings = Weighted(postings.offsets, items[postings.items], postings.weights)
+        added = 0, max(int(items.max(initial=0)) + 1 - self.n_items, 0)
+        model = copy(self)
+        model._indexes = [
+            self._indexes[0],
+            WordIndex(lexicon.state(), postings, self.config.language, self.config.typos),
         ]
-        if not (named := self._ids.known((text, text.upper(), text.lower()))[:1]):
-            return items, scores
-        first = np.array([2 * scores.max(initial=1)], np.float32)
-        return merge(items, scores, np.array(named, np.int32), first, False)
+        model._appeal = np.pad(self.state["appeal"], added, constant_values=_NEW_APPEAL)
+        model._offered = np.pad(self._offered[: self.n_items], added, constant_values=True)
+        return model
+
+    def _by_stems(self, synonyms: Iterable[tuple[str, str]]) -> dict[tuple[str, ...], list[list[str]]]:
+        table = defaultdict(list)
+        for typed, meant in synonyms:
+            if (phrase := self._words(typed)) and (other := self._words(meant)):
+                table[tuple(self._stems(phrase))].append(self._stems(other))
+        return dict(table)
+
+    def _words(self, text: str) -> list[str]:
+        typed = words_of(text)
+        stop_words = STOP_WORDS if self.config.language == "english" else ()
+        return ([word for word in typed if word not in stop_words] or typed)[:_MOST_WORDS]
+
+    def _stems(self, words: Sequence[str]) -> list[str]:
+        return singulars_of(words, self.config.language)
+
+    def key_of(self, text: str) -> str:
+        """Return a query's stems in a fixed order, which is the same for all the ways of typing it."""
+        return " ".join(sorted(set(self._stems(self._words(text)))))
+
+    def _holding(self, stem: str) -> Postings:
+        """The products that hold a stem, under either of its usual spellings."""
+        stems = (stem, *_OTHER_SPELLINGS.get(stem, ()))
+        return _best_of(found for index in self._indexes for each in stems for found in index.holding(each))
+
+    def _holding_all(self, stems: list[str]) -> Postings:
+        """The products that hold every word of a phrase, or the phrase as one word."""
+        items, sums = _added([self._holding(stem) for stem in stems], [1 / len(stems)] * len(stems))
+        every = sums >= _PER_WORD * len(stems)
+        return items[every], sums[every] - np.float32(_PER_WORD * len(stems))
+
+    def _readings(self, words: list[str], stems: list[str]) -> Iterator[tuple[range, Postings, float]]:
+        """Each run of the query's words, with products that stand for it and how much they count."""
+        joined = self._stems([first + second for first, second in pairwise(words)])
+        roots = stems_of(words, self.config.language)
+        for at, (word, stem, root) in enumerate(zip(words, stems, roots, strict=True)):
+            yield range(at, at + 1), self._holding(stem), 1.0
+            for index in self._indexes:
+                for each in (root, *_OTHER_SPELLINGS.get(root, ())):
+                    yield range(at, at + 1), _best_of(index.related(each)), _GUESSED
+                yield range(at, at + 1), _best_of(index.abbreviated(word)), _INDIRECT
+            if at < len(joined):
+                yield range(at, at + 2), self._holding(joined[at]), _PHRASE
+            if self._synonyms:
+                for stop in range(at + 1, min(at + _LONGEST_SYNONYM, len(words)) + 1):
+                    for other in self._synonyms.get(tuple(stems[at:stop]), ()):
+                        yield range(at, stop), self._holding_all(other), _INDIRECT
+
+    def _by_words(self, text: str) -> tuple[Postings, bool]:
+        """The matches with the mean weight of the query's words, and whether they hold every word."""
+        words = list(dict.fromkeys(self._words(text)))
+        if not words:
+            return NO_POSTINGS, False
+        by_word = [NO_POSTINGS] * len(words)
+        for run, (items, weights), share in self._readings(words, self._stems(words)):
+            for at in run if len(items) else ():
+                by_word[at] = _best_of([by_word[at], (items, weights * np.float32(share))])
+        for at, word in enumerate(words):
+            if not len(by_word[at][0]):
+                is_last = at == len(words) - 1
+                items, weights = _best_of(
+                    found for index in self._indexes for found in index.guessed(word, is_last)
+                )
+                by_word[at] = items, weights * np.float32(_GUESSED)
+        rarities = [log1p(len(self._appeal) / max(len(items), 1)) for items, _ in by_word]
+        items, sums = _added(by_word, [rarity / sum(rarities) for rarity in rarities])
+        held = (sums * np.float32(1 / _PER_WORD)).astype(np.int32)
+        most = max(held.max(initial=0, where=self._offered[items]), (len(words) + 1) // 2)
+        kept = held >= most
+        weights = sums[kept] - held[kept].astype(np.float32) * np.float32(_PER_WORD)
+        return (items[kept], weights), bool(most == len(words) and kept.any())
+
+    def _matches(self, text: str | None) -> Postings:
+        if not text or not (text := text.strip()):
+            return NO_POSTINGS
+        (items, fit), is_complete = self._by_words(text)
+        named = self._ids.known((text, text.upper(), text.lower()))[:1]
+        if self._meanings and not is_complete and not named:
+            near, cosines = self._meanings.nearest(text, self._offered)
+            items, fit = merge(items, fit, near, np.float32(_MEANING) * cosines, True)
+        logs = _WORDS * fit + (_APPEAL * self.config.sales) * self._appeal[items] * np.minimum(fit, 1)
+        if self._queries and (row := self._queries.get(self.key_of(text))) is not None:
+            items, logs = self._with_choices(items, logs, row)
+        if named:
+            first = np.array([logs.max(initial=0) + 1], np.float32)
+            items, logs = merge(items, logs, np.array(named, np.int32), first, False)
+        return items, np.exp(logs - logs.max(initial=0))
+
+    def _with_choices(self, items: Indices, logs: Floats, row: int) -> Postings:
+        """Raise what people chose after this query, and add what they often chose that its words missed."""
+        chosen = self._chosen.between(row, row + 1)
+        is_match = np.isin(chosen.items, items)
+        kept = is_match | (chosen.weights >= _CHOSEN_OFTEN)
+        start = np.where(is_match, 0, np.median(logs) if len(logs) else 0)
+        raised = (start + _CHOSEN * np.sqrt(chosen.weights)).astype(np.float32)
+        return merge(items, logs, chosen.items[kept], raised[kept], True)
 
     def matches(self, queries: Queries) -> Weighted:
-        """Every match of each row's text, with its score."""
-        items, scores = zip(_NOTHING, *map(self._matches, queries.texts), strict=True)
-        return Weighted(np.cumsum(list(map(len, items))), np.concatenate(items), np.concatenate(scores))
+        """Return every match of each row's text, with its score. The best scores 1 at most."""
+        if self not in queries.memo:
+            items, scores = zip(NO_POSTINGS, *map(self._matches, queries.texts), strict=True)
+            offsets = np.cumsum(list(map(len, items)))
+            queries.memo[self] = Weighted(offsets, np.concatenate(items), np.concatenate(scores))
+        return queries.memo[self]
 
     def score(self, queries: Queries, candidates: Indices) -> Floats:
-        found = self.matches(queries)
-        return look_up(found.offsets, found.items, found.weights, candidates, -np.inf)
+        return look_up(*self.matches(queries).arrays, candidates, -np.inf)
 
     def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
-        found = self.matches(queries)
-        return best_entries(found.offsets, found.items, found.weights, k, eligible)
+        return best_entries(*self.matches(queries).arrays, k, eligible)
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.MATCHES, candidates)
 
 
-@dataclass
-class _Lexicon:
-    """A number for each stem, given as its words are met."""
-
-    language: str
-    stems: dict[str, int]
-    spellings: dict[str, int]  # the number of each word's stem
-
-    def count(self, frame: pl.DataFrame, counts: Mapping[str, int]) -> Weighted:
-        """How often each row holds each stem, where a column's words count `counts` times."""
-        pieces = list(frame.iter_slices(_ROWS_AT_ONCE)) or [frame]
-        return Weighted.stacked([self._count_piece(piece, counts) for piece in pieces])
-
-    def _count_piece(self, frame: pl.DataFrame, counts: Mapping[str, int]) -> Weighted:
-        found = Weighted(np.zeros(frame.height + 1, np.int64), *_NOTHING)
-        for column in filter(counts.get, counts):
-            rows, words = words_by_row(as_text(frame[column]))
-            offsets = np.searchsorted(rows.to_numpy(), np.arange(frame.height + 1))
-            times = np.full(len(words), counts[column], np.float32)
-            found = found.followed_by(Weighted(offsets, self._numbers(words), times))
-        return Weighted(*sum_decayed(*found.arrays, np.empty(0), 0.0, 0.0))
-
-    def _numbers(self, words: pl.Series) -> Indices:
-        distinct = words.unique().sort().to_list()
-        new = [word for word in distinct if word not in self.spellings]
-        for word, stem in zip(new, stems_of(new, self.language), strict=True):
-            self.spellings[word] = self.stems.setdefault(stem, len(self.stems))
-        numbers = np.array([self.spellings[word] for word in distinct], np.int32)
-        return numbers[words.cast(pl.Enum(distinct)).to_physical().to_numpy()]
-
-    def arrays(self) -> State:
-        words = sorted(self.spellings)
-        return {
-            "stems": packed(list(self.stems)),
-            "spellings": packed(words),
-            "spelling_stems": np.array([self.spellings[word] for word in words], np.int32),
-        }
+def _best_of(lists: Iterable[Postings]) -> Postings:
+    """The union, with each product's largest weight."""
+    filled = [each for each in lists if len(each[0])]
+    return reduce(lambda left, right: merge(*left, *right, False), filled) if filled else NO_POSTINGS
 
 
-def _lift(data: Dataset) -> Floats:
-    demand = np.log1p(item_counts(data.interests().items, data.n_items))
-    return (1 + _POPULARITY * demand / demand.max(initial=1)).astype(np.float32)
+def _added(lists: list[Postings], shares: list[float]) -> Postings:
+    """The union, with `_PER_WORD` for each list that holds a product, plus its weights in these shares."""
+    scaled = [
+        (items, weights * np.float32(share) + np.float32(_PER_WORD))
+        for (items, weights), share in zip(lists, shares, strict=True)
+    ]
+    return reduce(lambda left, right: merge(*left, *right, True), scaled)
+
+
+def _spellings_by_stem() -> dict[str, list[str]]:
+    others = defaultdict(list)
+    for pair in USUAL_SPELLINGS:
+        for first, second in {tuple(stem(pair, "english")) for stem in (stems_of, singulars_of)}:
+            others[first].append(second)
+            others[second].append(first)
+    return dict(others)
+
+
+STOP_WORDS = frozenset(_STOP_WORDS.split())
+_OTHER_SPELLINGS = _spellings_by_stem()

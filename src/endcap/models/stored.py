@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, Literal, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -13,7 +13,7 @@ from endcap.data.change import Change, rows_from
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.numbering import renumbered
-from endcap.data.placements import excluded_items
+from endcap.data.placements import POLICIES, PlacementKind, Seeds, excluded_items
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.kernels.rows import look_up
@@ -22,7 +22,7 @@ from endcap.models.base import Evidence, Model, State, Why, best_entries
 from endcap.models.popularity import Popular, Trending
 from endcap.models.registry import create
 
-ABOUT_PRODUCTS = ("similar", "cart")
+ABOUT_PRODUCTS = tuple(kind for kind, policy in POLICIES.items() if policy.is_about_products)
 
 Known = dict[str, tuple[ListArrays, Mask]]  # tables by name, and which of their rows must be worked out again
 
@@ -41,7 +41,7 @@ _NO_REASON = int(Why.CATALOGUE)
 
 
 class Stored(Model, name="stored"):
-    """A list for each person or, for `similar` and `cart`, each product.
+    """A list for each person or, for a placement that is about products, each product.
 
     A hybrid adds the lists of the products in this visit, and what is trending or new.
     """
@@ -52,7 +52,7 @@ class Stored(Model, name="stored"):
 
     class Config(Model.Config):
         model: dict[str, Any] = Field({"name": "item-knn"})
-        kind: Literal["home", "discover", "buy_again", "similar", "cart", "trending"] = "home"
+        kind: PlacementKind = "home"
         hybrid: bool = False
         depth: PositiveInt = 50
 
@@ -66,7 +66,11 @@ class Stored(Model, name="stored"):
         def about(items: Indices) -> Queries:
             each = Ragged(np.arange(len(items) + 1), items)
             nobody = np.full(len(items), -1, np.int32)
-            return data.queries_for(nobody, cart=each) if kind == "cart" else data.queries_for(nobody, each)
+            return (
+                data.queries_for(nobody, cart=each)
+                if POLICIES[kind].seeds is Seeds.CART
+                else data.queries_for(nobody, each)
+            )
 
         def table(name: str, rows: int, ask: Callable[[Indices], Queries]) -> ListArrays:
             arrays, stale = (known or {}).get(name) or (

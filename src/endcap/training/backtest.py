@@ -22,6 +22,7 @@ from endcap.metrics.accuracy import accuracy, hits
 from endcap.models.base import Model
 from endcap.models.fits import Fits
 from endcap.models.popularity import Popular
+from endcap.models.product_types import product_types
 from endcap.ranking.objectives import item_values
 from endcap.ranking.ranker import Ranker
 
@@ -69,6 +70,7 @@ class Backtest:
                 seed=self._seed,
                 any_interest=self._any_interest,
                 signed_in=signed_in,
+                types=product_types(self.train).codes if kind == "similar" else None,
             )
         return self._cases[kind, signed_in]
 

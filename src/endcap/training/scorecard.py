@@ -8,7 +8,7 @@ import numpy as np
 
 from endcap import progress
 from endcap.arrays import Array, Indices, Mask
-from endcap.data.cases import Cases
+from endcap.data.cases import Cases, has_logged_searches
 from endcap.data.dataset import Dataset
 from endcap.data.placements import POLICIES, Seeds
 from endcap.engine.engine import Engine
@@ -17,6 +17,7 @@ from endcap.engine.summary import shown_name
 from endcap.metrics.accuracy import accuracy, hits
 from endcap.metrics.intervals import Estimate, clustered, difference, estimate
 from endcap.models.base import Model
+from endcap.models.product_types import product_types
 from endcap.models.registry import ModelSpec
 from endcap.training.backtest import USUAL_K, Backtest, lists_for
 
@@ -31,10 +32,10 @@ _BASELINES: dict[str, dict[str, ModelSpec]] = {
     "home": _BESTSELLERS | {"buy-again": "buy-again"},
     "discover": _BESTSELLERS,
     "buy_again": {"buy-again": "buy-again"},
-    "similar": {"category bestsellers": "popular-by-category"},
+    "similar": {"type bestsellers": {"name": "popular-by-category", "attribute": "product_type"}},
     "cart": _BESTSELLERS,
     "trending": _BESTSELLERS,
-    "search": {"words alone": "search"},
+    "search": {"words alone": {"name": "search", "sales": 0, "clicks": False}},
 }
 # Bestsellers are in every order, and `together` avoids them on purpose. Its rival is its own lists, shuffled.
 _AGAINST_CHANCE = ("together",)
@@ -42,8 +43,10 @@ _AGAINST_CHANCE = ("together",)
 
 def baselines_of(kind: str, data: Dataset) -> dict[str, ModelSpec]:
     """Return the models that a kind of list has to beat, by the names under which they are printed."""
-    if kind == "similar" and "category" not in data.catalogue:
+    if kind == "similar" and not len(product_types(data)):
         return _BESTSELLERS
+    if kind == "similar" and "category" in data.catalogue:
+        return {"category bestsellers": "popular-by-category", **_BASELINES[kind]}
     return _BASELINES.get(kind, {})
 
 
@@ -69,6 +72,8 @@ def _rows(backtest: Backtest, engine: Engine, kind: str) -> Iterator[PlacementSc
     if kind == "home":
         yield from scores.among(~cases.first_timers).row()
         yield from scores.among(cases.first_timers, baseline="bestsellers").row(FIRST_TIME)
+    elif kind == "search" and not has_logged_searches(backtest.split):
+        yield from (row.model_copy(update={"simulated": True}) for row in scores.row())
     else:
         yield from scores.row()
     if POLICIES[kind].seeds is Seeds.CART and len(signed_in := backtest.cases(kind, signed_in=True)):
@@ -154,5 +159,7 @@ class _Scores:
         if policy.predicts_next and not data.has_views:
             return "Past orders say little about the next ones here. Send views and carts as events."
         if policy.seeds is Seeds.QUERY:
-            return "Shoppers' tastes do not help to order their matches here."
+            return (
+                "Sales and tastes do not help to order the matches here. Lower the model's setting `sales`."
+            )
         return "Most shoppers choose the same few products, which leaves little to gain."

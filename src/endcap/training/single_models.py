@@ -41,12 +41,14 @@ def default_models(data: Dataset) -> dict[str, ModelSpec]:
             return "content"
         return {"name": "weighted", "models": [name, "content"], "weight": weight}
 
+    similar = {"name": "similar", "behaviour": "transitions" if data.has_views else "item-knn"}
     personal = with_content("item-knn", weight=0.7)
     return {
         "home": personal,
         "discover": personal,
         "buy_again": "buy-again",
-        "similar": with_content("item-knn", weight=0.3),
+        "similar": similar if has_content else "item-knn",
+        "together": "together",
         "cart": with_content("cooccurrence", weight=0.8),
         "trending": "trending",
         "search": "search",
@@ -80,12 +82,12 @@ def _contenders(kind: str, config: TrainingConfig) -> list[ModelSpec]:
     policy = POLICIES[kind]
     if policy.only_bought:
         return [default]
+    if kind == "similar" and create("similar").obstacle(data) is None:
+        return [default]  # any other would gain its hits by leaving the product's type
     specs: list[ModelSpec] = [default] if is_small or kind == "similar" else []
     specs += [
         spec for spec in config.sources.values() if policy.is_about_products or spec.get("by") != "order"
     ]
-    if kind == "similar" and create("content").obstacle(data) is None:
-        specs.append("content")
     if kind == "home" and data.repeat_rate > _FREQUENT_REPEATS:
         specs.append("buy-again")
         if is_small:

@@ -51,6 +51,7 @@ class Scene:
         needed = {
             "buy_again": self.user,
             "similar": self.item,
+            "together": self.item,
             "cart": self.cart or self.item,
             "search": self.query,
         }
@@ -168,7 +169,7 @@ def _outcome_of_pin(call: Call, scene: Scene, pin: Rule) -> str:
 def _steering_form(call: Call, problem: str | None) -> Response:
     engine, scene = call.shop.engine, Scene.of(call)
     kind = engine.settings.kind_of(scene.placement)
-    has_anchor = scene.item and (kind == "similar" or (kind == "cart" and not scene.cart))
+    has_anchor = scene.item and (kind in ("similar", "together") or (kind == "cart" and not scene.cart))
     return call.render(
         "parts/steer.html",
         422 if problem else 200,

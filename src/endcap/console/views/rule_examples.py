@@ -71,7 +71,7 @@ def example(shop: Shop, rule: Rule, start: int) -> Example | None:
 
 def _situations(shop: Shop, kind: str, start: int) -> Iterator[tuple[str, dict[str, Any]]]:
     shelf = shop.engine.shelf
-    if kind in ("similar", "cart", "search"):
+    if kind in ("similar", "together", "cart", "search"):
         for each in islice(bestsellers(shelf, shelf.offered, start % 100 + _TRIES)[::-1], _TRIES):
             word = (each.title.split() or [each.id])[-1]
             yield (

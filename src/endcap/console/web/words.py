@@ -11,6 +11,7 @@ PLACEMENTS = {
     "discover": ("Something new", "Only products that this shopper has not met before."),
     "buy_again": ("Buy again", "Their own products that are due."),
     "similar": ("Similar products", "Alternatives to the product being looked at."),
+    "together": ("Bought together", "What is bought with the product far more often than by chance."),
     "cart": ("Goes with", "What goes with the cart, or with the product being looked at."),
     "trending": ("Trending", "What is selling faster than usual."),
     "search": ("Search", "Matching products, ordered for this shopper."),

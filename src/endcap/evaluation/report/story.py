@@ -15,6 +15,7 @@ _PLACES = {
     "discover": "Discover",
     "buy_again": "Buy again",
     "similar": "Similar products",
+    "together": "Bought together",
     "cart": "Cart",
     "trending": "Trending",
     "search": "Search",
@@ -26,8 +27,14 @@ _SEGMENTS = {
     "new_items": "New products",
     "unseen_items": "Unseen products",
 }
-_CASES = {"cart": "Cart", "similar": "Product page", "trending": "Trending list", "search": "Search"}
-_GIVEN = {"cart": "In the cart", "similar": "Looking at", "search": "Typed"}
+_CASES = {
+    "cart": "Cart",
+    "similar": "Product page",
+    "together": "Product page",
+    "trending": "Trending list",
+    "search": "Search",
+}
+_GIVEN = {"cart": "In the cart", "similar": "Looking at", "together": "Looking at", "search": "Typed"}
 _MOST_FEATURES = 12
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from endcap.arrays import Array, Floats
 from endcap.errors import DataError
@@ -18,21 +18,23 @@ from endcap.options import Options
 _TEXT_COLUMNS = ("title", "brand", "category", "tags", "description")
 
 
+def _absolute(name: object) -> object:
+    """A service that embeds a new product may run from another working folder."""
+    if name and isinstance(name, str | Path) and (folder := Path(name).expanduser()).is_dir():
+        return str(folder.absolute())
+    return str(name) if isinstance(name, Path) else name
+
+
+ModelName = Annotated[str | None, BeforeValidator(_absolute)]  # on the Hugging Face hub, or a folder
+
+
 class EmbeddingSettings(Options):
-    text_model: str | None = None  # a name on the Hugging Face hub, or a folder
-    image_model: str | None = None  # likewise
-    image_folder: str | None = None
+    text_model: ModelName = None
+    image_model: ModelName = None
+    image_folder: Annotated[str | None, BeforeValidator(_absolute)] = None
     vector_column: str | None = None
     embedding_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # of a similarity; terms make up the rest
     dimensions: Annotated[int, Field(ge=2, le=4096)] = 128  # kept of each embedding
-
-    @field_validator("text_model", "image_model", "image_folder", mode="before")
-    @classmethod
-    def _absolute(cls, name: object) -> object:
-        """A service that embeds a new product may run from another working folder."""
-        if name and isinstance(name, str | Path) and (folder := Path(name).expanduser()).is_dir():
-            return str(folder.absolute())
-        return str(name) if isinstance(name, Path) else name
 
     @model_validator(mode="after")
     def _pictures_need_both(self) -> Self:

@@ -12,13 +12,12 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array
-from endcap.models.features.words import stemmed, without_markup, words_by_row
+from endcap.models.features.words import BREAK, stemmed, without_markup, words_by_row
 
 # Where a word stands. The main phrase is the title up to its first comma, dash or preposition.
 LAST, FIRST, INSIDE, AFTER = range(4)
-_POSITION_ODDS = np.array([1.0, 0.2, 0.2, 0.02])  # of being the head noun
+_POSITION_ODDS = np.array([1.0, 0.12, 0.12, 0.02])  # of being the head noun
 
-_BREAK = "\ue000"  # a private-use character, which reads as a word
 _PACK = r"(?i)\b(?:set|pack|box|pair|bag|lot|case) (?:of|de)\b"
 _BREAKS = (
     r"(?i)[,(|]| [-\u2013\u2014] "
@@ -91,10 +90,10 @@ class HeadNouns:
 
 def _title_words(titles: pl.Series, brands: pl.Series) -> pl.DataFrame:
     """The words that could be a head noun: `row`, `word`, `stem`, `position`, and the `pair` that each ends."""
-    text = without_markup(titles).str.replace_all(_PACK, " ").str.replace_all(_BREAKS, f" {_BREAK} ")
+    text = without_markup(titles).str.replace_all(_PACK, " ").str.replace_all(_BREAKS, f" {BREAK} ")
     text = text.str.replace_all(r"\b(\p{L})-(\p{L})", "${1}${2}")  # T-shirt
     word, row = pl.col("word"), pl.col("row")
-    words = words_by_row(text).with_columns(part=(word == _BREAK).cum_sum(), place=pl.int_range(pl.len()))
+    words = words_by_row(text).with_columns(part=(word == BREAK).cum_sum(), place=pl.int_range(pl.len()))
     words = words.filter(word.str.contains(r"^\p{L}{2,}$"), ~word.is_in(_NEVER_HEADS.split()))
     # A brand that opens the title is no part of the name.
     opening = words.with_columns(nth=pl.int_range(pl.len()).over("row"))

@@ -1,5 +1,6 @@
-"""What a word that is in no product may stand for."""
+"""What a typed word may stand for: another spelling, an abbreviation, a longer word, or the word without its typo."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 
@@ -8,6 +9,23 @@ from rapidfuzz.distance import OSA
 
 _MOST_GUESSES = 20
 _SHORTEST_PREFIX = 3
+_SHORTEST_OUTLINED = 5  # shorter words share their consonants with too many others
+
+# English words with two usual spellings, either of which a catalogue may use. The list is model-written.
+_PAIRS = """
+    aluminium/aluminum aeroplane/airplane barbecue/barbeque barbecue/bbq catalogue/catalog centre/center cheque/check
+    chilli/chili colour/color cosy/cozy doily/doiley doughnut/donut draught/draft favour/favor favourite/favorite
+    fibre/fiber flavour/flavor grey/gray jewellery/jewelry ketchup/catsup liquorice/licorice litre/liter metre/meter
+    moisturiser/moisturizer mould/mold moustache/mustache mum/mom odour/odor omelette/omelet organiser/organizer
+    pyjamas/pajamas savoury/savory tealight/tlight teeshirt/tshirt theatre/theater tyre/tire whisky/whiskey
+    woollen/woolen xmas/christmas yoghurt/yogurt
+"""
+USUAL_SPELLINGS = [tuple(pair.split("/")) for pair in _PAIRS.split()]
+
+
+def outline(word: str) -> str:
+    """A word's first letter and its later consonants, with none doubled: "btl" for "bottle"."""
+    return re.sub(r"(.)\1+", r"\1", word[0] + re.sub("[aeiou]", "", word[1:]))
 
 
 class Speller:
@@ -29,6 +47,17 @@ class Speller:
             found = [first + step for step, longer in enumerate(following) if longer.startswith(word)]
         return found or [bisect_left(self._words, near) for near in self._nearest(word)]
 
+    def abbreviation(self, word: str) -> list[int]:
+        """The position of the word's outline, if the catalogue writes it so, as "frzn" for "frozen"."""
+        if len(word) < _SHORTEST_OUTLINED or len(short := outline(word)) < _SHORTEST_PREFIX:
+            return []
+        at = bisect_left(self._words, short)
+        return (
+            [at]
+            if self._words[at : at + 1] == [short] and short[0] not in "aeiou" and "y" not in short
+            else []
+        )
+
     def _nearest(self, word: str) -> list[str]:
         # A number that is one digit off names another product.
         edits = min(self._typos, len(word) // 4) if word.isalpha() else 0
@@ -42,4 +71,13 @@ class Speller:
             for other in group or ()
         ]
         near = process.extract(word, pool, scorer=OSA.distance, score_cutoff=edits, limit=_MOST_GUESSES)
+        if not near and edits < self._typos and len(word) >= _SHORTEST_OUTLINED:
+            # A second slip is forgiven where the consonants are right, as when a word is spelled by ear.
+            pool = [
+                other
+                for length in range(len(word) - 2, len(word) + 3)
+                for other in self._by_start.get((word[0], length), ())
+            ]
+            near = process.extract(word, pool, scorer=OSA.distance, score_cutoff=2, limit=_MOST_GUESSES)
+            near = [found for found in near if outline(found[0]) == outline(word)]
         return [other for other, distance, _ in near if distance == near[0][1]]

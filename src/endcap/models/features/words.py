@@ -10,6 +10,8 @@ from Stemmer import Stemmer
 
 from endcap.arrays import Codes
 
+BREAK = "\ue000"  # a private-use character. It reads as a word, so it can mark where a phrase ends
+
 # Explicit ranges, because Python and polars disagree on what \w matches.
 _UNSPACED = r"\u3040-\u30ff\u4e00-\u9fff"  # Japanese and Chinese: each character stands as a word
 _BETWEEN = (
@@ -43,6 +45,15 @@ def without_markup(texts: pl.Series) -> pl.Series:
 def stems_of(words: Sequence[str], language: str) -> list[str]:
     # A stemmer is cheap to make and not safe to share between threads.
     return Stemmer(language, 0).stemWords(words)
+
+
+def singulars_of(words: Sequence[str], language: str) -> list[str]:
+    """Stems that join a word with its plural, and keep "fishing" apart from "fish". Only English has them."""
+    stems = stems_of(words, language)
+    if language != "english":
+        return stems
+    singulars = [word.removesuffix("s") for word in words]
+    return [stem if len(word) <= len(stem) + 1 else word for word, stem in zip(singulars, stems, strict=True)]
 
 
 def stemmed(words: pl.Series, language: str) -> pl.Series:
