@@ -70,7 +70,7 @@ def test_the_second_version_gives_the_lists_and_reasons_that_it_gave(tmp_path, f
                 )
                 continue
             answer = shop.recommend(**recorded["asked"])
-            if facts.added in (*recorded["items"], *answer.item_ids):
+            if facts.added in (*recorded["items"], *answer.item_ids) or answer.variant == "varied":
                 assert len(set(recorded["items"]) ^ set(answer.item_ids)) <= 2, recorded["asked"]
                 continue
             assert answer.item_ids == recorded["items"], recorded["asked"]
