@@ -211,7 +211,8 @@ def test_a_profile_worked_by_hand():
 def test_blocks_of_rows_change_nothing(synthetic, monkeypatch):
     whole = read(synthetic.events)
     monkeypatch.setattr(numbering, "_EVALUATED_ROWS", 3000)
-    monkeypatch.setattr(numbering, "_NUMBERED_ROWS", (700, 700))
+    monkeypatch.setattr(numbering, "_LEAST_ROWS_A_THREAD", 700)
+    monkeypatch.setattr(numbering, "_MOST_ROWS_A_THREAD", 700)
     monkeypatch.setattr(build, "_BLOCK_ROWS", 900)
     blocks = read(synthetic.events)
     assert (blocks.users.names, blocks.items.names) == (whole.users.names, whole.items.names)

@@ -37,3 +37,34 @@ def listed():
         )
 
     return events_of
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Writes each table as a CSV file of its name, in a new folder."""
+
+    def write(**tables):
+        path = tmp_path / f"export{len(list(tmp_path.iterdir()))}"
+        path.mkdir()
+        for name, text in tables.items():
+            (path / f"{name}.csv").write_text(text, encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def bought(listed):
+    """A dataset's events as sorted "person item", with the kind if it is no purchase. A guest is "-"."""
+
+    def events_of(data):
+        return [
+            f"{who or '-'} {item} {kind}".removesuffix(" purchase") for who, item, kind, _ in listed(data)
+        ]
+
+    return events_of
+
+
+@pytest.fixture(scope="session")
+def on_sale():
+    return lambda data: data.items.ids.filter(data.offered).to_list()

@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from endcap.data.report import describe_reading
-from endcap.errors import ConfigError, DataError
+from endcap.errors import DataError
 from endcap.readers import read
 from endcap.readers.containers import limits
 
@@ -132,8 +132,7 @@ def test_sqlite_by_path_or_url(database, listed):
     data = read(f"sqlite:///{database}", database, sql=query, items_sql="SELECT * FROM products")
     assert listed(data) == EXPECTED
     assert data.catalogue.titles[0] == "Tea"
-    with pytest.raises(ConfigError, match=r"--sql.*lines, products"):
-        read(database)
+    assert listed(read(database)) == EXPECTED
 
 
 def test_a_query_cannot_write(database):

@@ -85,7 +85,7 @@ def test_date_spellings(spelling):
 
 
 def test_dates_that_read_either_way_need_the_flag():
-    with pytest.raises(DataError, match=r"'date'.*--date-order"):
+    with pytest.raises(DataError, match=r"'date'.*date_order="):
         dated("01/02/2024", "03/02/2024")
     assert dated("01/02/2024", date_order="mdy") == ["2024-01-02 00:00:00"]
     assert dated("01/02/2024", "13/02/2024")[0] == "2024-02-01 00:00:00"
@@ -111,7 +111,7 @@ def test_a_two_digit_year_after_iso_dates_is_not_the_first_century(saved, listed
 
 def test_a_mark_that_could_be_thousands_needs_the_flag(saved):
     path = saved("user;sku;price\nu;a;1.249\nv;b;3\n")
-    with pytest.raises(DataError, match="--decimal"):
+    with pytest.raises(DataError, match="decimal="):
         read(path)
     assert read_tables(path, decimal=",").events["price"].to_list() == [1249, 3]
 
@@ -149,9 +149,9 @@ def test_a_named_encoding(saved):
         ("user_id,item_id\n" + "u,\n" * 5, "no product id: 5"),
         ("user_id,item_id\n,a\n,b\n", "No row .* names a customer"),
         ("user_id,item_id,timestamp\nu,a,-99999999999\n", "no date"),
-        ("user_id,Ref\nu,a\n", "'Ref'.*--column item_id="),
-        ("item_id,Who,date\na,u,2024-01-01\n", "--column user_id="),
-        ("item_id,title,price\na,Tea,2\n", "--items"),
+        ("user_id,Ref\nu,a\n", "'Ref'.*columns=..item_id"),
+        ("item_id,Who,date\na,u,2024-01-01\n", "columns=..user_id"),
+        ("item_id,title,price\na,Tea,2\n", "items=FILE"),
         ("customer id,client id,sku\n1,2,a\n", "either 'customer id' or 'client id'"),
         ("user_id,item_id,item_id\nu,a,b\n", "two columns named 'item_id'"),
         (CLEAN.replace("2024-04-01", "2024-02-30"), "Row 5 .*'Order Date'"),

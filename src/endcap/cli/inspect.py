@@ -9,6 +9,7 @@ import typer
 from endcap.cli.key_values import Assignments, parse_assignments
 from endcap.cli.output import AsJson, print_json, print_table, say
 from endcap.cli.reading import Items, Users, reads_files
+from endcap.cli.remedies import as_flags
 
 if TYPE_CHECKING:
     from endcap.data.dataset import Dataset
@@ -36,7 +37,7 @@ def inspect(
     from endcap.data.build import build_dataset
     from endcap.data.events import DataSettings
     from endcap.data.profile import profile
-    from endcap.data.report import describe_reading
+    from endcap.data.report import describe_reading, example_events, example_products
     from endcap.readers import ReadOptions, read_any
     from endcap.store.settings_file import apply_changes, with_nulls
 
@@ -44,12 +45,20 @@ def inspect(
     for key, value in parse_assignments(assignments).items():
         apply_changes(values, {tuple(key.removeprefix("data.").split(".")): value})
     settings = DataSettings.parse(with_nulls(values, DataSettings))
-    data = build_dataset(read_any(files, items, users, ReadOptions.parse(reading), settings), settings)
+    tables = read_any(files, items, users, ReadOptions.parse(reading), settings)
+    data = build_dataset(tables, settings)
+    examples = {"events": example_events(tables.events), "products": example_products(data)}
     shape = profile(data)
     if as_json:
-        print_json({"file": files[0], **_facts(data, shape)})
+        print_json({"file": files[0], **_facts(data, shape), "examples": examples})
         return
-    say(describe_reading(data))
+    say(describe_reading(data, as_flags))
+    for noun, rows in examples.items():
+        if rows:
+            say()
+            print_table(
+                f"The first {noun}, as understood", list(rows[0]), [list(row.values()) for row in rows]
+            )
     if data.n_events:
         say()
         print_table(*shape.table())

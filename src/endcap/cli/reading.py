@@ -26,11 +26,15 @@ _FLAGS = {
         list[str] | None,
         typer.Option(metavar="NAME=HEADER", help="Name a column that is not recognised, as in item_id=Ref."),
     ],
+    "code": Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME:CODE=WORD", help="Say what a code means, as in status:3=cancelled."),
+    ],
     "date_order": _text("dmy|mdy", "For dates that could be read either way."),
     "timezone": _text("ZONE", "Of times that name none, as in Europe/Paris."),
     "decimal": _text(".|,", "The decimal mark, for numbers that could be read either way."),
     "encoding": _text("NAME", "For text that is not UTF-8, UTF-16 or Windows-1252."),
-    "sql": _text("SQL", "Selects the events, when EVENTS is a database."),
+    "sql": _text("SQL", "Selects the events from a database, where its tables are not recognised."),
     "items_sql": _text("SQL", "Selects the products from a database."),
     "users_sql": _text("SQL", "Selects the customers from a database."),
 }
@@ -44,6 +48,8 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: value for name in _FLAGS if (value := arguments.pop(name))}
         if "column" in given:
             given["columns"] = split_pairs(given.pop("column"), "--column", "item_id=Ref")
+        if "code" in given:
+            given["codes"] = split_pairs(given.pop("code"), "--code", "status:3=cancelled")
         command(**arguments, reading=given)
 
     signature = inspect.signature(command)

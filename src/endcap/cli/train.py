@@ -11,6 +11,7 @@ from endcap.cli.flags import Cluster, Threads
 from endcap.cli.key_values import Assignments, parse_assignments
 from endcap.cli.output import note, print_table, say
 from endcap.cli.reading import Items, OptionalEvents, Users, reads_files
+from endcap.cli.remedies import as_flags
 
 if TYPE_CHECKING:
     from endcap.data.dataset import Dataset
@@ -76,7 +77,7 @@ def train(
 def show_reading(data: "Dataset") -> None:
     from endcap.data.report import describe_reading
 
-    say(describe_reading(data).rstrip() + "\n")
+    say(describe_reading(data, as_flags).rstrip() + "\n")
 
 
 def show_backtest(engine: "Engine", verbose: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Order lines that are not products: postage, fees, discounts and bookkeeping.
+"""Order lines that are not products: postage, fees, discounts, a checkout's add-ons and bookkeeping.
 
 A whole title is judged, never a word in it: a carriage lantern and a manual grinder are products. In a
 language that has no words here, postage is still known by the way that it is ordered.
@@ -35,17 +35,31 @@ _QUALIFIERS = (
     "|gratuite?|offerte?|colissimo|dossier|y|a|domicilio|gratis|grátis|gratuit[ao]|urgente|est[áa]ndar|coste|costo"
     "|taxa|e|standaard|postnl|fri|koszty?|kurier|kurierska|inpost|ücreti|bedeli"
 )
-_ONLY_ALONE = (
-    "manual|manual entry|samples|tip|custom amount|(sub|grand )?total|(\\w+ )?(package|shipping) protection"
+_ONLY_ALONE = "manual|manual entry|samples|tip|custom amount|(sub|grand )?total"
+# What a till rings up for anything. In a catalogue, such a title only describes a real product poorly.
+_PLACEHOLDER = (
+    "^(?:none|unknown( item| product)?|misc(ellaneous)?( item| product| sale)?"
+    "|(open|custom|generic|test) (item|product|sale)"
+    "|open (food|drink|price)|no (item|sale)|placeholder|varios|diversos|divers|varie|diverse[ns]?|sonstiges)$"
+)
+# What a checkout adds to an order: insurance for the parcel, and gifts. A maker's name may come before or after.
+_ADD_ONS = (
+    r"(\w+ ){0,2}(package|parcel|shipping|shipment|delivery|order|checkout) (protection|insurance|guarantee)"
+    r"( plan| plus| (powered )?by( \w+){1,3})?|(\w+ )?carbon (offset|neutral (order|shipping|delivery))"
+    r"|(transport|versand|paket)versicherung|verzendverzekering|assicurazione (di |sulla )?spedizione"
+    r"|assurance (colis|livraison|transport)|seguro de (env[íi]o|frete|entrega)"
+    r"|free (gift|sample)s?( .*)?|(.* )?gift with purchase( .*)?|gwp( .*)?|gratis ?(geschenk|zugabe|cadeau|probe)( .*)?"
+    r"|cadeau offert( .*)?|regalo gratis( .*)?|brinde( .*)?|(campione )?omaggio"
 )
 # Whatever comes before these, it is a charge: "marketplace fee".
 _AFTER_ANYTHING = "postage|fees?|surcharges?"
 _TITLE = (
     f"^(?:(?:(?:{_QUALIFIERS}) )*(?:{_CHARGES})(?: (?:{_QUALIFIERS}|{_CHARGES}))*"
-    f"|{_ONLY_ALONE}|(?:\\w+ ){{1,2}}(?:{_AFTER_ANYTHING}))$"
+    f"|{_ONLY_ALONE}|{_ADD_ONS}|(?:\\w+ ){{1,2}}(?:{_AFTER_ANYTHING}))$"
 )
 _RECENT_LINES = 100_000
 _LEAST_ORDERS, _LEAST_PRODUCTS = 100, 20
+_LEAST_GIFTS = 10  # lines, before a product that is always free is taken for a gift
 
 
 def _matches(titles: pl.Series, pattern: str) -> Mask:
@@ -57,6 +71,8 @@ def find_charges(titles: pl.Series, listed: int, events: pl.DataFrame, items: In
     """Marks products, of which the first `listed` are the catalogue's. `items` may hold -1."""
     charges = names_a_charge(titles) | _only_credited(titles, items, kinds)
     charges[[item for item in _added_to_most_orders(events, items, kinds) if item >= listed]] = True
+    charges[listed:] |= _matches(titles[listed:], _PLACEHOLDER)
+    charges[_always_given_away(events, items, kinds)] = True
     return charges
 
 
@@ -73,6 +89,24 @@ def _only_credited(titles: pl.Series, items: Indices, kinds: Codes) -> Mask:
     if credited[:-1].any():
         credited[items[kinds != RETURN]] = False
     return credited[:-1]
+
+
+def _always_given_away(events: pl.DataFrame, items: Indices, kinds: Codes) -> list[int]:
+    """What is never paid for, never ordered by itself, and never looked at: a gift, whatever its name."""
+    if not {"order_id", "price"} <= set(events.columns):
+        return []
+    lines = events.tail(_RECENT_LINES).select("order_id", "price")
+    if not (lines["price"] == 0).any():
+        return []
+    lines = lines.with_columns(item=items[-lines.height :], kind=kinds[-lines.height :])
+    is_gift = (
+        (pl.col("kind") == PURCHASE) & (pl.col("price") == 0) & (pl.col("price").max().over("order_id") > 0)
+    )
+    lines = lines.with_columns(gift=is_gift.fill_null(False)).filter(
+        pl.col("item") >= 0, pl.col("kind") != RETURN
+    )
+    gifts = lines.group_by("item").agg(pl.col("gift").all() & (pl.len() >= _LEAST_GIFTS)).filter("gift")
+    return gifts["item"].to_list()
 
 
 def _added_to_most_orders(events: pl.DataFrame, items: Indices, kinds: Codes) -> list[int]:

@@ -71,6 +71,17 @@ def positions_in(known: pl.Series, names: pl.Series) -> Indices:
     return found["place"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
+def first_positions(known: pl.Series, names: pl.Series) -> tuple[Indices, bool]:
+    """Where each name first stands among `known` ones, or -1, and whether any of those is repeated.
+
+    For millions of ids. Like `number_ids`, it compares their hashes.
+    """
+    hashes = np.concatenate([evaluate(each.to_frame("id"), pl.col("id").hash()) for each in (known, names)])
+    numbers, firsts = _numbered(hashes, np.ones(len(hashes), np.bool_))
+    is_known = firsts < len(known)
+    return np.where(is_known, firsts, np.int32(-1))[numbers[len(known) :]], int(is_known.sum()) < len(known)
+
+
 def renumbered(numbers: Indices, new: Indices) -> Indices:
     """`new[numbers]`, where -1 stays -1."""
     return np.append(new, np.int32(-1))[numbers]

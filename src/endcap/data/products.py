@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices, Mask
 from endcap.data.ids import IdMap
 from endcap.data.numbering import alias_indices, number_ids, positions_in, renumbered, unambiguous
+from endcap.data.spellings import usual_spellings
 from endcap.data.tables import Tables, with_blanks
-from endcap.errors import DataError
+from endcap.errors import DataError, Remedy
 
 _DESCRIBING = ("title", "category", "brand")
 _OTHER_IDS = ("variant_id", "sku")
@@ -27,17 +29,26 @@ def index_products(tables: Tables, kept: Mask) -> ProductIndex:
     lines = _lines(tables.events, numbers, names)
     known = _catalogue_names(tables)
     lines = lines.with_columns(product=_joined(lines, tables, known))
+    lines = lines.with_columns(product=_in_usual_case(lines, numbers, tables))
     frame = lines.select(pl.col("product").alias("item_id"), *(n for n in _DESCRIBING if n in lines.columns))
+    frame = frame.unique("item_id", keep="first", maintain_order=True)
     listed = 0
     if tables.items is not None:
         listed = tables.items.height
-        frame = _completed(tables.items, frame.unique("item_id", keep="first", maintain_order=True))
-        if listed and frame.height - listed == len(names) >= _TOO_MANY_TO_MISS:
+        frame = _completed(tables.items, frame)
+        if listed and frame.height - listed == lines["product"].n_unique() >= _TOO_MANY_TO_MISS:
             raise DataError(
                 f"No ordered item is in the catalogue: events name items such as {names[0]!r}, and the "
-                f"catalogue such as {frame['item_id'][0]!r}. Name the columns that hold the same ids, with "
-                "--column item_id=HEADER or --column items.item_id=HEADER."
+                f"catalogue such as {frame['item_id'][0]!r}.",
+                Remedy(
+                    "Name the events' column that holds the catalogue's ids",
+                    "columns",
+                    ("HEADER",),
+                    "item_id",
+                ),
+                Remedy("Or name the catalogue's", "columns", ("HEADER",), "items.item_id"),
             )
+    if not frame["item_id"].equals(names):
         numbers = renumbered(numbers, positions_in(frame["item_id"], lines["product"]))
     aliases = pl.concat([known, _ordered_names(tables.events, lines)]).unique("alias", keep="first")
     ids = frame["item_id"]
@@ -103,6 +114,20 @@ def _joined(lines: pl.DataFrame, tables: Tables, known: pl.DataFrame) -> pl.Seri
         "item_id",
     )
     return with_blanks(lines, pl.String, "title", *_OTHER_IDS).select(product).to_series()
+
+
+def _in_usual_case(lines: pl.DataFrame, numbers: Indices, tables: Tables) -> pl.Series:
+    """Ids that no catalogue claims, and that differ only in letter case, become one."""
+    products = lines["product"]
+    if products.str.to_lowercase().n_unique() == products.n_unique():
+        return products
+    counts = pl.Series(np.bincount(numbers + 1, minlength=lines.height + 1)[1:])
+    usual = usual_spellings(products, with_blanks(lines, pl.String, "title")["title"], counts)
+    return (
+        usual
+        if tables.items is None
+        else products.zip_with(products.is_in(tables.items["item_id"].implode()), usual)
+    )
 
 
 def _completed(items: pl.DataFrame, ordered: pl.DataFrame) -> pl.DataFrame:

@@ -7,11 +7,31 @@ from typing import ClassVar, Literal, Self
 import polars as pl
 
 from endcap.data.spilling import filtered, where
+from endcap.errors import Remedy
 
 PERSON_COLUMNS = ("user_id", "visitor_id", "session_id", "order_id")
 CONTEXT_COLUMNS = ("device", "region")
 
 Subject = Literal["events", "items", "users"]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something that may have been misread. Doubts lead the report."""
+
+    text: str
+    remedy: Remedy | None = None
+
+
+@dataclass(frozen=True)
+class JoinSummary:
+    """What a file took from another table."""
+
+    table: str
+    on: str  # the file's own header for the key
+    columns: dict[str, str]  # endcap's name -> the other table's header
+    matched: int  # rows that found their key
+    rows: int  # rows that have a key
 
 
 @dataclass
@@ -24,9 +44,12 @@ class Reading:
     columns: dict[str, str] = field(default_factory=dict)  # endcap's name -> the file's
     named: dict[str, str] = field(default_factory=dict)  # those of them that the user had to name
     date_order: str | None = None  # where the dates showed it, or were told it
+    saved_at: float | None = None  # when its file was last written; none for a frame, database or pipe
     kept: int = 0
     set_aside: dict[str, int] = field(default_factory=dict)  # reason -> rows
     notes: list[str] = field(default_factory=list)
+    joins: list[JoinSummary] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
 
     def count(self, reason: str, rows: int) -> None:
         if rows:

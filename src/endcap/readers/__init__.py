@@ -12,13 +12,12 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import DEFAULT_WEIGHTS, DataSettings
 from endcap.data.merge import merge_tables
 from endcap.data.tables import Reading, Subject, Tables
-from endcap.errors import ConfigError, DataError, did_you_mean
+from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
 from endcap.readers.cluster import read_anywhere
 from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import ROW
-from endcap.readers.containers.sources import SourceOpener
-from endcap.readers.export import Export
-from endcap.readers.files import NOUNS
+from endcap.readers.containers.sources import OpenedTable, SourceOpener
+from endcap.readers.export import NOUNS, Export
 from endcap.readers.headers.matching import check_names, naming
 from endcap.readers.options import ReadOptions, Source
 from endcap.readers.values.cells import CellParser
@@ -32,6 +31,7 @@ def read(
     users: "Source | None" = None,
     *,
     columns: Mapping[str, str] | None = None,
+    codes: Mapping[str, str] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
     timezone: str | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -50,6 +50,7 @@ def read(
         items: The product list, in any of the same forms.
         users: The customer list, likewise.
         columns: Headers that are not recognised, by endcap's names, as in `{"item_id": "Ref"}`.
+        codes: What the codes in a column mean, as in `{"status:3": "cancelled"}`.
         date_order: For dates that could be read day-first or month-first.
         timezone: The zone of times that name none. The default is UTC.
         decimal: The decimal mark, for numbers that could be read either way.
@@ -70,6 +71,7 @@ def read(
         users,
         settings=settings,
         columns=columns,
+        codes=codes,
         date_order=date_order,
         timezone=timezone,
         decimal=decimal,
@@ -95,8 +97,9 @@ def read_tables(
     tables = read_any(events, items, users, _options(options, more), settings)
     if _given(events) and not any(reading.subject == "events" for reading in tables.readings):
         raise DataError(
-            f"{tables.readings[0].name} has no column for the customer, visitor, session or order. If it lists "
-            f"products, give it with --items. If it lists events, name that column with {naming('user_id')}."
+            f"{tables.readings[0].name} has no column for the customer, visitor, session or order.",
+            Remedy("If it lists products, give it", "items", ("FILE",)),
+            naming("If it lists events, name that column", "user_id"),
         )
     return tables
 
@@ -128,7 +131,7 @@ def read_records(
     records: Mapping[str, object] | Sequence[Mapping[str, object]], name: str = "the message"
 ) -> Tables:
     """Read parsed JSON, such as one webhook's order, refund or product. It may hold nothing that counts."""
-    export = Export(Records.of(name, records), ReadOptions())
+    export = Export(OpenedTable(Records.of(name, records), among_others=False), ReadOptions())
     return export.read(export.likely_subject() or "events", ())
 
 
@@ -171,8 +174,8 @@ def _check_not_empty(parts: list[Tables]) -> None:
             if not reasons:
                 raise DataError(f"{reading.name} has a header and no rows. Export it again, with its {noun}.")
             raise DataError(
-                f"{reading.name} has no {noun} that count: every row was set aside ({reasons}). "
-                "Check the export, or name the right columns with --column."
+                f"{reading.name} has no {noun} that count: every row was set aside ({reasons}).",
+                naming("Check the export, or name the right column", "NAME", subject),
             )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import polars as pl
@@ -14,9 +15,12 @@ from endcap import compute, progress
 from endcap.data import spilling
 from endcap.data.tables import Subject, Tables
 from endcap.errors import DataError
-from endcap.readers.containers.sources import data_files
+from endcap.readers.containers.sheet import damage_named
+from endcap.readers.containers.sources import SourceOpener, data_files
+from endcap.readers.export import Export
 from endcap.readers.files import read_file, read_source, skipped
 from endcap.readers.options import ReadOptions, Source
+from endcap.readers.schema import assign_roles
 
 _PARQUET_SUFFIX = r"(?i)\.(parquet|pq)$"
 
@@ -35,7 +39,7 @@ def read_anywhere(
     """As `read_source`, on the cluster if there is one and the source has partitions."""
     partitions = _partitions(source) if compute.worker_count() else []
     others, rows = [], 0
-    if len(partitions) > 1:
+    if len(partitions) > 1 and not _need_joins(partitions, expected, options):
         results = compute.spread(_read_partition, zip(partitions), expected, options, own_events)
         for partition, tables in zip(partitions, results, strict=True):
             progress.report(f"Reading {partition.name}")
@@ -66,6 +70,21 @@ def _partitions(source: Source) -> list[ParquetFile]:
             for file in paths
         ]
     return found
+
+
+def _need_joins(partitions: list[ParquetFile], expected: Subject, options: ReadOptions) -> bool:
+    """Tables that join, such as orders and their lines, cannot be read apart."""
+    schemas = {}
+    for each in partitions:
+        with damage_named(each.name):
+            schemas[tuple(pl.read_parquet_schema(each.path))] = each
+    if len(schemas) == 1:
+        return False
+    with TemporaryDirectory(prefix="endcap-") as scratch:
+        opener = SourceOpener(expected, options, Path(scratch))
+        exports = [Export(table, options) for each in schemas.values() for table in opener.dated(*each)]
+        roles = assign_roles([export for export in exports if export.is_plain], expected)
+        return any(role.joins or role.event for role in roles.values())
 
 
 def _read_partition(

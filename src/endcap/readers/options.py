@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 Frame: TypeAlias = "pl.DataFrame | pl.LazyFrame | pd.DataFrame"
 Source: TypeAlias = "str | PathLike[str] | Frame | Sequence[Source]"  # text may be a database's URL
 
+_CODED_COLUMNS = (
+    "event", "status", "payment_status", "line_status", "delivery_status", "time_zone", "voided", "refunded",
+    "returned", "published", "product_status", "sellable", "visibility", "available", "discontinued",
+)  # fmt: skip
+
 
 class ReadOptions(Options):
     """Plain data, so that a shop can read next month's export the same way."""
@@ -25,6 +30,7 @@ class ReadOptions(Options):
     # endcap's name -> the file's header. A catalogue's are "items.title", a customer list's "users.user_id".
     columns: dict[str, str] = Field(default_factory=dict)
     remembered: dict[str, str] = Field(default_factory=dict)  # a `Tables.mapping`: used only where it fits
+    codes: dict[str, str] = Field(default_factory=dict)  # "status:3" -> a word that endcap knows, "cancelled"
     date_order: Literal["dmy", "mdy"] | None = None
     timezone: str = "UTC"  # of times that name none
     decimal: Literal[".", ","] | None = None
@@ -32,6 +38,17 @@ class ReadOptions(Options):
     sql: str | None = None
     items_sql: str | None = None
     users_sql: str | None = None
+
+    @field_validator("codes")
+    @classmethod
+    def _known_columns(cls, codes: dict[str, str]) -> dict[str, str]:
+        for key in codes:
+            name, colon, _ = key.partition(":")
+            if not colon or name not in _CODED_COLUMNS:
+                raise ValueError(
+                    f"Write each as in status:3=cancelled, for one of: {', '.join(_CODED_COLUMNS)}"
+                )
+        return codes
 
     @field_validator("timezone")
     @classmethod

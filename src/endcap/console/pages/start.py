@@ -134,4 +134,7 @@ def _corrections(call: Call, upload: Upload) -> dict[str, Any]:
                 name, ""
             ):
                 columns[field] = call.text(f"column.{field}")
-    return {"columns": columns} | {name: call.text(name) for name in _SPELLING if call.text(name)}
+    lines = (line.rpartition("=") for line in call.text("codes").splitlines() if line.strip())
+    codes = {code.strip(): word.strip() for code, _, word in lines}
+    given = {"codes": codes} | {name: call.text(name) for name in _SPELLING}
+    return {"columns": columns} | {name: value for name, value in given.items() if value}

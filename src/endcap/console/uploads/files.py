@@ -10,9 +10,9 @@ from pathlib import Path
 from threading import Timer
 from typing import Any, BinaryIO
 
-from endcap.console.web.words import without_flags
+from endcap.console.uploads.remedies import as_fields
 from endcap.data.build import build_dataset
-from endcap.data.report import describe_reading
+from endcap.data.report import describe_doubts, describe_join, describe_reading, example_events
 from endcap.data.tables import Subject
 from endcap.errors import EndcapError
 from endcap.history.imported import read_history
@@ -92,12 +92,13 @@ class Upload:
         for subject in SUBJECTS:
             with suppress(EndcapError):  # reading it says why
                 if files := self.files(subject):
-                    review["outlines"][subject] = outline(files[0], subject, options)
+                    review["outlines"][subject] = outline(files, subject, options)
         try:
             if not review["problem"]:
                 review |= self._findings(options, settings)
+                _show_joined_columns(review)
         except EndcapError as error:
-            review["problem"] = without_flags(str(error))
+            review["problem"] = error.worded(as_fields)
         replace_text(self._review, re.sub(f"{re.escape(str(self._path))}/[a-z]+/", "", json.dumps(review)))
 
     def _findings(self, options: ReadOptions, settings: ShopSettings) -> dict[str, Any]:
@@ -105,16 +106,29 @@ class Upload:
         data = build_dataset(tables, settings.data)
         is_dated = data.has_time and data.n_events
         return {
-            "files": [asdict(each) for each in tables.readings],
+            "files": [
+                asdict(each) | {"joined": list(map(describe_join, each.joins))} for each in tables.readings
+            ],
+            "doubts": describe_doubts(tables.readings, as_fields),
+            "examples": example_events(tables.events),
             "events": data.n_events,
             "customers": len(data.users) + len(data.visitors),
             "products": data.n_items,
             "on_sale": int(data.offered.sum()),
             "dates": [float(data.histories.times.min()), data.end] if is_dated else None,
-            "in_full": without_flags(describe_reading(data)),
+            "in_full": describe_reading(data, as_fields),
         }
 
     def _remembered(self) -> dict[str, str]:
         with suppress(EndcapError):
             return read_history(self._folder, only=())[1]
         return {}
+
+
+def _show_joined_columns(review: dict[str, Any]) -> None:
+    """A column that comes from a joined table is recognised too."""
+    for file in review["files"]:
+        if shown := review["outlines"].get(file["subject"]):
+            joined = {name: header for join in file["joins"] for name, header in join["columns"].items()}
+            known = {name: header for name, header in joined.items() if header in shown["headers"]}
+            shown["columns"] = known | shown["columns"]

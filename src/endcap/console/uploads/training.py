@@ -8,6 +8,7 @@ from typing import Any
 
 from endcap import progress
 from endcap.console.uploads.files import Upload
+from endcap.console.uploads.remedies import as_fields
 from endcap.errors import EndcapError
 from endcap.shop.lifecycle import retraining, status
 from endcap.store.folder import Folder
@@ -35,7 +36,11 @@ def _train(folder: Folder, model: str | None, settings: dict[str, Any], replace:
 
         with progress.also_listening(note):
             reading = (upload.review or {}).get("reading", {})
-            train_into(folder, upload.sources, model, settings, reading, replace, None, None)
+            try:
+                train_into(folder, upload.sources, model, settings, reading, replace, None, None)
+            except EndcapError as error:
+                error.args = (error.worded(as_fields),)  # the status keeps only its text
+                raise
         upload.discard()
         record.update(state="switched", version=folder.current().model)
     retraining.republish(folder)

@@ -1,7 +1,9 @@
-"""The rows of a query against SQLite or PostgreSQL. Nothing is ever written."""
+"""The tables of a SQLite or PostgreSQL database, or the rows of a query. Nothing is ever written."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,9 +11,9 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from endcap.data.spilling import gathered
-from endcap.errors import ConfigError, DataError
+from endcap.errors import ConfigError, DataError, Remedy
 from endcap.readers.containers.frames import series_of
-from endcap.readers.containers.sheet import Sheet
+from endcap.readers.containers.sheet import ROW, SAMPLED_ROWS, Sheet
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -19,35 +21,85 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 100_000
 
 
-def read_database(source: str | Path, query: str | None, flag: str) -> Sheet:
-    import sqlalchemy as sa
+class Database:
+    """`option` is the one that takes a query, for messages. `name` holds no password."""
 
-    name, engine = _engine(source)
-    try:
-        with engine.connect() as connection:
-            if query is None:
-                tables = sa.inspect(connection).get_table_names()
-                if len(tables) != 1:
-                    raise ConfigError(
-                        f"Say what to read from {name} with {flag} 'SELECT ...'. "
-                        f"Its tables are: {', '.join(tables) or 'none'}."
-                    )
-                query = f"SELECT * FROM {engine.dialect.identifier_preparer.quote_identifier(tables[0])}"
-            result = connection.execution_options(
-                postgresql_readonly=True, stream_results=True, no_parameters=True
-            ).exec_driver_sql(query.strip().rstrip(";"))
-            headers = list(result.keys())
-            if not (first := result.fetchmany(_BATCH_ROWS)):
-                raise DataError(f"The query of {name} gave no rows. Check the query in {flag}.")
-            rows = gathered(map(_frame, chain([first], result.partitions(_BATCH_ROWS))))
-    except sa.exc.SQLAlchemyError as error:
-        cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-        raise DataError(
-            f"{name} cannot be read ({cause}). Check its address and the query in {flag}."
-        ) from None
-    finally:
-        engine.dispose()
-    return Sheet.of(name, rows, headers, height=rows.height)
+    def __init__(self, source: str | Path, option: str) -> None:
+        self.name, self._engine = _engine(source)
+        self._option = option
+
+    def query(self, query: str) -> Sheet:
+        with self.connected() as connection:
+            headers, rows = _fetched(connection, query.strip().rstrip(";"))
+        if rows.is_empty():
+            raise DataError(f"The query of {self.name} gave no rows.", self._remedy("Give another"))
+        return Sheet.of(self.name, rows, headers, height=rows.height)
+
+    def tables(self) -> list[Sheet]:
+        """Each table that has rows. Only its first ones are fetched until its columns are asked for."""
+        import sqlalchemy as sa
+
+        sheets: list[Sheet] = []
+        with self.connected() as connection:
+            for table in sorted(sa.inspect(connection).get_table_names()):
+                headers, rows = _fetched(
+                    connection, f"SELECT * FROM {self.quoted(table)} LIMIT {SAMPLED_ROWS}"
+                )
+                if rows.height:
+                    cells, name = rows.lazy().with_row_index(ROW, 1), f"{self.name} ({table})"
+                    sheets.append(DatabaseTable(name, headers, cells, database=self, table=table))
+        if not sheets:
+            raise DataError(f"{self.name} has no table with rows.", self._remedy("Say what to read"))
+        return sheets
+
+    def quoted(self, identifier: str) -> str:
+        return '"' + identifier.replace('"', '""') + '"'
+
+    @contextmanager
+    def connected(self) -> Iterator["sa.Connection"]:
+        import sqlalchemy as sa
+
+        try:
+            with self._engine.connect() as connection:
+                yield connection.execution_options(postgresql_readonly=True)
+        except sa.exc.SQLAlchemyError as error:
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            remedy = self._remedy("Check its address, and say what to read")
+            raise DataError(f"{self.name} cannot be read ({cause}).", remedy) from None
+        finally:
+            self._engine.dispose()
+
+    def _remedy(self, action: str) -> Remedy:
+        return Remedy(action, self._option, ("SQL",))
+
+
+@dataclass(kw_only=True)
+class DatabaseTable(Sheet):
+    """Its `cells` are only its first rows."""
+
+    database: Database
+    table: str
+
+    def load(self, columns: Mapping[str, int], parsers: Mapping[str, pl.Expr] | None = None) -> pl.DataFrame:
+        if self.first_rows.height < SAMPLED_ROWS:
+            return super().load(columns)
+        quoted = self.database.quoted
+        selected = ", ".join(quoted(self.headers[at]) for at in columns.values())
+        with self.database.connected() as connection:
+            _, rows = _fetched(connection, f"SELECT {selected} FROM {quoted(self.table)}")
+        whole = Sheet.of(self.name, rows, height=rows.height)
+        return whole.load({name: at for at, name in enumerate(columns)})
+
+
+def _fetched(connection: "sa.Connection", query: str) -> tuple[list[str], pl.DataFrame]:
+    """The headers and the rows, whose columns are named "0", "1" and so on."""
+    result = connection.exec_driver_sql(
+        query, execution_options={"stream_results": True, "no_parameters": True}
+    )
+    headers = list(result.keys())
+    if not (first := result.fetchmany(_BATCH_ROWS)):
+        return headers, pl.DataFrame()
+    return headers, gathered(map(_frame, chain([first], result.partitions(_BATCH_ROWS))))
 
 
 def _engine(source: str | Path) -> tuple[str, "sa.Engine"]:

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +13,15 @@ import polars as pl
 from endcap.data.spilling import collected
 from endcap.errors import DataError
 from endcap.readers.containers.limits import LINE_BYTES, check_lines
-from endcap.readers.containers.sheet import HEADER_SEARCH_ROWS, ROW, Sheet, header_row, picked
+from endcap.readers.containers.sheet import (
+    HEADER_SEARCH_ROWS,
+    ROW,
+    Sheet,
+    damage_named,
+    find_start,
+    numbered_headers,
+    picked,
+)
 from endcap.readers.containers.text import TextFile, undecodable
 
 _SNIFFED_CHARACTERS = 8192
@@ -25,28 +33,23 @@ _MOVIELENS_HEADERS = {
 }
 
 
-@dataclass(kw_only=True)
 class Delimited(Sheet):
     """A sheet whose `cells` have one column more than its header, to show a row that spills over."""
 
-    separator: str = field(default=",")
-    first_rows: list[list[str]]
-
-    def preview(self, columns: Mapping[str, int]) -> pl.DataFrame:
-        rows = [row for row in self.first_rows if len(row) >= len(self.headers)]
-        return pl.DataFrame(
-            pl.Series(name, [row[at] or None for row in rows], pl.String) for name, at in columns.items()
-        )
+    @contextmanager
+    def failures_named(self) -> Iterator[None]:
+        try:
+            yield
+        except pl.exceptions.ComputeError as error:
+            raise undecodable(self.name) if "utf-8" in str(error) else _bad_quoting(self.name) from None
 
     def load(self, columns: Mapping[str, int], parsers: Mapping[str, pl.Expr] | None = None) -> pl.DataFrame:
         parsers = parsers or {}
         overflows = pl.col(str(len(self.headers))).fill_null("").ne("").alias(_OVERFLOWS)
         filled = {f"_filled {name}": pl.col(name).is_not_null() for name in parsers}
-        try:
-            query = self.cells.select(*picked(columns), overflows).with_columns(**parsers, **filled)
+        query = self.cells.select(*picked(columns), overflows).with_columns(**parsers, **filled)
+        with self.failures_named():
             rows = collected(query, self.height)
-        except pl.exceptions.ComputeError as error:
-            raise undecodable(self.name) if "utf-8" in str(error) else _bad_quoting(self.name) from None
         if rows[_OVERFLOWS].any():
             raise DataError(
                 f"Row {rows[ROW].filter(rows[_OVERFLOWS])[0]:,} of {self.name} has more cells than the header, so its "
@@ -68,24 +71,30 @@ def read_delimited(text: TextFile, named: Sequence[str], scratch: Path) -> Sheet
     csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
     reader = csv.reader(io.StringIO(text.head), delimiter=separator, skipinitialspace=True)
     rows = list(islice(reader, HEADER_SEARCH_ROWS))
-    at = header_row(text.name, rows, named)
+    start = find_start(text.name, rows, named)
     path, quote = _quoting(text, separator, scratch)
+    headers = start.headers or numbered_headers(text.name, _widest(text.name, path, separator))
     cells = pl.scan_csv(
         path,
         separator=separator,
         quote_char=quote,
         has_header=False,
-        skip_rows=at + 1,
-        schema={str(column): pl.String for column in range(len(rows[at]) + 1)},
+        skip_rows=start.first_row,
+        schema={str(column): pl.String for column in range(len(headers) + 1)},
         missing_columns="insert",
         extra_columns="ignore",
         truncate_ragged_lines=True,
         raise_if_empty=False,
         glob=False,
-    )
-    headers = [header.strip() for header in rows[at]]
-    cells = cells.with_row_index(ROW, at + 2)
-    return Delimited(text.name, headers, cells, text.lines, separator=separator, first_rows=rows[at + 1 :])
+    ).with_row_index(ROW, start.first_row + 1)
+    return Delimited(text.name, headers, cells, text.lines, separator, has_header=bool(start.headers))
+
+
+def _widest(name: str, path: Path, separator: str) -> int:
+    """How many cells the longest row has. With no header, rows may be baskets of any length."""
+    marks = pl.col("line").str.replace_all('"[^"]*"', "").str.count_matches(separator, literal=True)
+    with damage_named(name):
+        return pl.scan_lines(path, name="line", glob=False).select(marks.max()).collect().item() + 1
 
 
 def _separator(head: str) -> str:

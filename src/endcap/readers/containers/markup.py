@@ -1,25 +1,30 @@
-"""XML product feeds: RSS, Atom, or a plain list of products."""
+"""XML: product feeds (RSS, Atom or a plain list), and lists of orders."""
 
-from xml.etree.ElementTree import ParseError, XMLParser, iterparse
+import re
+from xml.etree.ElementTree import Element, ParseError, XMLParser, iterparse
 
 import polars as pl
 
 from endcap.errors import DataError
 from endcap.readers.containers.limits import check_document, check_nesting
+from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.containers.text import TextFile
 
-_RECORDS = ("item", "entry", "product")
+_PRODUCTS = ("item", "entry", "product")
+_ORDERS = ("order", "receipt", "transaction")
+_LINES = r"(order|line)?[_-]?(item|line|product|row|position|detail)"
 _GOOGLE = "{http://base.google.com/ns/1.0}"
 
 
-def read_markup(text: TextFile) -> Sheet:
+def read_markup(text: TextFile) -> Sheet | Records:
     check_document(text.name, text.path, "Export the feed as TSV.")
     if "<!ENTITY" in text.head:
         raise DataError(
             f"{text.name} defines its own XML entities, which no product feed needs. Remove them."
         )
-    records: list[dict[str, str]] = []
+    products: list[dict[str, str]] = []
+    orders: list[dict[str, object]] = []
     depth = record_depth = 0
     try:
         with text.path.open("rb") as file:
@@ -27,27 +32,58 @@ def read_markup(text: TextFile) -> Sheet:
                 if event == "start":
                     depth += 1
                     check_nesting(text.name, depth)
-                    if not record_depth and _local(element.tag) in _RECORDS:
+                    if not record_depth and _local(element.tag) in (*_PRODUCTS, *_ORDERS):
                         record_depth = depth
                     continue
                 if depth == record_depth:
-                    # Of two fields with one name, Google's stands, and then the first.
-                    fields = sorted(element, key=lambda child: not child.tag.startswith(_GOOGLE))
-                    record: dict[str, str] = {}
-                    for child in fields:
-                        if not len(child):
-                            record.setdefault(_local(child.tag), child.text or child.get("href", ""))
-                    records.append({**element.attrib, **record})
+                    if _local(element.tag) in _ORDERS:
+                        orders.append(_nested(element))
+                    else:
+                        products.append(_product(element))
                     element.clear()
                     record_depth = 0
                 depth -= 1
     except ParseError as error:
         raise DataError(f"{text.name} is not well-formed XML ({error}). Export the feed again.") from None
-    if not any(records):
+    if orders:
+        return Records.of(text.name, orders)
+    if not any(products):
         raise DataError(
-            f"{text.name} has no <item> or <entry>. Give a product feed, such as Google Merchant's."
+            f"{text.name} is XML with no <item>, <entry>, <product> or <order>. Give a product feed, such as Google "
+            "Merchant's, or export the data as CSV."
         )
-    return Sheet.of(text.name, pl.DataFrame(records, infer_schema_length=None))
+    return Sheet.of(text.name, pl.DataFrame(products, infer_schema_length=None))
+
+
+def _product(element: Element) -> dict[str, str]:
+    """Of two fields with one name, Google's stands, and then the first. A plain title outranks a structured one."""
+    record: dict[str, str] = {}
+    fields = sorted(element, key=lambda child: (len(child) > 0, not child.tag.startswith(_GOOGLE)))
+    for child in fields:
+        name = _local(child.tag)
+        if not len(child):
+            record.setdefault(name, child.text or child.get("href", ""))
+        elif name.startswith("structured_") and not record.get(name := name.removeprefix("structured_")):
+            record[name] = child.findtext("{*}content", "")
+    return {**element.attrib, **record}
+
+
+def _nested(element: Element) -> dict[str, object]:
+    """An order as its JSON would be, with its lines under "lines"."""
+    record: dict[str, object] = dict(element.attrib)
+    lines = []
+    for child in element:
+        name = _local(child.tag)
+        if re.fullmatch(_LINES, name) and _local(element.tag) in _ORDERS:
+            lines.append(child)
+        elif re.fullmatch(f"{_LINES}s", name):
+            lines += child
+        elif len(child):
+            record[name] = _nested(child)
+        else:
+            record |= {f"{name} {key}": value for key, value in child.attrib.items()}
+            record |= {name: child.text} if child.text else {}
+    return record | ({"lines": [_nested(line) or {"product": line.text} for line in lines]} if lines else {})
 
 
 def _local(tag: str) -> str:

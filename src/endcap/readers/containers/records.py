@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -25,15 +25,17 @@ from endcap.readers.headers.vocabulary import fold
 _SAMPLED_RECORDS = 200
 _PIECE_BYTES_PER_ROW = 128  # of JSON, for each row that a piece may give
 _USUAL_LINES = 4  # of an order
-_LINE_LISTS = (
-    "lineitems",
-    "orderitems",
-    "orderlines",
-    "items",
-    "lines",
-    "products",
-    "variants",
-    "variations",
+# The lists that make rows, likeliest first, with what holds such a list and what is in it.
+_NESTINGS = (
+    ("visit", "event", "events hits actions interactions pageviews activities"),
+    ("visit", "visit", "sessions visits"),
+    ("customer", "order", "orders purchases transactions"),
+    (
+        "order",
+        "line",
+        "lineitems orderitems orderlines orderdetails orderrows items lines products positions details",
+    ),
+    ("product", "variant", "variants variations"),
 )
 
 
@@ -54,7 +56,7 @@ class Records:
             if len(lists or inner) != 1:
                 break
             document = (lists or inner)[0]
-        records = document if isinstance(document, list) else [document]
+        records: list[Any] = document if isinstance(document, list) else [document]
         if not records or not all(isinstance(record, dict) and record for record in records):
             raise DataError(
                 f"{name} holds no list of records. Give a JSON array of objects, or one object a line."
@@ -136,7 +138,8 @@ class Records:
                     yield _loaded(f"Line {number:,} of {self.name}", line)
 
 
-def read_json(text: TextFile) -> Records:
+def read_json(text: TextFile) -> list[Records]:
+    """One table, or one for each list of a document such as {"orders": [...], "products": [...]}."""
     lines = [line for line in text.head.split("\n") if line.strip()]
     one_a_line = len(lines) > 1 and all(line.lstrip().startswith("{") for line in lines[:2])
     if one_a_line:
@@ -145,17 +148,26 @@ def read_json(text: TextFile) -> Records:
         check_document(text.name, text.path, "Export it as JSON Lines, or convert it with jq -c '.[]'.")
     check_nesting(text.name, deepest_nesting(np.asarray(np.memmap(text.path, np.uint8, "c"))))
     if not one_a_line:
-        return Records.of(text.name, _loaded(text.name, text.path.read_bytes()))
+        document = _loaded(text.name, text.path.read_bytes())
+        is_wrapping = isinstance(document, dict) and not _is_record(document)
+        lists = {key: each for key, each in document.items() if _lists_records(each)} if is_wrapping else {}
+        if len(lists) > 1:
+            return [Records.of(f"{text.name} ({key})", each) for key, each in lists.items()]
+        return [Records.of(text.name, document)]
     records = Records(text.name, text.path, [], text.lines)
     records.sample = [each for each in islice(records._parsed(), _SAMPLED_RECORDS) if isinstance(each, dict)]
-    return records
+    return [records]
 
 
-def _loaded(name: str, content: bytes) -> object:
+def _loaded(name: str, content: bytes) -> Any:
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
         raise DataError(f"{name} is not valid JSON ({error}). Mend it, or export it again.") from None
+
+
+def _lists_records(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) and each for each in value)
 
 
 def _is_record(document: dict[str, object]) -> bool:
@@ -204,19 +216,34 @@ def _unnested(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _with_lines(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """A row for each line of an order or variant of a product, their fields named apart from their owner's."""
-    schema = rows.collect_schema()
-    lists = {fold(name): name for name, kind in schema.items() if _is_table(kind)}
-    if not (lines := next((lists[name] for name in _LINE_LISTS if name in lists), None)):
-        return rows
-    outer, inner = ("product", "variant") if fold(lines).startswith("varia") else ("order", "line")
-    rows = _unnested(rows.explode(lines, empty_as_null=True, keep_nulls=True))
-    names = {name: name for name in schema if name != lines}
-    fields = {name: name.removeprefix(f"{lines}.") for name in rows.collect_schema() if name not in names}
-    if inner == "line":  # a line's name and price are its product's, not the order's
-        names |= {name: f"order {name}" for name in names if name in fields.values()}
-    if "id" in names and f"{outer}_id" not in names:
+    """A row for each event of a visit, line of an order or variant of a product, however deep they lie."""
+    lists = {
+        fold(name.rpartition(".")[2]): name for name, kind in rows.collect_schema().items() if _is_table(kind)
+    }
+    for outer, inner, names in _NESTINGS:
+        if nested := next((lists[name] for name in names.split() if name in lists), None):
+            exploded = _exploded(rows, nested, "customer" if inner == "visit" else outer, inner)
+            return exploded if inner in ("line", "variant") else _with_lines(exploded)
+    return rows
+
+
+def _exploded(rows: pl.LazyFrame, nested: str, outer: str, inner: str) -> pl.LazyFrame:
+    """A row for each entry of a list, its fields named apart from its owner's."""
+    names = {name: name for name in rows.collect_schema() if name != nested}
+    rows = _unnested(rows.explode(nested, empty_as_null=True, keep_nulls=True))
+    fields = {name: name.removeprefix(f"{nested}.") for name in rows.collect_schema() if name not in names}
+    if inner != "variant":  # a line's name and price are its product's, not the order's
+        names |= {name: f"{outer} {name}" for name in names if name in fields.values()}
+    folded = {fold(name) for name in (*names.values(), *fields.values())}
+    if "id" in names and not folded & {f"{outer}id", "sessionid" if outer == "visit" else ""} - {""}:
         names["id"] = f"{outer} id"
+    elif names.get("id") == f"{outer} id" and f"{outer}_id" in names:
+        names["id"] = f"{outer} own id"
     taken = {fold(name) for name in names.values()} | {"id"}
     names |= {name: f"{inner} {field}" if fold(field) in taken else field for name, field in fields.items()}
+    names_product = any(
+        re.search("sku|product|item|article|variant", fold(field)) for field in fields.values()
+    )
+    if fold(nested).endswith(("products", "items")) and "line" not in fold(nested) and not names_product:
+        names |= {name: "product id" for name, field in fields.items() if field == "id"}
     return rows.rename(names)

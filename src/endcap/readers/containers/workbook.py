@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from endcap.errors import DataError
 from endcap.readers.containers import limits
-from endcap.readers.containers.sheet import HEADER_SEARCH_ROWS, Sheet, header_row
+from endcap.readers.containers.sheet import HEADER_SEARCH_ROWS, Sheet, find_start, numbered_headers
 
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it warns of every empty column
 
@@ -57,9 +58,11 @@ def read_workbook(name: str, path: Path, named: Sequence[str]) -> Iterator[Sheet
                 continue
             label = name if len(book.sheet_names) == 1 else f"{name} ({title})"
             rows = pl.DataFrame(top).rows()
-            at = header_row(label, rows, named)
-            body = book.load_sheet(title, header_row=None, skip_rows=at + 1, schema_sample_rows=None)
-            yield Sheet.of(label, pl.DataFrame(body), [cell or "" for cell in rows[at]], at + 2)
+            start = find_start(label, rows, named)
+            body = book.load_sheet(title, header_row=None, skip_rows=start.first_row, schema_sample_rows=None)
+            headers = start.headers or numbered_headers(label, body.width)
+            sheet = Sheet.of(label, pl.DataFrame(body), headers, start.first_row + 1)
+            yield replace(sheet, has_header=bool(start.headers))
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"{name} cannot be read as a workbook ({cause}). Save it again, or as CSV.") from None

@@ -6,6 +6,7 @@ from endcap.readers.formats import (
     research,
     shopify_orders,
     shopify_products,
+    tables,
     woocommerce_orders,
     woocommerce_products,
 )
@@ -16,6 +17,7 @@ SHEET_FORMATS = (
     woocommerce_products.PRODUCTS,
     merchant.FEED,
     *research.FORMATS,
+    *tables.FORMATS,
 )
 RECORD_FORMATS = (
     shopify_orders.API_REFUNDS,

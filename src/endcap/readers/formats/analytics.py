@@ -101,24 +101,28 @@ _SEGMENT_PRODUCT = {
 }
 
 
+# The first version of the specification, and libraries that write in camel case.
+_SEGMENT_SPELLINGS = {"item_id": ("productId", "id"), "order_id": ("orderId",)}
+
+
 def _segment_rows(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
     """A call names one product among its properties, or has a list of them."""
-    listed = {
-        f"listed {name}": path.replace("properties.", "properties.products[].")
-        for name, path in paths.items()
-        if name in _SEGMENT_PRODUCT
-    }
-    rows = records.table({**paths, **listed, "sent": "originalTimestamp", "received": "receivedAt"})
-    rows = rows.with_columns(
-        *(pl.coalesce(f"listed {name}", name).alias(name) for name in _SEGMENT_PRODUCT),
-        timestamp=pl.coalesce("timestamp", "sent", "received"),
-        event=pl.col("event").fill_null(OTHER),
+    choices = {name: [path] for name, path in paths.items()}
+    for name, spellings in _SEGMENT_SPELLINGS.items():
+        choices[name] += [f"properties.{field}" for field in spellings]
+    for name in _SEGMENT_PRODUCT:
+        choices[name][:0] = [path.replace("properties.", "properties.products[].") for path in choices[name]]
+    choices["timestamp"] += ["originalTimestamp", "receivedAt"]
+    fields = records.table({path: path for paths in choices.values() for path in paths})
+    # A custom event may have an id, a name or a category, and no product. So may an order.
+    kinds = event_kinds(fields[paths["event"]])
+    is_of_a_product = kinds.is_in(["view", "cart", "wishlist", "rating"]).fill_null(False)
+    fields = fields.with_columns(pl.when(is_of_a_product).then("properties.id"))
+    rows = fields.select(ROW, **{name: pl.coalesce(paths) for name, paths in choices.items()})
+    is_named = pl.any_horizontal(
+        pl.col("item_id", "sku").is_not_null(), fields[choices["title"][0]].is_not_null()
     )
-    # A custom event may have a name or a category, and no product.
-    rows = rows.with_columns(
-        title=pl.when(pl.any_horizontal(pl.col("item_id", "sku", "listed title").is_not_null())).then("title")
-    )
-    return rows.drop(*listed, "sent", "received")
+    return rows.with_columns(title=pl.when(is_named).then("title"), event=pl.col("event").fill_null(OTHER))
 
 
 SEGMENT = RecordFormat(
@@ -137,6 +141,7 @@ SEGMENT = RecordFormat(
         "event_id": "messageId",
         "rating": "properties.rating",
         "query": "properties.query",
+        "user_agent": "context.userAgent",
         **{name: f"properties.{field}" for name, field in _SEGMENT_PRODUCT.items()},
     },
     _segment_rows,

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import polars as pl
 
 from endcap.readers.containers.sheet import Sheet
-from endcap.readers.values.cells import BLANK, CellParser
-from endcap.readers.values.text import one_spelling
+from endcap.readers.values.cells import CellParser
+from endcap.readers.values.text import BLANK, one_spelling
 
 PREFIX = "attribute:"  # until the standard columns have been read
 _RESERVED = (
@@ -16,15 +16,20 @@ _RESERVED = (
 )  # fmt: skip
 
 
+def attribute_name(header: str) -> str:
+    """A name that a rule can spell, "pack_size", and that is none of the standard ones."""
+    label = re.sub(r"\s*\(product\.metafields.*|:(token|float)(_seq)?$", "", header.lower())
+    name = re.sub(r"[\W_]+", "_", label).strip("_")
+    return f"{name}_2" if name in _RESERVED else name
+
+
 def attribute_columns(sheet: Sheet, used: Collection[int], wanted: str) -> dict[str, int]:
-    """Positions of the other headers that match `wanted`, under names that a rule can spell: "pack_size"."""
+    """Positions of the other headers that match `wanted`, under their names as attributes."""
     columns: dict[str, int] = {}
     for at, header in enumerate(sheet.headers):
-        name = re.sub(
-            r"[\W_]+", "_", re.sub(r"\s*\(product\.metafields.*|:(token|float)(_seq)?$", "", header.lower())
-        ).strip("_")
+        name = attribute_name(header)
         if name and at not in used and re.search(wanted, header, re.IGNORECASE):
-            while name in _RESERVED or PREFIX + name in columns:
+            while PREFIX + name in columns:
                 name += "_2"
             columns[PREFIX + name] = at
     return columns

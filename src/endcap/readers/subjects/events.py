@@ -5,29 +5,33 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
+from endcap.data.crawlers import is_crawler
 from endcap.data.merge import with_buyers_of_returns
 from endcap.data.spilling import piecewise, whole_groups, with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, PERSON_COLUMNS, Reading, Tables
 from endcap.errors import DataError
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.headers.matching import naming
-from endcap.readers.subjects.orders import (
-    spread_over_orders,
-    with_returned_lines,
-    without_void_orders,
-    without_write_offs,
-)
+from endcap.readers.subjects import orders
 from endcap.readers.values.cells import CellParser
 from endcap.readers.values.dates import read_times
-from endcap.readers.values.kinds import CANCEL, OTHER, event_kinds, mostly_kinds
+from endcap.readers.values.kinds import CANCEL, OTHER, event_kinds
+from endcap.readers.values.text import NO_ID, of_distinct
 
 PRODUCT_COLUMNS = ("item_id", "sku", "variant_id", "title")  # the first that a row fills is its item
 WHO_COLUMNS = (*PERSON_COLUMNS, "email")
-NUMBER_COLUMNS = ("price", "quantity", "rating", "dwell")
+NUMBER_COLUMNS = ("price", "quantity", "rating", "dwell", "line_total")
 _IDS = (*WHO_COLUMNS, "item_id", "sku", "variant_id", "event_id", "order_ref")
 _TEXTS = ("title", "category", "brand", "query", *CONTEXT_COLUMNS)
-_WORKING = ("email", "status", "payment_status", "cancelled_at", "time_of_day", "type", ROW)
-_GUEST = r"(?i)^(guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?|gast)$"
+_WORKING = (
+    *orders.STATUS_COLUMNS, "email", "cancelled_at", "voided", "refunded", "returned", "returned_at",
+    "returned_quantity", "cancelled_quantity", "test", "time_of_day", "time_zone", "type", "line_id",
+    "parent_line_id", "line_type", "line_total", "user_agent", "bot", ROW,
+)  # fmt: skip
+_GUEST = (
+    r"(?i)^(guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?"
+    r"|gast|laufkunde|invit[ée]|invitado|convidado|ospite|consumidor final|p[úu]blico (en )?general)$"
+)
 
 
 def read_events(cells: CellParser, rows: pl.DataFrame, own_events: Collection[str]) -> Tables:
@@ -36,13 +40,12 @@ def read_events(cells: CellParser, rows: pl.DataFrame, own_events: Collection[st
         *(cells.ids(rows, name) for name in _IDS if name in rows.columns),
         *(cells.text(rows, name) for name in _TEXTS if name in rows.columns),
     )
-    rows = spread_over_orders(
-        _first_filled(rows, "item_id", PRODUCT_COLUMNS), "user_id", "email", "timestamp", "time_of_day"
-    )
+    rows = orders.with_fields_of_orders(_with_products(rows))
     rows, identities = _with_customers(rows, reading)
     sign_ins = _pairs(rows, "visitor_id", "user_id")
     rows = _with_kinds(cells, rows, own_events)
-    rows, voided = without_void_orders(rows, reading)
+    rows = orders.without_other_lines(cells, _without_crawlers(cells, rows))
+    rows, voided = orders.without_void_lines(cells, orders.with_known_statuses(cells, rows))
     if rows["item_id"].has_nulls():
         unnamed = pl.col("item_id").is_null()
         if {"event", "query"} <= set(rows.columns):
@@ -50,20 +53,44 @@ def read_events(cells: CellParser, rows: pl.DataFrame, own_events: Collection[st
         rows = reading.without(rows, unnamed, "no product id")
     if "timestamp" in rows.columns:
         rows = _with_times(cells, rows)
-    rows = _with_ratings(cells, without_write_offs(rows, reading))
+    rows = _with_ratings(cells, orders.without_write_offs(rows, reading))
     if "event_id" in rows.columns:
         rows = reading.without(rows, _sent_before(rows), "sent twice")
     if "event" in rows.columns and rows["event"].has_nulls():
         rows = with_columns(rows, event=pl.col("event").fill_null("purchase"))
-    rows = with_buyers_of_returns(with_returned_lines(rows)).drop(_WORKING, strict=False)
+    rows = with_buyers_of_returns(orders.with_returned_lines(rows)).drop(_WORKING, strict=False)
     reading.kept = rows.height
     rows = rows.drop(name for name in rows.columns if name != "item_id" and not rows[name].count())
     if rows.height and not {*PERSON_COLUMNS, "order_ref"} & set(rows.columns):
         raise DataError(
-            f"No row of {reading.name} names a customer, visitor, session or order. "
-            f"Export it with one of those, or name the right column with {naming('user_id')}."
+            f"No row of {reading.name} names a customer, visitor, session or order.",
+            naming("Export it with one of those, or name the right column", "user_id"),
         )
     return Tables(rows, identities=identities, sign_ins=sign_ins, voided=voided, readings=(reading,))
+
+
+def _with_products(rows: pl.DataFrame) -> pl.DataFrame:
+    """A title stands in for a missing id, unless it is a till's word for a blank, such as NONE."""
+    if "title" in rows.columns and ("item_id" not in rows.columns or rows["item_id"].has_nulls()):
+        titles = of_distinct(rows["title"], lambda each: each.set(each.str.to_lowercase().is_in(NO_ID), None))
+        rows = rows.with_columns(titles)
+    return _first_filled(rows, "item_id", PRODUCT_COLUMNS)
+
+
+def _without_crawlers(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
+    """An order counts whatever sent it: a crawler buys nothing."""
+    are_order_lines = "event" not in rows.columns and "order_id" in rows.columns
+    if are_order_lines or not {"user_agent", "bot"} & set(rows.columns):
+        return rows
+    crawls = orders.marked(cells, rows, "bot")
+    if "user_agent" in rows.columns:
+        agents = cells.text(rows, "user_agent")
+        crawls |= of_distinct(
+            agents, lambda each: pl.Series(map(is_crawler, each), dtype=pl.Boolean)
+        ).fill_null(False)
+    if "event" in rows.columns:
+        crawls &= ~rows["event"].is_in(["purchase", "return", CANCEL]).fill_null(True)
+    return cells.reading.without(rows, crawls, "sent by a crawler")
 
 
 def _first_filled(rows: pl.DataFrame, name: str, choices: Sequence[str]) -> pl.DataFrame:
@@ -137,7 +164,7 @@ def _is_many_people(rows: pl.DataFrame, name: str) -> bool:
 def _with_kinds(cells: CellParser, rows: pl.DataFrame, own_events: Collection[str]) -> pl.DataFrame:
     if "type" in rows.columns:
         header = cells.reading.columns.pop("type")
-        if "event" not in rows.columns and mostly_kinds(rows["type"]):
+        if "event" not in rows.columns:
             rows, cells.reading.columns["event"] = rows.rename({"type": "event"}), header
     if "event" in rows.columns:
         rows = rows.with_columns(event_kinds(rows["event"], own_events))
@@ -151,6 +178,9 @@ def _with_kinds(cells: CellParser, rows: pl.DataFrame, own_events: Collection[st
             if rows[name].dtype == pl.String and rows["item_id"].has_nulls():
                 rows = with_columns(rows, **{name: pl.when(pl.col("item_id").is_not_null()).then(name)})
             rows = rows.with_columns(cells.numbers(rows, name))
+    if "line_total" in rows.columns and not rows.get_column("price", default=pl.Series()).count():
+        units = pl.col("quantity").replace(0, None) if "quantity" in rows.columns else pl.lit(1)
+        rows = with_columns(rows, price=(pl.col("line_total") / units).abs())
     if "quantity" not in rows.columns or not (rows["quantity"] < 0).any():
         return rows
     event = pl.col("event") if "event" in rows.columns else pl.lit("purchase")
@@ -158,7 +188,9 @@ def _with_kinds(cells: CellParser, rows: pl.DataFrame, own_events: Collection[st
     return with_columns(rows, event=pl.when(sent_back).then(pl.lit("return")).otherwise(event))
 
 
-def _with_times(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
+def read_event_times(cells: CellParser, rows: pl.DataFrame) -> pl.Series:
+    """The date, with the time of day and the zone if those have columns of their own."""
+
     def with_clock(piece: pl.DataFrame) -> pl.Series:
         date = cells.text(piece, "timestamp").str.replace(r"[ T]00:00:00(\.0+)?$", "")
         clock = cells.text(piece, "time_of_day").str.extract(r"(\d{1,2}:\d\d.*)")
@@ -166,7 +198,11 @@ def _with_times(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
 
     if "time_of_day" in rows.columns:
         rows = rows.with_columns(piecewise(rows, with_clock))
-    rows = rows.with_columns(read_times(cells, rows, "timestamp"))
+    return read_times(cells, rows, "timestamp", zones="time_zone")
+
+
+def _with_times(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
+    rows = rows.with_columns(read_event_times(cells, rows))
     if rows.height and not rows["timestamp"].count():
         cells.reading.notes.append("the date column is empty, so row order stands in for time")
         return rows

@@ -1,20 +1,19 @@
 """One file's columns as ids, text, numbers and flags."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import polars as pl
 
 from endcap.data.spilling import piecewise
 from endcap.data.tables import Reading
-from endcap.errors import DataError
+from endcap.errors import DataError, Remedy
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.options import ReadOptions
-from endcap.readers.values.text import as_labels, as_type, keywords, of_distinct, replaced, tidy
+from endcap.readers.values.codes import Meanings, keywords_of, meaning_of
+from endcap.readers.values.text import BLANK, NO_ID, as_labels, as_type, keywords, of_distinct, replaced, tidy
 
-# "NA" is not here: it is somebody's id.
-_NO_ID = ["", "-", "null", "none", "nan", "n/a", "#n/a", "<na>", "\\n", "(not set)", "(blank)", "undefined"]
-BLANK = [*(word for word in _NO_ID if word != "nan"), "na", "--", "\u2013", "\u2014"]
 _ERROR_CELL = r"^#(ref!|value!|name\?|div/0!|null!|num!)$"  # a failed formula names nobody
 _PLAIN_ID = (
     r"^(?:[A-Za-z#_/:-]*[0-9][0-9A-Za-z#_/:-]*|[0-9a-z._+-]+@[0-9a-z][0-9a-z.-]*|[0-9]{1,15}\.[0-9]{2,15})$"
@@ -27,6 +26,7 @@ _EXACT_FLOATS = 1e15  # a spreadsheet keeps 15 digits
 _EXACT_FLOAT32 = 2**24
 _LARGEST_NUMBER = 1e30  # well within a float32, which the dataset stores
 _SURVEYED_NUMBERS = 10_000
+_UNKNOWN_SHOWN = 8
 
 _YES = (
     "true|t|yes|y|x|ja|oui|si|wahr|vrai|on|active|enabled|publish|published|live|visible|available|in ?stock"
@@ -53,13 +53,18 @@ class CellParser:
     options: ReadOptions
     separator: str | None = None
     decimal: str | None = None  # once a column has shown it
+    codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # its platform's, by column
+    date_order: str | None = None  # its platform's
 
-    def refuse(self, rows: pl.DataFrame, name: str, value: object, problem: str) -> NoReturn:
+    def refuse(
+        self, rows: pl.DataFrame, name: str, value: object, problem: str, *remedies: Remedy
+    ) -> NoReturn:
         """Stop at the first row that holds `value`."""
         row = rows[ROW].filter(rows[name].is_in([value]))[0]
         header = self.reading.columns.get(name, name)
         raise DataError(
-            f"Row {row:,} of {self.reading.name} has {str(value)[:60]!r} in the column {header!r}, {problem}"
+            f"Row {row:,} of {self.reading.name} has {str(value)[:60]!r} in the column {header!r}, {problem}",
+            *remedies,
         )
 
     def text(self, rows: pl.DataFrame, name: str) -> pl.Series:
@@ -94,7 +99,7 @@ class CellParser:
         lower = clean.str.to_lowercase()
         if name in ("user_id", "email", "visitor_id"):
             clean = lower.zip_with(clean.str.contains("@", literal=True).fill_null(False), clean)
-        blank = lower.is_in(_NO_ID) | lower.str.contains(f"^[[:punct:]]*$|{_ERROR_CELL}")
+        blank = lower.is_in(NO_ID) | lower.str.contains(f"^[[:punct:]]*$|{_ERROR_CELL}")
         clean = clean.set(blank.fill_null(False), None)
         return replaced(text, odd, clean)
 
@@ -127,8 +132,8 @@ class CellParser:
         either = written.filter(digits.str.contains(r"[.,]"))
         foreign = self.separator == ";" or (self.separator != "," and either.str.contains(",").any())
         if decimal is None and len(either) and foreign:
-            fix = "Name the decimal mark with --decimal ',' or --decimal '.'."
-            self.refuse(rows, name, either[0], f"where the mark could part decimals or thousands. {fix}")
+            remedy = Remedy("Name the decimal mark", "decimal", (",", "."))
+            self.refuse(rows, name, either[0], "where the mark could part decimals or thousands.", remedy)
         mark, thousands = (",", r"\.") if decimal == "," else (r"\.", ",")
         well_formed = digits.str.contains(
             rf"^(\d*|\d{{1,3}}({thousands}\d{{2,3}})*{thousands}\d{{3}})({mark}\d*)?$"
@@ -138,6 +143,43 @@ class CellParser:
         if len(bad := written.filter(numbers.is_null() & ~text.str.to_lowercase().is_in(BLANK))):
             self.refuse(rows, name, bad[0], "which is no finite number. Correct or clear it.")
         return (-numbers).zip_with(text.str.contains(_NEGATIVE), numbers)
+
+    def recoded(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with words in place of the codes that their platform or the user has explained."""
+        codes = {name: dict(words) for name, words in self.codes.items()}
+        for key, word in self.options.codes.items():
+            name, _, code = key.partition(":")
+            codes.setdefault(name, {})[keywords_of(code)] = word
+
+        def decoded(name: str) -> pl.Series:
+            def word(code: str) -> str:
+                return codes[name].get(keywords_of(code.removesuffix(".0")), code)
+
+            return of_distinct(
+                self.text(rows, name), lambda each: pl.Series(map(word, each), dtype=pl.String)
+            )
+
+        return rows.with_columns(decoded(name) for name in codes if name in rows.columns)
+
+    def meanings(self, rows: pl.DataFrame, name: str, meanings: Meanings) -> pl.Series:
+        """What each value means by a table of `codes`; null where it is blank or unknown."""
+
+        def read(written: pl.Series) -> pl.Series:
+            return pl.Series([meaning_of(each, meanings) for each in written], dtype=pl.String)
+
+        return of_distinct(self.text(rows, name), read)
+
+    def unknown(self, rows: pl.DataFrame, name: str, meanings: pl.Series) -> list[str]:
+        """The first few values that are not blank, and for which `meanings` has none."""
+        written = pl.LazyFrame({"value": self.text(rows, name), "meaning": meanings})
+        values = (
+            written.filter(pl.col("meaning").is_null())
+            .select("value")
+            .drop_nulls()
+            .unique(maintain_order=True)
+        )
+        values = values.filter(~pl.col("value").str.to_lowercase().is_in([*BLANK, "nan"]))
+        return values.head(_UNKNOWN_SHOWN).collect().to_series().to_list()
 
     def flags(self, rows: pl.DataFrame, name: str, *, strict: bool = True) -> pl.Series:
         """Yes or no, in the words that shops use; a count is yes above zero. Unless `strict`, others are blank."""

@@ -7,25 +7,22 @@ from functools import cached_property
 import polars as pl
 
 from endcap.data.spilling import piecewise
+from endcap.errors import Remedy
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.options import for_subject
-from endcap.readers.values.cells import BLANK, CellParser
-from endcap.readers.values.text import of_distinct, tidy
+from endcap.readers.values.cells import CellParser
+from endcap.readers.values.text import BLANK, of_distinct, tidy
+from endcap.readers.values.zones import OFFSETS, find_zone
 
 UTC = pl.Datetime("us", "UTC")
 
 _MONTHS = (
-    "jan|ene|jän", "feb|f[eé]v", "mar|m[äa]r|mrz|mrt", "apr|avr|abr", "may|mai|mei", "jun|juin", "jul|juil",
-    "aug|ao[uû]|ago", "sep", "oct|okt", "nov", "dec|dez|déc|dic",
+    "jan|ene|jän|gen", "feb|f[eé]v", "mar|m[äa]r|mrz|mrt|maa", "apr|avr|abr", "may|mai|mei|mag", "jun|juin|giu",
+    "jul|juil|lug", "aug|ao[uû]|ago", "sep|set", "oct|okt|out|ott", "nov", "dec|dez|déc|dic",
 )  # fmt: skip
-_ZONES = {
-    "z": 0, "utc": 0, "gmt": 0, "wet": 0, "bst": 60, "cet": 60, "cest": 120, "eet": 120, "eest": 180, "jst": 540,
-    "aest": 600, "aedt": 660, "est": -300, "edt": -240, "cst": -360, "cdt": -300, "mst": -420, "mdt": -360,
-    "pst": -480, "pdt": -420,
-}  # fmt: skip
 _CLOCK = (
     r"(?:^|[t\s,_]+)(?:at )?(?P<hour>\d{1,2})[:h](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
-    rf"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>{'|'.join(sorted(_ZONES, key=len, reverse=True))})?"
+    rf"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>{'|'.join(sorted(OFFSETS, key=len, reverse=True))})?"
     r"\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\s*\(.*\)|\s*utc)?"
 )
 _WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
@@ -72,9 +69,19 @@ def misread(times: pl.Series) -> bool:
     return first is None or last is None or first < _YEARS[0] or last > _YEARS[1]
 
 
-def read_times(cells: CellParser, rows: pl.DataFrame, name: str) -> pl.Series:
-    column = pl.DataFrame([rows[name], rows[ROW]])
-    return piecewise(column, _DateColumn(cells, column, name).read)
+def read_times(cells: CellParser, rows: pl.DataFrame, name: str, zones: str = "") -> pl.Series:
+    """Read a column as UTC.
+
+    A time that names no zone is in that of its row, in the column `zones`; else in that of its header, as in
+    "Date (PST)"; else in the user's.
+    """
+    frame = pl.DataFrame([rows[each] for each in (name, ROW, zones) if each in rows.columns])
+    noted = re.search(r"(?i)[(\[]([^()]*)[)\]]$|[ _](utc|gmt)$", cells.reading.columns.get(name, ""))
+    zone = find_zone(noted[1] or noted[2] or "") if noted else None
+    column = _DateColumn(cells, frame, name, cells.options.timezone if zone is None else zone)
+    if zones not in rows.columns:
+        return piecewise(frame, column.read)
+    return piecewise(frame, lambda piece: column.read_in_zones(piece, zones))
 
 
 @dataclass
@@ -84,6 +91,22 @@ class _DateColumn:
     cells: CellParser
     rows: pl.DataFrame
     name: str
+    zone: str | int  # of times that name none: a name, or minutes east of UTC
+
+    def read_in_zones(self, piece: pl.DataFrame, zones: str) -> pl.Series:
+        usual, parts = self.zone, []
+        numbered = piece.with_columns(self.cells.text(piece, zones)).with_row_index("position")
+        for (written,), rows in numbered.group_by(zones, maintain_order=True):
+            zone = usual if written is None or written.lower() in BLANK else find_zone(written)
+            if zone is None:
+                remedy = Remedy(
+                    "Give its usual name, such as Europe/Paris,", "codes", ("ZONE",), f"{zones}:{written}"
+                )
+                self.cells.refuse(rows, zones, written, "which is no time zone that endcap knows.", remedy)
+            self.zone = zone
+            parts.append(rows.select("position", self.read(rows)))
+        self.zone = usual
+        return pl.concat(parts).sort("position")[self.name] if parts else self.read(piece)
 
     def read(self, piece: pl.DataFrame) -> pl.Series:
         values = piece[self.name]
@@ -117,7 +140,9 @@ class _DateColumn:
         return times.alias(self.name)
 
     def _localised(self, times: pl.Expr) -> pl.Expr:
-        zone = self.cells.options.timezone
+        zone = self.zone
+        if isinstance(zone, int):
+            return (times - pl.duration(minutes=zone)).dt.replace_time_zone("UTC")
         if zone == "UTC":
             return times.dt.replace_time_zone(zone)
         here, earlier = (
@@ -182,7 +207,7 @@ class _DateColumn:
             .otherwise(part("hour") % 12 + 12 * (pl.col("half") == "p"))
         )
         offset = (part("hours") * 60 + part("minutes")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-        offset += pl.col("zone").replace_strict(_ZONES, default=0)
+        offset += pl.col("zone").replace_strict(OFFSETS, default=0)
         micros = pl.col("part").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
         since_midnight = pl.duration(
             hours=hour, minutes=part("minute"), seconds=part("second"), microseconds=micros
@@ -237,11 +262,11 @@ class _DateColumn:
         reading = self.cells.reading
         remembered = for_subject(self.cells.options.remembered, reading.subject or "events").get("date_order")
         # Nobody writes the month first with dots.
-        if not (order := "dmy" if dotted else reading.date_order or remembered):
+        if not (order := "dmy" if dotted else reading.date_order or remembered or self.cells.date_order):
             assert either_way is not None
             problem = "where every date could be day-first or month-first."
-            fix = "Say which with --date-order dmy or mdy."
-            self.cells.refuse(either_way[0], self.name, either_way[1], f"{problem} {fix}")
+            remedy = Remedy("Say which", "date_order", ("dmy", "mdy"))
+            self.cells.refuse(either_way[0], self.name, either_way[1], problem, remedy)
         return order
 
 
@@ -261,7 +286,10 @@ def _without_clock(text: pl.Series) -> pl.Series:
 
 
 def _bare(dates: pl.Series) -> pl.Series:
-    return dates.str.replace(_WEEKDAY, "").str.replace_all(r"\s+", " ").str.strip_chars()
+    dates = dates.str.replace(_WEEKDAY, "").str.replace_all(
+        r"\b(de|del|às|alle|um|om|à)\b", ""
+    )  # "3 de mayo"
+    return dates.str.replace_all(r"\s+", " ").str.strip_chars()
 
 
 def _year_last(dates: pl.Series) -> pl.DataFrame:

@@ -7,6 +7,9 @@ import polars as pl
 
 from endcap.data.spilling import piecewise
 
+# "NA" is not here: it is somebody's id.
+NO_ID = ["", "-", "null", "none", "nan", "n/a", "#n/a", "<na>", "\\n", "(not set)", "(blank)", "undefined"]
+BLANK = [*(word for word in NO_ID if word != "nan"), "na", "--", "\u2013", "\u2014"]
 _SPACE = " \t\r\n\0\u00a0\u200b\ufeff"
 
 

@@ -22,7 +22,7 @@ from endcap.shop.settings import ShopSettings, changes_for
 from endcap.store.folder import Folder
 
 # How a shop's exports are spelt holds for the next one. A query, or a column's name, is about one source.
-_LASTING_READING = ("date_order", "decimal", "encoding", "timezone")
+_LASTING_READING = ("codes", "date_order", "decimal", "encoding", "timezone")
 
 
 def train_into(

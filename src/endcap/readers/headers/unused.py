@@ -1,0 +1,74 @@
+"""Columns that were not used, but look as if they change what a row means."""
+
+from collections.abc import Collection, Iterator
+
+from endcap.data.tables import Doubt, Subject
+from endcap.readers.containers.sheet import Sheet
+from endcap.readers.headers.matching import naming
+from endcap.readers.headers.words import words_of
+from endcap.readers.values import codes
+
+# endcap's column, the words that suggest it, and what is assumed without it.
+_SUSPECTS: dict[Subject, tuple[tuple[str, str, str], ...]] = {
+    "events": (
+        ("voided", "void voided voids deleted cancel cancelled cancellation", "its rows count as they are"),
+        ("refunded", "refund refunds refunded chargeback", "nothing counts as refunded by it"),
+        ("returned", "return returns returned rma", "nothing counts as returned by it"),
+        ("status", "status", "every row counts, whatever it says"),
+        ("rating", "rating ratings stars score", "a low rating counts as much as a high one"),
+        ("time_zone", "timezone tz", "times that name no zone are not read in it"),
+        ("user_agent", "useragent bot crawler", "crawlers count as shoppers"),
+    ),
+    "items": (
+        (
+            "published",
+            "status active inactive enabled disabled published unpublished online offline visible visibility hidden "
+            "discontinued archived deleted draft available availability sellable salable blocked live",
+            "products are on sale whatever it says",
+        ),
+    ),
+    "users": (),
+}
+_OF_SOMETHING_ELSE = {
+    "tax",
+    "marital",
+    "reason",
+    "policy",
+    "address",
+    "employment",
+    "loyalty",
+    "member",
+    "http",
+}
+_STATE_WORDS = {"state", "order", "current", "id", "payment"}  # a bare "state" is part of an address
+_ZERO = r"^\D{0,4}0+([.,]0+)?\D{0,4}$"
+_EXAMPLES = 3
+
+
+def doubts_about(
+    sheet: Sheet, subject: Subject, used: Collection[int], left_out: Collection[str]
+) -> Iterator[Doubt]:
+    """`left_out` are the names to which the user gave no header, and so wants no word of."""
+    for at, header in enumerate(sheet.headers):
+        words = words_of(header)
+        if at in used or words & _OF_SOMETHING_ELSE:
+            continue
+        for name, signs, assumed in _SUSPECTS[subject]:
+            is_suspect = words & set(signs.split()) or (
+                name == "status" and {"state"} < words <= _STATE_WORDS
+            )
+            if is_suspect and name not in left_out and (examples := _telling_values(sheet, at, subject)):
+                text = f"The column {header!r} ({', '.join(examples)}) is not used, so {assumed}."
+                yield Doubt(text, naming("If it should be used, name it", name, subject, header))
+                break
+
+
+def _telling_values(sheet: Sheet, at: int, subject: Subject) -> list[str]:
+    """A few of a column's values, unless they all say that there is nothing to heed."""
+    values = sheet.sample(at).drop_nulls().unique(maintain_order=True)
+    if subject == "events":
+        values = values.filter(~values.str.contains(_ZERO))
+        is_harmless = all(codes.meaning_of(each, codes.FLAGS) == "no" for each in values.head(_EXAMPLES))
+    else:
+        is_harmless = len(values) == 1 and codes.meaning_of(values[0], codes.PRODUCT_STATUSES) == "active"
+    return [] if is_harmless else [repr(each[:30]) for each in values.head(_EXAMPLES)]
