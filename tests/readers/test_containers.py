@@ -1,6 +1,8 @@
 import gzip
 import io
 import sqlite3
+import subprocess
+import sys
 import zipfile
 from contextlib import closing
 from datetime import datetime
@@ -168,3 +170,34 @@ def test_a_zip_is_refused_by_its_declared_size(saved, monkeypatch):
 def test_xml_entities_are_refused(saved):
     with pytest.raises(DataError, match="entities"):
         read(items=saved('<!DOCTYPE a [<!ENTITY b "c">]><rss><item><id>&b;</id></item></rss>'))
+
+
+WITHOUT_PYARROW = """
+import sys
+from importlib.machinery import PathFinder
+
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "pyarrow" else find(name, *rest)
+import pandas as pd, polars as pl
+from endcap.data import spilling
+from endcap.readers import read_tables
+
+frame = pd.DataFrame({
+    "user_id": ["u", None, "v"],
+    "order_id": pd.array([1, 2, None], dtype="Int64"),
+    "item_id": pd.Categorical(["a", "b", "a"]),
+    "timestamp": pd.to_datetime(["2025-01-01 12:00"] * 3).tz_localize("Europe/Paris"),
+})
+events = read_tables(frame).events
+assert events.select("user_id", "order_id", "item_id", pl.col("timestamp").dt.hour()).rows() == [
+    ("u", "1", "a", 11), (None, "2", "b", 11), ("v", None, "a", 11)
+]
+pl.DataFrame({"user_id": ["u", "v", "w"], "item_id": "a"}).write_excel(sys.argv[1])
+spilling.LARGE_ROWS = 2
+assert read_tables(sys.argv[1]).events.height == 3
+"""
+
+
+@pytest.mark.slow
+def test_frames_workbooks_and_large_tables_need_no_pyarrow(tmp_path):
+    subprocess.run([sys.executable, "-c", WITHOUT_PYARROW, tmp_path / "orders.xlsx"], check=True)

@@ -7,6 +7,7 @@ memory as soon as two of them are chunked differently, so these keep all columns
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,11 +21,16 @@ PIECE_ROWS = 2**19
 Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 
 
+def can_spill() -> bool:
+    """It takes the extra `large`, and a system that lets a mapped file be deleted, which Windows does not."""
+    return os.name == "posix" and find_spec("pyarrow") is not None
+
+
 def spilled(rows: pl.LazyFrame) -> pl.DataFrame:
+    if not can_spill():
+        return rows.collect()
     import pyarrow as pa  # polars' own reader copies the file into memory
 
-    if os.name != "posix":  # elsewhere a mapped file cannot be deleted
-        return rows.collect()
     with tempfile.TemporaryDirectory(prefix="endcap-") as scratch:
         path = str(Path(scratch, "rows.arrow"))
         try:

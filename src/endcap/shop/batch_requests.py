@@ -12,6 +12,7 @@ from endcap.engine.requests import Request
 from endcap.errors import DataError, did_you_mean
 from endcap.ids import id_text
 from endcap.readers import read_cells
+from endcap.readers.containers.frames import as_polars
 from endcap.shop.batch_files import JSON_LINES
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def _frame_of(source: RequestTable) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame):
         return source
     if not isinstance(source, str | PathLike):
-        return pl.from_pandas(source)
+        return as_polars(source)
     path = Path(source)
     if not path.is_file():
         raise DataError(f"There is no file {path}. Check the path of the requests.")

@@ -21,7 +21,7 @@ def read_parquet(name: str, path: Path, scratch: Path) -> Sheet | Records:
 
 
 def read_frame(name: str, frame: Frame, scratch: Path) -> Sheet | Records:
-    return _read(name, _as_polars(frame).lazy(), scratch)
+    return _read(name, as_polars(frame).lazy(), scratch)
 
 
 def _read(name: str, rows: pl.LazyFrame, scratch: Path, height: int = 0) -> Sheet | Records:
@@ -41,7 +41,7 @@ def _read(name: str, rows: pl.LazyFrame, scratch: Path, height: int = 0) -> Shee
     return Records(name, scratch, [dict.fromkeys(rows.collect_schema())], height)
 
 
-def _as_polars(source: Frame) -> pl.DataFrame:
+def as_polars(source: Frame) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.lazy().collect()
     if not hasattr(source, "iloc") or not hasattr(source, "columns"):
@@ -58,10 +58,12 @@ def _as_polars(source: Frame) -> pl.DataFrame:
 def _from_pandas(name: str, column: "pd.Series") -> pl.Series:
     if str(getattr(column.dtype, "categories", column).dtype).startswith(("interval", "period")):
         column = column.astype(object).map(str, na_action="ignore")  # bands, as `pandas.cut` makes them
+    if getattr(column.dtype, "tz", None):
+        return pl.Series(name, column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
     try:
         return pl.Series(pl.from_pandas(column)).alias(name)
-    except (TypeError, ValueError, OverflowError, NotImplementedError):
-        # Values of several types, or of one that Arrow lacks.
+    except (TypeError, ValueError, OverflowError, NotImplementedError, ImportError):
+        # Values of several types, of one that Arrow lacks, or of one that polars takes only through pyarrow.
         return series_of(name, column.astype(object).where(column.notna(), None).tolist())
 
 

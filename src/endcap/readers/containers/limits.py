@@ -23,8 +23,14 @@ _EVENT_BYTES_IN_MEMORY, _EVENT_BYTES_FROM_DISK = 160, 60  # at the peak of makin
 
 
 def check_events(name: str, rows: float) -> None:
-    needed = rows * (_EVENT_BYTES_IN_MEMORY if rows < spilling.LARGE_ROWS else _EVENT_BYTES_FROM_DISK)
-    memory.require(needed, f"Reading {name}", "Export a shorter period, or use a larger machine.")
+    is_large = rows >= spilling.LARGE_ROWS
+    remedy = "Export a shorter period, or use a larger machine."
+    if is_large and spilling.can_spill():
+        memory.require(rows * _EVENT_BYTES_FROM_DISK, f"Reading {name}", remedy)
+        return
+    if is_large:
+        remedy += " On Linux and macOS it takes less than half as much after `pip install 'endcap[large]'`."
+    memory.require(rows * _EVENT_BYTES_IN_MEMORY, f"Reading {name}", remedy)
 
 
 def check_document(name: str, path: Path, remedy: str) -> None:
