@@ -16,9 +16,9 @@ from endcap.data.placements import eligible_items
 from endcap.data.splits import Splitter
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
-from endcap.merchandising.reranking.diversity import CLOSING, OPENING, traits_of
 from endcap.metrics.accuracy import accuracy
 from endcap.models.popularity import Popular
+from endcap.models.product_types import product_types
 from endcap.models.registry import create
 from endcap.simulation.synthetic import SyntheticShop
 from endcap.training.backtest import lists_for
@@ -141,9 +141,9 @@ def speed() -> Table:
 
 def crowding(engine: Engine, lists: np.ndarray) -> np.ndarray:
     """How many slots the commonest kind of thing takes in each list."""
-    kinds = engine.shelf.described(traits_of)[lists][:, :, [OPENING, CLOSING]]
-    known = (kinds >= 0) & (lists >= 0)[:, :, None]
-    return ((kinds[:, :, None] == kinds[:, None]) & known[:, None]).sum(axis=2).max(axis=(1, 2))
+    kinds = product_types(engine.data).codes[lists]
+    known = (kinds >= 0) & (lists >= 0)
+    return ((kinds[:, :, None] == kinds[:, None]) & known[:, None]).sum(axis=2).max(axis=1)
 
 
 def quality(shops: dict[str, Dataset], models: Sequence[str]) -> Table:

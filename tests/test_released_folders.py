@@ -70,13 +70,14 @@ def test_the_second_version_gives_the_lists_and_reasons_that_it_gave(tmp_path, f
                 )
                 continue
             answer = shop.recommend(**recorded["asked"])
-            if facts.added in (*recorded["items"], *answer.item_ids) or answer.variant == "varied":
-                assert len(set(recorded["items"]) ^ set(answer.item_ids)) <= 2, recorded["asked"]
-                continue
-            assert answer.item_ids == recorded["items"], recorded["asked"]
-            for item, reason in zip(answer, recorded["reasons"], strict=True):
-                # A pair with too few buyers is no longer "often chosen", but it still names its source.
-                assert reason.removeprefix("Often chosen with ") in item.reason.text, recorded["asked"]
+            # The visit and product types now move a few products. The others keep their reasons.
+            reasons = dict(zip(recorded["items"], recorded["reasons"], strict=True))
+            kept = [item for item in answer if item.item_id in reasons]
+            assert len(answer) == len(reasons) and len(kept) >= 0.7 * len(reasons), recorded["asked"]
+            for item in kept:
+                if "visit" not in item.moved_by and facts.added not in reasons:
+                    # A pair with too few buyers is no longer "often chosen", but it still names its source.
+                    assert reasons[item.item_id].removeprefix("Often chosen with ") in item.reason.text
 
 
 def test_it_gains_the_placement_together(tmp_path):

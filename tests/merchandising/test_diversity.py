@@ -1,4 +1,7 @@
+import polars as pl
 import pytest
+
+import endcap
 
 COLOURS = ["red", "blue", "green", "pink", "grey", "teal", "gold", "lime", "plum", "rose", "sage", "navy"]
 OTHERS = [
@@ -63,3 +66,32 @@ def test_a_placement_may_have_its_own_diversity(ordered):
         title=titles, settings={"placements": {"mail": {"kind": "home", "diversity": {"dial": 1}}}}
     )
     assert (alike(engine), alike(engine, placement="mail")) == (10, 1)
+
+
+def test_a_cart_holds_two_of_a_kind(ordered):
+    titles = [f"{colour} milk" for colour in COLOURS] + OTHERS + [None] * 80
+    engine = ordered(title=titles, settings={"diversity": {}})
+    assert alike(engine, cart=["20"]) == 2 and not engine.recommend(cart=["20"]).notes
+    assert "the 2 like it that diversity allows" in engine.explain("2", cart=["20"]).verdict
+    assert alike(engine.with_settings(diversity={"max_per_type": None}), cart=["20"]) > 2
+
+
+def test_that_cap_gives_way_in_a_shop_with_few_kinds(ordered):
+    titles = [f"{colour} {kind}" for kind in ("milk", "bread") for colour in COLOURS]
+    answer = ordered(title=titles, settings={"diversity": {}}).recommend(cart=["23"])
+    assert [sum(kind in item.title for item in answer) for kind in ("milk", "bread")] == [5, 5]
+    assert not answer.notes
+
+
+def test_a_set_that_the_cart_has_begun_may_be_completed():
+    titles = [f"{colour} tote" for colour in COLOURS] + OTHERS
+    lines = [
+        (f"order{order}", str(item))
+        for order in range(40)
+        for item in (*((order + step) % 6 for step in range(5)), 12 + order % 10)
+    ]
+    items = pl.DataFrame({"item_id": map(str, range(len(titles))), "title": titles})
+    data = endcap.read(pl.DataFrame(lines, ["order_id", "item_id"], orient="row"), items=items)
+    engine = endcap.train(data, "cooccurrence", backtest=False)
+    assert alike(engine, cart=["0"]) >= 5 and alike(engine, cart=["12"]) == 2
+    assert alike(engine.with_settings(diversity={"max_per_type": 2}), cart=["0"]) == 2

@@ -61,9 +61,15 @@ class Policy:
     only_bought: bool = False  # it holds nothing but the person's own purchases
     guards_sensitive: bool = True  # it hides the sensitive topics that the person has not chosen
     diversity: float = 1.0  # its share of the shop's dial; 0 also switches off price spread and serendipity
+    max_per_type: int | None = (
+        None  # except of a set that the cart has begun; the shop's own setting outranks it
+    )
     modes: tuple[Mode, ...] = get_args(Mode)
     takes_named_model: bool = False  # `train(model=...)` chooses its model
-    ordered_by: PlacementKind | None = None  # whose model orders its candidates for the person
+    ordered_by: PlacementKind | None = (
+        None  # whose model orders its candidates for the person, if its own cannot
+    )
+    taste_weight: float = 0.5  # that model's favourite candidate beats one that scores up to 50% higher
     cold_note: str | None = None  # what an answer says when the request has no known seed
     no_score_note: str | None = None  # why a list that is never padded lacks a product
     row_title: str = "row_for_you"  # the template of its title on a page
@@ -126,6 +132,9 @@ POLICIES: dict[str, Policy] = {
     "cart": Policy(
         seeds=Seeds.CART,
         diversity=0.18,  # people fill a cart with several flavours or patterns of one thing
+        max_per_type=2,
+        ordered_by="home",
+        taste_weight=10.0,
         takes_named_model=True,
         cold_note="The cart holds no known product, so this is a fallback list.",
     ),

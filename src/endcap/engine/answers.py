@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
+from math import isnan
+from time import time
 from typing import NamedTuple
 
-from endcap.arrays import Floats, Indices
+import numpy as np
+
+from endcap.arrays import Floats, Indices, Times
 from endcap.catalogue.shelf import Shelf
+from endcap.data.events import DAY, PURCHASE
 from endcap.data.placements import Seeds
 from endcap.engine.indexing import lists_of
 from endcap.engine.pipeline import Pipeline, RankedLists, SlotOrigin, Trace
@@ -48,23 +54,44 @@ def indices_of(pipeline: Pipeline, requests: Sequence[Request]) -> list[tuple[In
 
 def reasons_of(pipeline: Pipeline, lists: RankedLists) -> list[ExplainedRow]:
     """Put each slot's evidence, or the rule that placed it, into words."""
-    shelf, sensitive, history = pipeline.shelf, pipeline.rules.products.sensitive, lists.queries.history
+    shelf, rules, history = pipeline.shelf, pipeline.rules, lists.queries.history
     why, sources = pipeline.evidence(lists)
     events = strongest_kinds(history.offsets, history.items, history.kinds, history.weights, sources)
     rows = zip(lists.items.tolist(), why.tolist(), sources.tolist(), events.tolist(), strict=True)
     explained = []
     for row, columns in enumerate(rows):
         templates = pipeline.wording.templates_for(lists.batch.queries.contexts[row])
-        origins, reasons = lists.origins(row), []
+        origins, reasons, restrictions = lists.origins(row), [], lists.contexts[row].restrictions
         made: dict[tuple[int, int, int], Reason] = {}  # most of a list rests on a few products
         for origin, item, code, source, event in zip(origins, *columns, strict=False):
             reason = _rule_as_reason(origin.claim, shelf, templates) if origin.claim else None
             key = code, source, item if code == _BY_CATEGORY else -1
             if reason is None and (reason := made.get(key)) is None:
-                reason = made[key] = reason_for(item, code, source, event, shelf, sensitive, templates)
+                named = item if code == _BY_CATEGORY else source
+                if named < 0 or rules.can_name(named, restrictions):
+                    reason = made[key] = reason_for(item, code, source, event, shelf, templates)
+                else:
+                    reason = made[key] = plain_reason("suggested", templates)
             reasons.append(reason)
         explained.append(ExplainedRow(reasons, origins))
     return explained
+
+
+def due_times(pipeline: Pipeline, lists: RankedLists, row: int) -> Times:
+    """Return when each slot of a row falls due, in seconds since 1970 by the calendar; NaN where unknown."""
+    data, batch = pipeline.shelf.data, lists.batch
+    items = np.where(lists.items[row] < data.n_items, lists.items[row], np.int32(-1))
+    gaps = pipeline.due.due_gaps(lists.queries.between(row, row + 1), items[None]) if pipeline.due else None
+    if gaps is None or not data.has_time:
+        return np.full(len(items), np.nan)
+    trained = data.histories.take(batch.queries.users[row : row + 1])
+    bought = trained.kinds == PURCHASE
+    last = dict(zip(trained.items[bought].tolist(), trained.times[bought].tolist(), strict=True))
+    for event in batch.visits[row].events if batch.visits else ():
+        if event.kind == "purchase":
+            item = pipeline.shelf.find(event.item)
+            last[item] = max(last.get(item, 0.0), time() if event.time is None else event.time)
+    return np.array([last.get(item, np.nan) for item in items.tolist()]) + gaps[0] * np.float64(DAY)
 
 
 def _answer(
@@ -81,8 +108,7 @@ def _answer(
     else:
         # A boost shows in a score, and would tell a browser each product's margin.
         scores = [1 / (len(earlier) + at + 1) for at in range(len(reasons))]
-        reasons = _without_draft_titles(reasons, shelf, pipeline.wording.templates_for(request.context))
-    ids, titles = shelf.ids, shelf.titles
+    ids, titles, steered = shelf.ids, shelf.titles, lists.steered(row)
     slots = zip(lists.items[row].tolist(), scores, reasons, origins, strict=False)
     items = [
         Recommendation(
@@ -91,12 +117,16 @@ def _answer(
             score,
             reason,
             reason.kind == "sponsored",
-            placed_by == "fallback" or (is_cold and claim is None),
+            placed_by == "fallback" or (is_cold and claim is None and item not in steered),
             placed_by,
             moved_by,
         )
         for item, score, reason, (placed_by, moved_by, claim) in slots
     ]
+    if pipeline.due:
+        for slot, due in zip(items, due_times(pipeline, lists, row).tolist(), strict=False):
+            slot.due_at = None if isnan(due) else datetime.fromtimestamp(round(due), UTC)
+    is_cold = is_cold and not steered
     notes = []
     if request.opted_out and not policy.is_about_products:
         notes.append(_OPTED_OUT)
@@ -104,7 +134,9 @@ def _answer(
         notes.append(policy.cold_note)
     if len(items) < request.n:
         notes.append(f"Only {len(items)} of the {request.n} products asked for are eligible.")
-    if lists.plans[row].caps and any("cap_gave_way" in item.moved_by for item in items):
+    if any(cap.name for cap in lists.plans[row].caps) and any(
+        "cap_gave_way" in item.moved_by for item in items
+    ):
         notes.append(_GAVE_WAY)
     first_ranked = next((origin.placed_by for origin in origins if origin.claim is None), None)
     return Recommendations(
@@ -120,6 +152,10 @@ def _answer(
 def _is_cold(pipeline: Pipeline, lists: RankedLists, row: int) -> bool:
     """Whether the list needs a person or a product to start from, and has none."""
     offsets, seeds = lists.queries.history.offsets, lists.batch.seeds
+    if pipeline.policy.is_about_products:
+        offsets = (
+            lists.queries.cart if pipeline.policy.seeds is Seeds.CART else lists.queries.viewed
+        ).offsets
     if pipeline.policy.cold_note is None or offsets[row] < offsets[row + 1]:
         return False
     return seeds is None or not len(seeds[row]) or bool(lists.filled[row].all())
@@ -145,16 +181,6 @@ def _not_carted(reasons: list[Reason], request: Request, pipeline: Pipeline) -> 
     return [
         replace(each, text=template.format(source=shelf.titles[item]), template="because_noticed")
         if each.template == "because_carted" and each.item_id == shelf.ids[item]
-        else each
-        for each in reasons
-    ]
-
-
-def _without_draft_titles(reasons: list[Reason], shelf: Shelf, templates: Mapping[str, str]) -> list[Reason]:
-    """A browser must not learn the title of an unpublished product by guessing its id."""
-    return [
-        plain_reason("suggested", templates)
-        if each.item_id and each.template != "because_bought" and not shelf.offered[shelf.find(each.item_id)]
         else each
         for each in reasons
     ]

@@ -112,7 +112,14 @@ class _TraceReader:
         steps = [self._availability(), *map(self._gate, self._trace.gates), *self._exclusion()]
         if not _stops(steps):
             ranking = self._ranking()
-            steps += [ranking, *self._boosts(), *self._own_slot(), *self._lost_slots(), *self._moves()]
+            steps += [
+                ranking,
+                *self._visit(ranking),
+                *self._boosts(),
+                *self._own_slot(),
+                *self._lost_slots(),
+                *self._moves(),
+            ]
             if self._slot is None and not _stops(steps):
                 steps.append(Step("list", "stopped", self._outranked(ranking, steps)))
         if self._slot is None:
@@ -172,6 +179,14 @@ class _TraceReader:
         text = f"It is not among the {np.count_nonzero(ranked)} best of the model {name!r}."
         return Step("shortlist", "lowered", text, score=score)
 
+    def _visit(self, ranking: Step) -> Iterator[Step]:
+        steered = self._trace.lists.steered(0)
+        if interest := steered.get(self._item):
+            what = "a search" if interest.seed < 0 else self._shelf.ids[interest.seed]
+            yield Step("visit", "raised", f"It owes that rank to {what}, in this visit.")
+        elif ranking.rank and (ahead := len(steered.keys() & set(self._listed[: self._slot]))):
+            yield Step("visit", "lowered", f"This visit put {_products(ahead)} ahead of it.")
+
     def _boosts(self) -> Iterator[Step]:
         for boost in self._plan.boosts:
             if lift := boost.lift_of(self._item):
@@ -227,7 +242,7 @@ class _TraceReader:
             for rule in rules:
                 passed[cause, rule] = passed.get((cause, rule), 0) + 1
         for (cause, name), count in passed.items():
-            yield self._move(cause, name or "", f"{count} product{'s' * (count > 1)}")
+            yield self._move(cause, name or "", _products(count))
 
     def _move(self, cause: int, name: str, products: str) -> Step:
         if cause == BOOST:
@@ -237,7 +252,8 @@ class _TraceReader:
             return Step("diversity", "lowered", text)
         if cause >= len(self._plan.claims):
             cap = self._plan.caps[cause - len(self._plan.claims)]
-            text = f"The list already holds the {cap.most} like it that the rule {cap.name!r} allows."
+            whose = "diversity" if cap.name is None else f"the rule {cap.name!r}"
+            text = f"The list already holds the {cap.most} like it that {whose} allows."
             return Step("cap", "lowered", text, cap.name)
         rule, words = _in_words(name)
         return Step("slot", "lowered", f"{words[0].upper()}{words[1:]} put {products} ahead of it.", rule)
@@ -247,6 +263,10 @@ class _TraceReader:
             return ranking.text
         against = [step.text for step in steps if step.outcome == "lowered"]
         return " ".join([ranking.text, f"The list holds {len(self._answer)}.", *against])
+
+
+def _products(count: int) -> str:
+    return "1 product" if count == 1 else f"{count} products"
 
 
 def _stops(steps: list[Step]) -> list[Step]:

@@ -29,7 +29,7 @@ def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryB
         seeds = Ragged.of(latest)
         if policy.seeds is Seeds.CART:
             visits = [_with_stand_ins(shelf, visit, cart) for visit, cart in zip(visits, latest, strict=True)]
-    batch = QueryBatch(shelf.data.queries(visits), requests, seeds=seeds)
+    batch = QueryBatch(shelf.data.queries(visits), requests, seeds=seeds, visits=visits)
     excluded = []
     if any(request.opted_out for request in requests):
         excluded.append((Exclusion.DISMISSED, Ragged.of([_dismissed(shelf, each) for each in requests])))
@@ -64,7 +64,7 @@ def _without_drafts(shelf: Shelf, request: Request) -> Request:
     )
 
 
-def _as_visit(request: Request, policy: Policy) -> Visit:
+def _as_visit(request: Request, policy: Policy) -> Request:
     """Put the product asked about where this kind of placement looks for it."""
     viewed, cart = request.viewed, request.cart
     if policy.seeds is Seeds.ITEM:
@@ -76,7 +76,7 @@ def _as_visit(request: Request, policy: Policy) -> Visit:
     elif request.opted_out:
         viewed = ()
     if request.opted_out:
-        return Visit(cart=cart, viewed=viewed, text=request.text, context=request.context)
+        return Request(cart=cart, viewed=viewed, text=request.text, context=request.context)
     if viewed is request.viewed and cart is request.cart:
         return request
     steered = request.copy()
@@ -104,7 +104,7 @@ def _seeds(shelf: Shelf, policy: Policy, visit: Visit) -> list[int]:
     return shelf.known(list(dict.fromkeys(reversed(names)))[:LEADS])
 
 
-def _with_stand_ins(shelf: Shelf, visit: Visit, cart: list[int]) -> Visit:
+def _with_stand_ins(shelf: Shelf, visit: Request, cart: list[int]) -> Request:
     """What goes with a new product is taken from the known one that is most like it."""
     stand_ins = [shelf.ids[item] for item in map(shelf.newcomers.stand_in, cart) if item >= 0]
     return replace(visit, cart=[*visit.cart, *stand_ins]) if stand_ins else visit

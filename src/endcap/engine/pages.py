@@ -2,23 +2,25 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from endcap.data.events import CLICK, PURCHASE, VIEW
 from endcap.data.placements import Policy
 from endcap.engine.indexing import indexed
-from endcap.engine.pipeline import Pipeline
+from endcap.engine.placements import Pipelines
 from endcap.engine.requests import Recommendations, Request
 from endcap.engine.serving import LiveState, Served, serve_answers
 from endcap.engine.settings import EngineSettings, PageRow
 from endcap.errors import ConfigError, did_you_mean
+from endcap.merchandising.merchandiser import RuleContext
 from endcap.quoting import quoted
 
 DEFAULT_PAGES = {
     "home": (
         {"placement": "buy_again"},
         {"placement": "home"},
-        {"placement": "cart", "about": "last_purchase"},
+        {"placement": "together", "about": "last_purchase"},
         {"placement": "similar", "about": "last_view"},
         {"placement": "trending", "about": "top_category"},
         {"placement": "discover"},
@@ -48,12 +50,20 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
     pipelines = live.current()
     (request,) = live.enrich([request])
     templates = pipelines.settings.reasons.templates_for(request.context)
-    themes, taken, rows = _themes(pipelines["home"], request), [*request.exclude, *request.cart], []
-    for row in _rows_of(pipelines.settings, name):
-        theme = themes.get(row.about) if row.about else _NO_THEME
-        if theme is None or not pipelines.can_serve(row.placement):
+    specs = [row for row in _rows_of(pipelines.settings, name) if pipelines.can_serve(row.placement)]
+    with pipelines.shelf.steady:
+        shopper = _Shopper(pipelines, request)
+        themes = [shopper.theme(row) for row in specs]
+        pins = [shopper.pinned(row) if theme else set() for row, theme in zip(specs, themes, strict=True)]
+    taken, rows, has_own_products = [*request.exclude, *request.cart], [], False
+    for at, (row, theme) in enumerate(zip(specs, themes, strict=True)):
+        if theme is None:
             continue
-        (served,) = serve_answers(live, [_row_request(request, row, theme, taken)], pipelines=pipelines)
+        left_out = set[str]().union(*pins[at + 1 :])  # so that a pin keeps its place in its own row
+        if has_own_products and pipelines[row.placement].policy.predicts_next:
+            left_out |= shopper.bought()
+        row_request = _row_request(request, row, theme, [*taken, *left_out - pins[at]])
+        (served,) = serve_answers(live, [row_request], pipelines=pipelines)
         answer, policy = served.result, served.assignment.pipeline.policy
         if row.about or (row.title is None and policy.fallback_row_title is None):
             # Bestsellers that fill a list, or pins alone, would make its title untrue.
@@ -62,7 +72,8 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
         answer.title = _title(row, policy, answer, templates, theme)
         answer.next_cursor = None
         rows.append(served)
-        taken = taken + answer.item_ids
+        taken += answer.item_ids
+        has_own_products |= policy.only_bought and bool(answer.items)
     return rows
 
 
@@ -103,30 +114,52 @@ def _title(
     return templates[name].format(**theme.blanks)
 
 
-def _themes(home: Pipeline, request: Request) -> dict[str, Theme]:
-    """Return the themes that this person's history has, by name."""
-    shelf = home.shelf
-    with shelf.steady:
-        history = indexed(shelf, home.policy, [request]).queries.history
-        sensitive = home.rules.products.sensitive.bits
-    refused = set(history.refused.items.tolist())
-    events = zip(history.items.tolist(), history.kinds.tolist(), history.weights.tolist(), strict=True)
-    latest = [
-        (item, kind)
-        for item, kind, weight in events
-        if weight > 0
-        and item not in refused
-        and not sensitive[item]
-        and (request.trusted or kind == PURCHASE or shelf.offered[item])
-    ][::-1]
-    themes = {}
-    for name, kinds in _THEME_EVENTS.items():
-        if (item := next((item for item, kind in latest if kind in kinds), None)) is not None:
-            themes[name] = Theme({"source": shelf.titles[item]}, item=shelf.ids[item])
-    dismissed = {name.lower() for name in request.dismissed_categories}
-    categories = Counter(shelf.value("category", item) for item, _ in latest[:_EVENTS_FOR_TOP_CATEGORY])
-    for category, _ in categories.most_common():
-        if category and category.lower() not in dismissed:
-            themes["top_category"] = Theme({"category": category}, filter=f"category = {quoted(category)}")
-            break
-    return themes
+class _Shopper:
+    """What a page needs to know of its shopper before any row is served."""
+
+    def __init__(self, pipelines: Pipelines, request: Request) -> None:
+        self._pipelines, self._shelf, self._request = pipelines, pipelines.shelf, request
+        self._queries = indexed(self._shelf, pipelines["home"].policy, [request]).queries
+        history = self._queries.history
+        liked = (history.weights > 0) & ~history.found_in(history.refused)
+        self._latest = list(zip(history.items[liked].tolist(), history.kinds[liked].tolist(), strict=True))[
+            ::-1
+        ]
+
+    def bought(self) -> set[str]:
+        return {self._shelf.ids[item] for item, kind in self._latest if kind == PURCHASE}
+
+    def pinned(self, row: PageRow) -> set[str]:
+        rules = self._pipelines[row.placement].rules
+        if not rules.has_slot_rules:
+            return set()
+        return {self._shelf.ids[item] for item in rules.pinned(self._context(row.placement))}
+
+    def theme(self, row: PageRow) -> Theme | None:
+        """Return what the row is about, or None if the history has nothing that its title could name."""
+        if row.about is None:
+            return _NO_THEME
+        shelf = self._shelf
+        # A product that is blocked on the home page is not named there, whichever row would name it.
+        judges = [(self._pipelines[name].rules, self._context(name)) for name in ("home", row.placement)]
+        nameable = (
+            (item, kind)
+            for item, kind in self._latest
+            if kind in _THEME_EVENTS.get(row.about, (kind,))
+            and all(rules.can_name(item, context.restrictions) for rules, context in judges)
+        )
+        if row.about in _THEME_EVENTS:
+            return next(
+                (Theme({"source": shelf.titles[item]}, shelf.ids[item]) for item, _ in nameable), None
+            )
+        dismissed = {name.lower() for name in self._request.dismissed_categories}
+        counts = Counter(
+            shelf.value("category", item) for item, _ in islice(nameable, _EVENTS_FOR_TOP_CATEGORY)
+        )
+        for category, _ in counts.most_common():
+            if category and category.lower() not in dismissed:
+                return Theme({"category": category}, filter=f"category = {quoted(category)}")
+        return None
+
+    def _context(self, placement: str) -> RuleContext:
+        return self._pipelines[placement].rules.contexts(self._queries, [self._request])[0]

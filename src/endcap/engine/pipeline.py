@@ -4,7 +4,7 @@ A backtest, a batch and a live request all come through `Pipeline.run`.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ from endcap.arrays import Floats, Indices, Mask
 from endcap.catalogue.new_products import seat
 from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import Exclusion, Policy, Seeds, exclusions
-from endcap.data.queries import Eligible, Queries, TopK
+from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
+from endcap.engine.visit import Intent, Interest, VisitPrior, actions_of, backtest_actions
 from endcap.kernels.arranging import RANKED
 from endcap.kernels.rows import fill_in_order
 from endcap.merchandising.controls import BaseRequest
@@ -28,7 +29,6 @@ from endcap.models.fixed_order import FixedOrder
 from endcap.models.together import Together
 
 _ORDERED_BY_TASTE = 100  # of the best candidates; comparing each pair of them is quadratic
-_TASTE_WEIGHT = 0.5  # the person's favourite candidate beats one that scores up to 50% higher
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +41,7 @@ class QueryBatch:
     earlier: Ragged | None = None  # the products of earlier pages, which still crowd this one
     offsets: Sequence[int] | None = None  # how many slots those pages had
     seeds: Ragged | None = None  # each visit's latest products, beside which cold items are placed
+    visits: Sequence[BaseRequest] | None = None  # the requests, less what the models may not see
 
 
 class SlotOrigin(NamedTuple):
@@ -52,6 +53,7 @@ class SlotOrigin(NamedTuple):
 
 
 _UNMOVED = (SlotOrigin("model"), SlotOrigin("fallback"))
+_NOT_STEERED: Mapping[int, Interest] = {}
 
 
 @dataclass(slots=True, eq=False)
@@ -61,23 +63,30 @@ class RankedLists:
     placement: str
     batch: QueryBatch
     queries: Queries  # as the model saw them
-    plans: Sequence[SlotPlan]  # by row
+    contexts: Sequence[RuleContext]  # by row, like the next two
+    plans: Sequence[SlotPlan]
+    intents: Sequence[Intent | None]
     items: Indices
     scores: Floats
     filled: Mask  # slots whose product the model did not propose
     causes: Indices  # for `SlotPlan.cause`
     more: Mask  # by row: eligible products remain
 
+    def steered(self, row: int) -> Mapping[int, Interest]:
+        """Return the products that a row's visit moved up, each with the interest that did."""
+        intent = self.intents[row]
+        return intent.moved if intent else _NOT_STEERED
+
     def origins(self, row: int) -> list[SlotOrigin]:
         """Return, for each slot of a row, what placed its product and what moved it up or down."""
         plan, items = self.plans[row], self.items[row].astype(np.intp)
         boosts = [(f"rule:{boost.name}", boost.degree.take(items).tolist()) for boost in plan.boosts]
         slots = zip(items.tolist(), self.filled[row].tolist(), self.causes[row].tolist(), strict=True)
-        origins = []
+        origins, steered = [], self.steered(row)
         for at, (item, filled, code) in enumerate(slots):
             if item < 0:
                 break
-            if code == RANKED and not boosts:
+            if code == RANKED and not boosts and item not in steered:
                 origins.append(_UNMOVED[filled])
                 continue
             cause = plan.cause(code)
@@ -85,10 +94,34 @@ class RankedLists:
                 origins.append(SlotOrigin(cause, claim=plan.claims[code]))
                 continue
             moved_by = [name for name, degrees in boosts if degrees[at]]
+            if item in steered:
+                moved_by.append("visit")
             if cause:
                 moved_by.append(cause)
             origins.append(SlotOrigin("fallback" if filled else "model", tuple(moved_by)))
         return origins
+
+
+class _Rows(NamedTuple):
+    """Some rows of a batch, on their way through the stages."""
+
+    queries: Queries  # as the model sees them
+    personal: Queries  # with the person, even where the model does not see them
+    earlier: Ragged
+    seeds: Ragged | None
+    intents: Sequence[Intent | None]
+
+    def take(self, rows: Indices) -> "_Rows":
+        if len(rows) == len(self.intents):
+            return self
+        queries = self.queries.take(rows)
+        return _Rows(
+            queries,
+            queries if self.personal is self.queries else self.personal.take(rows),
+            self.earlier.take(rows),
+            None if self.seeds is None else self.seeds.take(rows),
+            [self.intents[row] for row in rows.tolist()],
+        )
 
 
 @dataclass(eq=False)
@@ -117,6 +150,8 @@ class Pipeline:
     wording: ReasonSettings
     taste: Model | None = None  # orders the model's candidates for the person
     pairs: Together | None = None  # knows which products several people chose together
+    visit: VisitPrior | None = None
+    due: Model | None = None  # knows when a product falls due
 
     def run(
         self,
@@ -134,36 +169,33 @@ class Pipeline:
             now: The time for rules' schedules, where a request has none.
             trace: Records each stage. The batch must have one row.
         """
-        rules, queries = self.rules, self._focused(batch.queries)
+        rules, count = self.rules, len(batch.queries)
+        earlier = Ragged.empty(count) if batch.earlier is None else batch.earlier
+        every = _Rows(self._focused(batch.queries), batch.queries, earlier, batch.seeds, self._intents(batch))
         excluded = self._excluded(batch, trace)
         contexts = rules.contexts(batch.queries, batch.requests, batch.offsets, now)
-        earlier = Ragged.empty(len(contexts)) if batch.earlier is None else batch.earlier
-        if trace:
-            trace.gates = list(rules.gates(contexts[0].restrictions))
-            trace.slot_rules = rules.slot_rules(contexts[0])
-        if contexts and contexts.count(contexts[0]) == len(contexts):
-            plan = rules.plan(contexts[0], n)
+        if contexts and contexts.count(contexts[0]) == count:
+            plans = [rules.plan(contexts[0], n)] * count
             eligible = Eligible(rules.allowed(contexts[0].restrictions, on_sale), excluded)
-            plans = [plan] * len(contexts)
-            done = self._arranged(queries, eligible, plan, earlier, batch.seeds, trace)
+            done = self._arranged(every, eligible, plans[0], trace)
         else:
             rows_by_context: dict[RuleContext, list[int]] = defaultdict(list)
             for row, context in enumerate(contexts):
                 rows_by_context[context].append(row)
             plan_of = {context: rules.plan(context, n) for context in rows_by_context}
             plans = [plan_of[context] for context in contexts]
-            done = Arranged.blank(len(contexts), n)
+            done = Arranged.blank(count, n)
             for context, listed in rows_by_context.items():
                 rows = np.array(listed, np.int32)
                 eligible = Eligible(rules.allowed(context.restrictions, on_sale), excluded.take(rows))
-                seeds = None if batch.seeds is None else batch.seeds.take(rows)
-                plan = plan_of[context]
-                done.put(rows, self._arranged(queries.take(rows), eligible, plan, earlier.take(rows), seeds))
+                done.put(rows, self._arranged(every.take(rows), eligible, plan_of[context], None))
         lists = RankedLists(
             self.placement,
             batch,
-            queries,
+            every.queries,
+            contexts,
             plans,
+            every.intents,
             done.items,
             done.scores,
             done.filled,
@@ -171,7 +203,8 @@ class Pipeline:
             done.more,
         )
         if trace:
-            trace.lists = lists
+            trace.gates = list(rules.gates(contexts[0].restrictions))
+            trace.slot_rules, trace.lists = rules.slot_rules(contexts[0]), lists
         return lists
 
     def score_of(self, lists: RankedLists, item: int) -> float | None:
@@ -184,15 +217,38 @@ class Pipeline:
         evidence, shelf, seeds = self._model_evidence(lists), self.shelf, lists.batch.seeds
         if self.pairs:
             evidence = self.pairs.vetted(evidence, lists.items)
-        if seeds is None:
-            return evidence
-        if (
+        if seeds is not None and (
             shelf.newcomers.unlearned
             or max(lists.items.max(), seeds.items.max(initial=0)) >= shelf.data.n_items
         ):
             evidence = Evidence(evidence.why.copy(), evidence.sources.copy())
             shelf.newcomers.explain(evidence, lists.items, seeds, self.kind)
+        if any(lists.intents):
+            evidence = Evidence(evidence.why.copy(), evidence.sources.copy())
+            for row, items in enumerate(lists.items.tolist()):
+                steered = lists.steered(row)
+                for slot, item in enumerate(items if steered else ()):
+                    if interest := steered.get(item):
+                        evidence.why[row, slot], evidence.sources[row, slot] = (
+                            interest.why(item, self.rules.products.types.types).value,
+                            interest.seed,
+                        )
         return evidence
+
+    def _intents(self, batch: QueryBatch) -> list[Intent | None]:
+        """Return what each row's visit is after, where it has one and the placement follows it."""
+        prior, queries = self.visit, batch.queries
+        if prior is None or (batch.visits is None and CURRENT_BASKET not in queries.history.baskets):
+            return [None] * len(queries)
+        types = self.rules.products.types
+        if batch.visits is None:
+            return [prior.intent(backtest_actions(queries, row), types) for row in range(len(queries))]
+        return [
+            prior.intent(actions_of(visit, self.shelf), types)
+            if visit.events or visit.viewed or visit.cart or visit.text
+            else None
+            for visit in batch.visits
+        ]
 
     def _excluded(self, batch: QueryBatch, trace: Trace | None) -> Ragged:
         """Return each row's products that its history and its request rule out, with their variants."""
@@ -205,8 +261,8 @@ class Pipeline:
         return self.rules.products.variants.with_siblings(excluded)
 
     def _focused(self, queries: Queries) -> Queries:
-        """Drop the person from a list that is about products, since their history would swamp those."""
-        if not self.policy.is_about_products:
+        """Drop the person from a list that is about products, if their history would swamp those in its model."""
+        if not self.policy.is_about_products or self.model.reads_person:
             return queries
         data, nobody = self.shelf.data, np.full(len(queries), -1, np.int32)
         nothing = Ragged.empty(len(nobody))
@@ -225,48 +281,38 @@ class Pipeline:
             contexts=blank,
         )
 
-    def _arranged(
-        self,
-        queries: Queries,
-        eligible: Eligible,
-        plan: SlotPlan,
-        earlier: Ragged,
-        seeds: Ragged | None,
-        trace: Trace | None = None,
-    ) -> Arranged:
+    def _arranged(self, rows: _Rows, eligible: Eligible, plan: SlotPlan, trace: Trace | None) -> Arranged:
         """Rank, and apply the rules, for rows that share their masks and their plan."""
-        before = int(earlier.lengths.max()) if len(earlier.items) else 0
-        ranking = self._ranking(queries, before + plan.n + 1, eligible, seeds)
-        done = self._with_rules(plan, ranking, eligible, queries, earlier, trace)
+        before = int(rows.earlier.lengths.max()) if len(rows.earlier.items) else 0
+        ranking = self._ranking(rows, before + plan.n + 1, eligible)
+        done = self._with_rules(rows, eligible, plan, ranking, trace)
         if np.count_nonzero(done.dry):
             for row in np.flatnonzero(done.dry & (ranking.items[:, -1] >= 0)).tolist():
-                span = row, row + 1
-                own = queries.between(*span), eligible.between(*span), plan, earlier.between(*span)
-                done.put(slice(*span), self._dug_deeper(*own, ranking.between(*span), trace))
+                one = np.array([row], np.int32)
+                ranked = ranking.between(row, row + 1)
+                done.put(one, self._dug_deeper(rows.take(one), eligible.take(one), plan, ranked, trace))
         return done
 
     def _with_rules(
-        self,
-        plan: SlotPlan,
-        ranking: Ranking,
-        eligible: Eligible,
-        queries: Queries,
-        earlier: Ragged,
-        trace: Trace | None,
+        self, rows: _Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
     ) -> Arranged:
         if trace:
             trace.ranking = ranking
         moves = trace.moves if trace else None
-        return arranged(self.rules, plan, ranking, eligible, queries.history, earlier, moves)
+        steered = {row: intent.moved.keys() for row, intent in enumerate(rows.intents) if intent}
+        return arranged(self.rules, plan, ranking, eligible, rows.queries, rows.earlier, steered, moves)
 
-    def _ranking(
-        self, queries: Queries, depth: int, eligible: Eligible, seeds: Ragged | None = None
-    ) -> Ranking:
+    def _ranking(self, rows: _Rows, depth: int, eligible: Eligible) -> Ranking:
         """Return at least `depth` candidates, in whole bands, so that a later page goes on from the same ranking."""
-        band = self.rules.settings.shortlist
-        items, scores = self._retrieved(queries, -(-depth // band) * band, self._as_trained(eligible))
-        if seeds is not None:
-            self._place_cold_items(queries, items, scores, eligible, seeds)
+        band, queries = self.rules.settings.shortlist, rows.queries
+        top = self.model.retrieve(queries, -(-depth // band) * band, self._as_trained(eligible))
+        items, scores = top = self._by_taste(top, rows)
+        if rows.seeds is not None:
+            self._place_cold_items(queries, items, scores, eligible, rows.seeds)
+        if self.visit and any(rows.intents):
+            for row, intent in enumerate(rows.intents):
+                if intent:
+                    self.visit.steer(intent, top, row, queries, eligible, self.rules.products.types)
         empty = items < 0
         if self.policy.pads and np.count_nonzero(empty):
             excluded, bestsellers = eligible.excluded, self.rules.products.bestsellers
@@ -274,15 +320,21 @@ class Pipeline:
             scores = np.where(empty, np.maximum(self.fallback.score(queries, self._known(items)), 0), scores)
         return Ranking(items, scores, empty)
 
-    def _retrieved(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
-        items, scores = top = self.model.retrieve(queries, k, eligible)
-        if self.taste is None or not len(queries.history.items):
+    def _by_taste(self, top: TopK, rows: _Rows) -> TopK:
+        """Let the person's tastes reorder the best candidates of a model that does not know them."""
+        if self.taste is None:
+            return top
+        (items, scores), personal = top, rows.personal
+        has_history = personal.history.lengths > (
+            personal.cart.lengths if self.policy.is_about_products else 0
+        )
+        if not has_history.any():
             return top
         head = slice(min(_ORDERED_BY_TASTE, self.rules.settings.shortlist))
-        taste = self.taste.score(queries, np.ascontiguousarray(items[:, head]))
+        taste = self.taste.score(personal, np.ascontiguousarray(items[:, head]))
         place = (taste[:, None, :] > taste[:, :, None]).sum(axis=2)
-        is_personal = np.isfinite(taste) & (queries.history.lengths > 0)[:, None]
-        scores[:, head] *= 1 + np.where(is_personal, _TASTE_WEIGHT / np.sqrt(1 + place), 0)
+        is_liked = np.isfinite(taste) & has_history[:, None] & (scores[:, head] > 0)
+        scores[:, head] *= 1 + np.where(is_liked, self.policy.taste_weight / np.sqrt(1 + place), 0)
         order = np.argsort(-scores, axis=1, kind="stable")
         return TopK(np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1))
 
@@ -299,23 +351,18 @@ class Pipeline:
                 seat(items[row], scores[row], places, eligible, row, newcomers.is_new)
 
     def _dug_deeper(
-        self,
-        queries: Queries,
-        eligible: Eligible,
-        plan: SlotPlan,
-        earlier: Ragged,
-        ranking: Ranking,
-        trace: Trace | None,
+        self, row: _Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
     ) -> Arranged:
         """Caps or variants have used up one row's candidates: go on asking for what the list has room for."""
-        excluded = eligible.excluded.followed_by(self.rules.products.variants.with_siblings(earlier))
+        excluded = eligible.excluded.followed_by(self.rules.products.variants.with_siblings(row.earlier))
+        unsteered = row._replace(seeds=None, intents=[None])
 
         def further(only_strict: bool) -> Ranking:
             room = eligible.allowed & with_room(self.rules, plan, done, only_strict)
             room[ranking.items[ranking.items >= 0]] = False
-            return self._ranking(queries, plan.n, Eligible(room, excluded))
+            return self._ranking(unsteered, plan.n, Eligible(room, excluded))
 
-        while (done := self._with_rules(plan, ranking, eligible, queries, earlier, trace)).dry[0]:
+        while (done := self._with_rules(row, eligible, plan, ranking, trace)).dry[0]:
             more = further(only_strict=False)
             if more.items[0, 0] < 0 and done.items[0, -1] < 0:
                 # Nothing is left within the caps, so those that may give way need something to give way to.

@@ -7,6 +7,7 @@ from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import POLICIES
 from endcap.engine.pipeline import Pipeline
 from endcap.engine.settings import EngineSettings
+from endcap.engine.visit import VisitPrior
 from endcap.errors import ConfigError
 from endcap.merchandising.bound_rules import BoundRule, check_against_catalogue, condition_on
 from endcap.merchandising.merchandiser import Merchandiser
@@ -82,6 +83,9 @@ class Pipelines:
             sensitive=settings.sensitive,
             settings=merchandising,
         )
+        is_precomputed = isinstance(model, Stored) and not model.config.hybrid
+        takes_taste = policy.ordered_by and not (model.reads_person or isinstance(model, Stored))
+        follows_visit = policy.predicts_next and not is_precomputed
         return Pipeline(
             placement,
             kind,
@@ -92,7 +96,9 @@ class Pipelines:
             rules=rules,
             wording=settings.reasons,
             pairs=pairs if isinstance(pairs := self.models.get("together"), Together) else None,
-            taste=self.models.get(policy.ordered_by) if policy.ordered_by else None,
+            taste=self.models.get(policy.ordered_by or "") if takes_taste else None,
+            visit=VisitPrior(self.shelf, model, self.models.get("search")) if follows_visit else None,
+            due=self.models.get(placement, self.models.get(kind)) if policy.only_bought else None,
         )
 
     def _check_page_filters(self) -> None:

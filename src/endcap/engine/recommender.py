@@ -6,7 +6,6 @@ from typing import Any, Never, Unpack
 
 from numpy.typing import ArrayLike
 
-from endcap.arrays import Floats
 from endcap.data.queries import Event
 from endcap.engine.explanations import Explanation, explanations_of
 from endcap.engine.pages import serve_page
@@ -115,7 +114,7 @@ class Recommender:
         *,
         visitor: str | None = None,
         events: Sequence[Event] = (),
-    ) -> float | Floats:
+    ) -> Any:
         """Return the rating that a customer would give. A cold user or an unknown product gets the usual one.
 
         Given columns of ids, it returns an array with a rating for each pair.

@@ -3,6 +3,7 @@
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from numbers import Integral
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
@@ -144,10 +145,9 @@ def shown_before(cursor: str | None) -> list[str]:
         shown = orjson.loads(urlsafe_b64decode(cursor + "==")) if len(cursor) <= MAX_CURSOR_LENGTH else None
     except (ValueError, TypeError):
         shown = None
-    is_sound = isinstance(shown, list) and all(isinstance(each, str) for each in shown)
-    if not is_sound or len(shown) > MAX_PAGED:
-        raise ConfigError("That is not a cursor. Pass a list's `next_cursor` as it came, or leave it out.")
-    return shown
+    if isinstance(shown, list) and len(shown) <= MAX_PAGED and all(isinstance(each, str) for each in shown):
+        return shown
+    raise ConfigError("That is not a cursor. Pass a list's `next_cursor` as it came, or leave it out.")
 
 
 @dataclass(slots=True)
@@ -161,7 +161,8 @@ class Recommendation:
     sponsored: bool = False
     fallback: bool = False  # it fills a slot that the placement's model had nothing for
     placed_by: str = "model"  # or fallback, rule:NAME, price_spread, serendipity, exploration
-    moved_by: tuple[str, ...] = ()  # rule:NAME, diversity, cap_gave_way
+    moved_by: tuple[str, ...] = ()  # rule:NAME, visit, diversity, cap_gave_way
+    due_at: datetime | None = None  # in `buy_again`: when the person is likely to need it
 
     def to_dict(self, trusted: bool = True) -> dict[str, Any]:
         """Return it as the API does. Only a trusted caller learns of rules."""
@@ -173,6 +174,8 @@ class Recommendation:
             "sponsored": self.sponsored,
             "fallback": self.fallback,
         }
+        if self.due_at:
+            body["due_at"] = self.due_at.isoformat()
         if trusted:
             body["placed_by"], body["moved_by"] = self.placed_by, list(self.moved_by)
         return body
@@ -223,7 +226,10 @@ class Recommendations(Sequence[Recommendation]):
         """Return a row for each slot: rank, item_id, title, score and reason."""
         rows = [(at, it.item_id, it.title, it.score, it.reason.text) for at, it in enumerate(self, 1)]
         types = {"rank": int, "item_id": str, "title": str, "score": float, "reason": str}
-        return pl.DataFrame(rows, types, orient="row")
+        frame = pl.DataFrame(rows, types, orient="row")
+        if any(item.due_at for item in self):
+            frame = frame.with_columns(due_at=pl.Series([item.due_at for item in self]))
+        return frame
 
     def to_pandas(self) -> "pd.DataFrame":
         """Return `to_polars` as a pandas frame."""

@@ -27,6 +27,7 @@ def warm(engine: Engine) -> None:
         {"cart": items},
         {"item": items[0]},
         {"events": [Event(item, kind, value=1) for kind in _KINDS for item in items]},
+        {"events": [Event("", "search", query=word)]},
     ]
     busiest = None
     if len(data.users):

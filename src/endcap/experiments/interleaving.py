@@ -29,7 +29,7 @@ def keeping_order(engine: Engine, placement: str) -> Pipeline:
         diversity=settings.diversity_of(placement).model_copy(update={"dial": 0.0}),
         without_rules=tuple(rule.name for rule in settings.rules if rule.action in STRENGTHS),
     )
-    return replace(variant_engine(engine, plain, [placement]).pipeline(placement), taste=None)
+    return replace(variant_engine(engine, plain, [placement]).pipeline(placement), taste=None, visit=None)
 
 
 class InterleavedModel:
@@ -41,6 +41,7 @@ class InterleavedModel:
         pipelines = [engine.pipeline(request.chosen_placement) for engine in engines]
         first, second = (_ranked(pipeline, request) for pipeline in pipelines)
         self._models = [pipeline.model for pipeline in pipelines]
+        self.reads_person = any(model.reads_person for model in self._models)
         self._firsts = set(first)
         self.teams = dict(zip(*team_draft(first, second, len(first) + len(second), seed), strict=True))
 

@@ -14,6 +14,11 @@ START, STOP, FIXED, OVER_CAPS = range(4)
 _OPEN, _CAPPED, _SHUT, _GONE = range(4)
 # The rows of `values`: relevance with boosts, the same after crowding, the crowd, and how much of it is felt.
 _BOOSTED, _WORTH, _CROWD, _FELT = range(4)
+# The rows of `near`: what makes a candidate like another.
+_TYPE, _FAMILY, _GROUP = range(3)
+_BLANK = -2  # unlike any code, and unlike the -1 of another blank
+_LOWEST_EXPONENT = -600.0  # keeps a worth above zero, so that the order still counts
+_LEADERS = 20  # of the ranking, from which a reserve borrows its relevance
 _RESERVE = 2**30  # the band of what is in the pool only for a claim
 _FAMILIAR = 0.5  # a product that the person already buys feels this much of a crowd
 
@@ -60,23 +65,30 @@ def _best(
 
 @njit(cache=True, nogil=True)
 def _crowd(
-    item: int, traits: Indices, groups: Indices, near: Indices, closed: Codes, values: Array, dial: float
+    item: int,
+    types: Indices,
+    families: Indices,
+    groups: Indices,
+    near: Indices,
+    closed: Codes,
+    values: Array,
+    dial: float,
 ) -> None:
     """Once `item` is shown, its variants are out, and what is like it is worth less: at first barely."""
     group = groups[item] if len(groups) else item
     for at in range(len(closed)):
-        if near[3, at] == group:
+        if near[_GROUP, at] == group:
             closed[at] = _GONE
     if dial == 0:
         return
+    # Worth falls with the cube of the crowd. At a dial of 0.25, a crowd of four leaves 1 / e of it.
     rate = -3 * dial / max(1 - dial, 1e-3) / 4**3
-    opening, closing, category = traits[item, 0], traits[item, 1], traits[item, 2]
     for at in range(len(closed)):
-        same_kind = near[0, at] == opening or near[1, at] == closing
-        if same_kind or near[2, at] == category:
-            crowd = values[_CROWD, at] + (1.0 if same_kind else dial / 2) * values[_FELT, at]
+        same_type = near[_TYPE, at] == types[item]
+        if same_type or near[_FAMILY, at] == families[item]:
+            crowd = values[_CROWD, at] + (1.0 if same_type else dial / 2) * values[_FELT, at]
             values[_CROWD, at] = crowd
-            values[_WORTH, at] = values[_BOOSTED, at] * np.exp(max(rate * crowd * crowd * crowd, -600.0))
+            values[_WORTH, at] = values[_BOOSTED, at] * np.exp(max(rate * crowd**3, _LOWEST_EXPONENT))
 
 
 @njit(cache=True, nogil=True)
@@ -136,7 +148,8 @@ def arrange(
     band_size: int,
     lift: Floats,
     familiar: Floats,
-    traits: Indices,
+    types: Indices,
+    families: Indices,
     groups: Indices,
     dial: float,
     seen_offsets: Offsets,
@@ -151,7 +164,8 @@ def arrange(
     """Each row's items, scores, fallback flags and causes, then whether more remain and whether it ran dry.
 
     pool: (rows, width). Reserves for the claims, then from `first` the ranking, best first; -1 is padding.
-    lift, familiar: like `pool`, or empty. The log of each boost; above 0 for what the person has chosen before.
+    lift, familiar: like `pool`, or empty. The log of each boost; above 0 for what the person has chosen before,
+        and below 0 for what feels no crowd.
     groups: by product, or empty where none has a variant. seen: by row, what earlier pages showed.
     due: (claims, n). A fixed claim's slots; for a quota, how many members the list must have by each slot.
     members: (rows, claims, width). caps: (caps, 2), the most and whether strict. buckets: (rows, caps, width).
@@ -163,7 +177,7 @@ def arrange(
     shown, fillers = np.full((rows, n), -np.inf, np.float32), np.zeros((rows, n), np.bool_)
     more, dry = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
     bands, stopped_by, picks = np.empty(width, np.int32), np.empty(width, np.int32), np.empty(n, np.int32)
-    near, tally = np.empty((4, width), np.int32), np.empty((len(caps), width), np.int32)
+    near, tally = np.empty((3, width), np.int32), np.empty((len(caps), width), np.int32)
     closed, anyone, counts = (
         np.empty(width, np.uint8),
         np.ones(width, np.bool_),
@@ -178,28 +192,29 @@ def arrange(
         for at in range(width):
             item = pool[row, at]
             closed[at] = _OPEN if item >= 0 else _GONE
-            near[3, at] = groups[item] if item >= 0 and len(groups) else item
-            for trait in range(3):
-                code = traits[max(item, 0), trait]
-                near[trait, at] = code if code >= 0 else -2  # one blank is not like another
+            near[_GROUP, at] = groups[item] if item >= 0 and len(groups) else item
+            near[_TYPE, at] = types[item] if item >= 0 and types[item] >= 0 else _BLANK
+            near[_FAMILY, at] = families[item] if item >= 0 and families[item] >= 0 else _BLANK
         for at in range(width - 1, -1, -1):
             item = pool[row, at]
             relevance = 0.0
             if item >= 0 and at >= first:
                 relevance = (scores[row, at] - scale[0, at]) / scale[1, at]
             elif item >= 0:
-                # A reserve has no score, so it borrows from the leaders of its category.
+                # A reserve has no score, so it borrows from the leaders of its family.
                 relevance = 0.1 / (at + 1)
-                for other in range(first, min(first + 20, width)):
-                    if near[2, at] >= 0 and near[2, at] == near[2, other]:
+                for other in range(first, min(first + _LEADERS, width)):
+                    if near[_FAMILY, at] >= 0 and near[_FAMILY, at] == near[_FAMILY, other]:
                         relevance += values[_BOOSTED, other]
             values[_BOOSTED, at] = (
                 relevance * np.exp(lift[row, at]) if len(lift) and lift[row, at] else relevance
             )
             values[_WORTH, at], values[_CROWD, at] = values[_BOOSTED, at], 0.0
-            values[_FELT, at] = _FAMILIAR if len(familiar) and familiar[row, at] > 0 else 1.0
+            values[_FELT, at] = 1.0
+            if len(familiar) and familiar[row, at]:
+                values[_FELT, at] = _FAMILIAR if familiar[row, at] > 0 else 0.0
         for item in seen[seen_offsets[row] : seen_offsets[row + 1]]:
-            _crowd(item, traits, groups, near, closed, values, dial)
+            _crowd(item, types, families, groups, near, closed, values, dial)
 
         # The fixed claims take their slots in order of precedence; the last round fills the rest.
         for turn in range(len(claims) + 1):
@@ -248,7 +263,7 @@ def arrange(
                         record[slot], pool[row], first, pick, by, len(claims), closed, stopped_by, boosted
                     )
                 _count(pick, buckets[row], caps, tally, closed, stopped_by)
-                _crowd(pool[row, pick], traits, groups, near, closed, values, dial)
+                _crowd(pool[row, pick], types, families, groups, near, closed, values, dial)
                 if len(record):
                     _record_removals(record[n], pool[row, pick], closed)
 
@@ -272,6 +287,15 @@ def arrange(
             pool[row, width - 1] >= 0 or _best(bands, values, _BOOSTED, closed, _SHUT, anyone, falling) >= 0
         )
     return items, shown, fillers, causes, more, dry
+
+
+@njit(cache=True, nogil=True)
+def mark_asked_for(familiar: Floats, pool: Indices, items: Indices) -> None:
+    """Mark these products in one row of `arrange`'s `familiar` as feeling no crowd."""
+    for item in items:
+        for at in range(len(pool)):
+            if pool[at] == item:
+                familiar[at] = -1.0
 
 
 @njit(cache=True, nogil=True)

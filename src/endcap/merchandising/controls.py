@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from time import time
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,13 @@ class BaseRequest(Visit):
     now: float | None = None  # for rules' schedules, in seconds since 1970; by default the wall clock
     explore: Mapping[int, Sequence[str]] | None = None  # by position, products to try: the first eligible
     held_out: bool = False  # an experiment shows this shopper no recommendations
+
+    def moment(self) -> float:
+        """Return the time at which it is asked, from which the ages of its events count."""
+        if self.now is not None:
+            return self.now
+        given = (self.context or {}).get("time")
+        return min(given, time()) if isinstance(given, int | float) and given > 0 else time()
 
     @property
     def narrows(self) -> bool:

@@ -12,6 +12,7 @@ import polars as pl
 from endcap.arrays import Indices, Mask
 from endcap.catalogue.shelf import Shelf
 from endcap.catalogue.variants import Variants
+from endcap.data.availability import Status
 from endcap.data.events import CLICK, PICK_CATEGORY, VIEW
 from endcap.data.placements import Policy, Seeds
 from endcap.data.queries import Queries
@@ -20,7 +21,7 @@ from endcap.kernels.arranging import bits_chosen
 from endcap.merchandising.bound_rules import BoundRule, condition_on
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.controls import BaseRequest, RequestValues
-from endcap.merchandising.reranking.diversity import traits_of
+from endcap.merchandising.reranking.diversity import TypeTables
 from endcap.merchandising.reranking.slots import STRENGTHS, Explore, RulesInForce, SlotPlan, SlotPlanner
 from endcap.merchandising.sensitive import Sensitive, SensitiveProducts
 from endcap.merchandising.settings import PUBLIC, Diversity, Merchandising
@@ -68,7 +69,7 @@ class ProductTables(NamedTuple):
 
     sensitive: SensitiveProducts
     variants: Variants
-    traits: Indices
+    types: TypeTables
     bestsellers: Indices  # then the products added since training
 
 
@@ -108,6 +109,8 @@ class Merchandiser:
         self._gates = _RuleStage(bound for bound in rules if bound.action in _GATES)
         self._boosts = _RuleStage(bound for bound in rules if bound.action in STRENGTHS)
         self._slots = _RuleStage(bound for bound in rules if bound.action not in (*_GATES, *STRENGTHS))
+        self.has_slot_rules = any(bound.rule.fixed_positions for bound in rules)
+        self._blocks = any(bound.action == "block" for bound in rules)
         self._varies = not all(bound.is_constant for bound in rules)
         self._gates_read = {"available", "title", "category", "brand", *self._gates.reads}
         self._slots_read = {"price_tier", *self._slots.reads}
@@ -119,11 +122,12 @@ class Merchandiser:
         shelf = self.shelf
         if self._products is None or self._products[0] != shelf.version:
             added = np.arange(shelf.data.n_items, len(shelf), dtype=np.int32)
+            bestsellers = np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers
             tables = ProductTables(
                 sensitive=SensitiveProducts.on(shelf, self._sensitive),
                 variants=Variants.on(shelf),
-                traits=shelf.described(traits_of),
-                bestsellers=np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers,
+                types=shelf.cached((self, TypeTables), (), lambda: TypeTables(shelf, bestsellers)),
+                bestsellers=bestsellers,
             )
             self._products = shelf.version, tables
         return self._products[1]
@@ -199,6 +203,32 @@ class Merchandiser:
         if restrictions.closed_topics and not only_own:
             yield Gate("sensitive", "", self.products.sensitive.bits & restrictions.closed_topics == 0)
 
+    def can_name(self, item: int, restrictions: Restrictions) -> bool:
+        """Whether a reason or a title may name a product: shoppers can see it, and no rule blocks it."""
+        shelf, data = self.shelf, self.shelf.data
+        is_retired = item < data.n_items and data.status[item] == Status.RETIRED.value
+        if not (shelf.is_on_show(item) or is_retired) or self.products.sensitive.bits[item]:
+            return False
+        # A block that reads the request, such as `brand = anchor.brand`, narrows one list and hides nothing.
+        return not self._blocks or not any(
+            bound.action == "block" and not values and bound.mask(())[item]
+            for bound, values in self._gates.in_force(restrictions.gates)
+        )
+
+    def pinned(self, context: RuleContext) -> set[int]:
+        """Return the products that pins and collections would put in set positions, where they name few."""
+        found: set[int] = set()
+        for bound, values in self.slot_rules(context):
+            if bound.action in ("pin", "collection"):
+                eligible, slots = bound.mask(values) & self.shelf.offered, len(bound.rule.fixed_positions)
+                if bound.rule.items:
+                    found.update(
+                        [item for item in self.shelf.known(bound.rule.items) if eligible[item]][:slots]
+                    )
+                elif np.count_nonzero(eligible) <= slots:
+                    found.update(np.flatnonzero(eligible).tolist())
+        return found
+
     def slot_rules(self, context: RuleContext) -> RulesInForce:
         """Return the pins, caps, quotas and their like that are in force."""
         return self._slots.in_force(context.slots)
@@ -208,7 +238,8 @@ class Merchandiser:
         shelf, explored = self.shelf, list(dict(context.explore))
 
         def claims() -> SlotPlan:
-            planner = SlotPlanner(shelf, self.products.bestsellers, n, context.offset, self.policy.pads)
+            products = self.products
+            planner = SlotPlanner(shelf, products.bestsellers, products.types, n, context.offset, self.policy)
             share = self.settings.sponsored_share
             return planner.plan(self.slot_rules(context), self.diversity, share, explored)
 

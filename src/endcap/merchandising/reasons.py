@@ -11,7 +11,6 @@ from pydantic import field_validator
 from endcap.catalogue.shelf import Shelf
 from endcap.data.events import CART, CLICK, PICK, PICK_CATEGORY, PURCHASE, RATING, VIEW, WISHLIST
 from endcap.errors import did_you_mean
-from endcap.merchandising.sensitive import SensitiveProducts
 from endcap.models.base import Why
 from endcap.options import Options
 
@@ -42,7 +41,7 @@ TEMPLATES = {
     "matches": "Matches your search",
     "new": "New in the shop",
     "catalogue": "More from the shop",
-    "suggested": "Suggested for you",  # where the true reason would name something sensitive
+    "suggested": "Suggested for you",  # where the true reason would name something hidden or sensitive
     "editorial": "Picked by the shop",
     "sponsored": "Sponsored",
     # The titles of a page's rows.
@@ -141,7 +140,6 @@ def reason_for(
     source: int,
     event: int,
     shelf: Shelf,
-    sensitive: SensitiveProducts,
     templates: Mapping[str, str],
 ) -> Reason:
     """`why` and `source` are a model's evidence; `event` is the kind of the person's event with the source."""
@@ -149,8 +147,6 @@ def reason_for(
     if source < 0 and kind != "popular_in_category":
         return plain_reason("catalogue" if kind in _NAME_A_SOURCE else kind, templates)
     named = item if source < 0 else source
-    if sensitive.present and sensitive.bits[named]:
-        return plain_reason("suggested", templates)
     if source < 0 or event == PICK_CATEGORY:
         if not (category := shelf.value("category", named)):
             return plain_reason("catalogue", templates)

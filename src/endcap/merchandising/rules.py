@@ -130,6 +130,10 @@ class Rule(Options):
         return None
 
     @property
+    def is_dated(self) -> bool:
+        return bool(self.starts or self.ends)
+
+    @property
     def fixed_positions(self) -> Sequence[int]:
         """The positions that it claims, from 1."""
         if self.action == "sponsored":
@@ -177,7 +181,10 @@ def _clash(one: Rule, other: Rule) -> str | None:
         return None
     actions = one.action, other.action
     same_products = (one.where, set(one.items)) == (other.where, set(other.items))
-    if one.action == other.action == "pin" and one.meets(other) and not (one.where or other.where):
+    are_peers = (
+        one.meets(other) and one.is_dated == other.is_dated
+    )  # a dated pin takes over from a standing one
+    if one.action == other.action == "pin" and are_peers and not (one.where or other.where):
         if one.position == other.position:
             return f"both pin position {one.position}"
         if same_products and len(one.items) == 1:

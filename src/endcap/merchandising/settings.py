@@ -18,9 +18,10 @@ class Diversity(Options):
     dial: Share = 0.25  # 0 is relevance alone
     price_spread: bool = True  # a list of five or more is not all dear or all cheap
     serendipity: Annotated[int, Field(ge=0, le=20)] = 0  # slots for categories that are new to the person
+    max_per_type: Annotated[int, Field(ge=1, le=1000)] | None = None  # if not set, the placement's own
 
 
-NO_DIVERSITY = Diversity.model_construct(dial=0.0, price_spread=False, serendipity=0)
+NO_DIVERSITY = Diversity.model_construct(dial=0.0, price_spread=False, serendipity=0, max_per_type=None)
 
 
 class Merchandising(Options):

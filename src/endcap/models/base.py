@@ -87,6 +87,8 @@ class Model(ABC):
     personal: ClassVar[tuple[str, ...]] = ()  # arrays of `state` about single people
     exhaustive: ClassVar[bool] = True  # `retrieve` finds the best of all items, not of candidates
     listed: ClassVar[bool] = True  # false for one that only serves as a part of others
+    reads_person: bool = False  # it tells a cart's or a page's products from the history, and uses both
+    follows_visit: bool = False  # it has learned how this visit's views bear on the next choice
     config: Any
     __signature__ = _SettingsAsSignature()
 
@@ -222,6 +224,10 @@ class Model(ABC):
                 left = self.score(without, np.tile(candidates[row], (len(recent), 1)))
                 sources[row] = np.where(left.min(axis=0) < scores[row], recent[left.argmin(axis=0)], -1)
         return Evidence.naming(sources, Why.ALSO_LIKED)
+
+    def due_gaps(self, queries: Queries, candidates: Indices) -> Floats | None:
+        """Days from the person's last purchase of each candidate until it is due, or NaN; None if it cannot say."""
+        return None
 
     def forget(self, people: Indices) -> State:
         """The `personal` arrays with these people gone. By default their rows are zeroed."""

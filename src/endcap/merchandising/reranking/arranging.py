@@ -1,5 +1,6 @@
 """Gathers what a slot plan needs to know of a ranking, and has the kernel arrange it."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,12 +8,11 @@ import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
 from endcap.data.histories import Histories
-from endcap.data.queries import Eligible
+from endcap.data.queries import Eligible, Queries
 from endcap.data.ragged import Ragged
-from endcap.kernels.arranging import GAVE_WAY, RANKED, arrange
+from endcap.kernels.arranging import GAVE_WAY, RANKED, arrange, mark_asked_for
 from endcap.kernels.rows import fill_in_order, look_up
 from endcap.merchandising.merchandiser import Merchandiser
-from endcap.merchandising.reranking.diversity import CATEGORY, OPENING
 from endcap.merchandising.reranking.slots import SlotPlan
 
 _NOTHING = np.empty((0, 0), np.float32)
@@ -46,8 +46,14 @@ class Arranged(NamedTuple):
 
     @staticmethod
     def blank(rows: int, n: int) -> "Arranged":
-        by_slot = [np.empty((rows, n), kind) for kind in (np.int32, np.float32, np.bool_, np.int32)]
-        return Arranged(*by_slot, np.empty(rows, np.bool_), np.empty(rows, np.bool_))
+        return Arranged(
+            items=np.empty((rows, n), np.int32),
+            scores=np.empty((rows, n), np.float32),
+            filled=np.empty((rows, n), np.bool_),
+            causes=np.empty((rows, n), np.int32),
+            more=np.empty(rows, np.bool_),
+            dry=np.empty(rows, np.bool_),
+        )
 
     def put(self, rows: Indices | slice, part: "Arranged") -> None:
         for whole, values in zip(self, part, strict=True):
@@ -78,28 +84,36 @@ def arranged(
     plan: SlotPlan,
     ranking: Ranking,
     eligible: Eligible,
-    history: Histories,
+    queries: Queries,
     earlier: Ragged,
+    steered: Mapping[int, Collection[int]],
     moves: Moves | None = None,
 ) -> Arranged:
-    """Fill each row's slots from its ranking. `earlier` has the products of earlier pages."""
+    """Fill each row's slots from its ranking. `earlier` has the products of earlier pages.
+
+    `steered` has, by row, those that the visit asked for, which diversity does not mark down.
+    """
     pool, scores, filled = _with_reserves(rules, plan, ranking, eligible) if plan.reserved else ranking
-    rows, width = pool.shape
-    variants, traits, dial = rules.products.variants, rules.products.traits, rules.diversity.dial
+    (rows, width), history = pool.shape, queries.history
+    variants, tables, dial = rules.products.variants, rules.products.types, rules.diversity.dial
     places = pool.astype(np.intp)  # or each `take` would convert them anew
     lift = plan.lift(places) if plan.boosts else _NOTHING
     familiar = _NOTHING
-    if dial and len(history.items):
+    if dial and (len(history.items) or steered):
         familiar = look_up(history.offsets, history.items, history.weights, pool, 0.0)
+        for row, items in steered.items():
+            mark_asked_for(familiar[row], pool[row], np.fromiter(items, np.int32, len(items)))
     members = np.zeros((rows, len(plan.claims), width), np.bool_)
     for at, claim in enumerate(plan.claims):
         if claim.members is not None:
             members[:, at] = claim.members.take(places)
         elif claim.stage == "serendipity":
-            members[:, at] = _unfamiliar(traits, history, pool)
+            members[:, at] = _unfamiliar(tables.families, history, pool)
     buckets = np.empty((rows, len(plan.caps), width), np.int32)
     for at, cap in enumerate(plan.caps):
         buckets[:, at] = cap.buckets.take(places)
+        if cap.spares_sets:
+            _spare_sets(rules, buckets[:, at], pool, queries.cart)
     record = _NO_RECORD
     if moves is not None:
         record = np.full((plan.n + 1, width + 1), RANKED, np.int32)
@@ -113,7 +127,8 @@ def arranged(
             rules.settings.shortlist,
             lift,
             familiar,
-            traits,
+            tables.types,
+            tables.families,
             _NO_GROUPS if variants.members is None else variants.groups,
             dial,
             earlier.offsets,
@@ -156,11 +171,16 @@ def _with_reserves(rules: Merchandiser, plan: SlotPlan, ranking: Ranking, eligib
     return Ranking(pool, scores, filled)
 
 
-def _unfamiliar(traits: Indices, history: Histories, pool: Indices) -> Mask:
-    """Mark what is of a category that the history lacks; in a shop with no categories, of another kind."""
+def _spare_sets(rules: Merchandiser, types: Indices, pool: Indices, cart: Ragged) -> None:
+    """Give the candidates of a set that the cart has begun a bucket for each title, in place of their type."""
+    tables = rules.products.types
+    in_cart = tables.types[cart.items]
+    if np.count_nonzero(is_set := tables.is_set[in_cart]) and "title" in rules.shelf:
+        is_begun = look_up(cart.offsets, in_cart + 1, is_set.astype(np.float32), types + 1, 0.0) > 0
+        types[is_begun] = len(tables.is_set) + rules.shelf.texts("title").codes[pool[is_begun]]
 
-    def aisles(items: Indices) -> Indices:
-        category = traits[items, CATEGORY]
-        return np.maximum(np.where(category >= 0, category, traits[items, OPENING]), 0)
 
-    return look_up(history.offsets, aisles(history.items), history.weights, aisles(pool), -1.0) < 0
+def _unfamiliar(families: Indices, history: Histories, pool: Indices) -> Mask:
+    """Mark the candidates of a family that the history lacks."""
+    met, asked = families[history.items] + 1, families[pool] + 1  # `look_up` takes -1 for padding
+    return look_up(history.offsets, met, history.weights, asked, -1.0) < 0

@@ -10,9 +10,11 @@ import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask
 from endcap.catalogue.shelf import Shelf
+from endcap.data.placements import Policy
 from endcap.kernels.arranging import DIVERSITY, GAVE_WAY
 from endcap.merchandising.bound_rules import BoundRule
 from endcap.merchandising.conditions.evaluation import Values
+from endcap.merchandising.reranking.diversity import TypeTables
 from endcap.merchandising.settings import Diversity
 
 RulesInForce = Sequence[tuple[BoundRule, Values]]
@@ -22,6 +24,7 @@ STRENGTHS = {"boost": 2.0, "bury": 10.0}
 _FIXED_ORDER = ("pin", "collection", "sponsored")
 _SPARE = 20  # reserves beyond a claim's slots, as caps and variants may use some up
 _MOST_SPARE = 500
+_MOST_TYPES = 25  # that a cap on types may make a list draw on
 _SHORTEST_SPREAD = 5  # slots; a shorter list may be all of one price tier
 _USUAL_COVER, _GLUT = 60, 240  # days of stock, between which an overstock boost grows from nothing to full
 
@@ -49,10 +52,11 @@ class Boost(NamedTuple):
 
 
 class Cap(NamedTuple):
-    name: str
+    name: str | None  # of its rule; None for diversity's own
     buckets: Indices  # by product; -1 is not counted
     most: int
     strict: bool
+    spares_sets: bool = False  # of a set that the cart has begun, it counts only products of one title
 
 
 _NO_RESERVE = np.empty(0, np.int32)
@@ -103,9 +107,14 @@ class SlotPlan:
         if code < 0:
             return {DIVERSITY: "diversity", GAVE_WAY: "cap_gave_way"}.get(code)
         if code >= len(self.claims):
-            return f"rule:{self.caps[code - len(self.claims)].name}"
+            name = self.caps[code - len(self.claims)].name
+            return "diversity" if name is None else f"rule:{name}"
         claim = self.claims[code]
         return f"rule:{claim.rule.name}" if claim.rule else claim.stage
+
+
+def _of_action(rules: RulesInForce, action: str) -> RulesInForce:
+    return [(bound, values) for bound, values in rules if bound.action == action]
 
 
 def _summed(shelf: Shelf, rules: Sequence[BoundRule]) -> tuple[Sequence[Boost], Floats]:
@@ -132,9 +141,11 @@ def _boost(shelf: Shelf, bound: BoundRule, values: Values) -> Boost:
 class SlotPlanner:
     """Makes the plan of slots `offset + 1` to `offset + n`. Positions count from the first page; the rest, by page."""
 
-    def __init__(self, shelf: Shelf, bestsellers: Indices, n: int, offset: int, padded: bool) -> None:
-        self._shelf, self._bestsellers, self._offset, self._padded = shelf, bestsellers, offset, padded
-        self._plan = SlotPlan(n)
+    def __init__(
+        self, shelf: Shelf, bestsellers: Indices, types: TypeTables, n: int, offset: int, policy: Policy
+    ) -> None:
+        self._shelf, self._bestsellers, self._offset, self._policy = shelf, bestsellers, offset, policy
+        self._types, self._plan = types, SlotPlan(n)
         self._free = set(range(n))
         self._table: list[tuple[int, int, bool, bool]] = []
         self._due: list[Indices] = []
@@ -145,7 +156,10 @@ class SlotPlanner:
         plan, n = self._plan, self._plan.n
         sponsored: set[int] = set()
         for action in _FIXED_ORDER:
-            for bound, values in [each for each in rules if each[0].action == action]:
+            # One with dates takes over from a standing one while it is in force.
+            for bound, values in sorted(
+                _of_action(rules, action), key=lambda each: not each[0].rule.is_dated
+            ):
                 slots = self._slots(bound.rule.fixed_positions)
                 if action == "sponsored":
                     room = int(sponsored_share * n + 1e-9) - len(sponsored)
@@ -158,6 +172,12 @@ class SlotPlanner:
                 self._spread(self._claim_of(bound, values), rule.min or round((rule.share or 0) * n + 1e-9))
             elif rule.action == "cap":
                 plan.caps.append(Cap(rule.name, self._buckets(bound, values), rule.max or 0, rule.strict))
+        if diversity.max_per_type:
+            plan.caps.append(self._cap_on_types(diversity.max_per_type, spares_sets=False))
+        elif (
+            self._policy.max_per_type and diversity.dial and "max_per_type" not in diversity.model_fields_set
+        ):
+            plan.caps.append(self._cap_on_types(self._policy.max_per_type, spares_sets=True))
         for position in explored:
             claim = Claim("exploration", None, None, np.empty(_SPARE, np.int32), True, position=position)
             self._add(claim, [at for slot in self._slots([position]) for at in self._near(slot)], fixed=True)
@@ -170,6 +190,13 @@ class SlotPlanner:
         plan.claim_table = np.array(self._table, np.int32).reshape(-1, 4)
         plan.due = np.array(self._due, np.int32).reshape(-1, n)
         return plan
+
+    def _cap_on_types(self, most: int, spares_sets: bool) -> Cap:
+        """It is raised as far as it takes to fill the list, in a shop with few types or for a long list."""
+        types = self._types.types
+        on_sale = np.count_nonzero(np.bincount(types[self._shelf.offered & (types >= 0)]))
+        needed = ceil(self._plan.n / min(max(on_sale, 1), _MOST_TYPES))
+        return Cap(None, types, max(most, needed), strict=False, spares_sets=spares_sets)
 
     def _slots(self, positions: Sequence[int]) -> list[int]:
         return sorted({at - 1 - self._offset for at in positions if 0 < at - self._offset <= self._plan.n})
@@ -191,7 +218,7 @@ class SlotPlanner:
         plan = self._plan
         if not slots or (claim.in_order and not len(claim.reserve)):
             return
-        if not claim.in_order and not self._padded:
+        if not claim.in_order and not self._policy.pads:
             claim = claim._replace(reserve=_NO_RESERVE)
         start, size = plan.reserved, min(len(claim.reserve), len(slots) + self._offset + _SPARE, _MOST_SPARE)
         plan.reserved += size

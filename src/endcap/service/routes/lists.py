@@ -1,5 +1,6 @@
 """Lists, pages of them, and why a product is or is not in one."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
@@ -39,6 +40,9 @@ class ShopperRequest(RequestBody):
     ] = 10
     exclude: Ids | None = None
     filter: Text | None = Field(default=None, description="A condition on products, such as `price < 20`.")
+    opted_out: bool = Field(
+        default=False, description="For this request, use nothing of the person's history."
+    )
 
     def asked(self, service: Service, trusted: bool) -> dict[str, Any]:
         """As the arguments of `Shop.recommend`, once the caller is known to be entitled to them."""
@@ -57,6 +61,7 @@ class ShopperRequest(RequestBody):
             "exclude": self.exclude,
             "filter": self.filter,
             "context": self.context,
+            "opted_out": self.opted_out,
             "trusted": trusted,
         }
 
@@ -97,6 +102,9 @@ class ListedItem(BaseModel):
     reason: Reason
     sponsored: bool
     fallback: bool = Field(description="It fills a slot that the model had nothing for.")
+    due_at: datetime | None = Field(
+        default=None, description="In `buy_again`: when it is likely to be needed."
+    )
     placed_by: str | None = Field(default=None, description="The model or rule. Only for the secret key.")
     moved_by: list[str] | None = Field(default=None, description="Only for the secret key.")
 
