@@ -26,7 +26,9 @@ def test_experiments_and_metrics_from_the_command_line(cli, synthetic, tmp_path)
     assert "Chance now" in cli("experiment", "results", folder, "pick").out
     assert "Doubly robust" in cli("experiment", "estimate", folder, "pick", "--use", "b=1,control=3").out
     assert "people" in cli("experiment", "size", folder).out
-    assert "50% of the people" in cli("experiment", "ramp", folder, "t", "--traffic", "0.5").out
+    assert (
+        "50% of those who have not joined" in cli("experiment", "ramp", folder, "t", "--traffic", "0.5").out
+    )
     assert (
         cli("experiment", "promote", folder, "pick", "b").code
         == cli("experiment", "stop", folder, "t").code

@@ -62,3 +62,38 @@ def test_another_model_is_trained_and_then_interleaved(console, page):
     shop.flush()
     page.reload()
     expect(page.locator(".verdict")).to_contain_text("where they differ")
+
+
+def test_the_form_refuses_the_model_that_serves_and_keeps_its_draft(console, page):
+    console.open(page, "experiments/new").get_by_role("textbox", name="Name").fill("Same")
+    page.select_option("[name=model]", "cooccurrence")
+    page.reload()
+    expect(page.get_by_role("textbox", name="Name")).to_have_value("Same")
+    page.get_by_role("button", name="Start the experiment").click()
+    expect(page.get_by_role("alert")).to_contain_text("the same lists")
+
+
+def test_fewer_newcomers_is_not_taking_people_out(console, page):
+    begin(console, page, "Harmful", "variety")
+    page.get_by_label("New shoppers who join").fill("10")
+    page.get_by_role("button", name="Set").click()
+    expect(page.get_by_text("Those who have joined stay in")).to_be_visible()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Take everybody out of “Other variety”").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Stopped")
+
+
+def test_each_page_says_what_serves_after_a_promotion_and_a_rollback(console, page):
+    experiments = console.shop.experiments
+    experiments.create("Plain", {"variants": {"b": {"model": "popular"}}})
+    experiments.promote("Plain", "b")
+    console.open(page, "models")
+    expect(page.locator(".entry").first).to_contain_text("Home page: popular, promoted from “Plain”")
+    expect(page.get_by_text("Home page has no score yet")).to_be_visible()
+    assert not page.get_by_role("heading", name="Home page").count()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Roll back to this").first.click()
+    expect(page.get_by_role("heading", name="Home page").first).to_be_visible()
+    console.open(page, "experiments/view?name=Plain")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("No longer serving")
+    expect(page.get_by_text("Shoppers no longer get “b”")).to_be_visible()

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import endcap
+from endcap.data.placements import PLACEMENTS
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError
 from endcap.evaluation.preview import preview
@@ -93,3 +94,19 @@ def test_a_kept_replay_fits_once(replay, monkeypatch):
 def test_a_mistake_is_named(replay, rule, words):
     with pytest.raises(ConfigError, match=words):
         preview(replay, rule)
+
+
+def test_every_placement_that_a_rule_acts_on_is_measured_or_named(replay):
+    engine = replay.present.with_settings(placements={"letter": {"kind": "home"}})
+    everywhere = preview(engine, DEAR)
+    measured = [effect.placement for effect in everywhere.effects]
+    assert sorted([*measured, *everywhere.unmeasured]) == sorted([*PLACEMENTS, "letter"])
+    assert {"home", "discover", "trending", "letter"} <= set(measured)
+    assert "search was not measured. It has no model." in everywhere.blocks()
+    named = preview(engine, DEAR | {"placements": ["home"]})
+    assert [effect.placement for effect in named.effects] == ["home", "letter"]
+
+
+def test_a_condition_that_the_history_cannot_replay_is_named(replay):
+    found = preview(replay, DEAR | {"audience": "context.campaign = 'spring'"}, placements=["home"])
+    assert found.effects[0].touched == 0 and "context.campaign" in found.notes[0]

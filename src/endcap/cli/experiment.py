@@ -107,7 +107,7 @@ def list_all(folder: ShopFolder, as_json: AsJson = False) -> None:
                 ", ".join(each["plan"]["placements"]),
                 ", ".join(each["plan"].get("variants", ())),
                 each["started"] and datetime.fromtimestamp(each["started"], UTC).date(),
-                each["problem"],
+                each["problem"] or each["not_serving"],
             )
             for each in entries
         ]
@@ -157,6 +157,18 @@ def ramp(
     """Change the shares for newcomers. Whoever has a variant keeps it."""
     with _of(folder) as experiments:
         _tell(experiments.ramp(name, _shares(split), traffic), as_json)
+
+
+@experiment.command()
+def withdraw(
+    folder: ShopFolder,
+    name: Name,
+    variant: Annotated[str, typer.Argument(metavar="VARIANT")],
+    as_json: AsJson = False,
+) -> None:
+    """Take everybody out of one variant. The others go on; if it is the last, the test stops."""
+    with _of(folder) as experiments:
+        _tell(experiments.withdraw(name, variant), as_json)
 
 
 @experiment.command()
@@ -266,9 +278,16 @@ def _tell(entry: dict[str, Any], as_json: bool) -> None:
         print_json(entry)
     elif entry["state"] == "running":
         stage, is_split = entry["stages"][-1], entry["kind"] == "ab"
-        shares = ", ".join(f"{name} {share:.0%}" for name, share in stage["split"].items())
-        where = f"{', '.join(entry['plan']['placements'])}, for {stage['traffic']:.0%} of the people"
+        shares = ", ".join(
+            f"{name} withdrawn" if name in entry["withdrawn"] else f"{name} {share:.0%}"
+            for name, share in stage["split"].items()
+        )
+        is_ramped = is_split and len(entry["stages"]) > 1
+        people = "those who have not joined yet" if is_ramped else "the people"
+        where = f"{', '.join(entry['plan']['placements'])}, for {stage['traffic']:.0%} of {people}"
         say(f"{entry['name']} is running on {where}{f': {shares}' * is_split}.")
+        if is_ramped:
+            say("Whoever has joined keeps their variant, until `endcap experiment withdraw` or `stop`.")
     else:
         say(
             f"{entry['name']} has stopped"

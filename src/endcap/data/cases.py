@@ -118,6 +118,11 @@ def cases(
     return Cases(queries, _distinct(drafts.truth.take(rows)), drafts.people[rows], skipped)
 
 
+def can_backtest(kind: str) -> bool:
+    """Whether `cases` knows how to test this kind of placement."""
+    return kind == "similar" or kind in _DRAFTERS
+
+
 def _count_skipped(split: Split, tested: Indices) -> int:
     if (tested < 0).any():  # a case that is about everybody
         return 0

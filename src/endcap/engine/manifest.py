@@ -88,6 +88,7 @@ class Manifest(_Record):
     ranker: dict[str, RankerReport] = {}
     search: SearchReport = SearchReport()
     notes: list[str] = []
+    promoted: dict[str, str] = {}  # by placement, the experiment whose model has replaced the trained one
 
     @property
     def is_automatic(self) -> bool:
@@ -97,6 +98,19 @@ class Manifest(_Record):
     def replace(self, **changes: object) -> Self:
         """Return a copy with these fields changed."""
         return self.model_validate(dict(self) | changes)
+
+    def with_promoted(self, promoted: dict[str, str]) -> Self:
+        """Return a copy that credits these placements' new models with no figure of their former ones."""
+        notes = [
+            f"{placement} has the model of the experiment {name!r}, which the next training will backtest."
+            for placement, name in promoted.items()
+        ]
+        return self.replace(
+            promoted=self.promoted | promoted,
+            backtest=[row for row in self.backtest if row.placement not in promoted],
+            ranker={name: report for name, report in self.ranker.items() if name not in promoted},
+            notes=[*self.notes, *notes],
+        )
 
     def to_dict(self) -> dict[str, JsonValue]:
         """Return it as plain data, as `engine.summary` shows it and as it is saved."""

@@ -9,11 +9,13 @@ import numpy as np
 
 from endcap import progress
 from endcap.arrays import Array, Indices
-from endcap.data.cases import Cases
+from endcap.data.cases import Cases, can_backtest
+from endcap.data.placements import PLACEMENTS
 from endcap.display import Block, Displayed, Table, as_json_data
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError, did_you_mean
+from endcap.merchandising.conditions.parsing import CONTEXT, parse
 from endcap.merchandising.rules import Rule
 from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.intervals import Estimate, clustered, estimate
@@ -21,7 +23,6 @@ from endcap.metrics.variety import coverage, mean_of_lists
 from endcap.training.backtest import lists_for
 from endcap.training.replay import Replay
 
-_USUAL_PLACEMENTS = ("home", "cart", "similar")
 _MOVERS = 5
 _MEASURES = {
     "hit_rate": ("Hit rate", ".1%"),
@@ -91,6 +92,7 @@ class RulePreview(Displayed):
     hidden: str
     k: int
     effects: list[Effect]
+    unmeasured: dict[str, str]  # by placement that the rule acts on, why its cost there is not known
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -101,7 +103,9 @@ class RulePreview(Displayed):
             f"Replayed on {self.hidden}. Customers chose without seeing these lists, so a rule gets no credit for "
             "sales that it would cause."
         )
-        return [*(table for effect in self.effects for table in effect.tables()), *self.notes, caveat]
+        tables = [table for effect in self.effects for table in effect.tables()]
+        unmeasured = [f"{placement} was not measured. {why}" for placement, why in self.unmeasured.items()]
+        return [*tables, *unmeasured, *self.notes, caveat]
 
 
 def preview(
@@ -116,7 +120,7 @@ def preview(
     Args:
         engine: Pass a `Replay` that you keep, and only the first preview waits for a fit.
         rule: A new one, or the name of one of the engine's. It acts as if switched on and within its dates.
-        placements: By default, those that the rule names; if it names none, home, cart and similar.
+        placements: By default, every one that the rule acts on.
         k: The length of the lists.
     """
     replay = engine if isinstance(engine, Replay) else Replay(engine)
@@ -125,13 +129,14 @@ def preview(
     tried = _resolved(rule, present.settings.rules)
     others = [each for each in present.settings.rules if each.name != tried.name]
     present.with_rules([*others, tried])  # refuse a wrong rule before any fit
-    effects, notes = [], []
-    for placement in placements or tried.placements or _USUAL_PLACEMENTS:
-        cases = replay.cases(placement)
-        if not len(cases):
-            notes.append(f"The backtest has no cases for {placement}.")
+    settings = present.settings
+    every = dict.fromkeys([*PLACEMENTS, *settings.placements])
+    effects, unmeasured, notes = [], {}, _blind_spots(tried)
+    for placement in placements or [name for name in every if tried.acts_on(name, settings.kind_of(name))]:
+        if obstacle := _obstacle(replay, placement):
+            unmeasured[placement] = obstacle
             continue
-        past = replay.engine(placement)
+        cases, past = replay.cases(placement), replay.engine(placement)
         progress.report(f"Replaying {placement}")
         lists = [
             lists_for(past.with_rules(rules), placement, cases.queries, k)
@@ -140,7 +145,31 @@ def preview(
         effects.append(_effect(past, placement, cases, *lists))
     if effects and "margin" not in effects[0].changes:
         notes.append("Margin needs a price and a cost in the product list.")
-    return RulePreview(tried.name, replay.hidden, k, effects, notes)
+    return RulePreview(tried.name, replay.hidden, k, effects, unmeasured, notes)
+
+
+def _obstacle(replay: Replay, placement: str) -> str | None:
+    """Say why a placement cannot be measured, or return None if it can."""
+    present = replay.present
+    if not can_backtest(present.settings.kind_of(placement)):
+        return "Past orders cannot show what this kind of list should hold."
+    if not present.live.pipelines.can_serve(placement):
+        return "It has no model."
+    if not len(replay.cases(placement)):
+        return "The latest history has nothing to test it on."
+    return None
+
+
+def _blind_spots(rule: Rule) -> list[str]:
+    """A rule that depends on what only a live request says may seem to cost nothing."""
+    names = {name for text in (rule.where, rule.audience) if text for name in parse(text).positions}
+    unknown = sorted(f"{CONTEXT}.{name.attribute}" for name in names if name.scope == CONTEXT)
+    if not unknown:
+        return []
+    return [
+        f"The rule reads {', '.join(unknown)}. Where the history does not record that, the rule is replayed as "
+        "for a request without it, so it may cost more than this."
+    ]
 
 
 def _resolved(rule: Rule | Mapping[str, Any] | str, known: Sequence[Rule]) -> Rule:

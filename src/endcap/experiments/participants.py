@@ -38,18 +38,19 @@ def exposures(journal: Journal, experiment: Experiment, *columns: str) -> pl.Dat
 
 
 def participants_of(journal: Journal, lists: pl.DataFrame, starts: list[float]) -> Participants:
-    """Everything that a person does after their first list counts, whether or not a list led to it."""
+    """Carts and orders count from a person's first list, whatever led to them. A click must be on one of `lists`."""
     first = lists.drop_nulls("person").unique("person", keep="first", maintain_order=True)
     first = first.filter(~pl.col("person").is_in(journal.opted_out.implode())).with_row_index("row")
     day = ((pl.col("time") - starts[0]).clip(0) // DAY).cast(pl.Int32)
     stage = pl.Series(np.searchsorted(starts[1:], first["time"].to_numpy() + 1e-6), dtype=pl.Int32)
     people = first.select("variant", stage=stage, first_day=day).hstack(_before(journal, first, starts[0]))
     entered = first.select("person", "row", entered="time")
+    is_elsewhere = pl.col("event").is_in(CLICKS) & ~pl.col("id").is_in(lists["id"].implode())
     days = _outcomes(
         ["row", "day"],
         *(
             rows.join(entered, on="person").filter(pl.col("time") >= pl.col("entered")).with_columns(day=day)
-            for rows in (journal.actions, journal.purchases)
+            for rows in (journal.actions.remove(is_elsewhere), journal.purchases)
         ),
     )
     return Participants(people, days.rename({"row": "person"}), first["simulated"].any())

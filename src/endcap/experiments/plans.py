@@ -156,6 +156,12 @@ class Plan(Options):
         self.shares(self.split)
         return self
 
+    def variant(self, name: str) -> ExperimentVariant:
+        if name not in self.variants:
+            listed = f" The variants are: {', '.join(self.variants) or 'none'}."
+            raise ConfigError(f"There is no variant {name!r}.{did_you_mean(name, self.variants) or listed}")
+        return self.variants[name]
+
     def shares(self, split: Mapping[str, float]) -> dict[str, float]:
         """Equal if none are given. They may be in any unit, such as 90 and 10."""
         if split and split.keys() != self.variants.keys():
@@ -197,6 +203,7 @@ class Experiment(Options):
     plan: Plan
     state: Literal["waiting", "running", "stopped", "promoted"] = "waiting"
     stages: tuple[Stage, ...] = ()
+    withdrawn: dict[str, float] = {}  # noqa: RUF012  # variants that nobody gets any more, and since when
     stopped: float | None = None
     winner: str | None = None
     problem: str | None = None  # why its models could not be trained
@@ -205,6 +212,14 @@ class Experiment(Options):
     @property
     def started(self) -> float:
         return self.stages[0].at
+
+    @property
+    def splits(self) -> list[dict[str, float]]:
+        """Each stage's shares of the variants that are still compared."""
+        return [
+            {name: share for name, share in stage.split.items() if name not in self.withdrawn}
+            for stage in self.stages
+        ]
 
     @property
     def is_open(self) -> bool:

@@ -41,7 +41,10 @@ def result_of(
 
 
 def people_of(journal: Journal, experiment: Experiment) -> Participants:
-    return participants_of(journal, exposures(journal, experiment), [stage.at for stage in experiment.stages])
+    lists = exposures(journal, experiment, "id")
+    left = lists.filter(pl.col("variant").is_in(list(experiment.withdrawn)))
+    lists = lists.join(left, on="person", how="anti", maintain_order="left")
+    return participants_of(journal, lists, [stage.at for stage in experiment.stages])
 
 
 def of_test(journal: Journal, experiment: Experiment, metric: Metric, fixed_horizon: bool = False) -> Result:
@@ -56,7 +59,7 @@ def of_test(journal: Journal, experiment: Experiment, metric: Metric, fixed_hori
             last_day=max(int((journal.until - experiment.started) // DAY), 0),
             guardrails=[METRICS[name] for name in guardrails],
             others=[METRICS[name] for name in others],
-            split=[stage.split for stage in experiment.stages],
+            split=experiment.splits,
             settings=AnalysisSettings(control=CONTROL, fixed_horizon=fixed_horizon),
         )
     except TooEarlyError as error:
@@ -66,7 +69,7 @@ def of_test(journal: Journal, experiment: Experiment, metric: Metric, fixed_hori
 
 def of_revenue(journal: Journal, experiment: Experiment) -> Result:
     """`of_test` for the one figure, without the history and the novelty, which take most of its time."""
-    cohort, split = people_of(journal, experiment), [stage.split for stage in experiment.stages]
+    cohort, split = people_of(journal, experiment), experiment.splits
     try:
         return result_of("", cohort.simulated, analyze(cohort.totals(), METRICS["revenue"], split=split))
     except TooEarlyError as error:

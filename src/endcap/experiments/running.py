@@ -22,7 +22,9 @@ class RunningExperiment:
         self.placements = plan.placements_in(engine.settings)
         self.variants = list(plan.variants)
         self.engines = {
-            name: variant_engine(engine, each, self.placements) for name, each in plan.variants.items()
+            name: variant_engine(engine, each, self.placements)
+            for name, each in plan.variants.items()
+            if name not in experiment.withdrawn
         }
         self.off = {name for name, each in plan.variants.items() if each.off}
         self.bucketer = Bucketer(self.key, [stage.split[name] for name in self.variants] or [1])

@@ -58,7 +58,11 @@ def lasting_variant(experiments: RunningExperiments, request: Request) -> Assign
         if (at := running.bucketer.variant(unit, running.traffic)) < 0:
             return None
         membership = membership_value(running.key, _moment(request), running.variants[at])
-    assignment = _in_variant(running, membership.rpartition("|")[2], request)
+    variant = membership.rpartition("|")[2]
+    # Its people leave the test. Moving them to another variant would bring what it did to them along.
+    if variant in running.experiment.withdrawn:
+        return None
+    assignment = _in_variant(running, variant, request)
     if copies < (user is not None) + (visitor is not None):
         assignment.membership = membership
     return assignment

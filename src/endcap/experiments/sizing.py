@@ -42,7 +42,9 @@ def size(journal: Journal, placements: list[str], asked: Sizing) -> Result:
     """From the people who met these placements lately, as if a test had begun then."""
     metric, lift, variants, power = metric_named(asked.metric), asked.lift, asked.variants, asked.power
     recent = pl.col("time") > journal.until - _PLANNING_DAYS * DAY
-    lists = journal.lists(recent & pl.col("placement").is_in(placements), "variant").drop_nulls("person")
+    lists = journal.lists(recent & pl.col("placement").is_in(placements), "variant", "id").drop_nulls(
+        "person"
+    )
     if lists.is_empty():
         raise TooEarlyError(
             f"No list of {', '.join(placements)} has been served to a named visitor in the last {_PLANNING_DAYS} days, "

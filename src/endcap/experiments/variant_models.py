@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from endcap import compute
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
+from endcap.engine.manifest import Manifest
 from endcap.engine.model_format import add_version, load_version
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings, PlacementSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.experiments.plans import AUTO, EXPERIMENT, Experiment, Plan, Spec
-from endcap.experiments.variants import model_for, untrained, warm_variants
+from endcap.experiments.variants import model_for, model_key, untrained, warm_variants
 from endcap.merchandising.controls import without_people
 from endcap.models.base import Model
 from endcap.store.folder import Folder
@@ -50,47 +51,63 @@ def train_variants(
 ) -> None:
     """Switch to a version that is the present one and the plan's models."""
 
-    def extended(engine: Engine) -> dict[str, Model]:
-        data = without_people(engine.data, *gone) if any(gone := store.opted_out()) else engine.data
-        missing = untrained(engine, [plan])
-        return engine.models | {key: _fitted(data, *each, settings) for key, each in missing.items()}
+    def extended(engine: Engine) -> Engine:
+        data, missing = _usable(engine, store), untrained(engine, [plan])
+        added = {key: _fitted(data, *each, settings) for key, each in missing.items()}
+        return _with_models(engine, engine.models | added)
 
     with compute.limit_threads(settings.threads):
         _save_with(folder, serving, extended, keep)
 
 
 def put_in_place(
-    folder: Folder, serving: EngineSettings, placements: list[str], spec: Spec, keep: int
+    folder: Folder,
+    store: "Store",
+    serving: EngineSettings,
+    experiment: Experiment,
+    spec: Spec,
+    settings: TrainSettings,
+    keep: int,
 ) -> None:
-    """Switch to a version in which a variant's model is these placements' own."""
+    """Switch to a version in which a variant's model is its placements' own.
 
-    def replaced(engine: Engine) -> dict[str, Model]:
-        models = dict(engine.models)
-        for placement in placements:
-            if (model := model_for(engine, serving.kind_of(placement), spec)) is None:
-                raise ModelError(
-                    "The variant's model is no longer in the version that serves. Name it as the placement's "
-                    "model, and run `endcap retrain`."
-                )
-            models.pop(serving.model_key(placement), None)  # its stored lists are the loser's
-            models[placement] = model
-        return models
+    A retraining drops the models of a stopped experiment, so it is fitted again if need be.
+    """
 
-    _save_with(folder, serving, replaced, keep)
+    def replaced(engine: Engine) -> Engine:
+        models, promoted = dict(engine.models), {}
+        for placement in experiment.plan.placements_in(serving):
+            kind = serving.kind_of(placement)
+            model = model_for(engine, kind, spec) or models.get(model_key(kind, spec))
+            if model is None:
+                model = models[model_key(kind, spec)] = _fitted(_usable(engine, store), kind, spec, settings)
+            if model is not models.get(placement):
+                models.pop(serving.model_key(placement), None)  # its stored lists are the loser's
+                models[placement], promoted[placement] = model, experiment.name
+        return _with_models(engine, models, engine.manifest.with_promoted(promoted))
+
+    with compute.limit_threads(settings.threads):
+        _save_with(folder, serving, replaced, keep)
+
+
+def _usable(engine: Engine, store: "Store") -> Dataset:
+    """Return the engine's data, less the people who have opted out since it was trained."""
+    return without_people(engine.data, *gone) if any(gone := store.opted_out()) else engine.data
 
 
 def _save_with(
-    folder: Folder, serving: EngineSettings, change: Callable[[Engine], dict[str, Model]], keep: int
+    folder: Folder, serving: EngineSettings, change: Callable[[Engine], Engine], keep: int
 ) -> None:
     with folder.training():
         # Rules may read what only the live catalogue has, and no model needs them.
         engine = load_version(folder, folder.current().model, EngineSettings(placements=serving.placements))
-        if (models := change(engine)) != engine.models:
-            add_version(folder, with_stored_lists(_with_models(engine, models)), None, {}, {}, keep=keep)
+        if (changed := change(engine)).models != engine.models:
+            add_version(folder, with_stored_lists(changed), None, {}, {}, keep=keep)
 
 
-def _with_models(engine: Engine, models: dict[str, Model]) -> Engine:
-    return Engine(engine.data, models, engine.fallback, engine.settings, engine.manifest, engine.shelf)
+def _with_models(engine: Engine, models: dict[str, Model], manifest: Manifest | None = None) -> Engine:
+    manifest = manifest or engine.manifest
+    return Engine(engine.data, models, engine.fallback, engine.settings, manifest, engine.shelf)
 
 
 def _fitted(data: Dataset, kind: str, spec: Spec, settings: TrainSettings) -> Model:

@@ -100,6 +100,10 @@ class Rule(Options):
             raise ValueError(f"Rule {self.name!r}: {problem}")
         return self
 
+    def acts_on(self, placement: str, kind: str) -> bool:
+        """Whether it covers a placement, by its name or by the kind that it is built on."""
+        return not self.placements or placement in self.placements or kind in self.placements
+
     def _problem(self) -> str | None:
         action, chosen = self.action, bool(self.where or self.items)
         of_others = {name for own in OWN_SETTINGS.values() for name in own} - OWN_SETTINGS[action]

@@ -18,6 +18,7 @@ from endcap.experiments.assignment import experiment_key
 from endcap.experiments.bandits import candidates
 from endcap.experiments.plans import (
     AUTO,
+    CONTROL,
     EXPERIMENT,
     Experiment,
     Plan,
@@ -26,6 +27,7 @@ from endcap.experiments.plans import (
     metric_named,
 )
 from endcap.experiments.reporting.journal import Journal
+from endcap.experiments.sameness import missing_from, refuse_same_sides
 from endcap.experiments.variants import untrained, variant_engine, with_weights
 from endcap.models.registry import create
 from endcap.shop import promotion
@@ -37,6 +39,12 @@ if TYPE_CHECKING:
 
 Entry = dict[str, Any]
 Entries = list[Entry]
+
+_CHANGED_SINCE = {
+    "model": "The version that serves has another model there.",
+    "diversity": "The list's variety has been changed since.",
+    "rules": "The rules have been changed since.",
+}
 
 
 class Experiments:
@@ -91,6 +99,7 @@ class Experiments:
                     shop.settings.retrain.keep_models,
                 )
                 shop.refresh()
+                refuse_same_sides(shop.engine, plan)  # only now is it known what `auto` chose
         except EndcapError as error:
             with self._changing(name, author, "waiting") as (_, changes):
                 changes["problem"] = str(error)
@@ -111,7 +120,7 @@ class Experiments:
         author: str | None = None,
         at: float | None = None,
     ) -> Entry:
-        """Begin a stage with other shares for newcomers. Whoever has a variant keeps it."""
+        """Begin a stage with other shares for newcomers. Whoever has a variant keeps it, until `withdraw`."""
         if not split and traffic is None:
             raise ConfigError("A ramp changes the split, the traffic or both. Give one of them.")
         with self._changing(name, author, "running") as (experiment, changes):
@@ -121,6 +130,24 @@ class Experiments:
             stage = Stage(at=max(_moment(at), last.at), split=plan.shares(plan.split), traffic=plan.traffic)
             changes.update(plan=plan, stages=(*experiment.stages, stage))
         return self.get(name)
+
+    def withdraw(self, name: str, variant: str, author: str | None = None) -> Entry:
+        """Take everybody out of one variant of an A/B test, and give them the placement as it is.
+
+        The other variants go on, and its people are left out of their results. If it is the last, the test stops.
+        """
+        with self._changing(name, author, "running") as (experiment, changes):
+            experiment.plan.variant(variant)
+            if experiment.plan.kind != "ab":
+                raise ConfigError(
+                    "Only an A/B test keeps people in a variant. Lower its traffic, or stop it."
+                )
+            if variant == CONTROL:
+                raise ConfigError("The control cannot be withdrawn. Promote a variant, or stop the test.")
+            goes_on = bool(experiment.plan.variants.keys() - {CONTROL, variant, *experiment.withdrawn})
+            if goes_on:
+                changes["withdrawn"] = {variant: time()} | experiment.withdrawn
+        return self.get(name) if goes_on else self.stop(name, author)
 
     def stop(self, name: str, author: str | None = None, at: float | None = None) -> Entry:
         """Everybody gets the placement as it is again."""
@@ -139,7 +166,8 @@ class Experiments:
     def promote(self, name: str, variant: str, author: str | None = None) -> Entry:
         """Stop it, and make a variant's settings the placements' own."""
         shop, experiment = self._shop, self._in_state(name, "running", "stopped")
-        promotion.promote(shop, experiment.plan, variant, author)
+        shop.refresh()
+        promotion.promote(shop, experiment, variant, author)
         if experiment.is_open:
             self.stop(name, author)
         with self._changing(name, author, "stopped") as (_, changes):
@@ -229,6 +257,7 @@ class Experiments:
             variant_engine(engine, variant.model_copy(update={"model": None}), placements)
             if variant.model not in (None, AUTO):
                 create(variant.model).check(engine.data)
+        refuse_same_sides(engine, plan)
         if plan.kind == "exploration":
             candidates(engine, plan)
 
@@ -282,8 +311,24 @@ class Experiments:
             "kind": body["plan"]["kind"],
             "started": body["stages"][0]["at"] if body["stages"] else None,
             "problem": body["problem"] or self._shop.running.problems.get(document.name),
+            "withdrawn": body.get("withdrawn", {}),
+            "not_serving": self._not_serving(Experiment.parse(body)) if body["winner"] else None,
             "version": document.version,
         }
+
+    def _not_serving(self, experiment: Experiment) -> str | None:
+        """Say why shoppers no longer get the variant that was promoted, or return None if they do."""
+        engine, plan = self._shop.engine, experiment.plan
+        variant = plan.variant(str(experiment.winner))
+        try:
+            missing = missing_from(engine, plan, variant)
+        except ConfigError as error:  # its placement has been deleted
+            return str(error)
+        said = [_CHANGED_SINCE[each] for each in missing]
+        own = [engine.settings.placements.get(each) for each in plan.placements_in(engine.settings)]
+        if "model" in missing and all(each and each.model == variant.model for each in own):
+            said.append("It is still the chosen model, so the next training brings it back.")
+        return " ".join(said) or None
 
     def list(self) -> Entries:
         return [self._entry(each) for each in self._shop.store.documents.all(EXPERIMENT)]

@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from endcap.data.placements import PLACEMENTS
-from endcap.errors import ConfigError, did_you_mean
-from endcap.experiments.plans import ExperimentVariant, Plan
-from endcap.experiments.variant_models import put_in_place
+from endcap.errors import ConfigError, ConflictError
+from endcap.experiments.plans import Experiment, ExperimentVariant
+from endcap.experiments.variant_models import open_experiments, put_in_place
 
 if TYPE_CHECKING:
     from endcap.shop.shop import Shop
@@ -16,25 +16,37 @@ class _Rehearsed(Exception):
     """Rolls a transaction back."""
 
 
-def promote(shop: "Shop", plan: Plan, name: str, author: str | None) -> None:
-    if name not in plan.variants:
-        hint = (
-            did_you_mean(name, plan.variants) or f" The variants are: {', '.join(plan.variants) or 'none'}."
-        )
-        raise ConfigError(f"There is no variant {name!r}.{hint}")
-    variant, settings = plan.variants[name], shop.engine.settings
+def promote(shop: "Shop", experiment: Experiment, name: str, author: str | None) -> None:
+    variant, settings = experiment.plan.variant(name), shop.engine.settings
     if variant.off:
         raise ConfigError("To show no recommendations, take the list off the page, and stop the experiment.")
-    placements = plan.placements_in(settings)
+    placements = experiment.plan.placements_in(settings)
+    if variant.changes:
+        _refuse_changing_a_control(shop, experiment, placements)
     if variant.model:
         # The model must not change if the settings are then refused, nor may the store be locked while it is saved.
         with suppress(_Rehearsed), shop.store.transaction():
             _save_settings(shop, variant, placements, author)
             raise _Rehearsed
-        put_in_place(shop.folder, settings, placements, variant.model, shop.settings.retrain.keep_models)
+        keep = shop.settings.retrain.keep_models
+        put_in_place(shop.folder, shop.store, settings, experiment, variant.model, shop.settings.train, keep)
     with shop.store.transaction():
         _save_settings(shop, variant, placements, author)
     shop.refresh()
+
+
+def _refuse_changing_a_control(shop: "Shop", experiment: Experiment, placements: list[str]) -> None:
+    """Another comparison's control is the placement as it is, and so is that of a placement built on it."""
+    settings = shop.engine.settings
+    for other in open_experiments(shop.store):
+        if other.name == experiment.name or other.plan.kind == "exploration":
+            continue
+        for placement in other.plan.placements_in(settings):
+            if placement in placements or settings.kind_of(placement) in placements:
+                raise ConflictError(
+                    f"The experiment {other.name!r} is under way on {placement}, and this would change what it "
+                    "compares with. Stop it first, or promote this one when it has ended."
+                )
 
 
 def _save_settings(
@@ -58,9 +70,7 @@ def _save_settings(
                 )
         saved[name] = rules[name] | ({"placements": elsewhere} if elsewhere else {"enabled": False})
     for rule in variant.rules:
-        here = [
-            each for each in placements if {each, settings.kind_of(each)} & set(rule.placements or [each])
-        ]
+        here = [each for each in placements if rule.acts_on(each, settings.kind_of(each))]
         if here:
             name = f"{rule.name} on {here[0]}" if rule.name in staying else rule.name
             saved[name] = rule.model_dump(mode="json", exclude_unset=True) | {

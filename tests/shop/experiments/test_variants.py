@@ -267,3 +267,98 @@ def test_auto_can_challenge_a_named_model_and_stays_once_promoted(shop, folder):
     retraining.retrain(folder, force=True)
     shop.refresh()
     assert (shop.engine.models["home"].name, shop.engine.models["discover"].name) == (chosen, "cooccurrence")
+
+
+@pytest.mark.slow
+def test_a_stopped_test_is_promoted_after_a_retraining(shop, folder):
+    shop.experiments.create(
+        "t", {"placements": ["home", "discover"], "variants": {"b": {"model": "popular"}}}
+    )
+    shop.experiments.stop("t")
+    retraining.retrain(folder, force=True)
+    entry = shop.experiments.promote("t", "b")
+    assert (entry["state"], entry["not_serving"]) == ("promoted", None)
+    assert [shop.engine.models[name].name for name in ("home", "discover")] == ["popular", "popular"]
+
+
+def test_click_through_counts_only_the_tested_list(shop, send):
+    shop.experiments.create("t", PINNED | {"metric": "click"})
+    for visitor, placement in (("here", "home"), ("elsewhere", "discover")):
+        lists = {name: shop.respond(visitor=visitor, placement=name) for name in ("home", "discover")}
+        item, clicked = lists[placement]["items"][0]["item_id"], lists[placement]["recommendation_id"]
+        send("click", item, visitor_id=visitor, recommendation_id=clicked)
+        send("cart", item, visitor_id=visitor)
+    shop.flush()
+    assert shop.experiments.people("t").select("clicks", "carts").rows() == [(1, 1), (0, 1)]
+
+
+@pytest.mark.parametrize("placement", ["home", "built on home"])
+def test_a_promotion_may_not_change_another_tests_control(shop, placement):
+    shop.placements.save("built on home", {"kind": "home"})
+    shop.experiments.create("old", PINNED)
+    shop.experiments.stop("old")
+    shop.experiments.create("new", {"placements": placement, "variants": {"b": {"diversity": {"dial": 1}}}})
+    with pytest.raises(ConflictError, match="'new' is under way"):
+        shop.experiments.promote("old", "b")
+    assert not shop.rules.list()
+    shop.experiments.stop("new")
+    assert shop.experiments.promote("old", "b")["state"] == "promoted"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"variants": {"b": {"model": "cooccurrence"}}},
+        {"variants": {"b": {"model": "cooccurrence"}}, "kind": "interleaving"},
+        {"variants": {"a": {"model": "als"}, "b": {"model": {"name": "als"}}}},
+        {"variants": {"b": {"rules": [PIN | {"placements": ["cart"]}]}}},
+        {"variants": {"b": {"rules": [PIN | {"ends": "2020-01-01"}]}}},
+        {"variants": {"b": {"without_rules": ["dormant"]}}},
+        {"variants": {"b": {"diversity": {}}}},
+    ],
+)
+def test_sides_that_are_the_same_are_refused(folder, body):
+    with Shop(folder) as shop:
+        shop.rules.save("dormant", {"action": "block", "items": ["tea1"], "enabled": False})
+        with pytest.raises(ConfigError, match="the same lists"):
+            shop.experiments.create("t", body)
+        assert shop.experiments.create("A-A", {"variants": {"b": {}}})["state"] == "running"
+
+
+def test_withdrawing_a_variant_takes_its_people_out_and_moves_nobody_else(shop):
+    shop.experiments.create("t", {"variants": {"bad": {"rules": [PIN]}, "c": {"diversity": {"dial": 1}}}})
+    before = {f"v{n}": variant(shop, visitor=f"v{n}") for n in range(300)}
+    shop.record([{"item_id": "tea1", "visitor_id": visitor} for visitor in list(before)[::2]])
+    shop.flush()
+    assert list(shop.experiments.withdraw("t", "bad")["withdrawn"]) == ["bad"]
+    for visitor, name in before.items():
+        body = shop.respond(visitor=visitor)
+        assert body.get("variant") == (None if name == "bad" else name)
+        assert body["items"][0]["item_id"] != "saw9"
+    assert {variant(shop, visitor=f"new{n}") for n in range(40)} == {"control", "c", None}
+    shop.flush()
+    analysis = shop.experiments.results("t")["analysis"]
+    assert [(each["name"], each["planned_share"]) for each in analysis["variants"]] == [
+        ("control", 0.5),
+        ("c", 0.5),
+    ]
+    assert analysis["sample_ratio"]["ok"]
+    with pytest.raises(ConfigError, match="control cannot"):
+        shop.experiments.withdraw("t", "control")
+    assert shop.experiments.withdraw("t", "c")["state"] == "stopped"
+
+
+@pytest.mark.slow
+def test_a_promotion_that_was_undone_says_so(shop, folder):
+    shop.experiments.create("t", {"variants": {"b": {"model": "popular", "rules": [PIN]}}})
+    assert shop.experiments.promote("t", "b")["not_serving"] is None
+    assert shop.engine.manifest.promoted == {"home": "t"}
+    assert "home" not in [row.placement for row in shop.engine.manifest.backtest]
+    rollback(folder)
+    shop.refresh()
+    assert "next training brings it back" in shop.experiments.get("t")["not_serving"]
+    retraining.retrain(folder, force=True)
+    shop.refresh()
+    assert shop.experiments.get("t")["not_serving"] is None and not shop.engine.manifest.promoted
+    shop.rules.delete("first")
+    assert "rules have been changed" in shop.experiments.get("t")["not_serving"]

@@ -93,10 +93,21 @@ def results(call: TheCall) -> Response:
 
 @router.post("/ramp")
 def ramp(call: TheCall) -> Response:
-    call.shop.experiments.ramp(
-        call.text("name"), traffic=(share := _share(call, "traffic")), author=call.author
+    share = _share(call, "traffic")
+    experiment = call.shop.experiments.ramp(call.text("name"), traffic=share, author=call.author)
+    if experiment["kind"] != "ab":
+        return call.back(f"{share:.0%} of shoppers take part from now on.")
+    return call.back(
+        f"{share:.0%} of new shoppers join from now on. Those who have joined stay in, unless you take them out."
     )
-    return call.back(f"{share:.0%} of shoppers take part from now on.")
+
+
+@router.post("/withdraw")
+def withdraw(call: TheCall) -> Response:
+    variant = call.text("variant")
+    experiment = call.shop.experiments.withdraw(call.text("name"), variant, author=call.author)
+    rest = "The other variants go on." if experiment["state"] == "running" else "The test has stopped."
+    return call.back(f"Nobody gets “{variant}” any more. {rest}")
 
 
 @router.post("/stop")
@@ -185,8 +196,7 @@ def _variant(call: Call, change: str) -> tuple[str, dict[str, Any]]:
 
 
 def _applies(call: Call, rule: Rule, placement: str) -> bool:
-    names = {placement, call.shop.engine.settings.kind_of(placement)}
-    return not rule.placements or not names.isdisjoint(rule.placements)
+    return rule.acts_on(placement, call.shop.engine.settings.kind_of(placement))
 
 
 def _share(call: Call, name: str) -> float:

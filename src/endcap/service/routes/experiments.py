@@ -68,6 +68,10 @@ class PromotionRequest(RequestBody):
     variant: Id
 
 
+class WithdrawalRequest(RequestBody):
+    variant: Id
+
+
 class ExperimentResponse(BaseModel):
     name: str
     kind: str
@@ -77,7 +81,9 @@ class ExperimentResponse(BaseModel):
     stages: list[dict[str, Any]]
     started: float | None
     stopped: float | None
+    withdrawn: dict[str, float] = Field(description="Variants that nobody gets any more, and since when.")
     winner: str | None
+    not_serving: str | None = Field(description="Why shoppers no longer get the variant that was promoted.")
     version: int
 
 
@@ -170,6 +176,12 @@ def experiment_results(
 def ramp_experiment(name: Name, body: RampRequest, shop: TheShop, author: Author = None) -> Any:
     """Change the shares for newcomers. Whoever has a variant keeps it."""
     return shop.experiments.ramp(name, body.split, body.traffic, author, body.at)
+
+
+@router.post(f"{_ONE}/withdraw", response_model=ExperimentResponse, responses=_FALLIBLE)
+def withdraw_variant(name: Name, body: WithdrawalRequest, shop: TheShop, author: Author = None) -> Any:
+    """Take everybody out of one variant of an A/B test. If it is the last, the test stops."""
+    return shop.experiments.withdraw(name, body.variant, author)
 
 
 @router.post(f"{_ONE}/stop", response_model=ExperimentResponse, responses=_FALLIBLE)

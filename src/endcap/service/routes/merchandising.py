@@ -72,6 +72,7 @@ class PreviewResponse(BaseModel):
     rule: str
     hidden: str = Field(description="The part of the history that was replayed.")
     k: int
+    unmeasured: dict[str, str] = Field(description="By placement that could not be replayed, the reason.")
     effects: list[dict[str, Any]] = Field(
         description="By placement: lists touched, each measure, and the movers."
     )

@@ -15,11 +15,12 @@ def listing(path: str | PathLike[str]) -> list[dict[str, Any]]:
     found, current = [], folder.current()
     for version in reversed(folder.versions()):
         row = {"version": version, "serving": version == current.model}
-        row |= {"trained_at": None, "models": {}, "backtest": []}
+        row |= {"trained_at": None, "models": {}, "backtest": [], "promoted": {}}
         with suppress(OSError, ValueError, LookupError, ModelError):
             manifest = read_versioned(folder.models / version / MANIFEST)
             summary, names = manifest["summary"], [each["spec"]["name"] for each in manifest["models"]]
             row["models"] = {placement: names[at] for placement, at in manifest["placements"].items()}
             row |= {"trained_at": summary["trained_at"], "backtest": summary.get("backtest", [])}
+            row["promoted"] = summary.get("promoted", {})
         found.append(row)
     return found
