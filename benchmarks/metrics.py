@@ -22,7 +22,7 @@ from endcap.data.events import DAY
 from endcap.shop.shop import Shop
 from endcap.simulation.synthetic import SyntheticShop
 from endcap.store import schema
-from endcap.store.logs import EVENTS, SEGMENT_ROWS, SERVED, Log
+from endcap.store.logs import EVENTS, SEALED_ROWS, SERVED, Log
 from endcap.training.train import train
 
 DAYS, LENGTH, EVENTS_A_LIST, EVENTS_A_VISITOR = 30, 10, 5, 20
@@ -48,7 +48,7 @@ def _times(seconds: np.ndarray) -> pl.Series:
 
 def traffic(items: pl.Series, events: int, start: float) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Runs of lists, and the events that follow them. A fifth of the visitors are signed in."""
-    random, total, n = np.random.default_rng(0), events // EVENTS_A_LIST, SEGMENT_ROWS
+    random, total, n = np.random.default_rng(0), events // EVENTS_A_LIST, SEALED_ROWS
     for first in range(0, total, n):
         numbers = np.arange(first, first + n)
         times = start + numbers / total * (DAYS - 1) * DAY
@@ -95,7 +95,7 @@ def fill(shop: Shop, events: int) -> None:
     blanks = {EVENTS: store.events(), SERVED: store.served()}
 
     def seal(log: Log, rows: pl.DataFrame) -> None:
-        for run in pl.concat([blanks[log], rows], how="diagonal").iter_slices(SEGMENT_ROWS):
+        for run in pl.concat([blanks[log], rows], how="diagonal").iter_slices(SEALED_ROWS):
             with store.transaction() as writing:
                 writing.execute(sa.insert(schema.segments), log.packed(run["position"][-1], run))
 

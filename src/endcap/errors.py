@@ -72,6 +72,10 @@ class ConflictError(ConfigError):
     """A change is refused because of what is already there."""
 
 
+class HeldBackError(ConflictError):
+    """An import or an update failed the checks on a new model, so the shop is as it was."""
+
+
 class StoreError(EndcapError):
     """The live store cannot be reached, or its disk is full. The same call may work later."""
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from endcap.data.build import build_dataset
-from endcap.data.merge import merge_tables
+from endcap.history.overlap import merge_tables
 from endcap.readers import read_tables
 
 

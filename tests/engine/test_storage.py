@@ -9,14 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import endcap
-from endcap.engine import model_format
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
-from endcap.history.imported import read_history
+from endcap.history.history import History
 from endcap.models.popularity import Popular
 from endcap.models.registry import create
-from endcap.store import files
+from endcap.store import files, partitions
 from endcap.store.email_hashes import AddressHasher
 from endcap.store.folder import KEPT_MODELS, Folder
 
@@ -76,13 +75,13 @@ def test_exact_times_survive_saving(tmp_path):
     assert data.histories.times.tolist() == [1700000001, 1700000002, 1700000003]
 
 
-def test_a_shared_model_is_saved_once_and_people_lie_apart(saved):
+def test_a_shared_model_is_saved_once_and_holds_nobodys_history(saved):
     engine = endcap.load(saved)
     names = json.loads(model_file(saved, "manifest.json").read_text())["files"]
 
     assert engine.models["home"] is engine.models["discover"]
     assert {name.rsplit(".")[-1] for name in names} == {"npy", "parquet"}
-    assert {"people/users.parquet", "people/histories-items.npy"} <= set(names)
+    assert not [name for name in names if "histories" in name or "users" in name]
 
 
 @pytest.mark.parametrize("pattern", ["manifest.json", "*.npy", "*.parquet"])
@@ -112,7 +111,7 @@ def test_a_failed_save_leaves_the_folder_as_it_was(small, saved, monkeypatch):
         raise OSError(28, "No space left on device")
 
     before = {path: path.read_bytes() for path in saved.rglob("*") if path.is_file()}
-    monkeypatch.setattr(model_format, "write_history", full_disk)
+    monkeypatch.setattr(partitions, "replace_text", full_disk)
     for folder in (saved, saved.parent / "new"):
         with pytest.raises(OSError, match="No space"):
             small.save(folder)
@@ -128,15 +127,15 @@ def test_old_versions_are_pruned_and_other_files_are_not(small, saved):
     folder = Folder(saved)
 
     assert len(folder.versions()) == KEPT_MODELS
-    assert [path.name for path in folder.histories.iterdir()] == [folder.current().history]
-    assert read_history(folder)[0].events.height == small.data.n_events
+    assert [path.name for path in folder.indexes.iterdir()] == [folder.current().index]
+    assert History(folder).events().collect().height == small.data.n_events
     assert (saved / "models" / "mine").exists()
 
 
 def test_a_save_keeps_the_history_that_the_folder_had(saved):
     plain_engine(endcap.read(orders(u9="XY"))).save(saved)
 
-    assert {"u2", "u9"} <= set(read_history(Folder(saved))[0].events["user_id"])
+    assert {"u2", "u9"} <= set(History(Folder(saved)).events().collect()["user_id"])
 
 
 def test_settings_are_saved_with_the_engine(tmp_path):
@@ -175,7 +174,7 @@ def test_a_loaded_engine_takes_its_key_and_history_along(small, saved, tmp_path)
     endcap.load(saved).save(tmp_path / "copy")
 
     assert not endcap.load(tmp_path / "copy").recommend(ADA).fallback
-    assert read_history(Folder(tmp_path / "copy"))[0].events.height == small.data.n_events
+    assert History(Folder(tmp_path / "copy")).events().collect().height == small.data.n_events
     small.save(tmp_path / "other")
     with pytest.raises(ConfigError, match="another key"):
         endcap.load(saved).save(tmp_path / "other")

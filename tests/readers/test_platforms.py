@@ -6,7 +6,7 @@ import pytest
 
 from endcap.data.availability import Status
 from endcap.data.build import build_dataset
-from endcap.data.merge import merge_tables
+from endcap.history.overlap import merge_tables
 from endcap.readers import read, read_records, read_tables
 
 SHOPIFY_ORDERS = """\

@@ -8,8 +8,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from endcap import Shop
-from endcap.history.imported import read_history
-from endcap.shop.lifecycle.live_events import with_live_state
 from endcap.shop.lifecycle.retraining import retrain
 
 SECRET = "hush"
@@ -162,10 +160,12 @@ def woo_order(day, quantities, **more):
 def bought(api, user="bo@mail.example"):
     """As the next list sees it, and as the next training does."""
     with Shop(api.folder) as shop:
-        now = {each.item: each.value for each in shop.enriched(user).events}
-        lines = with_live_state(read_history(shop.folder)[0], shop.store, shop.store.mark()).events
-    if "quantity" in lines.columns:
-        assert sorted(lines["quantity"].drop_nulls()) == sorted(now.values())
+        data = shop.engine.data
+        history = data.queries([shop.enriched(user)]).history
+        assert len(set(history.items)) == len(history.items)
+        now = {data.items[item]: value for item, value in zip(history.items, history.values, strict=True)}
+        lines = shop.history.events().collect()
+    assert sorted(lines["quantity"].drop_nulls()) == sorted(now.values())
     return now
 
 
@@ -185,9 +185,7 @@ def test_an_edit_after_training_is_not_a_second_purchase(api):
     retrain(api.folder, force=True)
     deliver(api, "woocommerce", "order.updated", woo_order(3, {"11": 5}))
 
-    with Shop(api.folder) as shop:
-        assert not shop.enriched("bo@mail.example").events
-        assert shop.store.events()["quantity"].to_list() == [5]
+    assert bought(api) == {"11": 5}
 
 
 def test_an_edit_does_not_take_the_visit_of_whoever_has_the_browser_now(api):
@@ -212,8 +210,9 @@ def test_a_void_order_counts_again_once_it_is_reopened(api, status):
     assert bought(api) == {}
     deliver(api, "woocommerce", "order.updated", woo_order(2, {"11": 2}))  # a late retry
     assert bought(api) == {}
-    for message in (woo_order(4, {"11": 2}), void):
-        deliver(api, "woocommerce", "order.updated", message)
+    reopening = "order.restored" if status == "deleted" else "order.updated"
+    for topic, message in ((reopening, woo_order(4, {"11": 2})), ("order.updated", void)):
+        deliver(api, "woocommerce", topic, message)
         assert bought(api) == {"11": 2}
 
 
@@ -236,8 +235,8 @@ def test_a_deleted_shopify_order_is_not_learned_though_it_was_imported_or_names_
         deliver(api, "shopify", "orders/delete", {"id": number})
 
     with Shop(api.folder) as shop:
-        lines = with_live_state(read_history(shop.folder)[0], shop.store, shop.store.mark()).events
-    assert lines["order_id"].to_list() == ["#1001"]
+        lines = shop.history.events().collect()
+    assert lines["order_id"].to_list() == ["1001"]
 
 
 def test_shopifys_request_to_erase_a_customer_is_obeyed(api):

@@ -66,7 +66,7 @@ def test_live_events_are_learned_and_an_order_in_both_counts_once(shop, path):
 
     assert retrain(path) == ("switched", "v000002", [])
     assert Shop(path).engine.data.n_events == 48
-    assert Shop(path).engine.summary["log"] == shop.store.mark()
+    assert Shop(path).engine.data.origin.log == shop.store.seal()
     assert Shop.train(path, orders(20, 26)).engine.data.n_events == 52
     assert Shop.train(path, orders(0, 1), replace=True).engine.data.n_events == 14
 

@@ -1,6 +1,6 @@
 import pytest
 
-from endcap.store import address_of
+from endcap.store.folder import Folder
 from endcap.store.store import Store
 
 
@@ -10,7 +10,7 @@ def open_store(database_url, tmp_path):
     opened = []
 
     def open_it():
-        opened.append(Store(address_of(tmp_path, database_url), b"key"))
+        opened.append(Store.of(Folder(tmp_path), database_url))
         return opened[-1]
 
     yield open_it
@@ -24,5 +24,5 @@ def store(open_store):
 
 
 @pytest.fixture
-def short_segments(monkeypatch):
-    monkeypatch.setattr("endcap.store.logs.SEGMENT_ROWS", 4)
+def short_runs(monkeypatch):
+    monkeypatch.setattr("endcap.store.logs.SEALED_ROWS", 4)

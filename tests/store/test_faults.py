@@ -8,18 +8,18 @@ import pytest
 import sqlalchemy as sa
 
 from endcap.errors import ConfigError, StoreError
-from endcap.store import address_of
+from endcap.store.folder import Folder
 from endcap.store.records import NewEvent
 from endcap.store.store import Store
 
 BATCH = [NewEvent("view", 1.0, visitor_id="v", item_id="A" * 200)] * 100
 
 WRITER = """
-import itertools, pathlib, sys
-from endcap.store import address_of
+import itertools, sys
+from endcap.store.folder import Folder
 from endcap.store.records import NewEvent
 from endcap.store.store import Store
-store = Store(address_of(pathlib.Path(sys.argv[1]), sys.argv[2]), b"key")
+store = Store.of(Folder(sys.argv[1]), sys.argv[2])
 for batch in itertools.count(1):
     store.append([NewEvent("view", 1.0, event_id=f"{batch}-{n}", item_id="A") for n in range(100)])
     print(batch, flush=True)
@@ -39,7 +39,7 @@ def test_a_killed_writer_loses_no_acknowledged_batch_and_leaves_no_lock(open_sto
 
 
 def test_sqlite_is_set_for_power_cuts_and_erasure(tmp_path):
-    store = Store(address_of(tmp_path), b"key")
+    store = Store.of(Folder(tmp_path))
     with store.transaction() as writing:
         names = ("journal_mode", "synchronous", "secure_delete")
         assert [writing.execute(sa.text(f"PRAGMA {name}")).scalar() for name in names] == ["wal", 2, 1]
@@ -48,7 +48,7 @@ def test_sqlite_is_set_for_power_cuts_and_erasure(tmp_path):
 
 
 def test_a_full_disk_says_so_and_writing_resumes_when_there_is_room(tmp_path):
-    store = Store(address_of(tmp_path), b"key")
+    store = Store.of(Folder(tmp_path))
 
     def limit(pages):
         with store.transaction() as writing:
@@ -65,12 +65,12 @@ def test_a_full_disk_says_so_and_writing_resumes_when_there_is_room(tmp_path):
 def test_a_file_that_is_no_database_is_a_store_error(tmp_path):
     (tmp_path / "live.db").write_bytes(b"not a database" * 100)
     with pytest.raises(StoreError, match="not a database") as error:
-        Store(tmp_path / "live.db", b"key").head()
+        Store(tmp_path / "live.db", Folder(tmp_path)).head()
     assert isinstance(error.value.__cause__.orig, sqlite3.DatabaseError)
 
 
-def test_postgresql_going_down_and_coming_back(postgres, postgres_url):
-    store, idle, late = (Store(postgres_url, b"key") for _ in range(3))
+def test_postgresql_going_down_and_coming_back(postgres, postgres_url, tmp_path):
+    store, idle, late = (Store(postgres_url, Folder(tmp_path)) for _ in range(3))
     store.append(BATCH)
     assert store.head() == idle.head() == (100, 0)
     postgres.stop()
@@ -83,8 +83,8 @@ def test_postgresql_going_down_and_coming_back(postgres, postgres_url):
     assert store.head() == idle.head() == late.head() == (200, 0)
 
 
-def test_a_server_that_stops_answering_counts_as_down(postgres_url):
-    store = Store(postgres_url, b"key")
+def test_a_server_that_stops_answering_counts_as_down(postgres_url, tmp_path):
+    store = Store(postgres_url, Folder(tmp_path))
     store.head()
     backend = store._database._readers[0].info.backend_pid
     os.kill(backend, signal.SIGSTOP)
@@ -97,7 +97,7 @@ def test_a_server_that_stops_answering_counts_as_down(postgres_url):
 
 
 @pytest.mark.parametrize("url", ["mysql://shop:hunter2@127.0.0.1/shop", "hunter2", "sqlite://"])
-def test_an_unusable_url_names_the_variable_and_not_the_password(url):
+def test_an_unusable_url_names_the_variable_and_not_the_password(url, tmp_path):
     with pytest.raises(ConfigError, match="ENDCAP_DATABASE_URL") as error:
-        Store(url, b"key")
+        Store(url, Folder(tmp_path))
     assert "hunter2" not in str(error.value)

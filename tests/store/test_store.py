@@ -11,8 +11,10 @@ from polars.testing import assert_frame_equal
 
 from endcap.errors import ConfigError, ConflictError, NotFoundError
 from endcap.store import schema
+from endcap.store.folder import Folder
 from endcap.store.migrations import VERSION_TABLE
-from endcap.store.records import ItemChange, NewEvent, OrderVersion, ServedList
+from endcap.store.partitions import IMPRESSIONS, SERVED
+from endcap.store.records import ItemChange, NewEvent, ServedList
 from endcap.store.store import Store
 
 
@@ -25,11 +27,11 @@ def served(name, user=None, visitor=None, at=1000.0, **more):
 
 
 def items_of(store, person, since=0):
-    return [deed.item_id for deed in store.persons.trail(person, since).deeds]
+    return [each.item_id for each in store.tail.recent(person, since)]
 
 
 def seal(store):
-    while store.compact():
+    while store.seal_due():
         pass
 
 
@@ -49,8 +51,8 @@ def test_a_store_of_a_newer_endcap_is_refused(store, open_store):
 
 def test_an_event_id_counts_once_within_a_batch_and_across_workers(store, open_store):
     batch = [event("A", event_id="1"), event("B", event_id="1"), event("C"), event("C")]
-    assert store.append(batch) == [True, False, True, True]
-    assert open_store().append(batch) == [False, False, True, True]
+    assert store.append(batch) == [1, None, 2, 3]
+    assert open_store().append(batch) == [None, None, 4, 5]
     stored = store.events()
     assert stored["item_id"].to_list() == ["A", "C", "C", "C", "C"]
     assert stored["timestamp"].dt.epoch("ms")[0] == 1_700_000_000_250
@@ -72,7 +74,7 @@ def test_a_follower_of_positions_misses_nothing_under_racing_writers(open_store)
     def write(worker):
         store = open_store()
         return sum(
-            sum(store.append([event("A", event_id=f"{worker}-{n}"), event("B", event_id=str(n))]))
+            sum(map(bool, store.append([event("A", event_id=f"{worker}-{n}"), event("B", event_id=str(n))])))
             for n in range(15)
         )
 
@@ -114,12 +116,6 @@ def test_a_flood_of_views_does_not_crowd_out_a_purchase(store):
     assert items_of(store, "u:ada") == ["bought", *["seen"] * 200]
 
 
-def test_a_refund_that_names_only_its_order_is_the_buyers(store):
-    store.append([event("A", "purchase", user_id="ada", order_id="#1", order_ref="9")])
-    store.append([event("A", "return", order_ref="9"), event("A", "return", order_id="other")])
-    assert store.events()["user_id"].to_list() == ["ada", "ada", None]
-
-
 def test_only_the_newest_value_of_a_field_is_kept(store):
     store.change_items(
         [ItemChange("A", "stock", 1), ItemChange("A", "tags", ["x"]), ItemChange("B", "stock", 2)]
@@ -156,23 +152,7 @@ def test_a_stale_version_overwrites_nothing(store):
     assert store.documents.get("rule", "r").body == 2
 
 
-def test_an_orders_newer_version_replaces_its_lines_even_once_they_are_sealed(store, short_segments):
-    def lines(**quantities):
-        return [
-            NewEvent("purchase", 1, True, f"shop:{item}", "ada", order_id="1", item_id=item, quantity=count)
-            for item, count in quantities.items()
-        ]
-
-    store.append([lines(own=1)[0]._replace(event_id="the server's")])
-    store.replace_order(OrderVersion("shop:", "1", 10), lines(a=1, b=1, c=1, d=1, e=1))
-    seal(store)
-
-    assert store.replace_order(OrderVersion("shop:", "1", 30), lines(a=1, b=2)) == [False, True]
-    assert store.replace_order(OrderVersion("shop:", "1", 20), lines(z=1)) == [False]
-    assert store.events(columns=["item_id", "quantity"]).rows() == [("own", 1), ("a", 1), ("b", 2)]
-
-
-def test_sealing_changes_no_read(store, short_segments):
+def test_sealing_changes_no_read(store, short_runs):
     store.append([event(str(n), user_id="ada", price=n) for n in range(10)])
     store.log_served(
         [served(str(n), "ada", at=1000.0 + n, variant="b", propensities=[0.5, 1]) for n in range(10)]
@@ -192,24 +172,73 @@ def test_sealing_changes_no_read(store, short_segments):
         assert_frame_equal(was, now)
     assert [len(each) for each in before] == [10, 6, 10, 7]
     assert before[2].select("items", "propensities").row(0) == (["A", 'B"'], [0.5, 1.0])
+    store.seal()
+    store.event_log.trim()
+    store.event_log.merge("events")
+    for was, now in zip(before, reads(), strict=True):
+        assert_frame_equal(was, now)
+    assert rows_in_sql(store) == [0, 0]
+
+
+def rows_in_sql(store):
     with store._database.reading() as connection:
-        assert connection.scalar(sa.select(sa.func.count()).select_from(schema.segments)) == 4
+        return [
+            connection.scalar(sa.select(sa.func.count()).select_from(each))
+            for each in (schema.events, schema.served)
+        ]
 
 
-def test_pruning_spares_what_no_model_has_learned_and_reuses_no_position(store, short_segments):
-    store.append([event(str(n), "dismiss", user_id="ada") for n in range(10)])
+def test_only_impressions_and_lists_expire_and_no_position_is_used_again(store):
+    store.append([event("A", "dismiss", user_id="ada"), event("B", "impression", user_id="ada"), event("C")])
     store.log_served([served(str(n), at=1000.0) for n in range(5)] + [served("new", at=time() + 99)])
-    seal(store)
-    store.prune(time() + 1, through=6)
-    assert store.events()["position"].to_list() == [7, 8, 9, 10]
+    store.seal()
+    store.event_log.trim()
+    store.event_log.expire(IMPRESSIONS, time() + 1)
+    store.served_log.expire(SERVED, time() + 1)
+    store.append([event("D")])
+
+    assert store.events(columns=["position", "item_id"]).rows() == [(1, "A"), (3, "C"), (4, "D")]
     assert store.served()["recommendation_id"].to_list() == ["new"]
-    store.prune(time() + 1)
+    assert len(store.persons.trail("u:ada").facts) == 1
+
+
+def test_rows_that_are_not_sealed_are_never_trimmed(store):
     store.append([event("A")])
-    assert store.events()["position"].to_list() == [11]
-    assert len(store.persons.trail("u:ada").facts) == 10
+    store.seal()
+    store.append([event("B")])
+    store.event_log.trim()
+
+    assert rows_in_sql(store) == [1, 0]
+    assert store.events()["item_id"].to_list() == ["A", "B"]
 
 
-def test_erasure_takes_every_name_and_leaves_others_alone(store, short_segments, tmp_path):
+def test_a_database_that_was_put_back_gives_out_no_sealed_position(store):
+    store.append([event("A"), event("B")])
+    store.seal()
+    with store.transaction() as writing:
+        writing.execute(sa.delete(schema.events))
+        writing.position = 0
+    store.append([event("C")])
+
+    assert store.events()["item_id"].to_list() == ["A", "B", "C"]
+
+
+def test_a_sealed_visit_goes_to_the_one_customer_who_signs_in_later(store):
+    store.append([event("A", visitor_id="own"), event("B", visitor_id="shared")])
+    store.seal()
+    store.event_log.trim()
+    store.append(
+        [
+            event("C", visitor_id=visitor, user_id=user)
+            for visitor, user in (("own", "ada"), ("shared", "ada"), ("shared", "bob"))
+        ]
+    )
+
+    owners = store.tail.with_owners(store.event_log.scan()).collect()["person"]
+    assert owners.to_list() == ["u:ada", "v:shared", "u:ada", "u:ada", "u:bob"]
+
+
+def test_erasure_takes_every_name_and_leaves_others_alone(store, short_runs, tmp_path):
     ada = {"user_id": "ada-secret", "email": "email:ada-secret"}
     store.append(
         [
@@ -241,8 +270,8 @@ def test_erasure_takes_every_name_and_leaves_others_alone(store, short_segments,
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"secret" in path.read_bytes()]
 
 
-def test_a_backup_is_one_file_that_restores_into_either_database(store, short_segments, tmp_path):
-    source = Store(tmp_path / "source" / "live.db", b"key")
+def test_a_backup_is_one_file_that_restores_into_either_database(store, short_runs, tmp_path):
+    source = Store(tmp_path / "source" / "live.db", Folder(tmp_path))
     source.append([event(str(n), user_id="ada", event_id=str(n), trusted=n > 2) for n in range(6)])
     source.documents.put("rule", "r", {"a": 1})
     source.log_served([served("1")])
@@ -250,11 +279,11 @@ def test_a_backup_is_one_file_that_restores_into_either_database(store, short_se
     source.backup(tmp_path / "first.db")
     store.restore(tmp_path / "first.db")
     store.backup(tmp_path / "second.db")
-    for copy in (store, Store(tmp_path / "second.db", b"key")):
+    for copy in (store, Store(tmp_path / "second.db", Folder(tmp_path))):
         assert_frame_equal(copy.events(), source.events())
         assert_frame_equal(copy.served(), source.served())
-        assert (copy.mark(), copy.documents.all("rule")) == (source.mark(), source.documents.all("rule"))
-        assert copy.append([event("A", event_id="5"), event("A")]) == [False, True]
+        assert (copy.identity, copy.documents.all("rule")) == (source.identity, source.documents.all("rule"))
+        assert copy.append([event("A", event_id="5"), event("A")]) == [None, 8]
     with pytest.raises(ConfigError, match="not empty"):
         store.restore(tmp_path / "first.db")
 

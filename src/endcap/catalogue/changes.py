@@ -162,11 +162,11 @@ class LiveCatalogue:
         return rows.select("item_id", pl.coalesce("variant_id", "sku")).row(0) if rows.height == 1 else None
 
     def _imported_variants(self) -> pl.DataFrame:
-        from endcap.history.imported import read_history
+        from endcap.history.history import History
 
-        version = self._folder.current().history
+        version = self._folder.current().index
         if self._imported is None or self._imported[0] != version:
-            found = read_history(self._folder, only=("variants",))[0].variants if version else None
+            found = History(self._folder).side_tables("items", "variants").variants
             self._imported = version, with_variant_columns(found)
         return self._imported[1]
 

@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
+from endcap.cli.flags import HELD_BACK
 from endcap.cli.output import note, say
 from endcap.cli.progress import showing_progress
 from endcap.cli.remedies import as_flags
-from endcap.errors import EndcapError
+from endcap.errors import EndcapError, HeldBackError
 
 # Each is a function, or a group of them, in the file of its name, which imports nothing heavy until it is called.
 COMMANDS = (
@@ -33,6 +34,7 @@ COMMANDS = (
     "keys",
     "retrain",
     "update",
+    "imports",
     "versions",
     "rollback",
     "publish",
@@ -88,7 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _app(named or COMMANDS)(arguments, prog_name="endcap")
     except EndcapError as error:
         note(f"Error: {error.worded(as_flags)}")
-        sys.exit(2)
+        sys.exit(HELD_BACK if isinstance(error, HeldBackError) else 2)
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
         note(

@@ -1,6 +1,8 @@
 """Arguments and flags that several commands take."""
 
+from datetime import UTC, datetime
 from pathlib import Path
+from time import time
 from typing import Annotated
 
 import typer
@@ -38,3 +40,24 @@ Viewed = Annotated[
 ]
 Query = Annotated[str | None, typer.Option(metavar="TEXT", help="What the shopper searched for.")]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="ID", help="A product to leave out.")]
+
+HELD_BACK = 3  # the exit status when a new model fails its checks
+
+
+def _seconds(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("Write a time as in 2026-03-01 or 2026-03-01T09:30+01:00.") from None
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if not 0 < seconds <= time():
+        raise typer.BadParameter("Give a time between 1970 and now. One with no zone is in UTC.")
+    return seconds
+
+
+AsOf = Annotated[
+    float | None,
+    typer.Option(
+        metavar="TIME", parser=_seconds, help="When the export was made, if its files' times are wrong."
+    ),
+]

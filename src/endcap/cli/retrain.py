@@ -4,10 +4,8 @@ from typing import Annotated
 
 import typer
 
-from endcap.cli.flags import ShopFolder, Threads
+from endcap.cli.flags import HELD_BACK, ShopFolder, Threads
 from endcap.cli.output import note, say
-
-HELD_BACK = 3  # the exit status
 
 
 def retrain(

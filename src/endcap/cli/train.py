@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from endcap.cli.flags import Cluster, Threads
+from endcap.cli.flags import AsOf, Cluster, Threads
 from endcap.cli.key_values import Assignments, parse_assignments
 from endcap.cli.output import note, print_table, say
 from endcap.cli.reading import Items, OptionalEvents, Users, reads_files
@@ -37,10 +37,14 @@ def train(
     threads: Threads = None,
     cluster: Cluster = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Start the folder's history again, and do not add to it.")
+        bool, typer.Option("--replace", help="Take the place of the earlier imports. It can be undone.")
     ] = False,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Also say what each of the ranker's candidate sources found.")
+    ] = False,
+    as_of: AsOf = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take the import even if it fails the checks.")
     ] = False,
     reading: dict[str, Any],
 ) -> None:
@@ -64,10 +68,14 @@ def train(
             settings=parse_assignments(assignments) | {key: v for key, v in flags.items() if v is not None},
             reading=reading,
             replace=replace,
+            as_of=as_of,
+            force=force,
             threads=threads,
             on_read=show_reading,
         )
     folder = shlex.quote(str(out))
+    if events or items or users:
+        say(shop.history.imports()[-1].describe())
     note(f"Saved {shop.version} in {out}. Next: `endcap recommend {folder}` or `endcap serve {folder}`.\n")
     show_backtest(shop.engine, verbose)
     for doubt in shop.engine.doubts():

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from endcap.cli.flags import ShopFolder, Threads
+from endcap.cli.flags import AsOf, ShopFolder, Threads
 from endcap.cli.output import say
 from endcap.cli.reading import Items, OptionalEvents, Users, reads_files
 
@@ -14,6 +14,7 @@ def update(
     *,
     items: Items = None,
     users: Users = None,
+    as_of: AsOf = None,
     threads: Threads = None,
     reading: dict[str, Any],
 ) -> None:
@@ -23,7 +24,11 @@ def update(
     """
     from endcap.shop import updating
 
-    done = updating.update(folder, events or None, items, users, reading=reading, threads=threads)
+    done = updating.update(
+        folder, events or None, items, users, reading=reading, as_of=as_of, threads=threads
+    )
+    if done.imported:
+        say(done.imported.describe())
     say(
         f"Switched to {done.version}: {done.events:+,} events, {done.customers:+,} customers, "
         f"{done.products:+,} products."

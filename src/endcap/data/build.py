@@ -14,14 +14,17 @@ from endcap.data.charges import find_charges
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
-from endcap.data.numbering import evaluate
+from endcap.data.ids import IdMap
+from endcap.data.numbering import evaluate, positions_in, renumbered
 from endcap.data.people import People, index_people
 from endcap.data.products import ProductIndex, index_products
 from endcap.data.searches import logged_searches
-from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Tables, with_blanks
+from endcap.data.spilling import with_columns
+from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables, with_blanks
 from endcap.errors import ConfigError, DataError, did_you_mean
 from endcap.kernels.indexing import latest_positive, number_distinct, sort_rows
 from endcap.kernels.rows import group_order
+from endcap.store.fingerprints import fingerprints
 
 _VISIT_GAP_SECONDS = 1800
 _UNWEIGHTED = 255
@@ -31,14 +34,19 @@ _BLOCK_ROWS = 500_000
 _MANY_ROWS = 2_000_000
 
 
-def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Dataset:
+def build_dataset(
+    tables: Tables, settings: DataSettings | None = None, earlier: tuple[pl.Series, pl.Series] | None = None
+) -> Dataset:
+    """Number the tables' products and people, and lay their events out by person.
+
+    `earlier` are the customers and the visitors of an earlier dataset, who keep their indices.
+    """
     events = tables.events
     settings = _with_rating_scale(settings or DataSettings(), events)
     set_aside: Counter[str] = Counter()
     kinds, kept = _kinds(events, settings, set_aside)
+    events, dating_note = _with_one_clock(events)
     has_time = _has(events, "timestamp")
-    if has_time and events["timestamp"].has_nulls():
-        kept = _leave_out(kept, events["timestamp"].is_null().to_numpy(), "no date", set_aside)
 
     products = index_products(tables, kept)
     catalogue = ItemAttributes(products.frame)
@@ -51,12 +59,17 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
         kept = _leave_out(kept, np.append(charges, False)[products.of_events], "not a product", set_aside)
 
     people = index_people(tables, kept)
+    if earlier:
+        people = _keeping_indices(people, *earlier)
     histories, rows = _histories(events, people, products.of_events, kinds, has_time)
+    if (in_cart := histories.still_in_cart()) is not None:
+        set_aside["put in the cart and taken out again"] = int(np.count_nonzero(~in_cart))
+        histories, rows = histories.where(in_cart), rows[in_cart]
     latest = float(histories.times.max()) if len(rows) else 0.0
     end = _end_of(histories.times, latest)
     strays = np.flatnonzero(histories.times > end)
     histories.times[strays] = end
-    histories = Weigher(settings)(histories)
+    histories = Weigher(settings)(histories, len(people.users) + len(people.visitors))
     paid = _floats(events, "price", rows)
     stopped = stopped_selling(histories, len(catalogue), end, settings.retire_after_days)
     contexts = events.select(name for name in CONTEXT_COLUMNS if _has(events, name))
@@ -77,6 +90,7 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
         has_orders=_has(events, "order_id") or _has(events, "session_id"),
         settings=settings,
         searches=logged_searches(events, people.of_events),
+        orders=_order_fingerprints(events, histories, rows),
     )
     if settings.window_days and has_time:
         recent = histories.times >= end - settings.window_days * DAY
@@ -87,7 +101,63 @@ def build_dataset(tables: Tables, settings: DataSettings | None = None) -> Datas
         unlisted = products.ids.ids.filter(~charges & (np.arange(len(charges)) >= products.listed)).to_list()
         their_events = int(np.count_nonzero(data.histories.items >= products.listed))
     outcome = BuildSummary(dict(+set_aside), unlisted, their_events, len(strays), latest)
-    return replace(data, tables=replace(tables, outcome=outcome))
+    return replace(data, tables=replace(tables, outcome=outcome, readings=(*tables.readings, *dating_note)))
+
+
+def _with_one_clock(events: pl.DataFrame) -> tuple[pl.DataFrame, list[Reading]]:
+    """Where only some events have dates, none is lost: the greater part decides whether time is known."""
+    if not _has(events, "timestamp") or not (undated := events["timestamp"].null_count()):
+        return events, []
+    if 2 * undated > events.height:
+        note = f"{undated:,} of {events.height:,} events have no date, so row order stands in for time in all"
+        events = events.drop("timestamp")
+    else:
+        note = f"{undated:,} events have no date, and count as of the earliest that there is"
+        events = with_columns(events, timestamp=pl.col("timestamp").fill_null(events["timestamp"].min()))
+    return events, [Reading("The whole history", notes=[note])]
+
+
+def _keeping_indices(people: People, users: pl.Series, visitors: pl.Series) -> People:
+    """Put earlier people first, each in their place. One who is gone leaves a row with no id."""
+
+    def placed(earlier: pl.Series, now: pl.Series) -> tuple[pl.Series, Indices]:
+        staying = pl.select(pl.when(earlier.is_in(now.implode())).then(earlier)).to_series()
+        staying = staying.head((staying.is_not_null().arg_true().max() or 0) + 1 if staying.count() else 0)  # type: ignore[operator]
+        ids = pl.concat([staying.alias(now.name), now.filter(~now.is_in(staying.drop_nulls().implode()))])
+        return ids, positions_in(ids, now)
+
+    (user_ids, user_rows), (visitor_ids, visitor_rows) = (
+        placed(users, people.users.ids),
+        placed(visitors, people.visitors.ids),
+    )
+    named, guests = len(user_ids) + len(visitor_ids), people.total - len(user_rows) - len(visitor_rows)
+    rows = np.concatenate([user_rows, len(user_ids) + visitor_rows, named + np.arange(guests)]).astype(
+        np.int32
+    )
+    moved = user_rows.tolist()
+    return People(
+        users=IdMap(user_ids, {alias: moved[row] for alias, row in people.users.aliases.items()}),
+        visitors=IdMap(visitor_ids),
+        attributes=user_ids.to_frame("user_id").join(
+            people.attributes, on="user_id", how="left", maintain_order="left"
+        ),
+        of_events=renumbered(people.of_events, rows),
+        total=named + guests,
+    )
+
+
+def _order_fingerprints(events: pl.DataFrame, histories: Histories, rows: Offsets) -> Array:
+    """Return `Dataset.orders`, by which a later record of an order finds its basket."""
+    if not _has(events, "order_id") or not len(rows):
+        return np.empty((0, 2), np.uint64)
+    lines = np.zeros(int(histories.baskets.max()) + 1, rows.dtype)
+    lines[histories.baskets] = rows
+    orders = np.zeros((len(lines), 2), np.uint64)
+    for column, name in enumerate(("order_id", "order_ref")):
+        for start, stop in even_blocks(len(lines), _BLOCK_ROWS) if _has(events, name) else ():
+            numbers = events[name].gather(lines[start:stop]).cast(pl.String).str.strip_prefix("#")
+            orders[start:stop, column] = fingerprints(numbers)
+    return orders
 
 
 def _labels_of(column: pl.Series) -> pl.Enum:

@@ -62,9 +62,11 @@ class Change:
 
     @cached_property
     def forgets(self) -> bool:
-        """Whether somebody whom the models learned from has since been erased, or has opted out."""
+        """Whether the models learned from events that have since gone, by an erasure, an opt-out or an undo."""
         before, data = self.before, self.data
-        if before.users.ids.has_nulls() or before.visitors.ids.has_nulls():  # erasure blanks the id
+        if before.origin and not before.origin.fitted_on:  # the history has changed under the models
+            return True
+        if before.n_customers > np.count_nonzero(self.person_origins[: len(data.users)] >= 0):
             return True
         since = data.end - data.settings.window_days * DAY if data.settings.window_days else -np.inf
         had = rows_from(_interested_since(before, since), self.person_origins, False)
@@ -102,9 +104,9 @@ def _interested_since(data: Dataset, moment: float) -> Mask:
 
 
 def rows_from(rows: Array, origins: Indices, blank: float) -> Array:
-    """`rows[origins]`, with a blank row for -1."""
+    """Return `rows[origins]`, with a blank row for -1 and for one beyond the last."""
     if not len(rows):
         return np.full((len(origins), *rows.shape[1:]), blank, rows.dtype)
-    taken = rows[origins]
-    taken[origins < 0] = blank
+    taken = rows.take(origins, axis=0, mode="clip")
+    taken[(origins < 0) | (origins >= len(rows))] = blank
     return taken

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Codes, Floats, Indices, Mask
+from endcap.arrays import Array, Codes, Floats, Indices, Mask
 from endcap.data.attributes import Attributes, ItemAttributes
 from endcap.data.availability import Status, stopped_selling
-from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, SEARCH, VIEW, DataSettings
+from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
 from endcap.data.packed import PackedFrame
@@ -22,9 +23,29 @@ from endcap.data.tables import Tables
 from endcap.display import as_html, to_pandas
 from endcap.kernels.histories import extended
 from endcap.kernels.rows import group_order, last_of_each, sum_decayed
+from endcap.store.fingerprints import fingerprints_of_few
+from endcap.store.records import CANCEL, VOID, LogMark
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_ANY_ITEM = -1
+
+
+class IndexOrigin(NamedTuple):
+    """The shop folder whose history index a loaded dataset reads."""
+
+    folder: Path
+    log: LogMark | None  # how much of the live log it holds
+    fitted_on: str | None  # the index's name, if the model was fitted on just this one
+
+
+class _Restated(NamedTuple):
+    """A recent event that takes the place of stored lines of its order."""
+
+    order: str
+    item: int
+    is_cancelled: bool  # so that its returns go too
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,10 +69,13 @@ class Dataset:
     settings: DataSettings
     # Logged searches: `person`, `time` and `query`. Only fitting reads them, and they are not saved.
     searches: pl.DataFrame = field(default_factory=SEARCH_SCHEMA.to_frame)
+    # For each basket, fingerprints of its `order_id` and `order_ref`. No rows where the data has no orders.
+    orders: Array = field(default_factory=lambda: np.empty((0, 2), np.uint64))
+    origin: IndexOrigin | None = None
     tables: Tables | None = None  # what it was built from; absent from a part of it, and once loaded
 
     def __repr__(self) -> str:
-        return f"Dataset({self.n_events:,} events, {len(self.users):,} customers, {self.n_items:,} products)"
+        return f"Dataset({self.n_events:,} events, {self.n_customers:,} customers, {self.n_items:,} products)"
 
     def _repr_html_(self) -> str:
         from endcap.data.report import describe_reading
@@ -90,6 +114,11 @@ class Dataset:
     @property
     def n_people(self) -> int:
         return len(self.histories)
+
+    @property
+    def n_customers(self) -> int:
+        """One who has been erased keeps a row with no id, and is not counted."""
+        return self.users.ids.count()
 
     @cached_property
     def n_items(self) -> int:
@@ -167,7 +196,7 @@ class Dataset:
         """The marked events, under the same ids, clock and catalogue."""
         return replace(
             self,
-            histories=self.weigh(self.histories.where(keep)),
+            histories=self.weigh(self.histories.where(keep), len(self.users) + len(self.visitors)),
             paid=self.paid[keep],
             contexts=self.contexts.filter(keep) if self.contexts.width else self.contexts,
             tables=None,
@@ -203,6 +232,30 @@ class Dataset:
         visitor = self.visitors.find(visit.visitor)
         return visitor + len(self.users) if visitor >= 0 else -1
 
+    def buyers(self, orders: Sequence[str]) -> dict[str, tuple[str | None, str | None]]:
+        """Return the customer, or else the visitor, who placed each of these orders, where just one did."""
+        if not orders or not len(self.orders):
+            return {}
+        names = dict(zip(fingerprints_of_few(orders), orders, strict=True))
+        baskets, columns = np.nonzero(np.isin(self.orders, np.array(list(names), np.uint64)))
+        if not len(baskets):
+            return {}
+        events = np.flatnonzero(np.isin(self.histories.baskets, baskets))
+        people = np.searchsorted(self.histories.offsets, events, "right") - 1
+        owners = dict(zip(self.histories.baskets[events].tolist(), people.tolist(), strict=True))
+        placed: dict[str, set[int]] = {}
+        for basket, key in zip(baskets.tolist(), self.orders[baskets, columns].tolist(), strict=True):
+            if basket in owners:
+                placed.setdefault(names[key], set()).add(owners[basket])
+        found: dict[str, tuple[str | None, str | None]] = {}
+        customers = len(self.users)
+        for order, (person, *others) in placed.items():
+            if not others and person < customers:
+                found[order] = self.users[person], None
+            elif not others and person < customers + len(self.visitors):
+                found[order] = None, self.visitors[person - customers]
+        return found
+
     def queries(self, visits: Sequence[Visit]) -> Queries:
         people = np.array([self.person(visit) for visit in visits], np.int32)
         viewed = [self.items.known(visit.viewed) for visit in visits]
@@ -214,9 +267,14 @@ class Dataset:
             for event in self._recent(row, visit, viewed[row], cart[row])
         ]
         if recent:
-            history = self.weigh(Histories(*extended(self.histories.arrays, people, np.array(recent, float))))
+            history = Histories(*extended(self.histories.arrays, people, np.array(recent, float)))
         else:
             history = self.histories.take(people)
+        current = self._without_restated(history, visits)
+        if recent and (kept := current.still_in_cart()) is not None:
+            current = current.where(kept)
+        if recent or current is not history:
+            history = self.weigh(current)
         return Queries(
             people,
             history,
@@ -243,6 +301,42 @@ class Dataset:
             people, history, viewed or nothing, cart or nothing, self.end, self.half_life_days, *[blanks] * 3
         )
 
+    def _without_restated(self, history: Histories, visits: Sequence[Visit]) -> Histories:
+        """Drop the stored lines of the orders that a visit's events give anew, or cancel."""
+        outdated = None
+        for row, visit in enumerate(visits):
+            if not visit.events or not len(self.orders) or not (restated := self._restated(visit)):
+                continue
+            span = slice(history.offsets[row], history.offsets[row + 1])
+            baskets = history.baskets[span]
+            if not len(stored := np.unique(baskets[baskets < len(self.orders)])):
+                continue
+            by_key = {
+                key: basket
+                for basket, keys in zip(stored.tolist(), self.orders[stored].tolist(), strict=True)
+                for key in keys
+            }
+            for each, key in zip(
+                restated, fingerprints_of_few([each.order for each in restated]), strict=True
+            ):
+                if key in by_key:
+                    outdated = np.zeros(len(history.items), np.bool_) if outdated is None else outdated
+                    kinds, is_line = history.kinds[span], baskets == by_key[key]
+                    is_line &= (kinds == PURCHASE) | (each.is_cancelled & (kinds == RETURN))
+                    outdated[span] |= is_line & (
+                        (each.item == _ANY_ITEM) | (history.items[span] == each.item)
+                    )
+        return history if outdated is None else history.where(~outdated)
+
+    def _restated(self, visit: Visit) -> list[_Restated]:
+        found = []
+        for event in visit.events:
+            if event.basket and event.kind in ("purchase", CANCEL, VOID):
+                item = self.items.find(event.item) if event.item else _ANY_ITEM
+                if item >= 0 or not event.item:
+                    found.append(_Restated(event.basket, item, event.kind == CANCEL))
+        return found
+
     def _in_this_visit(self, items: Ragged, kind: int) -> Histories:
         count = len(items.items)
         blank = np.full(count, np.nan, np.float32)
@@ -258,9 +352,9 @@ class Dataset:
             if code not in (IMPRESSION, SEARCH)
         }
 
-    def _recent(self, row: int, visit: Visit, viewed: list[int], cart: list[int]) -> list[tuple[Any, ...]]:
+    def _recent(self, row: int, visit: Visit, viewed: list[int], cart: list[int]) -> list[tuple[float, ...]]:
         """The visit's events as (row, item, time, kind, value, basket)."""
-        rows = []
+        rows: list[tuple[float, ...]] = []
         baskets: dict[str | None, int] = {None: CURRENT_BASKET}
         for event in visit.events:
             item, kind = self.items.find(event.item), self._kind_codes.get(event.kind)

@@ -26,12 +26,25 @@ class Kind(IntEnum):
     SEARCH = 9
     PICK = 10  # chosen at onboarding
     PICK_CATEGORY = 11  # the item only stands for its category
+    CART_REMOVE = 12  # undoes a cart event, and leaves a history together with it
 
 
 # Plain integers for array code: numpy is slow to compare with an enum.
-PURCHASE, CART, WISHLIST, CLICK, VIEW, RATING, RETURN, DISMISS, IMPRESSION, SEARCH, PICK, PICK_CATEGORY = map(
-    int, Kind
-)
+(
+    PURCHASE,
+    CART,
+    WISHLIST,
+    CLICK,
+    VIEW,
+    RATING,
+    RETURN,
+    DISMISS,
+    IMPRESSION,
+    SEARCH,
+    PICK,
+    PICK_CATEGORY,
+    CART_REMOVE,
+) = map(int, Kind)
 
 FIRST_CUSTOM_KIND = 16
 DEFAULT_WEIGHTS = {
@@ -44,7 +57,7 @@ DEFAULT_WEIGHTS = {
     "pick": 3.0,
     "pick_category": 1.0,
 }
-_NEVER_INTEREST = ("return", "dismiss", "impression", "search")
+_NEVER_INTEREST = ("return", "dismiss", "impression", "search", "cart_remove")
 
 
 class DataSettings(Options):

@@ -8,14 +8,15 @@ from math import log
 
 import numpy as np
 
-from endcap.arrays import Array, Codes, Floats, Indices, Times
-from endcap.data.events import DAY, DISMISS, PURCHASE, RATING, RETURN, VIEW, DataSettings
+from endcap.arrays import Array, Codes, Floats, Indices, Mask, Times
+from endcap.data.events import CART, CART_REMOVE, DAY, DISMISS, PURCHASE, RATING, RETURN, VIEW, DataSettings
 from endcap.data.ragged import Ragged, Weighted
 from endcap.kernels.histories import Columns
 from endcap.kernels.rows import last_of_each, sum_decayed, uncancelled_share
 
 _USUAL_DWELL_SECONDS = 30.0
 _EVENTS_AT_ONCE = 2**15
+_WHOLE_LINE = np.float32(1e6)  # a removal with no quantity takes all of them
 
 
 def decay_rate(half_life_days: float | None) -> float:
@@ -54,6 +55,16 @@ class Histories(Ragged):
         for start, stop in pairwise([*starts.tolist(), len(self)]):
             yield self.between(start, stop), slice(offsets[start], offsets[stop])
 
+    def still_in_cart(self) -> Mask | None:
+        """Mark every event but the cart removals and the cart events that they undo. None if there are none."""
+        if CART_REMOVE not in self.kinds.tobytes():
+            return None
+        is_removal = self.kinds == CART_REMOVE
+        amounts = np.where(is_removal & ~(self.values > 0), _WHOLE_LINE, self.values)
+        return ~is_removal & (
+            uncancelled_share(self.offsets, self.items, self.kinds, amounts, CART, CART_REMOVE) > 0
+        )
+
     @cached_property
     def ratings(self) -> Weighted:
         """Each person's latest rating of each item."""
@@ -81,7 +92,8 @@ class Weigher:
         for name, weight in settings.weights.items():
             self._by_kind[codes[name]] = weight
 
-    def __call__(self, events: Histories) -> Histories:
+    def __call__(self, events: Histories, first_guest: int | None = None) -> Histories:
+        """Return the events with their weights. The rows from `first_guest` on are guests, who have no id."""
         kinds, values = events.kinds, events.values
         weights = self._by_kind.take(kinds)
         present = np.bincount(kinds, minlength=RETURN + 1).tolist()
@@ -94,5 +106,25 @@ class Weigher:
             )
             weights[rated & ~stands] = 0
         if present[RETURN]:
-            weights *= uncancelled_share(events.offsets, events.items, kinds, values, PURCHASE, RETURN)
-        return Histories(*events.arrays[:-1], weights)
+            kept = uncancelled_share(events.offsets, events.items, kinds, values, PURCHASE, RETURN)
+            if first_guest is not None:
+                _cancel_guest_sales(
+                    events.between(first_guest, len(events)), kept[events.offsets[first_guest] :]
+                )
+            weights *= kept
+        return Histories(events.offsets, events.items, events.times, kinds, values, events.baskets, weights)
+
+
+def _cancel_guest_sales(guests: Histories, kept: Floats) -> None:
+    """A guest's refund may have a slip number of its own. It undoes the latest sales to guests, in `kept`."""
+    is_sale, is_return = guests.kinds == PURCHASE, guests.kinds == RETURN
+    is_stray = is_return & ~guests.found_in(guests.where(is_sale))
+    if not is_stray.any():
+        return
+    rows = np.flatnonzero(is_stray | (is_sale & (kept > 0) & np.isin(guests.items, guests.items[is_stray])))
+    rows = rows[np.lexsort((is_return[rows], guests.times[rows]))]
+    units = np.where(guests.values[rows] > 0, guests.values[rows], np.float32(1)) * kept[rows]
+    all_as_one = np.array([0, len(rows)])
+    kept[rows] *= uncancelled_share(
+        all_as_one, guests.items[rows], guests.kinds[rows], units, PURCHASE, RETURN
+    )

@@ -1,33 +1,21 @@
-"""A newer export joined to an older one, so that nothing counts twice."""
+"""What two exports say of products and customers, joined. `history.overlap` joins their events."""
 
-import numpy as np
 import polars as pl
 
 from endcap.data.spilling import with_columns
-from endcap.data.tables import PERSON_COLUMNS, Reading, Tables, stacked, with_blanks
+from endcap.data.tables import PERSON_COLUMNS, Tables, stacked, with_blanks
 from endcap.data.variants import summed_up
 
-_DAY = pl.duration(days=1)
 
-
-def merge_tables(old: Tables, new: Tables) -> Tables:
-    """What is in both counts once, as `new` has it; a cancellation in either removes its order."""
-    overlap = Reading("Between exports", subject="events")
-    lasting = None if old.voided is None else old.voided.filter("final")
-    voided = stacked(lasting, new.voided)
-    older = overlap.without(old.events, _is_void(old.events, voided), "order cancelled in another export")
-    newer = overlap.without(new.events, _is_void(new.events, lasting), "order cancelled in another export")
-    older = overlap.without(older, _repeated(older, newer), "also in another export")
+def merge_other_tables(old: Tables, new: Tables) -> Tables:
+    """Return all but the events of two exports. Where both speak, `new` wins."""
     items, variants = _catalogues(old, new)
     return Tables(
-        events=with_buyers_of_returns(pl.concat([older, newer], how="diagonal_relaxed")),
         items=items,
         users=_updated(old.users, new.users, "user_id"),
         variants=variants,
         identities=_distinct(stacked(old.identities, new.identities)),
         sign_ins=_distinct(stacked(old.sign_ins, new.sign_ins)),
-        voided=_distinct(voided),
-        readings=(*old.readings, *new.readings, *([overlap] if overlap.set_aside else [])),
     )
 
 
@@ -60,72 +48,6 @@ def with_buyers_of_returns(events: pl.DataFrame) -> pl.DataFrame:
 
 def _distinct(frame: pl.DataFrame | None) -> pl.DataFrame | None:
     return None if frame is None else frame.unique(maintain_order=True)
-
-
-def _is_void(events: pl.DataFrame, voided: pl.DataFrame | None) -> pl.Expr:
-    if voided is None or "order_id" not in events.columns:
-        return pl.lit(False)
-    ordered = pl.col("event").fill_null("purchase").is_in(["purchase", "return"])
-    whole, lines = voided.filter(pl.col("item_id").is_null()), voided.drop_nulls("item_id")
-    cancelled = pl.col("order_id").is_in(whole["order_id"].implode())
-    if lines.height:
-        line = pl.concat_str("order_id", "item_id", separator="\0")
-        cancelled |= line.is_in(lines.select(line).to_series().implode())
-    return cancelled & ordered if "event" in events.columns else cancelled
-
-
-def _repeated(older: pl.DataFrame, newer: pl.DataFrame) -> pl.Series:
-    """Which older events the newer ones hold too. Line by line, since a file may end within an order."""
-    repeated = pl.repeat(False, older.height, eager=True)
-    if not older.height or not newer.height:
-        return repeated
-    shared = set(older.columns) & set(newer.columns)
-    old, new = (
-        with_blanks(frame, pl.String, "event", "order_id", "event_id")
-        .lazy()
-        .with_columns(pl.col("event").fill_null("purchase"))
-        for frame in (older, newer)
-    )
-    old = old.with_row_index("row")
-    if "timestamp" in shared:  # most exports overlap by a few days at most
-        old, new = _near(old, newer["timestamp"]), _near(new, older["timestamp"])
-    compared = sorted(shared & {"item_id", "timestamp", *PERSON_COLUMNS[:3]})
-    loose = pl.col("order_id").is_null() & pl.col("event_id").is_null()
-    old, new = _with_common_keys(old, new, pl.when(loose).then(pl.struct(compared).hash()))
-    matches = [old.join(new, on=["event_id", "item_id", "event"], how="semi")]
-    # A webhook and an export may call one line's product by different ids.
-    for product in sorted(shared & {"item_id", "sku", "title"}):
-        line = ["order_id", "event", product]
-        if "timestamp" in shared:  # tills reuse their numbers, and exports differ in time zone
-            apart = (pl.col("timestamp") - pl.col("timestamp_right")).abs()
-            matches.append(old.join(new.select(*line, "timestamp").unique(), on=line).filter(apart < _DAY))
-        else:
-            matches.append(old.join(new, on=line, how="semi"))
-    same = ["event", "order_id", "event_id", *compared]
-    matches.append(old.filter(loose).join(new.filter(loose), on=same, how="semi", nulls_equal=True))
-    rows = pl.concat([match.select("row") for match in matches]).collect()["row"]
-    return repeated.scatter(rows.unique().sort(), True)
-
-
-def _with_common_keys(
-    old: pl.LazyFrame, new: pl.LazyFrame, line: pl.Expr
-) -> tuple[pl.LazyFrame, pl.LazyFrame]:
-    """The rows that could match, found by hashes: joining the text itself would hold both exports in memory."""
-    ids = [pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash()) for name in ("event_id", "order_id")]
-    found = []
-    for key in (*ids, line):
-        ours, theirs = (np.sort(rows.select(key).drop_nulls().collect().to_series()) for rows in (old, new))
-        if len(theirs) and len(common := ours[theirs.take(theirs.searchsorted(ours), mode="clip") == ours]):
-            found.append(key.is_in(pl.Series(common).implode()))
-    if not found:
-        return old.clear(), new.clear()
-    return old.filter(pl.any_horizontal(found)), new.filter(pl.any_horizontal(found))
-
-
-def _near(events: pl.LazyFrame, times: pl.Series) -> pl.LazyFrame:
-    return events.filter(
-        pl.col("timestamp").is_between(pl.lit(times).min() - _DAY, pl.lit(times).max() + _DAY)
-    )
 
 
 def _updated(old: pl.DataFrame | None, new: pl.DataFrame | None, key: str) -> pl.DataFrame | None:

@@ -41,8 +41,8 @@ def describe_reading(data: Dataset, wording: Wording = in_python) -> str:
             lines += _file(reading)
     if len(skipped) > _EXAMPLES:
         lines.append(f"skipped, as no exports: {_listed(skipped[: 4 * _EXAMPLES], len(skipped))}")
-    people = f"{len(data.users):,} customers" + (
-        f", {len(data.visitors):,} visitors" if len(data.visitors) else ""
+    people = f"{data.n_customers:,} customers" + (
+        f", {data.visitors.ids.count():,} visitors" if data.visitors.ids.count() else ""
     )
     lines.append(
         f"Learning from {data.n_events:,} events of {people}; "

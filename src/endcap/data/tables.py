@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from time import time
 from typing import ClassVar, Literal, Self
 
 import polars as pl
@@ -106,6 +107,7 @@ class Tables:
     voided: pl.DataFrame | None = None
     readings: tuple[Reading, ...] = ()
     outcome: BuildSummary | None = None  # set on `Dataset.tables`
+    read_at: float = field(default_factory=time)  # what a shop recorded after this is newer
 
     @property
     def mapping(self) -> dict[str, str]:

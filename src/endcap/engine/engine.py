@@ -181,6 +181,6 @@ class Engine(Recommender):
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a shop folder, or add a version to one."""
-        from endcap.engine.model_format import save
+        from endcap.engine.saving import save
 
         save(self, folder)

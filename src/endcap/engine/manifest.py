@@ -3,7 +3,6 @@
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue
-from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
 from endcap.metrics.intervals import Estimate
 
@@ -65,13 +64,6 @@ class TrainRequest(_Record):
     train: dict[str, JsonValue]  # the fields of `TrainSettings` that were given
 
 
-class LogPosition(TypedDict):
-    """How much of a store's event log the training data holds."""
-
-    store: str
-    position: int
-
-
 class Manifest(_Record):
     """Empty for an engine that was put together by hand."""
 
@@ -79,7 +71,8 @@ class Manifest(_Record):
     trained_at: float | None = None  # set when it is first saved, in seconds since 1970
     updated_at: float | None = None
     updates: int = 0
-    log: LogPosition | None = None
+    imports: list[int] = []  # the ids of those that it learned from
+    events: int | None = None  # how many, with the live ones
     unsold_arrivals: list[str] = []  # products that no export has listed, and that nobody has bought
 
     phase: Phase | None = None

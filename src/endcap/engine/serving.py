@@ -59,6 +59,11 @@ class LiveState:
         self.pipelines = pipelines
 
     @property
+    def database_url(self) -> str | None:
+        """The database of the folder that it follows, if one was named."""
+        return None
+
+    @property
     def is_stale(self) -> bool:
         """Whether the store could not be reached."""
         return False

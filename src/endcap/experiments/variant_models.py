@@ -102,7 +102,7 @@ def _save_with(
         # Rules may read what only the live catalogue has, and no model needs them.
         engine = load_version(folder, folder.current().model, EngineSettings(placements=serving.placements))
         if (changed := change(engine)).models != engine.models:
-            add_version(folder, with_stored_lists(changed), None, {}, {}, keep=keep)
+            add_version(folder, with_stored_lists(changed), keep=keep)
 
 
 def _with_models(engine: Engine, models: dict[str, Model], manifest: Manifest | None = None) -> Engine:

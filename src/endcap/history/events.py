@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from time import time
 from typing import Annotated, Any, NamedTuple
 
-import polars as pl
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
@@ -16,7 +15,18 @@ from endcap.ids import id_text
 from endcap.store.email_hashes import AddressHasher
 from endcap.store.records import CANCEL, NewEvent
 
-BROWSING = ("view", "click", "cart", "wishlist", "search", "impression", "dismiss", "pick", "pick_category")
+BROWSING = (
+    "view",
+    "click",
+    "cart",
+    "cart_remove",
+    "wishlist",
+    "search",
+    "impression",
+    "dismiss",
+    "pick",
+    "pick_category",
+)
 MAX_ID_LENGTH = 256
 
 _NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store it
@@ -72,8 +82,10 @@ class Receipt(NamedTuple):
 
 
 class EventChecker:
-    def __init__(self, shelf: Shelf, hasher: AddressHasher) -> None:
-        self._shelf, self._hasher = shelf, hasher
+    """`usual_name` gives endcap's name for a kind of event that a platform spells otherwise."""
+
+    def __init__(self, shelf: Shelf, hasher: AddressHasher, usual_name: Callable[[str], str]) -> None:
+        self._shelf, self._hasher, self._usual_name = shelf, hasher, usual_name
         self._kinds = frozenset({*shelf.data.settings.kind_codes(), CANCEL})
 
     def checked(
@@ -106,6 +118,8 @@ class EventChecker:
             _refuse_if_private(kind, fields, bool(user) and id_text(user) not in signed)
         if fields.get("quantity", 0) < 0:
             kind, fields["quantity"] = "return" if kind == "purchase" else kind, -fields["quantity"]
+        if "order_id" in fields:
+            fields["order_id"] = fields["order_id"].removeprefix("#") or "#"
         if "email" in fields:
             fields.setdefault("user_id", fields["email"])
         if self._shelf.find(fields.get("item_id")) < 0 and (product := self._product(fields)):
@@ -121,12 +135,12 @@ class EventChecker:
         return NewEvent(trusted=trusted, **fields)
 
     def _kind(self, name: str) -> str:
-        if (kind := name.lower()) in self._kinds or (kind := _usual_name(kind)) in self._kinds:
+        if (kind := name.lower()) in self._kinds or (kind := self._usual_name(kind)) in self._kinds:
             return kind
-        hint = (
-            did_you_mean(name, self._kinds) or " Use a standard one, or give it a weight in `data.weights`."
+        raise DataError(
+            f"There is no kind of event {name!r}.{did_you_mean(name, self._kinds)} The kinds are "
+            f"{', '.join(sorted(self._kinds))}; a weight in `data.weights` adds one of your own."
         )
-        raise DataError(f"There is no kind of event {name!r}.{hint}")
 
     def _product(self, fields: dict[str, Any]) -> str | None:
         """An order line may know its product by another id than the catalogue does, or only by its title."""
@@ -147,13 +161,6 @@ class EventChecker:
 @lru_cache(1)
 def _validator() -> Callable[[Any], Any]:
     return TypeAdapter(IncomingEvent).validator.validate_python
-
-
-@lru_cache(256)
-def _usual_name(kind: str) -> str:
-    from endcap.readers.values.kinds import event_kinds
-
-    return event_kinds(pl.Series([kind]))[0]
 
 
 def _refuse_if_private(kind: str, fields: dict[str, Any], unsigned: bool) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from endcap import compute, progress
 from endcap.arrays import Array, Codes, Floats, Indices, Offsets
-from endcap.data.change import Change
+from endcap.data.change import Change, rows_from
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.display import Table, as_html
@@ -229,12 +229,13 @@ class Model(ABC):
         """Days from the person's last purchase of each candidate until it is due, or NaN; None if it cannot say."""
         return None
 
-    def forget(self, people: Indices) -> State:
-        """The `personal` arrays with these people gone. By default their rows are zeroed."""
-        arrays = {name: self.state[name].copy() for name in self.personal}
-        for array in arrays.values():
-            array[people] = 0
-        return arrays
+    def for_people(self, state: State, origins: Indices, named: int) -> State:
+        """Return the `personal` arrays of `state` with a row for each of `origins`: that earlier row, or blank for -1.
+
+        This is how erasure reaches a model, and how one reads a history that has grown since it was fitted.
+        The first `named` rows are customers and visitors, and the rest are guests.
+        """
+        return {name: rows_from(state[name], origins, 0) for name in self.personal}
 
 
 def best_of(candidates: Indices, scores: Floats, k: int, eligible: Eligible) -> TopK:

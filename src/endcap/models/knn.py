@@ -80,12 +80,12 @@ class KNN(RatingModel):
         super()._prepare(data)
         self.__dict__.pop("_rated", None)
 
-    def forget(self, people: Indices) -> State:
-        state: State = {}
+    def for_people(self, state: State, origins: Indices, named: int) -> State:
+        moved: State = {}
         for name in [name.removesuffix("_offsets") for name in self.personal if name.endswith("_offsets")]:
-            matrix = matrix_in(self.state, name)
-            state |= state_of(matrix.where(~np.isin(matrix.rows, people)), name)
-        return state
+            if len(matrix := matrix_in(state, name)):
+                moved |= state_of(matrix.take(np.where(origins < len(matrix), origins, np.int32(-1))), name)
+        return moved
 
     @cached_property
     def _rated(self) -> tuple["_RatingRows", "_RatingRows"]:

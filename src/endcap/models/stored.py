@@ -179,11 +179,11 @@ class Stored(Model, name="stored"):
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence(*evidence_in(self._blend(queries), np.ascontiguousarray(candidates), _NO_REASON))
 
-    def forget(self, people: Indices) -> State:
-        people = people[people < len(self.by_person[0])]
-        arrays = super().forget(people)
-        arrays["person_items"][people] = -1
-        return arrays
+    def for_people(self, state: State, origins: Indices, named: int) -> State:
+        if self.config.kind in (*ABOUT_PRODUCTS, "trending"):
+            return {}
+        items = rows_from(state["person_items"], origins[:named], -1)
+        return super().for_people(state, origins[:named], named) | {"person_items": items}
 
 
 def _blank(rows: int, depth: int) -> ListArrays:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from time import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from endcap.arrays import Indices
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Event
+from endcap.data.recent import as_request_events
 from endcap.engine.requests import NOBODY, Request, Who
 from endcap.errors import StoreError
 from endcap.history.events import MAX_ID_LENGTH
@@ -24,7 +24,6 @@ from endcap.store.records import (
     ALIAS_OF,
     ALSO_CALLED,
     BRAND,
-    CANCEL,
     CATEGORY,
     ITEM,
     OPTED_OUT,
@@ -32,15 +31,14 @@ from endcap.store.records import (
     USER,
     VARIANT,
     VISITOR,
-    Deed,
     Fact,
+    RecentEvent,
     Standing,
     Tombstone,
     Trail,
 )
 
 _UNGUESSABLE_LENGTH = 16
-_VISIT_SECONDS = 1800
 _FACTS_KEPT = 20_000  # people whose controls are remembered, for when the store is down
 _HANDED_OVER = int(Standing.HANDED_OVER)
 
@@ -75,7 +73,7 @@ class Controls:
 class Shopper(NamedTuple):
     names: list[str]  # of the customer, the one that was asked for first
     row: int  # in the model's histories, or -1 if there is none that may be used
-    deeds: list[Deed]  # that the row lacks
+    deeds: list[RecentEvent]  # that the row lacks
     facts: list[Fact]
     is_erased: bool  # and has not come back
 
@@ -108,7 +106,7 @@ class Shoppers:
             request.user = self._data.users[row] if user and len(names) > 1 else request.user
         elif self._data.person(request) >= 0:
             request.user = request.visitor = None
-        events = _as_events(deeds) if deeds else []
+        events = as_request_events(deeds) if deeds else []
         variants = [fact for fact in facts if fact.kind == VARIANT] if facts else ()
         if len(facts) > len(variants):
             controls = Controls.of(facts)
@@ -125,7 +123,7 @@ class Shoppers:
     ) -> Shopper:
         """Unless `strict`, a store that is down gives what is remembered."""
         names: list[str] = []
-        deeds: list[Deed] = []
+        deeds: list[RecentEvent] = []
         facts: list[Fact] = []
         row, erased_at = -1, 0
         if user is not None:
@@ -151,7 +149,7 @@ class Shoppers:
             if user is None:
                 row = own + len(self._data.users) if own >= 0 else -1
             erased_at = max(erased_at, gone)
-            deeds += trail.deeds if is_open else [deed for deed in trail.deeds if not deed.trusted]
+            deeds += trail.events if is_open else [deed for deed in trail.events if not deed.trusted]
             facts += [
                 fact
                 for fact in trail.facts
@@ -183,7 +181,13 @@ class Shoppers:
         self._names_in_model(0 if len(self._data.users) else -1)
 
     def _gather(
-        self, names: list[str], row: int, since: int, deeds: list[Deed], facts: list[Fact], strict: bool
+        self,
+        names: list[str],
+        row: int,
+        since: int,
+        deeds: list[RecentEvent],
+        facts: list[Fact],
+        strict: bool,
     ) -> int:
         """Follow a customer's names to each other, collecting what is filed under them. Returns their row."""
         names += [name for name in self._names_in_model(row) if name != names[0]]
@@ -203,7 +207,7 @@ class Shoppers:
                 waiting += more
                 names += more
                 facts += trail.facts
-            deeds += trail.deeds
+            deeds += trail.events
         return row if row >= 0 or len(names) == 1 else max(map(self._data.users.find, names))
 
     def _trail(self, key: str, since: int, strict: bool) -> Trail:
@@ -253,20 +257,6 @@ class Shoppers:
         order, names = np.argsort(rows), list(users.aliases)
         starts = np.searchsorted(rows[order], np.arange(len(users) + 1)).astype(np.int32)
         return starts, [names[at] for at in order.tolist()]
-
-
-def _as_events(deeds: list[Deed]) -> list[Event]:
-    """In the order in which they happened, without the purchases of cancelled orders."""
-    void = {(deed.order_id, deed.item_id) for deed in deeds if deed.event == CANCEL and deed.order_id}
-    if void:
-        deeds = [deed for deed in deeds if not void & {(deed.order_id, None), (deed.order_id, deed.item_id)}]
-    this_visit = time() - _VISIT_SECONDS
-    events = [
-        Event(item, kind, moment, value, order or (None if moment > this_visit else f"day {moment // 86400}"))
-        for _, _, _, item, kind, moment, value, order in deeds
-    ]
-    events.sort(key=lambda event: event[2] or 0.0)
-    return events
 
 
 def _joined(asked: Any, stored: list[str]) -> Any:

@@ -10,9 +10,9 @@ import polars as pl
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
 from endcap.data.events import DEFAULT_WEIGHTS, DataSettings
-from endcap.data.merge import merge_tables
 from endcap.data.tables import Reading, Subject, Tables
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
+from endcap.history.overlap import Overlap, merge_tables
 from endcap.readers.cluster import read_anywhere
 from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import ROW
@@ -124,7 +124,7 @@ def read_any(
         for tables in read_anywhere(source, subject, options, own_events)
     ]
     _check_not_empty(parts)
-    return _merged(parts)
+    return _merged(parts, options.overlap)
 
 
 def read_records(
@@ -179,8 +179,9 @@ def _check_not_empty(parts: list[Tables]) -> None:
             )
 
 
-def _merged(parts: list[Tables]) -> Tables:
+def _merged(parts: list[Tables], overlap: Overlap | None) -> Tables:
     """By halves, so that a folder of many files is not compared with itself again for each."""
     if len(parts) == 1:
         return parts[0]
-    return merge_tables(_merged(parts[: len(parts) // 2]), _merged(parts[len(parts) // 2 :]))
+    half = len(parts) // 2
+    return merge_tables(_merged(parts[:half], overlap), _merged(parts[half:], overlap), overlap)

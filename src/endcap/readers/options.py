@@ -35,6 +35,7 @@ class ReadOptions(Options):
     timezone: str = "UTC"  # of times that name none
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
+    overlap: Literal["same", "new"] | None = None  # what undated rows are that equal an earlier export's
     sql: str | None = None
     items_sql: str | None = None
     users_sql: str | None = None

@@ -26,7 +26,8 @@ class RetrainSettings(Options):
     min_available_share: Share = 0.5  # likewise, of its products on sale
     tolerance: Share = 0.05  # how much worse a backtest may be, even beyond chance
     keep_models: Annotated[int, Field(ge=2, le=100)] = 3
-    keep_log_days: NonNegativeFloat = 90.0
+    keep_log_days: NonNegativeFloat = 90.0  # of impressions and served lists
+    keep_undo_days: NonNegativeFloat = 30.0  # for which an import can be undone
 
 
 class ShopSettings(EngineSettings):

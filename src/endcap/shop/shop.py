@@ -20,8 +20,8 @@ from endcap.errors import StoreError
 from endcap.experiments.running import RunningExperiments
 from endcap.experiments.serving import log_record, membership_of
 from endcap.history.events import Receipt
+from endcap.history.history import History
 from endcap.history.recorder import Recorder
-from endcap.history.served_log import ServedLog
 from endcap.models.registry import ModelSpec
 from endcap.people.controls import change_controls, controls_of
 from endcap.people.shoppers import Controls
@@ -29,9 +29,11 @@ from endcap.shop.background import BackgroundJobs
 from endcap.shop.batch import Batch, BatchOptions
 from endcap.shop.batch_files import write_lists
 from endcap.shop.batch_requests import RequestTable
+from endcap.shop.lifecycle.tidying import tidy
 from endcap.shop.live.loader import Loader
 from endcap.shop.live.overlay import Overlay
 from endcap.shop.live.stored_settings import PLACEMENT, RULE, StoredSettings
+from endcap.shop.served_log import ServedLog
 from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Folder
 from endcap.store.link import StoreLink
@@ -91,18 +93,26 @@ class Shop(Recommender):
         settings: Mapping[str, Any] | None = None,
         reading: Mapping[str, Any] | None = None,
         replace: bool = False,
+        as_of: float | None = None,
+        force: bool = False,
         threads: int | None = None,
         on_read: Callable[[Dataset], None] | None = None,
     ) -> Self:
-        """Merge an export into the folder's history, or `replace` it, and switch to a model of the whole.
+        """Add an export to the folder's history as an import, and switch to a model of the whole.
 
-        `settings` has the keys of `--set`, and is remembered, as `model` is. `reading` has the fields of
-        `ReadOptions`. On any failure, the folder stays as it was.
+        On any failure, the folder stays as it was.
+
+        Args:
+            settings: The keys of `--set`. They are remembered, as `model` is.
+            reading: Fields of `ReadOptions`.
+            replace: Let this import take the place of all the earlier ones.
+            as_of: When the export was made, in seconds since 1970. By default, when its files were written.
+            force: Skip the checks that hold a broken or worse model back.
         """
-        from endcap.shop.lifecycle.importing import train_into
+        from endcap.shop.lifecycle.importing import ImportRequest, train_into
 
-        sources = events, items, users
-        train_into(Folder(path), sources, model, settings or {}, reading or {}, replace, threads, on_read)
+        request = ImportRequest(events, items, users, reading or {}, replace, as_of, force)
+        train_into(Folder(path), request, model=model, assignments=settings, threads=threads, on_read=on_read)
         return cls(path)
 
     @property
@@ -126,6 +136,11 @@ class Shop(Recommender):
     @property
     def store(self) -> "Store":
         return self._link.store
+
+    @property
+    def history(self) -> History:
+        """The imports and the live events. `history.events()` gives those that count."""
+        return History(self.folder, self.store if self._link.exists else None)
 
     @property
     def running(self) -> RunningExperiments:
@@ -220,7 +235,10 @@ class Shop(Recommender):
         A caller that is not `trusted` may send only browsing events, and name only `signed` customers.
         With `whole_order`, they are all that the order now holds, and take the place of its earlier version.
         """
-        receipt = self._recorder.record(self._loader.current(), events, trusted, signed, whole_order)
+        overlay = self._loader.current()
+        receipt = self._recorder.record(
+            overlay, *overlay.checker.checked(events, trusted, signed), whole_order
+        )
         if self._link.error and (receipt.accepted or receipt.duplicates):
             with suppress(StoreError):  # the store is back, and the next list must reflect these events
                 self._loader.current(strict=True)
@@ -284,7 +302,8 @@ class Shop(Recommender):
         every(1, loader.refresh_if_changed)
         every(5, self._follow_events)
         every(3, lambda: loader.current(strict=True).teach_bandits())
-        every(2, self.store.compact)
+        every(2, self.store.seal_due)
+        every(3600, lambda: tidy(self.folder, self.store, self.settings.retrain))
 
     def close(self) -> None:
         self._jobs.stop()

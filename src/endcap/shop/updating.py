@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
-from endcap.engine.warmup import warm
-from endcap.errors import ConflictError
+from endcap.errors import HeldBackError
+from endcap.history.history import Import
+from endcap.readers.options import Source
 from endcap.shop.lifecycle.checks import broken_data
-from endcap.shop.lifecycle.fitting import Lesson
-from endcap.shop.lifecycle.importing import train_into
+from endcap.shop.lifecycle.fitting import TrainingInputs
+from endcap.shop.lifecycle.importing import ImportRequest, train_into
 from endcap.shop.lifecycle.retraining import republish
 from endcap.store.folder import Folder
 from endcap.training.update import update as updated_engine
@@ -23,38 +24,38 @@ class Update(NamedTuple):
     events: int
     customers: int
     products: int
+    imported: Import | None = None
 
 
 def update(
     path: str | PathLike[str],
-    events: Any = None,
-    items: Any = None,
-    users: Any = None,
+    events: "Source | None" = None,
+    items: "Source | None" = None,
+    users: "Source | None" = None,
     *,
     reading: Mapping[str, Any] | None = None,
+    as_of: float | None = None,
     threads: int | None = None,
 ) -> Update:
     """Add a version and switch to it. On any failure, the folder stays as it was."""
-    folder, gains = Folder(path), []
+    folder, gains = Folder(path), {}
     folder.current()
 
-    def fold(lesson: Lesson) -> Engine:
-        serving = load_version(folder, folder.current().model, lesson.settings.for_engine())
-        before, data = serving.data, lesson.data
-        if reasons := broken_data(data, before, lesson.settings.retrain):
-            raise ConflictError(f"{' '.join(reasons)} If that is as it should be, use `endcap train`.")
-        gains.extend(
-            [
-                data.n_events - before.n_events,
-                len(data.users) - len(before.users),
-                data.n_items - before.n_items,
-            ]
+    def fold(inputs: TrainingInputs) -> Engine:
+        serving = load_version(folder, folder.current().model, inputs.settings.for_engine())
+        before, data = serving.data, inputs.data
+        if reasons := broken_data(inputs, serving):
+            raise HeldBackError(
+                f"{' '.join(reasons)} If that is as it should be, use `endcap train --force`."
+            )
+        gains.update(
+            events=data.n_events - before.n_events,
+            customers=data.n_customers - before.n_customers,
+            products=data.n_items - before.n_items,
         )
-        engine = updated_engine(serving, data, settings=lesson.serving)
-        engine.manifest = engine.manifest.replace(**lesson.live)
-        warm(engine)
-        return engine
+        return inputs.finished(updated_engine(serving, data, settings=inputs.serving))
 
-    train_into(folder, (events, items, users), None, {}, reading or {}, False, threads, None, fold)
+    request = ImportRequest(events, items, users, reading or {}, as_of=as_of, force=True)  # `fold` checks it
+    imported = train_into(folder, request, threads=threads, learn=fold)
     republish(folder)
-    return Update(folder.current().model, *gains)
+    return Update(folder.current().model, **gains, imported=imported)

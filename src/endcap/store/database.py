@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -37,13 +38,14 @@ class Writing:
         self.changed = self.next()
         return self.changed
 
-    def stored(self, column: sa.Column[Any], values: Sequence[Any]) -> set[Any]:
-        """Those of the values that the column holds."""
+    def stored(self, column: sa.Column[Any], values: Sequence[Any], where: str = "1 = 1") -> set[Any]:
+        """Return those of the values that the column holds, in a row that meets the SQL condition `where`."""
         found = set()
         for run in in_runs(values):
             among = ", ".join([self._marker] * len(run))
             self._cursor.execute(
-                f"SELECT {column.name} FROM {column.table.name} WHERE {column.name} IN ({among})", run
+                f"SELECT {column.name} FROM {column.table.name} WHERE {column.name} IN ({among}) AND {where}",
+                run,
             )
             found.update([value for (value,) in self._cursor.fetchall()])
         return found
@@ -96,6 +98,12 @@ class Database(ABC):
     @abstractmethod
     def exclusive(self, name: str) -> AbstractContextManager[bool]:
         """True for the one process, on any machine, that gets this lock. It does not wait."""
+
+    @cached_property
+    def identity(self) -> str:
+        """Positions mean something only in the store that gave them out, and in its copies."""
+        with self.reading() as connection:
+            return connection.execute(sa.select(schema.head.c.store)).scalar_one()
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

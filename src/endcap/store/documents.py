@@ -108,6 +108,11 @@ class Documents:
             raise _changed_since(kind, name)
         return versions
 
+    def clear(self) -> None:
+        """Delete every document, with its earlier versions."""
+        with self._database.writing() as writing:
+            writing.execute(sa.delete(documents))
+
     def _read(self, query: sa.Select[Any]) -> list[Document]:
         with self._database.reading() as connection:
             return [

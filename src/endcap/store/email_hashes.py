@@ -7,8 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from endcap.data.ids import IdMap
-
 HASH_PREFIX = "email:"
 _ADDRESS = r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@(?:[\w-]+\.)+[^\W\d_][\w-]*"
 _FIND_ADDRESS = re.compile(_ADDRESS)
@@ -64,17 +62,6 @@ class AddressHasher:
 def digest(key: bytes, kind: str, name: str) -> str:
     """How an erased name is kept: it can be recognised, and not read."""
     return hmac.digest(key, f"{kind}:{name}".encode(errors="replace"), "sha256")[:16].hex()
-
-
-class HashedIds(IdMap):
-    """People's ids, among which an address is found by its hash."""
-
-    def __init__(self, ids: pl.Series, aliases: Mapping[str, int], hasher: AddressHasher) -> None:
-        super().__init__(ids, aliases)
-        self.hasher = hasher
-
-    def find(self, name: object) -> int:
-        return super().find(self.hasher.text(name) if isinstance(name, str) else name)
 
 
 def holds_hashes(names: pl.Series) -> bool:

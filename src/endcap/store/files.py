@@ -2,9 +2,10 @@
 
 import json
 import os
+import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -13,10 +14,9 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array
-from endcap.data.spilling import read_parquet
 from endcap.errors import EndcapError, ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 Read = TypeVar("Read")
@@ -26,31 +26,25 @@ _CHUNK_BYTES = 2**20
 
 
 class Writer:
-    """Where there is a manifest already, this writes its next revision, and keeps files under `unchanged`.
+    """Where there is a manifest already, this writes its next revision.
 
     No file is ever written over: a server may have it mapped, and a backup may be copying it.
     """
 
-    def __init__(self, root: Path, unchanged: tuple[str, ...] = ()) -> None:
+    def __init__(self, root: Path) -> None:
         self._root = root
         self._checksums: dict[str, int] = {}
         earlier = read_versioned(root / MANIFEST) if (root / MANIFEST).exists() else {}
         self._revision = earlier.get("revision", 0) + 1 if earlier else 0
-        self._kept = {
-            name: crc for name, crc in earlier.get("files", {}).items() if name.startswith(unchanged)
-        }
 
     def _write(self, stem: str, suffix: str, write: Callable[[BinaryIO], object]) -> str:
-        if (name := stem + suffix) in self._kept:
-            self._checksums[name] = self._kept[name]
-            return name
-        name = f"{stem}.r{self._revision}{suffix}" if self._revision else name
+        name = f"{stem}.r{self._revision}{suffix}" if self._revision else stem + suffix
         path = self._root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
             write(file)
         sync(path)
-        self._checksums[name] = _checksum(path)
+        self._checksums[name] = checksum(path)
         return name
 
     def array(self, name: str, array: Array) -> str:
@@ -58,6 +52,26 @@ class Writer:
 
     def frame(self, name: str, frame: pl.DataFrame) -> str:
         return self._write(name, ".parquet", frame.write_parquet)
+
+    def copy(self, name: str, source: Path, crc: int) -> None:
+        """Take over a file of another folder, with the checksum that it was written with."""
+        path = self._root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, path)
+        sync(path)
+        self._checksums[name] = crc
+
+    def finish_revision(self, manifest: dict[str, Any]) -> None:
+        """`finish` with an edited copy of the earlier manifest. The files that it still names are kept."""
+        contents = {
+            name: value
+            for name, value in manifest.items()
+            if name not in ("format_version", "revision", "files")
+        }
+        self._checksums |= {
+            name: manifest["files"][name] for name in files_among(contents, manifest["files"])
+        }
+        self.finish(contents)
 
     def finish(self, contents: dict[str, Any]) -> None:
         for folder in {(self._root / name).parent for name in self._checksums} | {self._root.parent}:
@@ -67,12 +81,36 @@ class Writer:
         remove_unlisted(self._root)
 
 
-def remove_unlisted(root: Path) -> None:
+def files_among(contents: Any, files: dict[str, int]) -> set[str]:
+    """Return the files that some part of a manifest names."""
+    if isinstance(contents, dict | list):
+        inner = contents.values() if isinstance(contents, dict) else contents
+        return {name for each in inner for name in files_among(each, files)}
+    return {contents} if contents in files else set()
+
+
+def remove_unlisted(root: Path) -> bool:
     """Delete what an earlier revision, or one that was cut short, left beside the manifest's files."""
     listed = {root / name for name in (MANIFEST, *read_versioned(root / MANIFEST)["files"])}
-    for path in [path for path in root.rglob("*") if path.is_file() and path not in listed]:
-        path.unlink()
-        sync(path.parent)
+    return discard([path for path in root.rglob("*") if path.is_file() and path not in listed])
+
+
+def discard(paths: Iterable[Path]) -> bool:
+    """Delete files or folders that nothing lists any more, and return whether all have gone.
+
+    Windows refuses while a process has a file mapped. It is then left for the next call.
+    """
+    all_gone = True
+    for path in paths:
+        try:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+            sync(path.parent)
+        except PermissionError:
+            all_gone = False
+    return all_gone
 
 
 def read_revised(root: Path, read: Callable[["Reader"], Read]) -> Read:
@@ -95,7 +133,7 @@ class Reader:
     def _intact(self, name: str) -> Path:
         # Kernels do not check their indices, so a damaged array must never reach one.
         path = self._root / name
-        if _checksum(path) != self.manifest["files"][name]:
+        if checksum(path) != self.manifest["files"][name]:
             raise ValueError(f"{name} has changed since it was written")
         return path
 
@@ -108,7 +146,10 @@ class Reader:
         return self._arrays[name]
 
     def frame(self, name: str) -> pl.DataFrame:
-        return read_parquet(self._intact(name))
+        return pl.read_parquet(self.packed(name))
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        return pl.scan_parquet(self._intact(name), glob=False, hive_partitioning=False)
 
     def packed(self, name: str) -> bytes:
         """Read now, since an erasure may replace the file before anybody unpacks it."""
@@ -117,12 +158,16 @@ class Reader:
 
 def read_versioned(path: Path) -> dict[str, Any]:
     contents = json.loads(path.read_bytes())
-    if contents["format_version"] != FORMAT_VERSION:
-        raise ModelError(
-            f"{path} has format version {contents['format_version']}, and this endcap reads version "
-            f"{FORMAT_VERSION}. Upgrade endcap, or train again into a new folder."
-        )
+    check_format(path, contents["format_version"])
     return contents
+
+
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format version {version}, and this endcap reads up to version {FORMAT_VERSION}. "
+            "Upgrade endcap, or train again into a new folder."
+        )
 
 
 @contextmanager
@@ -154,6 +199,20 @@ def replace_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def copy_tree(source: Path, target: Path, leaving_out: Path | None = None) -> None:
+    """Copy a file or a folder, if it exists, so that the copy survives a power cut."""
+    if source.is_dir():
+        target.mkdir(mode=source.stat().st_mode & 0o777, parents=True, exist_ok=True)
+        for each in source.iterdir():
+            if each != leaving_out and not each.name.startswith("."):
+                copy_tree(each, target / each.name, leaving_out)
+        sync(target)
+    elif source.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source, target)
+        sync(target)
+
+
 def sync(path: Path) -> None:
     """Make a file, or a folder's list of names, survive a power cut."""
     if os.name == "posix":
@@ -164,9 +223,9 @@ def sync(path: Path) -> None:
             os.close(descriptor)
 
 
-def _checksum(path: Path) -> int:
-    checksum = 0
+def checksum(path: Path) -> int:
+    crc = 0
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
-            checksum = zlib.crc32(chunk, checksum)
-    return checksum
+            crc = zlib.crc32(chunk, crc)
+    return crc

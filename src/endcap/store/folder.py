@@ -1,43 +1,49 @@
-"""The layout of a shop folder, and the one rename that switches its model and its history.
+"""The layout of a shop folder, and the one rename that switches its model and its history index.
 
 endcap.toml       settings
-current.json      which model and which history are in use
+current.json      which model and which history index are in use
 models/v000002/   a model version
-history/v000002/  every export that was imported, merged
+history/          every import, and the live events that have been sealed
+history/index/    each person's events as arrays, which requests map
 keys/             readable by the owner alone
 uploads/          an export that waits in the console for its training
 store/            the live store, unless database.txt names another
 erased.json       keyed hashes of the people who must never come back
 """
 
+import errno
 import json
 import os
 import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from endcap import progress
-from endcap.errors import ConfigError, ModelError
+from endcap.errors import ConfigError, ConflictError, EndcapError, ModelError, StoreError
+from endcap.store.drafts import remove_abandoned, remove_abandoned_backup
 from endcap.store.email_hashes import AddressHasher
-from endcap.store.files import FORMAT_VERSION, read_versioned, replace_text, reporting_damage, sync
+from endcap.store.files import FORMAT_VERSION, discard, read_versioned, replace_text, reporting_damage, sync
+from endcap.store.partitions import Partitions
+from endcap.store.upgrade import upgrade_folder
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 KEPT_MODELS = 3
 ADDRESS_KEY = "email"
+_PROBE_SECONDS = 1.0  # whoever asks whether a training is running holds its lock for a moment
 _VERSION = "v" + "[0-9]" * 6
 START_AGAIN = "Restore the folder from a backup, or run `endcap train` on the full export with --replace."
 
 
 class Current(NamedTuple):
     model: str
-    history: str | None  # none where the model was fitted on a part of a dataset
+    index: str | None  # none in a read-only folder of format 1, whose models each hold their own
     kept: tuple[str, ...] = ()  # the other models, the one that served last at the end
 
 
@@ -46,7 +52,8 @@ class Folder:
         self.path = Path(path).expanduser()
         self.settings = self.path / "endcap.toml"
         self.models = self.path / "models"
-        self.histories = self.path / "history"
+        self.partitions = Partitions(self.path / "history")
+        self.indexes = self.path / "history" / "index"
         self.uploads = self.path / "uploads"
         self._pointer = self.path / "current.json"
 
@@ -60,7 +67,13 @@ class Folder:
             raise ModelError(f"{self.path} {state}. Make one with `endcap train ORDERS --out {self.path}`.")
         with reporting_damage(str(self._pointer), START_AGAIN):
             pointer = read_versioned(self._pointer)
-            return Current(pointer["model"], pointer["history"], tuple(pointer.get("kept", ())))
+        remove_abandoned_backup(self.path)
+        if pointer["format_version"] < FORMAT_VERSION and os.access(self.path, os.W_OK):
+            with self.locked():
+                upgrade_folder(self.path)
+            pointer = read_versioned(self._pointer)
+        with reporting_damage(str(self._pointer), START_AGAIN):
+            return Current(pointer["model"], pointer.get("index"), tuple(pointer.get("kept", ())))
 
     def versions(self) -> list[str]:
         """The kept models, oldest first."""
@@ -73,13 +86,39 @@ class Folder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """One writer at a time, for as long as it takes to write. Training does not hold this."""
-        with self._holding(self._lock(".lock"), "writing to"):
+        with self._holding(self._write_lock, "writing to"):
             yield
+
+    @contextmanager
+    def locked_if_free(self) -> Iterator[bool]:
+        """`locked`, for work that can wait. Yields False while another writes, or if the folder is read-only."""
+        try:
+            self._write_lock.acquire(blocking=False)
+        except OSError:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            self._write_lock.release()
+
+    def locked_if_writable(self) -> AbstractContextManager[None]:
+        """`locked`, for one who only reads. Nothing changes a folder that is read-only."""
+        return self.locked() if os.access(self.path, os.W_OK) else nullcontext()
+
+    @cached_property
+    def _write_lock(self) -> "BaseFileLock":
+        """One object in a process, so that a thread which holds it may take it again."""
+        from filelock import FileLock
+
+        return FileLock(self.path.absolute() / ".lock", is_singleton=True)
 
     @cached_property
     def training_lock(self) -> "BaseFileLock":
         """Shared by every replica that shares the folder, and freed when its holder dies."""
-        return self._lock(".training.lock")
+        from filelock import FileLock
+
+        return FileLock(self.path / ".training.lock")
 
     @contextmanager
     def training(self) -> Iterator[None]:
@@ -95,10 +134,17 @@ class Folder:
                 if is_new and not self.is_trained:
                     shutil.rmtree(self.path, ignore_errors=True)
 
-    def _lock(self, name: str) -> "BaseFileLock":
-        from filelock import FileLock
-
-        return FileLock(self.path / name)
+    @contextmanager
+    def training_alone(self) -> Iterator[None]:
+        """`training`, for one who would rather be refused than wait."""
+        try:
+            held = self.training_lock.acquire(timeout=_PROBE_SECONDS)
+        except TimeoutError:
+            raise ConflictError(
+                f"Another process is training {self.path}. Follow it with `endcap versions {self.path}`."
+            ) from None
+        with held:
+            yield
 
     @contextmanager
     def _holding(self, lock: "BaseFileLock", doing: str) -> Iterator[None]:
@@ -114,8 +160,8 @@ class Folder:
 
     @contextmanager
     def new_version(self) -> Iterator[str]:
-        """An unused name for a model and a history. What is not switched to by the end is removed."""
-        taken = [path.name for parent in (self.models, self.histories) for path in parent.glob(_VERSION)]
+        """Yield an unused name for a model. What is not switched to by the end is removed."""
+        taken = [path.name for path in self.models.glob(_VERSION)]
         name = f"v{int(max(taken, default='v0')[1:]) + 1:06}"
         try:
             yield name
@@ -123,16 +169,20 @@ class Folder:
             try:
                 self.prune()
             except ModelError:  # nothing says which of the others are in use
-                for parent in (self.models, self.histories):
-                    shutil.rmtree(parent / name, ignore_errors=True)
+                discard([self.models / name, *(() if self.is_trained else self.indexes.glob("*"))])
 
-    def prune(self) -> None:
-        """Remove the versions that are no longer kept, and what a killed writer left. Hold `locked`."""
+    def prune(self) -> bool:
+        """Remove what is no longer kept, and what a killed writer left. Hold `locked`.
+
+        Returns False if a file could not be deleted yet, because a process on Windows has it mapped.
+        """
         current, kept = self.current(), self.versions()
         stale = [path for path in self.models.glob(_VERSION) if path.name not in kept]
-        stale += [path for path in self.histories.glob(_VERSION) if path.name != current.history]
-        for path in stale:
-            shutil.rmtree(path)
+        stale += [path for path in self.indexes.glob("*") if path.name != current.index]
+        stale += self.partitions.root.glob(_VERSION)  # the history of format 1
+        for parent in (self.path, self.partitions.root):
+            remove_abandoned(parent)
+        return discard(stale) & self.partitions.sweep()
 
     def key_file(self, name: str) -> Path:
         return self.path / "keys" / f"{name}.key"
@@ -157,10 +207,27 @@ class Folder:
         return AddressHasher(self.key(ADDRESS_KEY).encode())
 
     def hasher_of(self, fingerprint: str) -> AddressHasher:
-        """The hasher that stored hashes were made with. Under a new key, they would all be strangers."""
+        """The hasher that stored hashes were made with. Under a new key, nobody would be found."""
         if not self.key_file(ADDRESS_KEY).exists() or self.hasher.fingerprint != fingerprint:
             raise ModelError(
                 f"{self.key_file(ADDRESS_KEY)} is missing, or is not the key that this shop's e-mail addresses "
                 f"were hashed with. {START_AGAIN}"
             )
         return self.hasher
+
+
+@contextmanager
+def reporting_full_disk(folder: Folder) -> Iterator[None]:
+    """A full disk becomes one message, whichever library met it."""
+    try:
+        yield
+    except Exception as error:
+        codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        # polars keeps only the text of the system's error, and numpy only that it wrote too little.
+        signs = (*map(os.strerror, codes), " requested and ")
+        if isinstance(error, EndcapError) or not any(sign in str(error) for sign in signs):
+            raise
+        raise StoreError(
+            f"The disk of {folder.path} is full, so nothing was saved, and the shop is as it was. "
+            "Free some space and try again."
+        ) from error

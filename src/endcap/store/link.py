@@ -1,6 +1,9 @@
 """A shop's way to its store: opened on first use, and left alone for a while after it fails."""
 
 import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 from threading import Lock
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -13,6 +16,19 @@ if TYPE_CHECKING:
     from endcap.store.store import Store
 
 _RETRY_SECONDS = 1.0
+
+
+@contextmanager
+def existing_store(folder: Folder, url: str | None = None) -> Iterator["Store | None"]:
+    """Open the shop's store, or yield None for a shop that has never been live."""
+    address = address_of(folder.path, url)
+    if isinstance(address, Path) and not address.exists():
+        yield None
+        return
+    from endcap.store.store import Store
+
+    with closing(Store.of(folder, url)) as store:
+        yield store
 
 
 class StoreLink:

@@ -1,155 +1,190 @@
-"""The two long logs, events and served lists, read in bulk. Their older rows are sealed into Parquet."""
+"""The two long logs, events and served lists. Rows arrive in SQL, and are sealed into the folder's partitions.
 
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from io import BytesIO
-from typing import Any
+Sealing copies a run of rows and notes its last position in the manifest. The rows are deleted from SQL only
+after that, so a crash in between leaves them in both places, and a reader takes each from one.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
 
 from endcap.errors import ConfigError, did_you_mean
 from endcap.store import schema
-from endcap.store.database import Database, Writing
+from endcap.store.database import Database
 from endcap.store.frames import frames
-from endcap.store.schema import segments
+from endcap.store.partitions import EVENTS, IMPRESSIONS, SERVED, Partition, Partitions, SealedStore
 
-SEGMENT_ROWS = 25_000  # a worker packs them beside its requests, with about 1.5 KB of scratch for each list
+SEALED_ROWS = 25_000  # a worker seals them beside its requests, with about 1.5 KB of scratch for each list
+_MERGED_ROWS = 500_000
+_DELETED_AT_ONCE = 5000  # so that no writer waits long
 _TIMES = ("received", "timestamp", "time")
 _LISTS = {"items": pl.String, "placed_by": pl.String, "propensities": pl.Float32, "rules": pl.String}
+_IS_IMPRESSION = pl.col("event") == "impression"
 
 
-@dataclass(frozen=True)
-class Log:
+class LogLayout(NamedTuple):
     table: sa.Table
     clock: str  # the column that says when a row was written
-    hidden: tuple[str, ...] = ()  # columns that only serve look-ups
-    keeps_rows: bool = False  # once they are sealed
+    kinds: dict[str, pl.Expr]  # the rows that go into each kind of partition
+    hidden: tuple[str, ...] = ()  # columns that only serve look-ups in SQL
 
-    @property
-    def columns(self) -> list[str]:
-        return [column.name for column in self.table.c if column.name not in self.hidden]
+
+EVENT_LOG = LogLayout(
+    schema.events, "received", {EVENTS: ~_IS_IMPRESSION, IMPRESSIONS: _IS_IMPRESSION}, ("retention", "known")
+)
+SERVED_LOG = LogLayout(schema.served, "time", {SERVED: pl.lit(True)})
+
+
+class Log:
+    """Whoever calls a method that changes partitions holds `Folder.locked`."""
+
+    def __init__(self, layout: LogLayout, database: Database, partitions: Partitions) -> None:
+        self._table, self._clock, self._kinds = layout.table, layout.clock, layout.kinds
+        self._database, self._partitions = database, partitions
+        self.columns = [column.name for column in layout.table.c if column.name not in layout.hidden]
+
+    @cached_property
+    def _empty(self) -> pl.LazyFrame:
+        with self._database.reading() as connection:
+            return self._rows(connection, self.columns, sa.false()).lazy()
+
+    def sealed_to(self) -> int:
+        """Return the position up to which the partitions hold every row."""
+        return self._sealed().sealed_to.get(self._table.name, 0)
 
     def scan(
         self,
-        database: Database,
         after: int = 0,
         through: int | None = None,
         since: float | None = None,
         columns: Sequence[str] | None = None,
+        kind: str | None = None,
     ) -> pl.LazyFrame:
-        """Rows in the order of their positions, from those after `after` to `through`, as they are now."""
+        """Return the rows from those after the position `after` to `through`, as they are now.
+
+        Those of one `kind` of partition are in the order of their positions.
+        """
         names = list(columns or self.columns)
         if unknown := [name for name in names if name not in self.columns]:
             raise ConfigError(
                 f"The log has no column {unknown[0]!r}.{did_you_mean(unknown[0], self.columns)}"
             )
-        position, clock = self.table.c.position, self.table.c[self.clock]
-        wanted, rows = [pl.col("position") > after], [position > after]
-        sealed = [segments.c.last > after]
+        position, clock = self._table.c.position, self._table.c[self._clock]
+        wanted, in_sql = [pl.col("position") > after], [position > max(after, self.sealed_to())]
         if through is not None:
             wanted.append(pl.col("position") <= through)
-            rows.append(position <= through)
+            in_sql.append(position <= through)
         if since is not None:
-            wanted.append(pl.col(self.clock) >= _as_time(pl.lit(since)))
-            rows.append(clock >= since)
-            sealed.append(segments.c.latest >= since)
-        with database.reading() as connection:
-            parts = []
-            for last, body in self._segments(connection, *sealed):
-                parts.append(pl.scan_parquet(body).filter(wanted).select(names))
-                if through is not None and last >= through:
-                    break
-            rest = self._rows(connection, names, position > self._sealed_to(connection), *rows)
-        return pl.concat([*parts, rest.lazy()])
+            wanted.append(pl.col(self._clock) >= _as_time(pl.lit(since)))
+            in_sql.append(clock >= since)
+        needed = ["position", *names, *(self._kinds[kind].meta.root_names() if kind else ())]
+        with self._database.reading() as connection:
+            unsealed = self._rows(connection, list(dict.fromkeys(needed)), *in_sql).lazy()
 
-    def holding(self, connection: sa.Connection, condition: pl.Expr) -> Iterator[tuple[int, bytes]]:
-        """The segments with a row that meets the condition."""
-        for last, body in self._segments(connection):
-            if pl.scan_parquet(body).select(condition.any()).collect().item():
-                yield last, body
+        def read(_: object) -> pl.LazyFrame:
+            sealed = self._sealed()  # read after SQL, so that it has whatever was deleted there
+            parts = [
+                self._partitions.scan(partition).filter(wanted).select(names)
+                for each in ([kind] if kind else self._kinds)
+                for partition in sealed.partitions.get(each, ())
+                if partition.last > after and (since is None or (partition.latest or 0) >= since)
+            ]
+            rest = unsealed.filter(pl.col("position") > sealed.sealed_to.get(self._table.name, 0))
+            return pl.concat([*parts, (rest.filter(self._kinds[kind]) if kind else rest).select(names)])
 
-    def seal(self, database: Database) -> bool:
-        """Seal the oldest run of rows, if there is a whole one. Writers do not wait while it is packed."""
-        position = self.table.c.position
-        with database.reading() as connection:
-            start = self._sealed_to(connection)
-            first, newest = (
-                connection.scalar(sa.select(end(position)).where(position > start))
-                for end in (sa.func.min, sa.func.max)
-            )
-            if first is None or newest < (last := first + SEGMENT_ROWS - 1):
-                return False
-            run = position.between(first, last)
-            rows = self._rows(connection, self.columns, run)
-        row = self.packed(last, rows)
-        with database.writing() as writing:
-            # A row that was deleted meanwhile, as by an erasure, is still among the packed ones.
-            left = writing.connection.scalar(sa.select(sa.func.count()).where(run))
-            if (self._sealed_to(writing.connection), left) == (start, rows.height):
-                writing.execute(sa.insert(segments), row)
-                if not self.keeps_rows:
-                    writing.execute(sa.delete(self.table).where(run))
-        return True
+        return self._partitions.reading(read)
 
-    def delete(self, writing: Writing, condition: Any) -> None:
-        """For a log that keeps its rows: delete these, and take them out of their segments."""
-        deleting = sa.delete(self.table).where(condition).returning(self.table.c.position)
-        gone = list(writing.connection.scalars(deleting))
-        lasts = sorted(writing.connection.scalars(sa.select(segments.c.last).where(self._own)))
-        touched = {lasts[at] for position in gone if (at := bisect_left(lasts, position)) < len(lasts)}
-        found = list(self._segments(writing.connection, segments.c.last.in_(touched)))
-        self.unseal(writing, found, pl.col("position").is_in(pl.Series(gone, dtype=pl.Int64).implode()))
+    def count_unsealed(self) -> int:
+        """Count the rows that wait, up to as many as one run takes."""
+        position = self._table.c.position
+        waiting = sa.select(position).where(position > self.sealed_to()).limit(SEALED_ROWS).subquery()
+        with self._database.reading() as connection:
+            return connection.execute(sa.select(sa.func.count()).select_from(waiting)).scalar_one()
 
-    def unseal(self, writing: Writing, found: Sequence[tuple[int, bytes]], unwanted: pl.Expr) -> None:
-        """Take rows out of these segments. An emptied one goes."""
-        for last, body in found:
-            rest = pl.read_parquet(body).remove(unwanted)
-            writing.execute(sa.delete(segments).where(self._own, segments.c.last == last))
-            if rest.height:
-                writing.execute(sa.insert(segments), self.packed(last, rest))
+    def seal(self) -> int:
+        """Copy the oldest run of unsealed rows into partitions, and return how many. Writers do not wait."""
+        position, start = self._table.c.position, self.sealed_to()
+        run = sa.select(position).where(position > start).order_by(position).limit(SEALED_ROWS).subquery()
+        with self._database.reading() as connection:
+            if (last := connection.scalar(sa.select(sa.func.max(run.c.position)))) is None:
+                return 0
+            rows = self._rows(connection, self.columns, position > start, position <= last)
+        with self._partitions.editing() as manifest:
+            sealed = manifest.stores.setdefault(self._database.identity, SealedStore())
+            sealed.sealed_to[self._table.name] = last
+            for kind, belongs in self._kinds.items():
+                if (own := rows.filter(belongs)).height:
+                    partition = self._partitions.write(kind, own, self._clock, last)
+                    sealed.partitions.setdefault(kind, []).append(partition)
+        return rows.height
 
-    def prune(self, database: Database, before: float, through: int | None = None) -> None:
-        """A run at a time, so that no writer waits long."""
-        position, clock = self.table.c.position, self.table.c[self.clock]
-        old, rows = pl.col(self.clock) < _as_time(pl.lit(before)), [clock < before]
-        if through is not None:
-            old &= pl.col("position") <= through
-            rows.append(position <= through)
-        with database.reading() as connection:
-            stale = sa.select(segments.c.last).where(self._own, segments.c.earliest < before)
-            lasts = list(connection.scalars(stale))
-        for last in lasts:
-            with database.writing() as writing:
-                self.unseal(writing, list(self._segments(writing.connection, segments.c.last == last)), old)
-        oldest = sa.select(position).order_by(position).limit(5000).scalar_subquery()
-        deleted = 1
-        while deleted:
-            with database.writing() as writing:
-                deleted = writing.execute(sa.delete(self.table).where(position.in_(oldest), *rows)).rowcount
+    def trim(self, *conditions: sa.ColumnElement[bool]) -> None:
+        """Delete from SQL the sealed rows that meet the conditions."""
+        position, after, sealed_to = self._table.c.position, 0, self.sealed_to()
+        while True:
+            wanted = position > after, position <= sealed_to, *conditions
+            run = sa.select(position).where(*wanted).order_by(position).limit(_DELETED_AT_ONCE).subquery()
+            with self._database.reading() as connection:
+                if (after := connection.scalar(sa.select(sa.func.max(run.c.position)))) is None:
+                    return
+            with self._database.writing() as writing:
+                writing.execute(sa.delete(self._table).where(*wanted, position <= after))
 
-    def rows_where(self, connection: sa.Connection, *conditions: Any) -> pl.DataFrame:
-        return self._rows(connection, self.columns, *conditions)
+    def remove_sealed(self, unwanted: pl.Expr) -> None:
+        """Take rows out of the partitions, also those of a store that the shop used before this one."""
+        with self._partitions.editing() as manifest:
+            for sealed in manifest.stores.values():
+                for kind in self._kinds.keys() & sealed.partitions.keys():
+                    sealed.partitions[kind] = self._partitions.remove_rows(
+                        sealed.partitions[kind], unwanted, self._clock
+                    )
 
-    @property
-    def _own(self) -> Any:
-        return segments.c.source == self.table.name
+    def scan_other_stores(self) -> pl.LazyFrame:
+        """Return what was sealed of the stores that the shop used before this one."""
+        parts = [
+            self._partitions.scan(partition)
+            for identity, sealed in self._partitions.manifest().stores.items()
+            if identity != self._database.identity
+            for kind in self._kinds
+            for partition in sealed.partitions.get(kind, ())
+        ]
+        return pl.concat([self._empty, *parts])
 
-    def _sealed_to(self, connection: sa.Connection) -> int:
-        return connection.scalar(sa.select(sa.func.max(segments.c.last)).where(self._own)) or 0
+    def expire(self, kind: str, before: float) -> None:
+        """Delete the sealed rows of one kind that were written before a time."""
+        is_old = pl.col(self._clock) < _as_time(pl.lit(before))
+        with self._partitions.editing() as manifest:
+            for sealed in manifest.stores.values():
+                kept = []
+                for partition in sealed.partitions.get(kind, ()):
+                    if (partition.earliest or 0) >= before:
+                        kept.append(partition)
+                    elif (partition.latest or 0) >= before:
+                        kept += self._partitions.remove_rows([partition], is_old, self._clock)
+                if kind in sealed.partitions:
+                    sealed.partitions[kind] = kept
 
-    def _segments(self, connection: sa.Connection, *conditions: Any) -> Iterator[tuple[int, bytes]]:
-        lasts = sa.select(segments.c.last).where(self._own, *conditions).order_by(segments.c.last)
-        for last in list(connection.scalars(lasts)):
-            body = sa.select(segments.c.body).where(self._own, segments.c.last == last)
-            yield last, connection.execute(body).scalar_one()
+    def merge(self, kind: str) -> None:
+        """Join neighbouring small partitions, so that their number follows the rows and not the days."""
+        with self._partitions.editing() as manifest:
+            for sealed in manifest.stores.values():
+                if kind in sealed.partitions:
+                    sealed.partitions[kind] = [
+                        self._joined(kind, run) for run in _runs(sealed.partitions[kind])
+                    ]
 
-    def packed(self, last: int, rows: pl.DataFrame) -> dict[str, Any]:
-        rows.write_parquet(body := BytesIO())
-        times = rows[self.clock].dt.epoch("us") / 1e6
-        span = {"earliest": times.min(), "latest": times.max()}
-        return {"source": self.table.name, "last": last, "body": body.getvalue(), **span}
+    def _joined(self, kind: str, run: list[Partition]) -> Partition:
+        if len(run) == 1:
+            return run[0]
+        rows = pl.concat([self._partitions.scan(partition) for partition in run]).collect()
+        return self._partitions.write(kind, rows, self._clock, run[-1].last)
+
+    def _sealed(self) -> SealedStore:
+        stores = self._partitions.manifest().stores
+        return (stores.get(self._database.identity) if stores else None) or SealedStore()
 
     def _rows(self, connection: sa.Connection, names: list[str], *conditions: Any) -> pl.DataFrame:
         decoded = [
@@ -158,13 +193,23 @@ class Log:
         ]
         # A frame at a time, since decoding takes many times the memory of its result.
         return pl.concat(
-            part.with_columns(decoded) for part in frames(connection, self.table, names, conditions)
+            part.with_columns(decoded) for part in frames(connection, self._table, names, conditions)
         )
+
+
+def _runs(partitions: list[Partition]) -> list[list[Partition]]:
+    """Group neighbours. One joins those after it only once they are as large, so a row is seldom rewritten."""
+    runs: list[list[Partition]] = []
+    for partition in partitions:
+        runs.append([partition])
+        while len(runs) > 1:
+            earlier, later = (sum(each.rows for each in run) for run in (runs[-2], runs[-1]))
+            if earlier > 2 * later or earlier + later > _MERGED_ROWS:
+                break
+            last = runs.pop()
+            runs[-1] += last
+    return runs
 
 
 def _as_time(seconds: pl.Expr) -> pl.Expr:
     return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
-
-
-EVENTS = Log(schema.events, "received", hidden=("person", "bearing", "known"), keeps_rows=True)
-SERVED = Log(schema.served, "time")

@@ -15,6 +15,11 @@ from endcap.store.database import Database, Rows
 
 _LOCKS = 0x656E6463  # "endc": the first half of each advisory lock's key
 _LOG_LOCK = 0
+# Locks and settings last for one transaction, since a pooler lends a server's session for no longer.
+_BEGIN_WRITING = f"""
+    SELECT pg_advisory_xact_lock({_LOCKS}, {_LOG_LOCK}),
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
+"""
 _READ_SECONDS, _WRITE_SECONDS = 1.0, 60.0
 _CONNECTING = {"connect_timeout": 2, "tcp_user_timeout": 10_000, "application_name": "endcap"}
 
@@ -55,14 +60,11 @@ class Postgres(Database):
             url, creator=self._connect, pool_pre_ping=True, pool_use_lifo=True, hide_parameters=True
         )
         self._options: Any = _CONNECTING | self.engine.dialect.create_connect_args(url)[1]  # type: ignore[operator]
+        self._options["prepare_threshold"] = None  # PgBouncer may send the next statement to another server
         super().__init__()
 
     def _connect(self) -> _Impatient:
-        connection = _Impatient.connect(**self._options, autocommit=True)
-        if connection.execute("SHOW synchronous_commit").fetchall() == [("off",)]:
-            connection.execute("SET synchronous_commit = on")
-        connection.autocommit = False
-        return connection
+        return _Impatient.connect(**self._options)
 
     def _new_reader(self) -> _Impatient:
         connection = _Impatient.connect(**self._options, autocommit=True)
@@ -72,7 +74,7 @@ class Postgres(Database):
     @contextmanager
     def _locked(self) -> Iterator[sa.Connection]:
         with self.engine.connect().execution_options(isolation_level="READ COMMITTED") as connection:
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCKS}, {_LOG_LOCK})")
+            connection.exec_driver_sql(_BEGIN_WRITING)
             yield connection
             connection.commit()
 
@@ -95,15 +97,15 @@ class Postgres(Database):
         """Frees the dead rows' space for reuse. The server's own log and backups keep what they keep."""
         with self._reporting(), closing(self._connect()) as connection:
             connection.autocommit = True
-            for table in (schema.events, schema.facts, schema.served, schema.segments):
+            for table in (schema.events, schema.facts, schema.served):
                 connection.execute(f"VACUUM {table.name}")
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:
         with self._reporting():
-            connection = self._new_reader()
-        with closing(connection):
+            connection = self._connect()
+        with closing(connection):  # which ends the transaction, and frees the lock
             with self._reporting():
                 key = zlib.crc32(name.encode()) >> 1 | 1
-                rows = connection.execute(f"SELECT pg_try_advisory_lock({_LOCKS}, {key})").fetchall()
+                rows = connection.execute(f"SELECT pg_try_advisory_xact_lock({_LOCKS}, {key})").fetchall()
             yield rows[0][0]

@@ -5,25 +5,30 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 USER, VISITOR = "u:", "v:"  # a person's key is one of these and their id
-ORDER = "o:"  # likewise, before a keyed hash of an order's id
 
 # Kinds of fact. The first four are the customer's own controls.
 ITEM, BRAND, CATEGORY, OPTED_OUT = "item", "brand", "category", "opted_out"
 SIGNED_IN = "signed_in"  # of a visitor: the customer who took over its visit
 ALIAS_OF, ALSO_CALLED = "alias_of", "also_called"  # of an e-mail address, and of its customer
-MODIFIED_AT = "modified_at"  # of an order: the newest version that has been stored
 VARIANT = "variant"  # of an experiment, which the person first met
 
 RULES_APART = "\n"  # between the names of rules that acted on one slot
-CANCEL = "cancel"  # an event: its order is void
+
+# Records about an order, which are stored as events.
+CANCEL = "cancel"  # the order, or its lines of one product, are void for good
+VOID = "void"  # a version of the order that holds nothing for now: a draft, or a failed payment
+ORDER_KINDS = ("purchase", "return", CANCEL, VOID)
+
+# A record's `origin`. One that was sent to the API has none.
+EXPORT, WEBHOOK = "export", "webhook"
 
 
-class Bearing(IntEnum):
-    """How an event bears on lists. Each has its own allowance, so that views cannot crowd out a purchase."""
+class RetentionClass(IntEnum):
+    """How many such events a person's next list draws on. Views must not crowd out a purchase."""
 
     NONE = 0
-    GLANCE = 1
-    DEED = 2
+    BROWSING = 1
+    ACTION = 2
 
 
 class Standing(IntEnum):
@@ -57,15 +62,24 @@ class NewEvent(NamedTuple):
     region: str | None = None
     recommendation_id: str | None = None
     simulated: bool = False
+    source: str | None = None  # a keyed hash of a browser's network
+    origin: str | None = None  # WEBHOOK, for a line of a whole order
+    as_of: float | None = None  # when that order was last modified
     email: str | None = None  # another name of `user_id`; kept as a fact, not with the event
 
 
 class OrderVersion(NamedTuple):
     """Says that a batch of events is all that a platform now holds of one order."""
 
-    source: str  # what the event ids of that platform begin with
-    order_id: str
-    modified_at: float | None
+    order_id: str | None  # none for a deletion that gives only the platform's other id
+    modified_at: float | None  # by default, when it arrives
+
+
+class LogMark(NamedTuple):
+    """How much of the event log something was made from."""
+
+    store: str  # its identity
+    position: int
 
 
 class Head(NamedTuple):
@@ -79,21 +93,34 @@ class Fact(NamedTuple):
     standing: int = Standing.HOLDS
 
 
-class Deed(NamedTuple):
+class RecentEvent(NamedTuple):
+    """An event of the SQL tail, as a live request reads it."""
+
     position: int
     known: int  # the position at which it became this person's
     trusted: bool
-    item_id: str
+    item_id: str | None
     event: str
     timestamp: float
-    value: float | None
-    order_id: str | None
+    value: float | None  # the quantity, the rating or a view's dwell seconds
+    order: str | None
+    origin: str | None
+    variant: str | None  # its id, or else its SKU
+    query: str | None
+
+
+class Handover(NamedTuple):
+    """What a browser did before `position` belongs to the customer who signed in there."""
+
+    browser: str
+    customer: str
+    position: int
 
 
 class Trail(NamedTuple):
     """What the store holds under one key."""
 
-    deeds: Sequence[Deed] = ()
+    events: Sequence[RecentEvent] = ()
     facts: Sequence[Fact] = ()
 
 

@@ -10,7 +10,6 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
-    LargeBinary,
     MetaData,
     SmallInteger,
     Table,
@@ -18,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "1"
+REVISION = "2"
 
 metadata = MetaData()
 _Position = BigInteger().with_variant(Integer, "sqlite")  # there, INTEGER alone makes it the row's own id
@@ -42,13 +41,14 @@ head = Table(
     Column("served", BigInteger, nullable=False),  # served lists are numbered apart, as they change nothing
 )
 
+# The recent tail of the history. Older rows are in the shop folder's partitions alone.
 events = Table(
     "endcap_events",
     metadata,
     Column("position", _Position, primary_key=True),
     Column("person", Text),  # whose it is now: a visitor's passes to the customer who signs in
-    Column("bearing", SmallInteger, nullable=False),
-    Column("known", BigInteger, nullable=False),
+    Column("retention", SmallInteger, nullable=False),
+    Column("known", BigInteger, nullable=False),  # the position at which it became theirs
     Column("received", Double, nullable=False),
     Column("event", Text, nullable=False),
     Column("timestamp", Double, nullable=False),
@@ -58,8 +58,10 @@ events = Table(
     *(Column(name, Double) for name in ("quantity", "price", "rating", "dwell")),
     *_texts("query", "device", "region", "recommendation_id"),
     Column("simulated", Boolean, nullable=False),
+    *_texts("source", "origin"),
+    Column("as_of", Double),
     _where_given("endcap_events_by_id", "event_id", unique=True),
-    _where_given("endcap_events_by_person", "person", "bearing", "known"),
+    _where_given("endcap_events_by_person", "person", "retention", "known"),
     _where_given("endcap_events_by_order", "order_id"),
     _where_given("endcap_events_by_order_ref", "order_ref"),
     sqlite_autoincrement=True,
@@ -72,6 +74,7 @@ facts = Table(
     Column("standing", SmallInteger, nullable=False),
     Column("position", BigInteger, nullable=False),
     Index("endcap_facts_by_kind", "kind", "position"),
+    Index("endcap_facts_by_value", "value", "kind"),
     sqlite_with_rowid=False,
 )
 
@@ -121,15 +124,4 @@ served = Table(
     Column("propensity", Double),
     Column("simulated", Boolean, nullable=False),
     sqlite_autoincrement=True,
-)
-
-# Runs of old rows as Parquet, which polars reads some fifty times faster than a driver yields them.
-segments = Table(
-    "endcap_segments",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("last", BigInteger, primary_key=True, autoincrement=False),
-    Column("earliest", Double, nullable=False),
-    Column("latest", Double, nullable=False),
-    Column("body", LargeBinary, nullable=False),
 )

@@ -1,8 +1,9 @@
 """The live store. Every method raises `StoreError` while the database is down or its disk is full."""
 
+import shutil
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from time import time
 from typing import Any, Self
@@ -12,43 +13,51 @@ import polars as pl
 import sqlalchemy as sa
 
 from endcap.errors import ConfigError
-from endcap.store import DATABASE_URL, ELSEWHERE, address_of, schema
+from endcap.store import DATABASE_URL, ELSEWHERE, address_of, logs, schema
 from endcap.store.database import Database, Writing, in_runs
 from endcap.store.documents import Documents
+from endcap.store.drafts import draft_beside
 from endcap.store.email_hashes import digest
 from endcap.store.erasure import Subject
 from endcap.store.files import replace_text, replacing
 from endcap.store.folder import Folder
-from endcap.store.logs import EVENTS, SERVED
-from endcap.store.orders import replace_order
+from endcap.store.logs import EVENT_LOG, SERVED_LOG, Log
+from endcap.store.partitions import EVENTS
 from endcap.store.people import People
 from endcap.store.records import (
     OPTED_OUT,
-    ORDER,
     USER,
     VISITOR,
     Erased,
     Head,
     ItemChange,
+    LogMark,
     NewEvent,
-    OrderVersion,
     ServedList,
     Tombstone,
 )
 from endcap.store.sqlite import SQLite
+from endcap.store.tail import Tail
+
+_INTERNAL_COLUMNS = ("person", "origin", "as_of")
+_COPIED_AT_ONCE = 5000
+_LISTED_FIELDS = ("items", "placed_by", "propensities", "rules")  # of a served list, stored as JSON
 
 
 class Store:
-    """`key` is the secret under which the ids of erased people are hashed."""
+    """The SQL store at `address`, and what it has sealed into `folder`."""
 
-    def __init__(self, address: str | Path, key: bytes) -> None:
-        self._database, self._key = _database_at(address), key
+    def __init__(self, address: str | Path, folder: Folder) -> None:
+        self._database, self._folder = _database_at(address), folder
         self.documents = Documents(self._database)
-        self.persons = People(self._database)
+        self.tail = Tail(self._database)
+        self.persons = People(self._database, self.tail)
+        self.event_log = Log(EVENT_LOG, self._database, folder.partitions)
+        self.served_log = Log(SERVED_LOG, self._database, folder.partitions)
 
     @classmethod
     def of(cls, folder: Folder, url: str | None = None) -> Self:
-        store = cls(address := address_of(folder.path, url), folder.hasher.key)
+        store = cls(address := address_of(folder.path, url), folder)
         if isinstance(address, str):
             store._database.on_first_write = partial(_note_address, folder, store._database.name)
         return store
@@ -70,28 +79,28 @@ class Store:
     def head(self) -> Head:
         return Head._make(self._database.head()[0])
 
-    @cached_property
+    @property
     def identity(self) -> str:
         """Positions mean something only in the store that gave them out, and in its copies."""
-        with self._database.reading() as connection:
-            return connection.execute(sa.select(schema.head.c.store)).scalar_one()
+        return self._database.identity
 
-    def mark(self) -> dict[str, Any]:
-        """For `engine.manifest.log`: how much of the log a model was trained on."""
-        return {"store": self.identity, "position": self.head().position}
+    def position_of(self, mark: LogMark | None) -> int:
+        """Return how far into this store's log a mark reaches."""
+        return mark.position if mark and mark.store == self.identity else 0
 
-    def position_of(self, mark: Mapping[str, Any] | None) -> int:
-        return min(mark["position"], self.head().position) if mark and mark["store"] == self.identity else 0
+    def append(self, events: Sequence[NewEvent], signs_in: bool = True) -> list[int | None]:
+        """Store events durably, and return the position of each: None where its `event_id` is stored already.
 
-    def append(self, events: Sequence[NewEvent]) -> list[bool]:
-        """For each event, whether it was new. All are durable when this returns."""
-        return self.persons.append(events)
-
-    def replace_order(self, version: OrderVersion, events: Sequence[NewEvent]) -> list[bool]:
-        """`append`, in place of the order's earlier lines. A version older than the stored one changes nothing."""
-        key = ORDER + self.digest("order", version.source + version.order_id)
+        With `signs_in`, one that has both ids gives the browser's visit to the customer.
+        """
         with self._database.writing() as writing:
-            return replace_order(writing, self.persons, key, version, events)
+            # A database that was put back to its own backup would give out sealed positions again.
+            writing.position = max(writing.position, self.event_log.sealed_to())
+            positions = self.tail.append(events)
+            stored = [(at, event) for at, event in zip(positions, events, strict=True) if at is not None]
+            if handovers := self.persons.note(stored, signs_in):
+                self.tail.hand_over(handovers)
+        return positions
 
     def events(
         self,
@@ -100,18 +109,20 @@ class Store:
         since: float | None = None,
         columns: Sequence[str] | None = None,
     ) -> pl.DataFrame:
-        """As they came, in the log's order. `since` is about when they were received."""
-        return EVENTS.scan(self._database, after, through, since, columns).collect()
+        """Return the live events as they came, in the log's order. `since` is about when they were received."""
+        names = list(columns or (name for name in self.event_log.columns if name not in _INTERNAL_COLUMNS))
+        rows = self.event_log.scan(after, through, since, list(dict.fromkeys(["position", *names])))
+        return rows.sort("position").select(names).collect()
 
     def scan_events(self, after: int = 0, columns: Sequence[str] | None = None) -> pl.LazyFrame:
-        """`events`, unpacked only as far as a query needs."""
-        return EVENTS.scan(self._database, after, columns=columns)
+        """Return the live events but for impressions, in the log's order, read only as far as a query needs."""
+        return self.event_log.scan(after, columns=columns, kind=EVENTS)
 
     def last_received(self) -> float | None:
-        """When the newest event arrived."""
-        newest = sa.select(schema.events.c.received).order_by(schema.events.c.position.desc()).limit(1)
-        with self._database.reading() as connection:
-            return connection.scalar(newest)
+        """Return when the newest event arrived."""
+        sealed = self._folder.partitions.manifest().stores.get(self.identity)
+        times = [each.latest for each in sealed.partitions.get(EVENTS, ()) if each.latest] if sealed else []
+        return self.tail.last_received() or max(times, default=None)
 
     def change_items(self, changes: Sequence[ItemChange]) -> None:
         """Only the newest value of each field is kept."""
@@ -138,73 +149,78 @@ class Store:
         return sorted(changes, key=lambda change: change.position)
 
     def log_served(self, lists: Sequence[ServedList]) -> None:
-        def text(values: Sequence[Any] | None) -> str | None:
-            return None if values is None else orjson.dumps(values).decode()
-
         with self._database.writing() as writing:
-            rows = [
-                (
-                    at,
-                    *each[:7],
-                    text(each.items),
-                    text(each.placed_by),
-                    *each[9:12],
-                    *map(text, each[12:14]),
-                    *each[14:],
-                )
-                for at, each in enumerate(lists, writing.served + 1)
-            ]
-            writing.served += len(rows)
+            first = max(writing.served, self.served_log.sealed_to()) + 1
+            rows = [(position, *_as_stored(each)) for position, each in enumerate(lists, first)]
+            writing.served = first + len(rows) - 1
             self._database.insert(writing.connection, schema.served, rows)
 
     def served(self, since: float | None = None, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """A row for each list, with the fields of `ServedList`."""
-        return SERVED.scan(self._database, since=since, columns=columns).collect()
+        """Return a row for each list, with the fields of `ServedList`."""
+        return self.served_log.scan(since=since, columns=columns).collect()
 
     def scan_served(self, after: int = 0, columns: Sequence[str] | None = None) -> pl.LazyFrame:
-        return SERVED.scan(self._database, after, columns=columns)
+        return self.served_log.scan(after, columns=columns)
 
-    def compact(self) -> bool:
-        """Seal one run of each log's older rows, for quick bulk reads. True if there may be more to do."""
-        with self.exclusive("compacting") as chosen:
-            return chosen and any([log.seal(self._database) for log in (EVENTS, SERVED)])  # noqa: C419
+    def seal_due(self) -> bool:
+        """Seal one run of each log that has a whole one waiting, unless another process is writing the folder."""
+        due = [log for log in (self.event_log, self.served_log) if log.count_unsealed() >= logs.SEALED_ROWS]
+        if not due:
+            return False
+        with self._folder.locked_if_free() as is_free:
+            if is_free:
+                for log in due:
+                    log.seal()
+                self.served_log.trim()
+            return is_free
 
-    def prune(self, before: float, through: int | None = None) -> None:
-        """Delete the lists served before a time, and the events received before it, up to a position."""
-        EVENTS.prune(self._database, before, through)
-        SERVED.prune(self._database, before)
+    def seal(self) -> LogMark:
+        """Seal all that the logs hold now, and return how far the sealed events reach."""
+        for log in (self.event_log, self.served_log):
+            if log.count_unsealed():
+                with self._folder.locked():
+                    while log.seal() >= logs.SEALED_ROWS:
+                        pass
+                    self.served_log.trim()
+        return LogMark(self.identity, self.event_log.sealed_to())
 
     def people(self) -> tuple[list[str], list[str]]:
-        """Every customer and every visitor with an event, a control or a served list."""
-        named = zip(
-            _by_kind(self.persons.everyone()), self.served(columns=["user_id", "visitor_id"]), strict=True
-        )
-        users, visitors = (sorted({*known, *listed.drop_nulls().unique()}) for known, listed in named)
-        return users, visitors
+        """Return every customer and every visitor with an event, a control or a served list."""
+        users, visitors = map(set, _by_kind(self.persons.everyone()))
+        for log in (self.event_log, self.served_log):
+            for rows in (log.scan(columns=["user_id", "visitor_id"]), log.scan_other_stores()):
+                named = rows.select("user_id", "visitor_id").unique().collect()
+                users.update(named["user_id"].drop_nulls())
+                visitors.update(named["visitor_id"].drop_nulls())
+        return sorted(users), sorted(visitors)
 
     def opted_out(self) -> tuple[list[str], list[str]]:
         """The customers and the visitors."""
         return _by_kind([person for person, _, standing in self.persons.facts(OPTED_OUT) if standing])
 
     def export(self, users: Collection[str], visitors: Collection[str] = ()) -> dict[str, Any]:
-        with self._database.reading() as connection:
-            return Subject(connection, users, visitors).export()
+        return self._subject(users, visitors).export()
+
+    def _subject(self, users: Collection[str], visitors: Collection[str]) -> Subject:
+        return Subject(self._database, self.tail, self.event_log, self.served_log, users, visitors)
 
     def erase(
         self, users: Collection[str], visitors: Collection[str] = (), before: float | None = None
     ) -> Erased:
         """Delete a person under all their names, leaving only keyed hashes of those."""
-        with self._database.writing() as writing:
-            erased = Subject(writing.connection, users, visitors).delete(writing, before)
-            named = ("user", erased.users), ("visitor", erased.visitors)
-            moment = time() if before is None else before
+        moment = time() if before is None else before
+        with self._folder.locked():
+            # The tombstones come first, so that no event of theirs arrives between the search and the deletion.
+            found = self._subject(users, visitors)
+            named = ("user", found.users), ("visitor", found.visitors)
             self.add_tombstones({self.digest(kind, name): moment for kind, names in named for name in names})
+            erased = self._subject(users, visitors).delete(before)
         self._database.scrub()
         return erased
 
     def digest(self, kind: str, name: str) -> str:
         """How a tombstone names a "user" or a "visitor"."""
-        return digest(self._key, kind, name)
+        return digest(self._folder.hasher.key, kind, name)
 
     def tombstones(self, after: int = 0) -> dict[str, Tombstone]:
         query = sa.select(schema.tombstones).where(schema.tombstones.c.position > after)
@@ -226,9 +242,19 @@ class Store:
         """Load a backup into this store, which must be empty."""
         if not path.is_file():
             raise ConfigError(f"There is no file {path}. Give the path of a backup of the store.")
-        with closing(SQLite(path)) as source:
-            _copy(source, self._database)
-        vars(self).pop("identity", None)
+        with draft_beside(self._folder.path / path.name) as draft:
+            shutil.copyfile(path, draft)  # opening it would migrate it, and a backup may be read-only
+            with closing(SQLite(draft)) as source:
+                _copy(source, self._database)
+        vars(self._database).pop("identity", None)
+
+
+def _as_stored(served: ServedList) -> ServedList:
+    lists = {name: getattr(served, name) for name in _LISTED_FIELDS}
+    as_json: dict[str, Any] = {
+        name: orjson.dumps(each).decode() for name, each in lists.items() if each is not None
+    }
+    return served._replace(**as_json)
 
 
 def _note_address(folder: Folder, name: str) -> None:
@@ -243,8 +269,8 @@ def _copy(source: Database, target: Database) -> None:
             raise ConfigError(f"The store at {target.name} is not empty. Restore into a new one.")
         writing.execute(sa.delete(schema.head))
         for table in schema.metadata.sorted_tables:
-            size = 1 if table is schema.segments else 5000
-            for rows in reading.execute(sa.select(table).execution_options(yield_per=size)).partitions():
+            everything = sa.select(table).execution_options(yield_per=_COPIED_AT_ONCE)
+            for rows in reading.execute(everything).partitions():
                 target.insert(writing.connection, table, list(map(tuple, rows)))
 
 

@@ -15,7 +15,7 @@ from endcap.data.build import build_dataset
 from endcap.data.report import describe_doubts, describe_join, describe_reading, example_events
 from endcap.data.tables import Subject
 from endcap.errors import EndcapError
-from endcap.history.imported import read_history
+from endcap.history.history import History
 from endcap.readers import read_tables
 from endcap.readers.options import ReadOptions
 from endcap.readers.outline import outline
@@ -121,7 +121,7 @@ class Upload:
 
     def _remembered(self) -> dict[str, str]:
         with suppress(EndcapError):
-            return read_history(self._folder, only=())[1]
+            return History(self._folder).remembered_columns()
         return {}
 
 

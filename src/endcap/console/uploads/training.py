@@ -24,7 +24,7 @@ def start(folder: Folder, choices: dict[str, Any]) -> subprocess.Popen[bytes]:
 
 
 def _train(folder: Folder, model: str | None, settings: dict[str, Any], replace: bool) -> None:
-    from endcap.shop.lifecycle.importing import train_into
+    from endcap.shop.lifecycle.importing import ImportRequest, train_into
 
     upload = Upload(folder)
     with folder.training(), status.recording(folder) as record:
@@ -36,8 +36,9 @@ def _train(folder: Folder, model: str | None, settings: dict[str, Any], replace:
 
         with progress.also_listening(note):
             reading = (upload.review or {}).get("reading", {})
+            request = ImportRequest(*upload.sources, reading=reading, replace=replace)
             try:
-                train_into(folder, upload.sources, model, settings, reading, replace, None, None)
+                train_into(folder, request, model=model, assignments=settings)
             except EndcapError as error:
                 error.args = (error.worded(as_fields),)  # the status keeps only its text
                 raise

@@ -11,10 +11,11 @@ import polars as pl
 
 from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DAY, PURCHASE
-from endcap.data.tables import with_blanks
-from endcap.history.imported import read_history
+from endcap.history.attributable import COLUMNS, Attributable, attributable
+from endcap.history.history import History
 from endcap.store.folder import Folder
-from endcap.store.records import ALIAS_OF, CANCEL, USER
+from endcap.store.partitions import IMPRESSIONS
+from endcap.store.records import ALIAS_OF, USER
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -24,11 +25,7 @@ HEAD_SHARE = 0.2  # of the products, the best selling; the rest are the long tai
 
 _USER, _VISITOR, _SESSION, _ORDER = 1, 2, 3, 4  # seeds, as one text may be an id of each kind
 _BATCH_ROWS = 200_000
-_EVENT_COLUMNS = (
-    *("event", "timestamp", "item_id", "quantity", "price", "simulated", "recommendation_id"),
-    *("user_id", "visitor_id", "session_id", "order_id", "order_ref"),
-)
-_IS_REFUND = pl.col("event").is_in([CANCEL, "return"])
+_IS_REFUND = pl.col("event") == "return"
 _UNITS = pl.col("quantity").fill_null(1.0)
 
 
@@ -56,7 +53,7 @@ class Journal:
         self._served = (
             store.scan_served().with_columns(time=seconds("time")).filter(wanted, pl.col("time") <= until)
         )
-        # An order that was cancelled or sent back later was so all the same.
+        # An order that was sent back later was so all the same.
         self._wanted_events = wanted & ((pl.col("time") <= until) | _IS_REFUND)
         # The codes hold for as long as this series does.
         self._catalogue = pl.Series(shelf.ids, dtype=pl.Categorical(pl.Categories.random()))
@@ -78,9 +75,9 @@ class Journal:
     @cached_property
     def actions(self) -> pl.DataFrame:
         """Carts, purchases, returns, and whatever names a list, in order of time. No cancelled order is among them."""
-        found, is_cancel = self._with_items(self.with_persons(self._events[0])), pl.col("event") == CANCEL
-        self._cancelled = found.filter(is_cancel)
-        return _with_orders(self._uncancelled(found.filter(~is_cancel))).sort("time", maintain_order=True)
+        return _with_orders(self._with_items(self.with_persons(self._events[0]))).sort(
+            "time", maintain_order=True
+        )
 
     @cached_property
     def purchases(self) -> pl.DataFrame:
@@ -109,28 +106,11 @@ class Journal:
     @cached_property
     def imported(self) -> pl.DataFrame:
         """The order lines of the exports that the log lacks. `time` is blank where they have no dates."""
-        only = ("events", "voided")
-        has_history = self._folder.current().history is not None
-        tables = read_history(self._folder, only)[0] if has_history else None
-        events = tables.events if tables else pl.DataFrame()
-        events = with_blanks(
-            events, pl.String, "item_id", "user_id", "visitor_id", "order_id", "order_ref", "event"
-        )
-        events = with_blanks(
-            with_blanks(events, pl.Float64, "quantity", "price"), pl.Datetime("us", "UTC"), "timestamp"
-        )
-        events = events.filter(
-            pl.col("event").fill_null("purchase") == "purchase", pl.col("user_id").is_not_null()
-        )
-        if tables and tables.voided is not None:
-            whole = with_blanks(tables.voided, pl.String, "item_id").filter(pl.col("item_id").is_null())
-            events = events.join(whole.select("order_id"), on="order_id", how="anti")
+        bought = self._history.imported.filter(pl.col("event") == "purchase", pl.col("user_id").is_not_null())
         ids = {"order": key("order_id", _ORDER), "ref": key("order_ref", _ORDER)}
-        lines = events.select("item_id", "price", time=seconds("timestamp"), units=_UNITS, **ids, **named())
-        live = pl.concat([self.purchases["order"], self.purchases["ref"]]).drop_nulls().implode()
-        is_live = pl.any_horizontal(pl.col("order", "ref").is_in(live)).fill_null(False)
-        lines = lines.filter(~is_live, pl.col("time").fill_null(0) <= self.until)
-        return _with_orders(self._uncancelled(self._with_items(self.with_persons(lines))))
+        lines = bought.select("item_id", "price", time=seconds("timestamp"), units=_UNITS, **ids, **named())
+        lines = lines.filter(pl.col("time").fill_null(0) <= self.until)
+        return _with_orders(self._with_items(self.with_persons(lines.collect())))
 
     @cached_property
     def products(self) -> pl.DataFrame:
@@ -173,6 +153,16 @@ class Journal:
         return self.with_persons(pl.concat(given, how="diagonal").select(**named()))["person"]
 
     @cached_property
+    def _history(self) -> Attributable:
+        return attributable(History(self._folder, self._store).snapshot())
+
+    @cached_property
+    def _impressions(self) -> pl.LazyFrame:
+        return self._store.event_log.scan(
+            columns=[name for name in COLUMNS if name != "row"], kind=IMPRESSIONS
+        )
+
+    @cached_property
     def _viewers(self) -> pl.DataFrame:
         """Of every served list."""
         return self._served.select("time", "simulated", **named()).collect()
@@ -181,13 +171,15 @@ class Journal:
     def _events(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The actions and the sightings, from one pass that never holds the whole log."""
         kind, has_list = pl.col("event"), pl.col("id").is_not_null()
-        events = self._store.scan_events(columns=_EVENT_COLUMNS).with_columns(time=seconds("timestamp"))
+        events = pl.concat([self._history.live.drop("row"), self._impressions]).with_columns(
+            time=seconds("timestamp")
+        )
         events = events.filter(self._wanted_events).select(
             "time",
             "simulated",
             "item_id",
             "price",
-            kind.cast(pl.Enum([*TOUCHES, "return", CANCEL]), strict=False),
+            kind.cast(pl.Enum([*TOUCHES, "return"]), strict=False),
             units=_UNITS,
             id=key("recommendation_id"),
             order=key("order_id", _ORDER),
@@ -239,17 +231,6 @@ class Journal:
         return lines.with_columns(pl.col("tail").fill_null(True), amount=amount).drop(
             "item_id", "price", "list_price"
         )
-
-    def _uncancelled(self, lines: pl.DataFrame) -> pl.DataFrame:
-        void = pl.concat([self._cancelled.select("item", void=name) for name in ("order", "ref")]).drop_nulls(
-            "void"
-        )
-        for name in ("order", "ref") if void.height else ():
-            lines = lines.join(
-                void.filter(pl.col("item").is_null()), left_on=name, right_on="void", how="anti"
-            )
-            lines = lines.join(void, left_on=[name, "item"], right_on=["void", "item"], how="anti")
-        return lines
 
 
 def _first_each_day(rows: pl.DataFrame) -> pl.DataFrame:

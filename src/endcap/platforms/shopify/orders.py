@@ -15,13 +15,15 @@ from endcap.store.records import OrderVersion
 
 PLATFORM = "shopify"
 
+_FOR_EVER = 1e11  # Shopify cannot bring a deleted order back, so no later message does
+
 
 def take_order(shop: Shop, message: Message) -> Receipt:
     """Store an order in place of its earlier version, or add a refund."""
     version = None
     if "line_items" in message:
         number = order_number(message.get("name") or message.get("id"))
-        version = OrderVersion(f"{PLATFORM}:", number, seconds_of(message.get("updated_at")))
+        version = OrderVersion(number, seconds_of(message.get("updated_at")))
     order = read_order(message)
     events = line_events(PLATFORM, order, noted_visitor(message.get("note_attributes"), "name"))
     return shop.record(events + cancellations(PLATFORM, order), whole_order=version)
@@ -30,6 +32,5 @@ def take_order(shop: Shop, message: Message) -> Receipt:
 def take_order_deletion(shop: Shop, message: Message) -> Receipt:
     """Cancel a deleted order. All that the message holds is Shopify's number for it."""
     number = order_number(message.get("id"))
-    return shop.record(
-        [{"event": "cancel", "order_ref": number, "event_id": event_id(PLATFORM, "cancel", number)}]
-    )
+    cancellation = {"event": "cancel", "order_ref": number, "event_id": event_id(PLATFORM, "cancel", number)}
+    return shop.record([cancellation], whole_order=OrderVersion(None, _FOR_EVER))

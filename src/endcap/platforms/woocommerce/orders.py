@@ -1,5 +1,7 @@
 """WooCommerce's orders, which carry their refunds."""
 
+from time import time
+
 from endcap.history.events import Receipt
 from endcap.platforms.messages import Message, Row, seconds_of
 from endcap.platforms.orders import (
@@ -18,12 +20,12 @@ PLATFORM = "woocommerce"
 _ROUNDING = 0.015  # of a price and of its tax, each to the cent
 
 
-def take_order(shop: Shop, message: Message) -> Receipt:
+def take_order(shop: Shop, message: Message, not_before: float = 0) -> Receipt:
     """Store an order in place of its earlier version."""
     version = None
     if "line_items" in message:
         modified_at = seconds_of(message.get("date_modified_gmt"))
-        version = OrderVersion(f"{PLATFORM}:", order_number(message.get("id")), modified_at)
+        version = OrderVersion(order_number(message.get("id")), max(modified_at or time(), not_before))
     order = read_order(message)
     events = line_events(PLATFORM, order, noted_visitor(message.get("meta_data"), "key"))
     events += _returns(message, events)
@@ -33,9 +35,13 @@ def take_order(shop: Shop, message: Message) -> Receipt:
 def take_order_deletion(shop: Shop, message: Message) -> Receipt:
     """Cancel a deleted order. All that the message holds is its number."""
     number = order_number(message.get("id"))
-    return shop.record(
-        [{"event": "cancel", "order_id": number, "event_id": event_id(PLATFORM, "cancel", number)}]
-    )
+    cancellation = {"event": "cancel", "order_id": number, "event_id": event_id(PLATFORM, "cancel", number)}
+    return shop.record([cancellation], whole_order=OrderVersion(number, None))
+
+
+def take_order_restoration(shop: Shop, message: Message) -> Receipt:
+    """Store an order that has come back from the bin. That outranks its deletion, even within one second."""
+    return take_order(shop, message, not_before=time() // 1 + 1)
 
 
 def _returns(order: Message, purchases: list[Row]) -> list[Row]:

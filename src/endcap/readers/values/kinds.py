@@ -10,6 +10,7 @@ from endcap.readers.values.text import as_type, of_distinct
 CANCEL = "cancel"  # news that an order is void
 OTHER = "other"  # known, and no sign of interest in a product
 
+_CART_REMOVALS = "remove from cart, removed from cart, cart remove, product removed, remove from basket"
 _SPELLINGS = {
     "purchase": "purchase, purchased, transaction, buy, bought, order, ordered, sale, sold, payment, order completed, "
     "completed order, order placed, placed order, ordered product, checkout completed, product purchased",
@@ -26,13 +27,20 @@ _SPELLINGS = {
     "impression": "impression",
     "search": "search, products searched",
     CANCEL: "cancel, cancelled, canceled, cancellation, void, order cancelled, order canceled",
-    OTHER: "remove from cart, removed from cart, cart remove, product removed, remove from wishlist, "
+    OTHER: f"{_CART_REMOVALS}, remove from wishlist, "
     "product removed from wishlist, view cart, cart viewed, view item list, product list viewed, "
     "product list filtered, view promotion, select promotion, begin checkout, checkout, checkout started, "
     "checkout step viewed, checkout step completed, add shipping info, add payment info, payment info entered, "
     "order updated, session start, first visit, user engagement, scroll, identify, page, screen, login",
 }
 _KINDS = {fold(name): kind for kind, names in _SPELLINGS.items() for name in names.split(",")}
+
+
+def usual_name(name: str) -> str:
+    """Return endcap's name for a live event. Only there is a cart removal one; an export's is set aside."""
+    if fold(name) in map(fold, _CART_REMOVALS.split(",")):
+        return "cart_remove"
+    return _KINDS.get(fold(name), name)
 
 
 def mostly_kinds(names: pl.Series) -> bool:

@@ -42,7 +42,7 @@ _ORDERS: dict[str, Callable[[Shop, Message], Receipt]] = {
     "orders/delete": shopify_orders.take_order_deletion,
     "order.created": woocommerce_orders.take_order,
     "order.updated": woocommerce_orders.take_order,
-    "order.restored": woocommerce_orders.take_order,
+    "order.restored": woocommerce_orders.take_order_restoration,
     "order.deleted": woocommerce_orders.take_order_deletion,
 }
 _PRODUCTS: dict[str, Callable[[Shop, Message, float | None], int]] = {

@@ -11,6 +11,7 @@ from endcap.errors import ModelError
 from endcap.metrics.intervals import clustered, estimate
 from endcap.models.registry import spec_of
 from endcap.ranking.ranker import Ranker
+from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.settings import AUTO, RetrainSettings
 from endcap.training.backtest import Backtest
 
@@ -18,10 +19,18 @@ _COMPARED = ("home", "discover", "cart", "similar")
 _MOST_CASES = 3000
 
 
-def broken_data(new: Dataset, serving: Dataset, limits: RetrainSettings) -> list[str]:
+def broken_data(inputs: TrainingInputs, serving: Engine) -> list[str]:
+    """Say where the data has shrunk. It is meant to, if an import that the serving model learned has gone."""
+    new, limits, learned = inputs.data, inputs.settings.retrain, serving.manifest
+    if not set(learned.imports) <= set(inputs.history.import_ids):
+        return []
     counts = {
-        "events": (new.n_events, serving.n_events, limits.min_events_share),
-        "products on sale": (int(new.offered.sum()), int(serving.offered.sum()), limits.min_available_share),
+        "events": (new.n_events, learned.events or serving.data.n_events, limits.min_events_share),
+        "products on sale": (
+            int(new.offered.sum()),
+            int(serving.data.offered.sum()),
+            limits.min_available_share,
+        ),
     }
     return [
         f"The data has {now:,} {what}, where the serving model had {before:,}."

@@ -1,10 +1,8 @@
-"""A shop's imported history and its live state, made into a dataset and then an engine."""
+"""A shop's history and its live state, made into a dataset and then an engine."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -15,83 +13,95 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
+from endcap.engine.model_format import add_version
 from endcap.engine.settings import EngineSettings
 from endcap.engine.warmup import warm
 from endcap.experiments.plans import Plan
 from endcap.experiments.variant_models import open_experiments, with_variant_models
+from endcap.history.history import History
+from endcap.history.imports import NewImport
+from endcap.history.index import earlier_people
+from endcap.history.snapshot import Snapshot
 from endcap.merchandising.controls import without_people
 from endcap.models.popularity import Popular
+from endcap.people.erasures import Erasures
+from endcap.shop.lifecycle.live_catalogue import with_item_changes
 from endcap.shop.live.stored_settings import stored_in, with_stored
 from endcap.shop.settings import ShopSettings
-from endcap.store import address_of
 from endcap.store.folder import Folder
+from endcap.store.settings_file import Changes
 from endcap.training.train import train
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
 
 
-@contextmanager
-def existing_store(folder: Folder, url: str | None = None) -> Iterator["Store | None"]:
-    """None for a shop that has never been live."""
-    address = address_of(folder.path, url)
-    if isinstance(address, Path) and not address.exists():
-        yield None
-        return
-    from endcap.store.store import Store
-
-    with closing(Store.of(folder, url)) as store:
-        yield store
-
-
 @dataclass(frozen=True)
-class Lesson:
+class TrainingInputs:
+    """What an import, a retraining and an update all start from. Nothing is stored until `switch_to`."""
+
+    folder: Folder
+    history: Snapshot
     data: Dataset
     settings: ShopSettings
     serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
-    live: dict[str, Any]  # for the model's manifest: how much of the log is in the data, and what that added
-    plans: tuple[Plan, ...] = ()  # of the experiments that are under way
+    erased: Erasures  # those that `data` obeys
+    unsold_arrivals: list[str]
+    plans: tuple[Plan, ...]  # of the experiments that are under way
 
     @staticmethod
-    def of(
-        history: Tables,
+    def gather(
+        folder: Folder,
         settings: ShopSettings,
         store: "Store | None",
+        new: NewImport | None = None,
+        erased: Erasures | None = None,
         on_read: Callable[[Dataset], None] | None = None,
-    ) -> "Lesson":
-        mark, serving, imported = None, settings.for_engine(), history
-        if store:
-            from endcap.shop.lifecycle.live_events import with_live_state
-
-            progress.report("Reading the live events")
-            history = with_live_state(history, store, mark := store.mark())
-        data = build_dataset(history, settings.data)
+    ) -> "TrainingInputs":
+        """Read the history, as it would be with a `new` import that obeys `erased`. Hold `folder.training()`."""
+        if erased is None:
+            erased = Erasures.of(folder).finished()
+        progress.report("Reading the history")
+        history = History(folder, store).sealed_snapshot(new)
+        listed = history.side_tables()
+        imported = history.imported_products(listed)
+        tables = history.tables(with_item_changes(listed, imported, store) if store else listed)
+        data = build_dataset(tables, settings.data, None if new and new.replaces else earlier_people(folder))
         if on_read:
             on_read(data)
+        serving = settings.for_engine()
         if store and any(opted_out := store.opted_out()):
             data = without_people(data, *opted_out)
         if store and (stored := stored_in(store)):
             serving = with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
         plans = tuple(each.plan for each in open_experiments(store)) if store else ()
-        live = {"log": mark, "unsold_arrivals": _unsold_arrivals(imported, history, data)}
-        return Lesson(data, settings, serving, live, plans)
+        arrivals = _unsold_arrivals(imported, listed, tables, data)
+        return TrainingInputs(folder, history, data, settings, serving, erased, arrivals, plans)
 
-    def learned(self) -> Engine:
+    def trained(self) -> Engine:
         options = self.settings.train.model_dump(exclude_unset=True)
         engine = train(self.data, self.settings.chosen_model(), settings=self.serving, **options)
-        engine = with_variant_models(engine, self.plans, self.settings.train)
-        engine.manifest = engine.manifest.replace(**self.live)
+        return self.finished(with_variant_models(engine, self.plans, self.settings.train))
+
+    def finished(self, engine: Engine) -> Engine:
+        engine.manifest = engine.manifest.replace(unsold_arrivals=self.unsold_arrivals)
         # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
         warm(engine)
         return engine
 
+    def switch_to(self, engine: Engine, changes: Changes | None = None) -> str:
+        """Store the new import, the history index and the engine, and return the version that now serves."""
+        keep = self.settings.retrain.keep_models
+        return add_version(
+            self.folder, engine, history=self.history, settings=changes, left_out=self.erased, keep=keep
+        )
 
-def _unsold_arrivals(imported: Tables, with_live: Tables, data: Dataset) -> list[str]:
-    """Products that no export has listed, and that nobody has bought."""
-    if with_live.items is None or with_live.items is imported.items:
+
+def _unsold_arrivals(imported: pl.LazyFrame, listed: Tables, with_live: Tables, data: Dataset) -> list[str]:
+    """Return the products that no export has listed, and that nobody has bought."""
+    if with_live.items is None or with_live.items is listed.items:
         return []
-    listed = (imported.events if imported.items is None else imported.items)["item_id"].cast(pl.String)
     names, events = with_live.items["item_id"], data.histories
-    added = data.items.encode(names.filter(~names.is_in(listed.implode())))
+    added = data.items.encode(names.filter(~names.is_in(imported.collect()["item_id"].implode())))
     unsold = added[(added >= 0) & ~np.isin(added, events.items[events.kinds == PURCHASE])]
     return [data.items[item] for item in unsold.tolist()]

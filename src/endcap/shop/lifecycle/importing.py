@@ -1,82 +1,176 @@
-"""Training into a folder: an export joins the imported history, and a new model takes over."""
+"""Training into a folder: an export joins the history as an import, and a new model takes over."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from time import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
-from endcap.data.merge import merge_tables
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import add_version
-from endcap.errors import ConfigError
-from endcap.history.imported import hashed, read_history
+from endcap.engine.model_format import load_version
+from endcap.errors import ConfigError, HeldBackError, ModelError
+from endcap.history.history import History, Import
+from endcap.history.imports import NewImport, hashed
 from endcap.models.registry import ModelSpec
 from endcap.people.erasures import Erasures, without_erased
 from endcap.readers import read_tables
-from endcap.readers.options import ReadOptions
-from endcap.shop.lifecycle.fitting import Lesson, existing_store
+from endcap.readers.options import ReadOptions, Source
+from endcap.shop.lifecycle import retraining
+from endcap.shop.lifecycle.checks import broken_data, worse_lists
+from endcap.shop.lifecycle.fitting import TrainingInputs
+from endcap.shop.lifecycle.live_catalogue import supersede
+from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.settings import ShopSettings, changes_for
-from endcap.store.folder import Folder
+from endcap.store.folder import Folder, reporting_full_disk
+from endcap.store.link import existing_store
+
+if TYPE_CHECKING:
+    from endcap.data.tables import Tables
 
 # How a shop's exports are spelt holds for the next one. A query, or a column's name, is about one source.
 _LASTING_READING = ("codes", "date_order", "decimal", "encoding", "timezone")
 
 
+@dataclass(frozen=True)
+class ImportRequest:
+    """What to read, and how. Any of the three sources may be None."""
+
+    events: "Source | None" = None
+    items: "Source | None" = None
+    users: "Source | None" = None
+    reading: Mapping[str, Any] = field(default_factory=dict)  # fields of `ReadOptions`
+    replace: bool = False
+    as_of: float | None = None  # when the export was made; by default, when its files were written
+    force: bool = False  # skip the checks
+
+    @property
+    def is_empty(self) -> bool:
+        return self.events is None and self.items is None and self.users is None
+
+
 def train_into(
     folder: Folder,
-    sources: tuple[Any, Any, Any],
-    model: ModelSpec | None,
-    assignments: Mapping[str, Any],
-    reading: Mapping[str, Any],
-    replace: bool,
-    threads: int | None,
-    on_read: Callable[[Dataset], None] | None,
-    learn: Callable[[Lesson], Engine] = Lesson.learned,
-) -> None:
-    """`sources` are the events, items and users, any of which may be None."""
-    with folder.training(), existing_store(folder) as store:
-        changes = dict(changes_for(ShopSettings.of(folder.settings), model, assignments))
-        changes |= {("read", name): value for name, value in reading.items() if name in _LASTING_READING}
+    request: ImportRequest,
+    *,
+    model: ModelSpec | None = None,
+    assignments: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    on_read: Callable[[Dataset], None] | None = None,
+    learn: Callable[[TrainingInputs], Engine] = TrainingInputs.trained,
+) -> Import | None:
+    """Add an export to the folder's history, switch to a model of the whole, and return the import.
+
+    On any failure, the folder stays as it was.
+    """
+    with reporting_full_disk(folder), folder.training(), existing_store(folder) as store:
+        changes = dict(changes_for(ShopSettings.of(folder.settings), model, assignments or {}))
+        changes |= {
+            ("read", name): value for name, value in request.reading.items() if name in _LASTING_READING
+        }
         settings = ShopSettings.of(
             folder.settings, changes | ({("train", "threads"): threads} if threads is not None else {})
         )
         settings.chosen_model()
-
+        _refuse_if_pointless(folder, request)
         with compute.limit_threads(settings.train.threads):
-            erased, export, as_of = Erasures.of(folder).finished(), None, _written_at(sources[1])
-            history, mapping = read_history(folder) if folder.is_trained and not replace else (None, {})
-            if any(source is not None for source in sources):
-                progress.report("Reading the export")
-                options = (
-                    settings.read.model_dump(exclude_unset=True) | dict(reading) | {"remembered": mapping}
-                )
-                export = read_tables(*sources, ReadOptions.parse(options), settings=settings.data)
-                mapping = _remembered(mapping, export.mapping, options.get("columns", {}))
-                export = without_erased(hashed(export, folder.hasher), erased)
-                history = export if history is None else merge_tables(history, export)
-            if history is None:
-                raise ConfigError(
-                    "There is nothing to train on. Name an order export, or a product list with --items."
-                )
-            engine = learn(Lesson.of(history, settings, store, on_read))
-            grown = None if export is None else history
-            add_version(
-                folder, engine, grown, mapping, changes, left_out=erased, keep=settings.retrain.keep_models
-            )
-            if store and export and export.items is not None:
-                from endcap.shop.lifecycle.live_catalogue import supersede
-
-                supersede(store, export, as_of, history)
+            erased = Erasures.of(folder).finished()
+            new = None if request.is_empty else _read(folder, request, settings, erased)
+            inputs = TrainingInputs.gather(folder, settings, store, new, erased, on_read)
+            serving = None
+            if new and not (request.force or request.replace):
+                with suppress(ModelError):  # there is none, or any model is better than a damaged one
+                    serving = load_version(folder, folder.current().model, settings.for_engine())
+            if serving:
+                _hold_back_for(broken_data(inputs, serving))
+            engine = learn(inputs)
+            # Whoever names a model or a setting has made that choice, and an update chooses nothing.
+            if serving and not (model or assignments or engine.manifest.updates):
+                _hold_back_for(worse_lists(engine, serving, settings.retrain, settings.train.objective))
+            inputs.switch_to(engine, changes)
+            if store and new and new.tables.items is not None:
+                listed_at = request.as_of or _written_at(request.items, min)
+                supersede(store, new.tables, listed_at, inputs.history.side_tables())
+            tidy_after_training(folder, store, settings.retrain)
+        return History(folder).imports()[-1] if new else None
 
 
-def _written_at(catalogue: Any) -> float:
-    """A live change that came after the product list was saved outranks it."""
-    paths = catalogue if isinstance(catalogue, list | tuple) else [catalogue]
-    files = [Path(path) for path in paths if isinstance(path, str | PathLike) and Path(path).is_file()]
-    return min([time(), *(file.stat().st_mtime for file in files)])
+def undo_import(path: str | PathLike[str], import_id: str | int, database_url: str | None = None) -> Import:
+    """Take an import out of the history, and train again, so that no list rests on it."""
+    folder = Folder(path)
+    folder.current()
+    with folder.training_alone():
+        undone = History(folder).undo(import_id)
+        retraining.retrain_in(folder, force=True, database_url=database_url)
+    return undone
+
+
+def _refuse_if_pointless(folder: Folder, request: ImportRequest) -> None:
+    if folder.is_trained and not request.replace:
+        folder.current()
+    standing = folder.partitions.manifest().standing_imports()
+    if folder.is_trained and not standing and not request.replace:
+        raise ModelError(
+            f"{folder.path} holds a model but not the export that it was fitted on, so there is nothing to add "
+            "to. Run `endcap train` on the full export with --replace."
+        )
+    if request.is_empty and (request.replace or not standing):
+        raise ConfigError(
+            "There is nothing to train on. Name an order export, or a product list with --items."
+        )
+
+
+def _read(folder: Folder, request: ImportRequest, settings: ShopSettings, erased: Erasures) -> NewImport:
+    progress.report("Reading the export")
+    remembered = {} if request.replace else History(folder).remembered_columns()
+    given = settings.read.model_dump(exclude_unset=True) | dict(request.reading) | {"remembered": remembered}
+    options = ReadOptions.parse(given)
+    as_of = request.as_of or _written_at(request.events, max)
+    export = read_tables(request.events, request.items, request.users, options, settings=settings.data)
+    if request.replace:
+        _refuse_to_lose_every_order(folder, export)
+    return NewImport(
+        without_erased(hashed(export, folder.hasher), erased),
+        as_of=as_of,
+        is_as_of_stated=request.as_of is not None,
+        replaces=request.replace,
+        overlap=options.overlap,
+        columns=_remembered(remembered, export.mapping, options.columns),
+    )
+
+
+def _refuse_to_lose_every_order(folder: Folder, export: "Tables") -> None:
+    standing = folder.partitions.manifest().standing_imports()
+    if export.events.is_empty() and any(each.records for each in standing):
+        raise ConfigError(
+            "--replace starts the history again, and this export has no orders, so the shop would be left with "
+            "none. Name an order export too, or leave out --replace: a product list needs no more than --items."
+        )
+
+
+def _hold_back_for(reasons: list[str]) -> None:
+    if reasons:
+        raise HeldBackError(
+            f"The import was held back, and nothing has changed. {' '.join(reasons)} "
+            "If that is as it should be, run this again with --force."
+        )
+
+
+def _written_at(source: "Source | None", choose: Callable[[list[float]], float]) -> float:
+    """Return when the files of a source were written. A frame or a query is as of now."""
+    now = time()
+    return min(choose([file.stat().st_mtime for file in _files_of(source)] or [now]), now)
+
+
+def _files_of(source: "Source | None") -> Iterator[Path]:
+    for each in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(each, str | PathLike):
+            with suppress(OSError, ValueError):  # the reader says what is wrong with it
+                path = Path(each).expanduser()
+                yield from filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])
 
 
 def _remembered(earlier: dict[str, str], used: dict[str, str], named: Mapping[str, str]) -> dict[str, str]:

@@ -24,15 +24,13 @@ if TYPE_CHECKING:
     from endcap.store.store import Store
 
 
-def with_item_changes(tables: Tables, store: "Store") -> Tables:
+def with_item_changes(tables: Tables, imported: pl.LazyFrame, store: "Store") -> Tables:
     """For training: the catalogue with its live changes and its new products."""
     if not (changes := store.item_changes()):
         return tables
     items = tables.items
     if items is None:
-        items = tables.events.select(
-            pl.col("item_id").cast(pl.String).drop_nulls().unique(maintain_order=True)
-        )
+        items = imported.collect()
     offers = [name for name in ("stock", "available") if name in items.columns]
     products = grouped(changes)
     touched = items.filter(pl.col("item_id").is_in(list(products))).select("item_id", *offers)

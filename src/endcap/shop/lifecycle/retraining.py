@@ -3,27 +3,22 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from os import PathLike
-from time import time
 from typing import Literal, NamedTuple
 
-from endcap import compute, progress
-from endcap.data.dataset import Dataset
-from endcap.data.events import DAY
-from endcap.engine.model_format import add_version, load_version
-from endcap.errors import ConflictError, EndcapError, ModelError
-from endcap.history.imported import read_history
-from endcap.people.erasures import Erasures
+from endcap import compute
+from endcap.engine.model_format import load_version
+from endcap.errors import EndcapError, ModelError
 from endcap.shop.lifecycle import status
+from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.redis import keyspace
 from endcap.shop.settings import ShopSettings
 from endcap.store import DATABASE_URL
-from endcap.store.folder import Folder
+from endcap.store.folder import Folder, reporting_full_disk
+from endcap.store.link import existing_store
 
 LOG = "retrain.log"
-_PROBE_SECONDS = 1.0  # `status.read` holds the lock for a moment
 _NICENESS = 10
 
 
@@ -42,12 +37,25 @@ def retrain(
     database_url: str | None = None,
 ) -> Outcome:
     """`force` switches whatever the checks say. `unless_since` skips if a retraining began after that time."""
-    folder = Folder(path)
+    return retrain_in(
+        Folder(path), force=force, threads=threads, unless_since=unless_since, database_url=database_url
+    )
+
+
+def retrain_in(
+    folder: Folder,
+    *,
+    force: bool = False,
+    threads: int | None = None,
+    unless_since: float | None = None,
+    database_url: str | None = None,
+) -> Outcome:
+    """`retrain`, for a caller who may hold the folder's training lock already."""
     folder.current()
-    with _alone(folder):
+    with folder.training_alone():
         if unless_since is not None and (status.stored(folder)["started_at"] or 0) > unless_since:
             return Outcome("skipped", folder.current().model, [])
-        with status.recording(folder) as record:
+        with reporting_full_disk(folder), status.recording(folder) as record, reporting_full_disk(folder):
             outcome = _retrain(folder, force, threads, database_url)
             record.update(outcome._asdict())
             return outcome
@@ -78,56 +86,36 @@ def spawn(folder: Folder, arguments: list[str], database_url: str | None = None)
     return process
 
 
-@contextmanager
-def _alone(folder: Folder) -> Iterator[None]:
-    try:
-        held = folder.training_lock.acquire(timeout=_PROBE_SECONDS)
-    except TimeoutError:
-        raise ConflictError(
-            f"Another process is training {folder.path}. Follow it with `endcap versions {folder.path}`."
-        ) from None
-    with held:
-        yield
-
-
 def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str | None) -> Outcome:
     # A server imports this file only to start a process, and needs none of these.
-    from endcap.experiments.variant_models import starts_of_tests
     from endcap.shop.lifecycle.checks import broken_data, worse_lists
-    from endcap.shop.lifecycle.fitting import Lesson, existing_store
+    from endcap.shop.lifecycle.fitting import TrainingInputs
 
     settings = ShopSettings.of(folder.settings, {("train", "threads"): threads} if threads else None)
     limits, before, serving = settings.retrain, folder.current().model, None
+    if not folder.partitions.manifest().standing_imports():
+        raise ModelError(
+            f"{folder.path} holds a model but not the export that it was fitted on, so it cannot be trained "
+            "again. Run `endcap train` on the full export with --replace."
+        )
     with compute.limit_threads(settings.train.threads), existing_store(folder, database_url) as store:
         if not force:
             with suppress(ModelError):  # any model is better than a damaged one
                 serving = load_version(folder, before, settings.for_engine())
-        erased = Erasures.of(folder).finished()
-        lesson = Lesson.of(read_history(folder)[0], settings, store)
-        if serving and (reasons := broken_data(lesson.data, serving.data, limits)):
+        inputs = TrainingInputs.gather(folder, settings, store)
+        if serving and (reasons := broken_data(inputs, serving)):
             return Outcome("held back", before, reasons)
-        engine = lesson.learned()
+        engine = inputs.trained()
         if serving and (reasons := worse_lists(engine, serving, limits, settings.train.objective)):
             return Outcome("held back", before, reasons)
-        version = add_version(folder, engine, None, {}, {}, left_out=erased, keep=limits.keep_models)
-        problems = []
+        version = inputs.switch_to(engine)
+        del engine, inputs, serving
+        problems = tidy_after_training(folder, store, limits)
         try:
-            if store and (mark := lesson.live["log"]):
-                progress.report("Pruning the logs")
-                old = min([time() - limits.keep_log_days * DAY, *starts_of_tests(store)])
-                store.prune(old, through=0)  # the served lists alone
-                store.prune(min(old, _needed_from(lesson.data)), mark["position"])
-            del engine, lesson, serving
             republish(folder, database_url)
         except EndcapError as error:
-            problems.append(f"The new model serves, but: {error}")
-        return Outcome("switched", version, problems)
-
-
-def _needed_from(data: Dataset) -> float:
-    """With no window set, training reads every event there has ever been."""
-    window = data.settings.window_days
-    return data.end - window * DAY if window and data.has_time else 0.0
+            problems.append(str(error))
+        return Outcome("switched", version, [f"The new model serves, but: {each}" for each in problems])
 
 
 def republish(folder: Folder, database_url: str | None = None) -> None:

@@ -11,7 +11,7 @@ from endcap.data.availability import stated_availability
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
 from endcap.errors import ConflictError, ModelError, NotFoundError
-from endcap.history.imported import read_history
+from endcap.history.history import History
 from endcap.shop.settings import ShopSettings
 from endcap.shop.shop import Shop
 from endcap.store.folder import Folder
@@ -50,7 +50,7 @@ def rollback(path: str | PathLike[str], to: str | None = None, database_url: str
 
 def _imported_since(shop: Shop, target: Engine) -> list[dict[str, Any]]:
     """An older model holds an older product list. What a later import changed, at today's values."""
-    if (imported := read_history(shop.folder, only=("items",))[0].items) is None:
+    if (imported := History(shop.folder).side_tables("items", "variants").items) is None:
         return []
     old, shelf = target.data, shop.engine.shelf
     rows = old.items.encode(imported["item_id"])

@@ -62,8 +62,9 @@ class Loader:
 
     def _on_disk(self) -> tuple[Any, ...]:
         """The version in use, and what shows that erasure rewrote it or that the settings were edited."""
-        version, stamps = self._folder.current().model, []
+        current, stamps = self._folder.current(), []
+        version = current.model
         for path in (self._folder.models / version / MANIFEST, self._folder.settings):
             with suppress(FileNotFoundError):
                 stamps.append((path.name, (stat := path.stat()).st_ino, stat.st_mtime_ns, stat.st_size))
-        return version, *stamps
+        return version, current.index, *stamps

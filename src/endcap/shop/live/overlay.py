@@ -1,13 +1,14 @@
 """One model version, with everything that has happened since it was trained laid over it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from endcap.catalogue.changes import LiveCatalogue
+from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
 from endcap.engine.placements import Pipelines
@@ -22,6 +23,7 @@ from endcap.experiments.running import RunningExperiments
 from endcap.experiments.serving import assign, lasting_variant
 from endcap.experiments.variants import warm_variants
 from endcap.history.events import EventChecker
+from endcap.history.recorder import IsErased
 from endcap.models.base import Model
 from endcap.people.shoppers import Shoppers, is_guessable
 from endcap.shop.live import stored_settings
@@ -34,8 +36,6 @@ from endcap.store.records import OPTED_OUT, Document
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
-
-IsErased = Callable[[str | None, str | None, float], bool]
 
 
 class Overlay(LiveState):
@@ -66,9 +66,17 @@ class Overlay(LiveState):
         """A copy opens the folder for itself, so that it too obeys what is stored later."""
         return _reopened, (self._folder.path, self.link.url, self.version)
 
+    @property
+    def data(self) -> Dataset:
+        return self.engine.data
+
+    @property
+    def database_url(self) -> str | None:
+        return self.link.url
+
     @cached_property
     def checker(self) -> EventChecker:
-        return EventChecker(self.engine.shelf, self._folder.hasher)
+        return EventChecker(self.engine.shelf, self._folder.hasher, _usual_name)
 
     def catch_up(self, strict: bool = False) -> None:
         """One small query when nothing is new. Unless `strict`, a store that is down leaves things as they were."""
@@ -195,7 +203,7 @@ class Overlay(LiveState):
                 )
                 self._apply_settings()
             if self.trends is None:
-                shoppers.trained_to = store.position_of(self.engine.manifest.log)
+                shoppers.trained_to = store.position_of(self.data.origin and self.data.origin.log)
                 self.trends = Trends(self.engine.shelf, self.engine.models, shoppers.trained_to)
             self._changed = changed
 
@@ -203,6 +211,13 @@ class Overlay(LiveState):
         self.engine, self.problems = stored_settings.with_stored(self.engine, self.file, self.stored)
         self.running = RunningExperiments(self.engine, self._experiments)
         self.pipelines = self.engine.live.pipelines
+
+
+@lru_cache(256)
+def _usual_name(kind: str) -> str:
+    from endcap.readers.values.kinds import usual_name  # a server seldom needs the readers
+
+    return usual_name(kind)
 
 
 def _reopened(path: Path, database_url: str | None, version: str) -> Overlay:

@@ -11,15 +11,14 @@ from time import time
 
 from endcap import progress
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import forget_in_version
+from endcap.engine.model_format import forget_in_index, forget_in_version
 from endcap.errors import ModelError
-from endcap.history.imported import write_history
+from endcap.history.history import History
 from endcap.people.erasures import USER, VISITOR, Erasures, without_erased
-from endcap.people.person_rows import Names, rows_of
+from endcap.people.person_rows import Names
 from endcap.shop.privacy.backups import tell_backups
 from endcap.shop.privacy.personal_data import all_names, history_of, kept_engines, named
 from endcap.shop.redis import keyspace
-from endcap.store.files import remove_unlisted
 from endcap.store.folder import Folder
 from endcap.store.store import Store
 
@@ -34,7 +33,7 @@ def erase(
     with folder.locked(), closing(Store.of(folder, database_url)) as store:
         progress.report("Finding the person")
         engines = kept_engines(folder)
-        names = all_names(asked, history_of(folder)[0], engines, store)
+        names = all_names(asked, history_of(folder), engines, store)
         live = store.export(names.users, names.visitors)
         earlier = Erasures.of(folder)
         listed = earlier.adding(names, time())
@@ -73,23 +72,16 @@ def _finish(
 ) -> dict[str, int]:
     """`names` are those of all who are pending, if they are at hand."""
     tell_backups(folder, listed)
-    erased, current = replace(listed.unfinished(), names=names), folder.current()
+    erased = replace(listed.unfinished(), names=names)
     found = {"imported_events": 0, "models": 0, "published_lists": 0}
     folder.prune()
     shutil.rmtree(folder.uploads, ignore_errors=True)  # an export that waits in the console may name them
-    if current.history:
-        progress.report("Erasing from the imported history")
-        history, mapping = history_of(folder)
-        if (kept := without_erased(history, erased)) is not history:
-            write_history(folder, current.history, kept, mapping)
-            found["imported_events"] = history.events.height - kept.events.height
-        remove_unlisted(folder.histories / current.history)
-    for version, engine in engines.items():
+    progress.report("Erasing from the imported history")
+    found["imported_events"] = History(folder).rewrite_imports(lambda tables: without_erased(tables, erased))
+    was_indexed = forget_in_index(folder, erased)
+    for version in engines:
         progress.report(f"Erasing from {version}")
-        if len(people := rows_of(engine.data, erased.in_data(engine.data))):
-            forget_in_version(folder, version, engine, people)
-            found["models"] += 1
-        remove_unlisted(folder.models / version)
+        found["models"] += forget_in_version(folder, version) or was_indexed
     _drop_unreadable(folder, engines)
     if keyspace.options_of(folder):
         with keyspace.connected() as redis:

@@ -6,17 +6,19 @@ from contextlib import closing, suppress
 from os import PathLike
 from typing import Any
 
-from endcap.data.tables import Tables
+from endcap.data.tables import Tables, stacked
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
-from endcap.history.imported import read_history
+from endcap.history.history import History
 from endcap.ids import id_text
 from endcap.models.stored import Stored
 from endcap.people.person_rows import Names, linked, rows_of, their_rows
 from endcap.store.folder import Folder
 from endcap.store.store import Store
+
+_ABOUT_PEOPLE = ("events", "users", "identities", "sign_ins")
 
 
 def named(folder: Folder, user: object, visitor: object) -> Names:
@@ -30,8 +32,14 @@ def named(folder: Folder, user: object, visitor: object) -> Names:
     return Names(users, visitors)
 
 
-def history_of(folder: Folder) -> tuple[Tables, dict[str, str]]:
-    return read_history(folder) if folder.current().history else (Tables(), {})
+def history_of(folder: Folder) -> Tables:
+    """Return all that is kept of the imports, whether it counts or not."""
+    imports = History(folder).kept_imports()
+    frames: dict[str, Any] = {
+        name: stacked(*(getattr(each, name) for each in imports)) for name in _ABOUT_PEOPLE
+    }
+    events = frames.pop("events")
+    return Tables(**frames) if events is None else Tables(events.drop("row"), **frames)
 
 
 def kept_engines(folder: Folder) -> dict[str, Engine]:
@@ -63,7 +71,7 @@ def export(
 ) -> dict[str, Any]:
     """Everything about one person, as plain data. An e-mail address appears as its hash, which is all there is."""
     folder = Folder(path)
-    history, engines = history_of(folder)[0], kept_engines(folder)
+    history, engines = history_of(folder), kept_engines(folder)
     with closing(Store.of(folder, database_url)) as store:
         names = all_names(named(folder, user, visitor), history, engines, store)
         live = store.export(names.users, names.visitors)
