@@ -1,6 +1,7 @@
 """Every built-in feature's value, against a plain calculation of it."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from math import log, log1p, sqrt
 
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import endcap
 from endcap.data.placements import eligible_items
 from endcap.data.queries import Event, Visit
+from endcap.data.ragged import Ragged
 from endcap.kernels.ranker.habits import NEVER
 from endcap.models import Demographic
 from endcap.models.buy_again import repurchase_habits
@@ -20,7 +22,8 @@ from endcap.models.table import matrix_in
 from endcap.ranking.defaults import default_quotas
 from endcap.ranking.features.groups import groupings
 from endcap.ranking.features.items import item_statistics
-from endcap.ranking.store import FeatureComputer, Retriever
+from endcap.ranking.store import FeatureComputer, Retriever, feature_names
+from endcap.ranking.tasks import QueryParts, RankingTask
 from endcap.ranking.windows import TrainingConfig
 
 DAY = 86_400
@@ -46,8 +49,8 @@ class Paper:
         self.queries = data.queries([Visit(events=events, attributes={"age": 70})])
         self.candidates = np.arange(data.n_items, dtype=np.int32)[None]
         self.first, self.second, self.viewed = data.items.encode(["P0001", "P0002", "P0003"]).tolist()
-        computer = FeatureComputer(self.store)
-        values = computer(self.queries, self.candidates, self.candidates)[:, 0]
+        computer = FeatureComputer(self.store, feature_names(self.store))
+        values = computer(QueryParts(self.queries), self.candidates, self.candidates)[:, 0]
         self.features = dict(zip(computer.names, values, strict=True))
         seeds = {
             "lasting": np.log1p(self.summed(lambda kind, days, steps: WEIGHTS[kind] * 2 ** (-days / 150))),
@@ -123,6 +126,67 @@ def test_own_history_features(paper):
     paper.check("own history", named | {"customer: repeats": 1 / 4})
 
 
+def test_rhythm_features(paper):
+    state, own = paper.store.parts["rhythm"].state, paper.own
+    first, second = np.maximum(state["cycles"][[paper.first, paper.second]], 20)  # they order 20 days apart
+    stocked = own(3 / 2, np.clip(state["usual_quantities"][paper.second] ** -0.5, 1 / 4, 4), 0)
+    gaps = own(sqrt(20 * first), second, 0) * stocked ** state["elasticity"][0]
+    expected = {
+        "days since bought": own(10, 30, 0),
+        "expected gap": gaps,
+        "share of gap": own(10, 30, 0) / gaps.clip(1e-9),
+        "irregularity": own(0.6, 0.6, 0),
+        "stocked up": stocked,
+    }
+    paper.check("rhythm", {f"rhythm: {name}": value for name, value in expected.items()})
+
+
+def test_loyalty_features(paper):
+    types = paper.store.parts["loyalty"].state["types"]
+    expected = defaultdict(lambda: np.zeros(paper.data.n_items))
+    for item, name in enumerate(paper.data.items.names):
+        of_type = [line for line in HISTORY if types[paper.data.items.find(line[0])] == types[item] >= 0]
+        orders = sorted({days for _, _, days, _, _ in of_type})
+        own = {days: quantity or 1 for product, _, days, quantity, _ in of_type if product == name}
+        if not orders:
+            continue
+        lasting, recent = (sum(2 ** (-days / half_life) for days in orders) for half_life in (150, 35))
+        recent_share, gap = (
+            sum(2 ** (-days / 35) for days in own) / (recent + 0.2),
+            (orders[-1] + 1) / len(orders),
+        )
+        values = {
+            "share of its type": sum(2 ** (-days / 150) for days in own) / (lasting + 0.5),
+            "recent share of its type": recent_share,
+            "times passed over": sum(days < min(own, default=np.inf) for days in orders),
+            "products of its type": len({line[0] for line in of_type}),
+            "orders of its type": lasting,
+            "usual gap of its type": gap,
+            "type due": orders[0] / gap,
+            "outlook": recent_share * lasting,
+            "usual quantity": sum(own.values()) / max(len(own), 1),
+        }
+        for feature, value in values.items():
+            expected[f"loyalty: {feature}"][item] = value
+    paper.check("loyalty", expected)
+
+
+def test_own_order_features(paper):
+    block, left = paper.store.parts["own orders"], 2 ** (-30 / 150)
+    assert len(set(block.state["types"][[paper.first, paper.second, paper.viewed]])) == 3
+    queries = replace(paper.queries, cart=Ragged.of([[paper.second]]))
+    values = np.zeros((len(block.names), *paper.candidates.shape), np.float32)
+    block.compute(queries, paper.candidates, values)
+    expected = {
+        "own orders: with the cart": left,
+        "own orders: share of the cart's orders": left / (left + 1),
+        "own orders: in like orders": left / 2,
+        "own orders: with the cart's types": left / 2 / (left / 2 + 0.1),
+    }
+    assert block.names == tuple(expected)
+    assert_allclose(values[:, 0], [paper.own(value, value, 0) for value in expected.values()], rtol=1e-4)
+
+
 def test_exposure_features(paper):
     events, expected = paper.data.histories, {}
     ages = (paper.data.end - events.times) / DAY
@@ -169,7 +233,7 @@ def test_vector_features(paper, label):
 def test_group_features(paper):
     sales, lasting = paper.store.state["sales"], paper.decayed(150)
     recent, ages = paper.own(0.7**2 + 0.7, 0.7**2, 1), paper.own(10 + 1 / 64, 30 + 2 / 64, 1, NEVER)
-    for label, groups in groupings(paper.data.catalogue).items():
+    for label, groups in groupings(paper.data).items():
         alike = groups[:, None] == groups
         fellows = alike & (groups >= 0)
         share = sales / (alike @ sales + 0.5)
@@ -342,17 +406,19 @@ def test_item_features_with_no_dates():
 
 def test_a_candidate_listed_twice_has_the_same_features_twice(paper):
     candidates = np.array([[paper.first, 7, -1, paper.first, 7]], np.int32)
-    values = FeatureComputer(paper.store)(paper.queries, candidates, candidates[:, :3].copy())[:, 0]
+    computer = FeatureComputer(paper.store, feature_names(paper.store, signed_in=True))
+    values = computer(QueryParts(paper.queries), candidates, candidates[:, :3].copy())[:, 0]
     assert_array_equal(values[:, :2], values[:, 3:])
 
 
 def features_at(data, moment, visits):
     past = data.before(moment)
     store, queries = TrainingConfig.suited_to(data).feature_store(Fits(past)), past.queries(visits)
-    candidates = Retriever(store, default_quotas(store, "home"))(
-        queries, eligible_items("home", queries, past)
+    retrieve = Retriever(store, default_quotas(store, RankingTask("home"), reads_visit=False))
+    candidates = retrieve(QueryParts(queries), eligible_items("home", queries, past)).items
+    return candidates, FeatureComputer(store, feature_names(store))(
+        QueryParts(queries), candidates, candidates
     )
-    return candidates.items, FeatureComputer(store)(queries, candidates.items, candidates.items)
 
 
 def test_changing_the_future_moves_no_feature(synthetic):
@@ -385,4 +451,4 @@ def test_a_column_that_only_mentions_a_vendor_is_no_grouping():
         vendor_lead=pl.duration(days=row % 5),
         brand_logo=pl.lit(b"\xff"),
     )
-    assert list(groupings(endcap.read(None, items).catalogue)) == ["brand"]
+    assert list(groupings(endcap.read(None, items))) == ["brand"]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from endcap.kernels.ranker.scoring import softmax_gradients
+from endcap.kernels.ranker.training import softmax_gradients
 from endcap.ranking.examples import Examples
 from endcap.ranking.forest import Forest, train_forest
 from endcap.ranking.network import train_network
@@ -48,7 +48,7 @@ def test_gradients_are_those_of_the_softmax_loss(scores, hit):
 
 
 @pytest.mark.parametrize(
-    "learn", [lambda rows: train_forest(rows, 60, 0, 1)[0], lambda rows: train_network(rows, 0)]
+    "learn", [lambda rows: train_forest(rows, 60, 0, 1)[0], lambda rows: train_network(rows, 0)[0]]
 )
 def test_a_learner_finds_a_planted_rule(learn):
     rng = np.random.default_rng(0)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import reduce
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -51,6 +51,14 @@ class Exclusion(Enum):
     EARLIER_PAGE = auto()
 
 
+class Rest(NamedTuple):
+    """How long a product stays down after a purchase: until shortly before the person could need it again."""
+
+    deviations: float  # of their log gaps, by which they may come back sooner than usual
+    lead_days: float  # how long before that it is offered
+    least_days: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     """How one kind of list is made."""
@@ -59,6 +67,7 @@ class Policy:
     excludes: Excludes = Excludes.NOTHING
     pads: bool = True  # bestsellers fill the slots that the model has nothing for
     only_bought: bool = False  # it holds nothing but the person's own purchases
+    rest: Rest | None = None
     guards_sensitive: bool = True  # it hides the sensitive topics that the person has not chosen
     diversity: float = 1.0  # its share of the shop's dial; 0 also switches off price spread and serendipity
     max_per_type: int | None = (
@@ -93,6 +102,7 @@ POLICIES: dict[str, Policy] = {
     "home": Policy(
         seeds=Seeds.HISTORY,
         excludes=Excludes.OWNED,
+        rest=Rest(deviations=2, lead_days=7, least_days=0.5),
         fallback_row_title="row_popular",
         takes_named_model=True,
         cold_note=_COLD_USER,
@@ -108,6 +118,7 @@ POLICIES: dict[str, Policy] = {
         seeds=Seeds.HISTORY,
         pads=False,
         only_bought=True,
+        rest=Rest(deviations=1, lead_days=2, least_days=1),
         guards_sensitive=False,
         diversity=0,
         modes=("live", "precomputed"),

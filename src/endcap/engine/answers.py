@@ -4,14 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from math import isnan
-from time import time
 from typing import NamedTuple
 
-import numpy as np
-
-from endcap.arrays import Floats, Indices, Times
+from endcap.arrays import Floats, Indices
 from endcap.catalogue.shelf import Shelf
-from endcap.data.events import DAY, PURCHASE
 from endcap.data.placements import Seeds
 from endcap.engine.indexing import lists_of
 from endcap.engine.pipeline import Pipeline, RankedLists, SlotOrigin, Trace
@@ -77,23 +73,6 @@ def reasons_of(pipeline: Pipeline, lists: RankedLists) -> list[ExplainedRow]:
     return explained
 
 
-def due_times(pipeline: Pipeline, lists: RankedLists, row: int) -> Times:
-    """Return when each slot of a row falls due, in seconds since 1970 by the calendar; NaN where unknown."""
-    data, batch = pipeline.shelf.data, lists.batch
-    items = np.where(lists.items[row] < data.n_items, lists.items[row], np.int32(-1))
-    gaps = pipeline.due.due_gaps(lists.queries.between(row, row + 1), items[None]) if pipeline.due else None
-    if gaps is None or not data.has_time:
-        return np.full(len(items), np.nan)
-    trained = data.histories.take(batch.queries.users[row : row + 1])
-    bought = trained.kinds == PURCHASE
-    last = dict(zip(trained.items[bought].tolist(), trained.times[bought].tolist(), strict=True))
-    for event in batch.visits[row].events if batch.visits else ():
-        if event.kind == "purchase":
-            item = pipeline.shelf.find(event.item)
-            last[item] = max(last.get(item, 0.0), time() if event.time is None else event.time)
-    return np.array([last.get(item, np.nan) for item in items.tolist()]) + gaps[0] * np.float64(DAY)
-
-
 def _answer(
     pipeline: Pipeline, request: Request, lists: RankedLists, row: int, explained: ExplainedRow
 ) -> Recommendations:
@@ -123,8 +102,12 @@ def _answer(
         )
         for item, score, reason, (placed_by, moved_by, claim) in slots
     ]
-    if pipeline.due:
-        for slot, due in zip(items, due_times(pipeline, lists, row).tolist(), strict=False):
+    if policy.only_bought and pipeline.repurchases:
+        visit = lists.batch.visits[row] if lists.batch.visits else None
+        due_times = pipeline.repurchases.due_times(
+            lists.items[row], lists.queries.between(row, row + 1), visit
+        )
+        for slot, due in zip(items, due_times.tolist(), strict=False):
             slot.due_at = None if isnan(due) else datetime.fromtimestamp(round(due), UTC)
     is_cold = is_cold and not steered
     notes = []

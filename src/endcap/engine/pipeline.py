@@ -16,6 +16,7 @@ from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import Exclusion, Policy, Seeds, exclusions
 from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
+from endcap.engine.repurchases import Repurchases
 from endcap.engine.visit import Intent, Interest, VisitPrior, actions_of, backtest_actions
 from endcap.kernels.arranging import RANKED
 from endcap.kernels.rows import fill_in_order
@@ -110,6 +111,7 @@ class _Rows(NamedTuple):
     earlier: Ragged
     seeds: Ragged | None
     intents: Sequence[Intent | None]
+    visits: Sequence[BaseRequest] | None
 
     def take(self, rows: Indices) -> "_Rows":
         if len(rows) == len(self.intents):
@@ -121,6 +123,7 @@ class _Rows(NamedTuple):
             self.earlier.take(rows),
             None if self.seeds is None else self.seeds.take(rows),
             [self.intents[row] for row in rows.tolist()],
+            None if self.visits is None else [self.visits[row] for row in rows.tolist()],
         )
 
 
@@ -151,7 +154,7 @@ class Pipeline:
     taste: Model | None = None  # orders the model's candidates for the person
     pairs: Together | None = None  # knows which products several people chose together
     visit: VisitPrior | None = None
-    due: Model | None = None  # knows when a product falls due
+    repurchases: Repurchases | None = None
 
     def run(
         self,
@@ -171,7 +174,14 @@ class Pipeline:
         """
         rules, count = self.rules, len(batch.queries)
         earlier = Ragged.empty(count) if batch.earlier is None else batch.earlier
-        every = _Rows(self._focused(batch.queries), batch.queries, earlier, batch.seeds, self._intents(batch))
+        every = _Rows(
+            self._focused(batch.queries),
+            batch.queries,
+            earlier,
+            batch.seeds,
+            self._intents(batch),
+            batch.visits,
+        )
         excluded = self._excluded(batch, trace)
         contexts = rules.contexts(batch.queries, batch.requests, batch.offsets, now)
         if contexts and contexts.count(contexts[0]) == count:
@@ -307,6 +317,8 @@ class Pipeline:
         band, queries = self.rules.settings.shortlist, rows.queries
         top = self.model.retrieve(queries, -(-depth // band) * band, self._as_trained(eligible))
         items, scores = top = self._by_taste(top, rows)
+        if self.repurchases:
+            self.repurchases.move_down(top, queries, rows.visits)
         if rows.seeds is not None:
             self._place_cold_items(queries, items, scores, eligible, rows.seeds)
         if self.visit and any(rows.intents):

@@ -6,6 +6,7 @@ from typing import Any
 from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import POLICIES
 from endcap.engine.pipeline import Pipeline
+from endcap.engine.repurchases import Repurchases
 from endcap.engine.settings import EngineSettings
 from endcap.engine.visit import VisitPrior
 from endcap.errors import ConfigError
@@ -13,6 +14,7 @@ from endcap.merchandising.bound_rules import BoundRule, check_against_catalogue,
 from endcap.merchandising.merchandiser import Merchandiser
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.rhythms import rhythms_of
 from endcap.models.stored import Stored
 from endcap.models.together import Together
 
@@ -98,7 +100,9 @@ class Pipelines:
             pairs=pairs if isinstance(pairs := self.models.get("together"), Together) else None,
             taste=self.models.get(policy.ordered_by or "") if takes_taste else None,
             visit=VisitPrior(self.shelf, model, self.models.get("search")) if follows_visit else None,
-            due=self.models.get(placement, self.models.get(kind)) if policy.only_bought else None,
+            repurchases=Repurchases(self.shelf, rhythms_of(self.shelf.data), policy.rest)
+            if policy.rest
+            else None,
         )
 
     def _check_page_filters(self) -> None:

@@ -225,10 +225,6 @@ class Model(ABC):
                 sources[row] = np.where(left.min(axis=0) < scores[row], recent[left.argmin(axis=0)], -1)
         return Evidence.naming(sources, Why.ALSO_LIKED)
 
-    def due_gaps(self, queries: Queries, candidates: Indices) -> Floats | None:
-        """Days from the person's last purchase of each candidate until it is due, or NaN; None if it cannot say."""
-        return None
-
     def for_people(self, state: State, origins: Indices, named: int) -> State:
         """Return the `personal` arrays of `state` with a row for each of `origins`: that earlier row, or blank for -1.
 

@@ -5,7 +5,8 @@ A component is a `Model`, so it has a name, settings and a `state` of named arra
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from enum import Enum, auto
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -19,6 +20,14 @@ from endcap.models.fits import Fits
 from endcap.ranking.profiles import Profiler
 
 _SALES_HALF_LIFE_DAYS = 15
+
+
+class Reads(Enum):
+    """What a feature block needs of a query."""
+
+    QUERY = auto()
+    SEEDS = auto()  # any products to start from, so it is computed again for the visit alone
+    PERSON_AND_CART = auto()
 
 
 class Component(Model):
@@ -42,6 +51,7 @@ class FeatureBlock(Component):
 
     names: tuple[str, ...]
     ranked: tuple[str, ...] = ()  # those of `names` that the ranker also sees as a rank among the candidates
+    reads: ClassVar[Reads] = Reads.QUERY
 
     @abstractmethod
     def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:

@@ -5,12 +5,14 @@ from typing import Any
 from endcap.data.dataset import Dataset
 from endcap.data.placements import POLICIES, Excludes, Seeds
 from endcap.data.splits import Splitter
-from endcap.ranking.sources import Vectors
-from endcap.ranking.store import FeatureStore
+from endcap.ranking.sources import Neighbours, Vectors
+from endcap.ranking.store import OF_VISIT, FeatureStore
+from endcap.ranking.tasks import RankingTask
 
 Spec = dict[str, Any]  # a model's name and settings
 Specs = dict[str, Spec]
 
+_PER_TABLE_FOR_VISIT, _PERSONAL_VECTORS = 10, 30
 _LARGE_CATALOGUE = 100_000  # beyond it, shorter lists and vectors keep a model small and a request quick
 
 
@@ -63,8 +65,31 @@ def default_sources(data: Dataset, splitter: Splitter) -> Specs:
     }
 
 
-def default_quotas(store: FeatureStore, kind: str) -> dict[str, int]:
+def default_quotas(store: FeatureStore, task: RankingTask, reads_visit: bool) -> dict[str, int]:
     """How many candidates each source retrieves for a kind of list. Sources overlap, so these give 100 to 200."""
+    quotas = _quotas(store, task.kind)
+    if not reads_visit:
+        return quotas
+    from_seeds = [
+        label for label, source in store.sources.items() if isinstance(source, Neighbours | Vectors)
+    ]
+    if not task.signed_in:
+        tables = [label for label in from_seeds if isinstance(store.sources[label], Neighbours)]
+        return quotas | {OF_VISIT + label: _PER_TABLE_FOR_VISIT for label in tables}
+    personal = {label: quota for label, quota in _quotas(store, "home").items() if label not in from_seeds}
+    personal |= {
+        label: _PERSONAL_VECTORS
+        for label in from_seeds
+        if isinstance(store.sources[label], Vectors) and label not in quotas
+    }
+    return (
+        personal
+        | {"popular": 10}
+        | {OF_VISIT + label: (quotas[label] + 1) // 2 for label in from_seeds if label in quotas}
+    )
+
+
+def _quotas(store: FeatureStore, kind: str) -> dict[str, int]:
     policy, method = POLICIES[kind], store.config.method
     from_history = policy.seeds is Seeds.HISTORY
     quotas = dict.fromkeys(store.sources, 25 if from_history and method == "days" else 45)

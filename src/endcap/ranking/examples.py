@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from endcap import compute
-from endcap.arrays import Array, Floats, Indices, Offsets
+from endcap.arrays import Floats, Indices, Offsets
 from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.data.placements import eligible_items
 from endcap.metrics.accuracy import hits
-from endcap.ranking.store import FeatureComputer, FeatureStore, Retriever
+from endcap.ranking.defaults import default_quotas
+from endcap.ranking.store import FeatureComputer, FeatureStore, Retriever, feature_names
+from endcap.ranking.tasks import RankingTask, parts_of
 
+FEWEST_RANKER_CASES = 300  # whose candidates hold a right answer
 _CASES_PER_BLOCK = 128
 _IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(2, 12)))
 
@@ -21,12 +24,13 @@ _IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(2, 12)))
 class Examples:
     values: Floats  # (examples, features)
     gains: Floats  # 0 for a product passed over; else what a hit is worth to its case's NDCG@10
-    shifts: Array  # log of how many products each sampled one stands for
+    shifts: Floats  # log of how many products each sampled one stands for
     sizes: Offsets  # of each case
     found_by: Indices  # for each hit, a bit for each source that retrieved it
     wanted: int  # all the hidden choices, found or not
     features: list[str]
     quotas: dict[str, int]  # of each source, in the order of the bits
+    visits: int = 0  # the cases that have both a visit and a history before it
 
     @property
     def offsets(self) -> Offsets:
@@ -38,7 +42,8 @@ class Examples:
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in names
         }
-        return replace(parts[0], wanted=sum(part.wanted for part in parts), **arrays)
+        wanted, visits = sum(part.wanted for part in parts), sum(part.visits for part in parts)
+        return replace(parts[0], wanted=wanted, visits=visits, **arrays)
 
     def at_most(self, count: int, seed: int) -> "Examples":
         """Whole cases, drawn at random, that hold about `count` examples."""
@@ -63,36 +68,40 @@ class Examples:
         return np.array(sorted(first.values()) or [0], np.int32)
 
 
+def n_cases(windows: list[Examples]) -> int:
+    return sum(len(each.sizes) for each in windows)
+
+
 def examples_of(
-    store: FeatureStore,
-    past: Dataset,
-    kind: str,
-    cases: Cases,
-    quotas: dict[str, int],
-    kept: float,
-    seed: int,
+    store: FeatureStore, past: Dataset, task: RankingTask, cases: Cases, kept: float, seed: int
 ) -> Examples:
     """`store` was fitted on `past`. About the share `kept` of the misses stay, most from the top of a source."""
-    retrieve, features_of = Retriever(store, quotas), FeatureComputer(store)
+    reads_visit = task.reads_visit(past)
+    quotas = default_quotas(store, task, reads_visit)
+    retrieve = Retriever(store, quotas)
+    features_of = FeatureComputer(store, feature_names(store, visit=reads_visit, signed_in=task.signed_in))
 
     def block(rows: tuple[int, int]) -> Examples:
-        queries, truth = cases.queries.between(*rows), cases.truth.between(*rows)
-        candidates = retrieve(queries, eligible_items(kind, queries, past))
+        asked, truth = cases.queries.between(*rows), cases.truth.between(*rows)
+        queries = parts_of(asked, task, past, reads_visit)
+        candidates = retrieve(queries, eligible_items(task.kind, asked, past))
         hit = hits(candidates.items, truth)
         chance = np.where(hit, 1, np.minimum(1, kept * (0.6 + 6 / (candidates.ranks + 3))))
         chosen = np.random.default_rng([seed, rows[0]]).random(hit.shape) < chance
         chosen &= (candidates.items >= 0) & hit.any(axis=1, keepdims=True)
         row, place = np.nonzero(chosen)
         values = features_of(queries, candidates.items, candidates.items)
+        in_visit = queries.part(of_visit=True).history.lengths
         return Examples(
             values=np.ascontiguousarray(values[:, row, place].T),
             gains=(hit[chosen] / _IDEAL_GAINS[np.minimum(truth.lengths[row], 10) - 1]).astype(np.float32),
-            shifts=-np.log(chance[chosen]),
+            shifts=-np.log(chance[chosen]).astype(np.float32),
             sizes=chosen.sum(axis=1)[chosen.any(axis=1)],
             found_by=candidates.sources[hit],
             wanted=len(truth.items),
             features=features_of.names,
             quotas={label: quotas.get(label, 0) for label in retrieve.labels},
+            visits=np.count_nonzero(hit.any(axis=1) & (in_visit > 0) & (asked.history.lengths > in_visit)),
         )
 
     return Examples.joined(compute.run(block, compute.even_blocks(len(cases), _CASES_PER_BLOCK)))

@@ -6,7 +6,8 @@ import numpy as np
 
 from endcap.arrays import Array, Floats, Indices
 from endcap.errors import ModelError
-from endcap.kernels.ranker.scoring import SPLITS_PER_PASS, run_forest, softmax_gradients
+from endcap.kernels.ranker.scoring import SPLITS_PER_PASS, run_forest
+from endcap.kernels.ranker.training import softmax_gradients
 from endcap.ranking.examples import Examples
 
 MOST_LEAVES = 31
@@ -79,7 +80,9 @@ def train_forest(examples: Examples, trees: int, seed: int, threads: int) -> tup
     gradients, hessians = np.empty((2, len(wanted)), np.float32)
 
     def objective(scores: Array, _: object) -> tuple[Floats, Floats]:
-        softmax_gradients(offsets, scores + examples.shifts, wanted, gradients, hessians)
+        softmax_gradients(
+            offsets, np.add(scores, examples.shifts, dtype=np.float32), wanted, gradients, hessians
+        )
         return gradients, hessians
 
     many = len(examples.sizes) >= _MANY_CASES
@@ -92,7 +95,7 @@ def train_forest(examples: Examples, trees: int, seed: int, threads: int) -> tup
         "min_data_in_leaf": int(np.clip(len(wanted) // 500, 20, 300)),
         "lambda_l2": 100,
         "max_bin": 63,
-        "bin_construct_sample_cnt": 30_000,
+        "bin_construct_sample_cnt": 10_000,
         "feature_pre_filter": False,
         "use_missing": False,
         "force_col_wise": True,

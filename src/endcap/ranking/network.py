@@ -1,28 +1,37 @@
-"""A small network that is averaged with the trees. It is smooth where they are stepped, which on a shop's
-few thousand noisy cases is worth as much as they are."""
+"""The ranker's scoring function: a network with one hidden layer, trained on a softmax over each case."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Offsets
 from endcap.kernels.ranker.habits import NEVER
-from endcap.kernels.ranker.scoring import INPUTS_PER_PASS, run_network, softmax_gradients, squash_rows
+from endcap.kernels.ranker.scoring import INPUTS_PER_PASS, run_network, squash_rows
+from endcap.kernels.ranker.training import back_propagate, masked_batch
 from endcap.kernels.rows import row_positions
 from endcap.ranking.examples import Examples
 
-_HIDDEN = 46  # twice as many with plenty of cases
-_MANY_CASES = 40_000
 _CASES_PER_STEP = 64
-_LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 4e-3, 0.2, 0.05
+_LEARNING_RATE, _WARM_UP_STEPS, _DROPOUT = 4e-3, 10, 0.05
+_CASES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 60_000, 6, 30
 _LINEAR_RANGE = 100.0  # a bias this large keeps a hidden unit in its linear part
+_SAMPLE_ROWS = 10_000  # for the inputs' scales, and for importances
+
+
+class Size(NamedTuple):
+    units: int
+    weight_decay: float
+
+
+# A case with many right answers is one noisy fortnight of one customer, and there are only thousands of those.
+_FOR_MANY_ANSWERS, _FOR_ONE_ANSWER = Size(32, 1.0), Size(64, 0.2)
 
 
 class Network(NamedTuple):
-    columns: Indices
-    caps: Floats
+    columns: Indices  # the features that it reads
+    caps: Floats  # these two squash each feature
     gains: Floats
-    weights: Floats
+    weights: Floats  # (units, columns)
     biases: Floats
     outputs: Floats
 
@@ -34,68 +43,84 @@ class Network(NamedTuple):
         return self._replace(columns=columns[self.columns])
 
 
+def train_network(examples: Examples, seed: int) -> tuple[Network, Floats]:
+    """Return the network, and each feature's share of its importance."""
+    useful = examples.useful_columns()
+    # Padded to whole passes with at least one more input, the last of which carries the biases.
+    columns = np.resize(useful, (len(useful) // INPUTS_PER_PASS + 1) * INPUTS_PER_PASS)
+    stride = max(1, len(examples.values) // _SAMPLE_ROWS)
+    caps, gains = _scales(examples.values[::stride, columns])
+    inputs = squash_rows(examples.values, columns, caps, gains)
+    means = inputs[::stride].mean(axis=0)
+    scales = 1 / (inputs[::stride].std(axis=0) + np.float32(0.01))
+    scales[len(useful) :] = 0
+    inputs -= means
+    inputs *= scales
+    inputs[:, -1] = 1
+
+    hidden, outputs = _descend(inputs, examples, np.random.default_rng(seed))
+    importances = np.zeros(examples.values.shape[1], np.float32)
+    importances[useful] = _importances(inputs, examples.offsets, hidden, outputs)[: len(useful)]
+    weights = np.ascontiguousarray(hidden.T * scales)
+    network = Network(columns, caps, gains, weights, hidden[-1] - weights @ means, outputs)
+    return network, importances / max(importances.sum(), 1e-20)
+
+
 def _scales(sample: Floats) -> tuple[Floats, Floats]:
     """For each feature, a cap that leaves "never" just past real values, and a gain that makes small ones count."""
     caps, gains = np.ones((2, sample.shape[1]), np.float32)
     for at, column in enumerate(np.abs(sample.T)):
         if len(real := column[(column > 1e-12) & (column < NEVER)]):
-            caps[at], gains[at] = 2 * real.max(), 1 / np.quantile(real, 0.25)
+            quartile = len(real) // 4
+            caps[at], gains[at] = 2 * real.max(), 1 / np.partition(real, quartile)[quartile]
     return caps, gains
 
 
-def train_network(examples: Examples, seed: int) -> Network:
-    """AdamW on the same listwise loss as the trees."""
-    rng = np.random.default_rng(seed)
-    columns = examples.useful_columns()
-    columns = np.resize(columns, -(-len(columns) // INPUTS_PER_PASS) * INPUTS_PER_PASS)
-    caps, gains = _scales(examples.values[:: max(1, len(examples.values) // 20_000)][:, columns])
-    inputs = squash_rows(examples.values, columns, caps, gains)
-    means = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
-    inputs -= means
-    spreads = np.sqrt(np.einsum("ij,ij->j", inputs, inputs) / len(inputs)) + np.float32(1e-3)
-    inputs /= spreads
+def _descend(inputs: Floats, examples: Examples, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Return the hidden layer, (inputs, units), and the units' output weights. Unit 0 is a direct, linear path."""
+    offsets, cases, width = examples.offsets, len(examples.sizes), inputs.shape[1]
+    size = _FOR_MANY_ANSWERS if np.count_nonzero(examples.gains) > 1.2 * cases else _FOR_ONE_ANSWER
+    gains = examples.gains * np.float32(cases / examples.gains.sum() / _CASES_PER_STEP)
+    parameters, gradients = np.zeros((2, width + 1, size.units), np.float32)
+    hidden, outputs = parameters[:-1], parameters[-1]
+    hidden[:-1, 1:] = rng.normal(0, 0.5 / np.sqrt(width), (width - 1, size.units - 1))
+    outputs[:] = rng.normal(0, 0.1, size.units)
+    optimiser = _AdamW(parameters, size.weight_decay)
+    epochs = int(np.clip(_CASES_SEEN // cases, _FEWEST_EPOCHS, _MOST_EPOCHS))
+    order = np.concatenate([rng.permutation(cases) for _ in range(epochs)]).astype(np.int32)
+    for step, start in enumerate(range(0, len(order), _CASES_PER_STEP), 1):
+        hidden[-1, 0], outputs[0] = _LINEAR_RANGE, 1
+        ends, rows = row_positions(offsets, order[start : start + _CASES_PER_STEP])
+        masks = (rng.random((len(ends) - 1, width), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
+        masks[:, -1] = 1
+        batch = masked_batch(inputs, ends, rows, masks)
+        sums = batch @ hidden
+        back_propagate(sums, outputs, ends, examples.shifts[rows], gains[rows], gradients[-1])
+        np.matmul(batch.T, sums, out=gradients[:-1])
+        optimiser.step(gradients, _LEARNING_RATE * min(step / _WARM_UP_STEPS, 1) * (1 - start / len(order)))
+    return hidden, outputs.copy()
 
-    offsets, cases = examples.offsets, len(examples.sizes)
-    wanted = examples.gains * np.float32(cases / examples.gains.sum() / _CASES_PER_STEP)
-    units = _HIDDEN * (2 if cases >= _MANY_CASES else 1)
-    hidden = rng.normal(0, 0.5 / np.sqrt(len(columns)), (len(columns), units)).astype(np.float32)
-    biases, direct = np.zeros(units, np.float32), np.zeros(len(columns), np.float32)
-    outputs = rng.normal(0, 0.1, units).astype(np.float32)
-    optimiser = _AdamW([hidden, biases, outputs, direct])
-    epochs = int(np.clip(100_000 // cases, 4, 10))
-    batches = np.concatenate([rng.permutation(cases) for _ in range(epochs)]).astype(np.int32)
-    for start in range(0, len(batches), _CASES_PER_STEP):
-        ends, rows = row_positions(offsets, batches[start : start + _CASES_PER_STEP])
-        kept = (rng.random((len(ends) - 1, len(columns)), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
-        batch = inputs[rows]
-        batch *= kept.repeat(np.diff(ends), axis=0)
-        active = np.maximum(batch @ hidden + biases, 0)
-        gradients, unused = np.empty((2, len(rows)), np.float32)
-        softmax_gradients(
-            ends, active @ outputs + batch @ direct + examples.shifts[rows], wanted[rows], gradients, unused
-        )
-        back = (active > 0) * gradients[:, None] * outputs
-        rate = _LEARNING_RATE * min(start / (10 * _CASES_PER_STEP), 1) * (1 - start / len(batches))
-        optimiser.step([batch.T @ back, back.sum(axis=0), gradients @ active, gradients @ batch], rate)
 
-    # The direct path becomes one more hidden unit, and an idle one makes their number even.
-    weights = np.vstack([hidden.T, direct, np.zeros_like(direct)]) / spreads
-    biases = np.append(biases, [_LINEAR_RANGE, 0]) - weights @ means
-    arrays = weights, biases, np.append(outputs, [1, 0])
-    return Network(columns, caps, gains, *(np.ascontiguousarray(array, np.float32) for array in arrays))
+def _importances(inputs: Floats, offsets: Offsets, hidden: Floats, outputs: Floats) -> Floats:
+    """How far each input moves scores within a case: the variance of gradient times input, about the case's mean."""
+    stride = max(1, len(inputs) // _SAMPLE_ROWS)
+    ends, rows = row_positions(offsets, np.arange(0, len(offsets) - 1, stride, dtype=np.int32))
+    sample, sizes = inputs[rows], np.diff(ends)
+    effects = sample * (((sample @ hidden > 0) * outputs) @ hidden.T)
+    effects -= (np.add.reduceat(effects, ends[:-1]) / sizes[:, None]).repeat(sizes, axis=0)
+    return np.square(effects).mean(axis=0)
 
 
 class _AdamW:
-    def __init__(self, parameters: list[Floats]) -> None:
-        self._slots = [(each, np.zeros_like(each), np.zeros_like(each)) for each in parameters]
+    def __init__(self, parameters: Floats, weight_decay: float) -> None:
+        self._parameters, self._weight_decay = parameters, weight_decay
+        self._mean, self._square = np.zeros_like(parameters), np.zeros_like(parameters)
         self._steps = 0
 
-    def step(self, gradients: list[Floats], rate: float) -> None:
+    def step(self, gradients: Floats, rate: float) -> None:
         self._steps += 1
-        for (parameter, mean, square), gradient in zip(self._slots, gradients, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            parameter *= 1 - rate * _WEIGHT_DECAY
-            parameter -= (
-                rate / (1 - 0.9**self._steps) * mean / (np.sqrt(square / (1 - 0.99**self._steps)) + 1e-8)
-            )
+        self._mean += 0.1 * (gradients - self._mean)
+        self._square += 0.01 * (gradients * gradients - self._square)
+        size = np.sqrt(self._square / (1 - 0.99**self._steps)) + 1e-8
+        self._parameters *= 1 - rate * self._weight_decay
+        self._parameters -= rate / (1 - 0.9**self._steps) * self._mean / size

@@ -1,13 +1,13 @@
-"""The two-stage model: cheap sources retrieve candidates, and learned trees and a network score them."""
+"""The two-stage model: cheap sources retrieve candidates, and a learned network scores them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from math import fsum
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt
 
 from endcap import compute
 from endcap.arrays import Floats, Indices
@@ -19,20 +19,20 @@ from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.errors import ModelError
 from endcap.kernels.ranker.scoring import softmax_shares
-from endcap.models.base import Evidence, Model, State, best_of, stacked
+from endcap.models.base import Evidence, Model, State, Why, best_of, stacked
 from endcap.models.fits import Fits, updated
 from endcap.models.hybrids import Part
 from endcap.models.registry import create
 from endcap.ranking.components import Component, FeatureBlock
 from endcap.ranking.defaults import Spec, default_quotas
-from endcap.ranking.examples import Examples
-from endcap.ranking.forest import Forest, train_forest
+from endcap.ranking.examples import FEWEST_RANKER_CASES, Examples, n_cases
 from endcap.ranking.format_1 import with_source_labels
 from endcap.ranking.importances import family_of
-from endcap.ranking.network import Network, train_network
 from endcap.ranking.objectives import Objective, item_values
 from endcap.ranking.reasons import Explainer
-from endcap.ranking.store import FeatureComputer, FeatureStore, Retriever
+from endcap.ranking.scorer import Scorer, learn
+from endcap.ranking.store import FeatureStore
+from endcap.ranking.tasks import QueryParts, RankingTask, parts_of
 from endcap.ranking.windows import TrainingConfig
 
 _ROWS_PER_BLOCK = 16  # their features stay in cache
@@ -40,12 +40,10 @@ _ROWS_TO_EXPLAIN = 256
 _FEWEST_EVENTS = 2000
 _UNPROVEN = np.float32(1e-6)  # a cold user is shown what sells before what the ranker only expects to
 _PROVEN_QUANTILE = 0.75  # of sales
-_USELESS = 0.002  # a source is dropped if it alone found less than this share of the hits
-_ALWAYS_KEPT = (
-    "popular",
-    "new",
-    "content",
-)  # cold users, cold items and narrow filters rest on these sources
+_VISITS_TO_LEARN = (
+    2000  # cases with a visit and a history, for the ranker to know what the one adds to the other
+)
+_SIGNED_IN = "signed_in_"
 _PURCHASES, _DEMOGRAPHICS = "own history: purchases", "demographics"
 
 
@@ -67,13 +65,13 @@ OwnSources = tuple[Annotated[Part, AfterValidator(_is_source)], ...]
 OwnFeatures = tuple[Annotated[Part, AfterValidator(_is_block)], ...]
 
 
-def trained_as(kind: str) -> str:
-    """The kind of list whose examples train this kind's ranker."""
-    return "home" if POLICIES[kind].only_bought else kind
+def with_signed_in(learned: State, signed_in: State) -> State:
+    """The arrays of a ranker that has a second scorer, for requests that name a customer."""
+    return learned | {_SIGNED_IN + name: array for name, array in signed_in.items()}
 
 
 class Ranker(Model, name="ranker"):
-    """Candidates from several sources, ordered by LightGBM trees and a small network trained on rolling windows.
+    """Candidates from several sources, ordered by a small network trained on rolling windows.
 
     A score is the product's share of the chances among the candidates. `auto` trains one for each placement.
     """
@@ -83,7 +81,7 @@ class Ranker(Model, name="ranker"):
     class Config(Model.Config):
         kind: Literal["home", "discover", "buy_again", "cart", "similar"] = "home"
         objective: Objective = "purchases"
-        trees: PositiveInt = 120
+        trees: NonNegativeInt = 0  # of LightGBM, whose score is averaged with the network's
         visit_weight: Annotated[float, Field(ge=0, le=1)] = 0.7  # until a customer's first purchase
         sources: OwnSources = ()  # models that retrieve beside the built-in ones; their scores are features
         features: OwnFeatures = ()  # feature blocks beside the built-in ones
@@ -98,44 +96,25 @@ class Ranker(Model, name="ranker"):
         return None
 
     def _fit(self, data: Dataset) -> State:
-        kind, config = trained_as(self.config.kind), TrainingConfig.suited_to(data, self.config.seed)
+        config, task = TrainingConfig.suited_to(data, self.config.seed), RankingTask.of(self.config.kind)
         config = replace(config, own_sources=self.config.sources, own_features=self.config.features)
-        found = config.gather(data, [kind])[kind]
-        if not found:
-            raise ModelError(f"The history holds no examples of {kind!r} lists for a ranker. Use 'auto'.")
-        self.parts = {"store": config.feature_store(Fits(data))}
-        return self.learn(Examples.joined(found), data.n_events, compute.thread_count())
-
-    def learn(self, examples: Examples, events: int, threads: int) -> State:
-        """Train the trees and the network, for `over`. The work follows the shop's number of `events`."""
-        config, sources = self.config, list(examples.quotas)
-        rows = int(np.clip(events // 3, 15_000, 500_000))
-
-        def trees() -> tuple[Forest, Floats]:
-            # Half the threads: OpenMP crawls when it has to share a core, and the network runs beside it.
-            return train_forest(
-                examples.at_most(rows, config.seed), config.trees, config.seed, max(1, threads // 2)
+        found = config.gather(data, config.tasks_of(self.config.kind))
+        if not found[task]:
+            raise ModelError(
+                f"The history holds no examples of {task.kind!r} lists for a ranker. Use 'auto'."
             )
+        self.parts = {"store": config.feature_store(Fits(data))}
+        learned = self.learn(found.pop(task), compute.thread_count())
+        for windows in found.values():
+            if n_cases(windows) >= FEWEST_RANKER_CASES:
+                learned = with_signed_in(learned, self.learn(windows, compute.thread_count()))
+        return learned
 
-        def net() -> Network:
-            with compute.limit_threads(1):  # it takes a fifth of the trees' time a row, so it sees more rows
-                return train_network(examples.at_most(5 * rows, config.seed), config.seed)
-
-        learners: list[Callable[[], Any]] = [trees, net]
-        (forest, gains), network = compute.run(lambda learner: learner(), learners)
-        bits = 1 << np.arange(len(sources))
-        found, alone = (examples.found_by[:, None] & bits) > 0, examples.found_by[:, None] == bits
-        quotas = np.array(list(examples.quotas.values()), np.int32)
-        quotas[~np.isin(sources, _ALWAYS_KEPT) & (alone.mean(axis=0) < _USELESS)] = 0
-        state = {f"forest_{name}": array for name, array in forest._asdict().items()}
-        state |= {f"network_{name}": array for name, array in network._asdict().items()}
-        return state | {
-            "names": np.array(examples.features, np.str_),
-            "gains": gains,
-            "sources": np.array(sources, np.str_),
-            "quotas": quotas,
-            "recall": found.sum(axis=0) / examples.wanted,
-        }
+    def learn(self, windows: list[Examples], threads: int) -> State:
+        """Train a scorer on the examples of some windows, and return its arrays, for `over`."""
+        return learn(
+            Examples.joined(windows), trees=self.config.trees, seed=self.config.seed, threads=threads
+        )
 
     def over(self, learned: State, store: Model, data: Dataset) -> Self:
         """Rank with what was `learned`, reading a feature store that was fitted on `data`."""
@@ -155,54 +134,67 @@ class Ranker(Model, name="ranker"):
     def _prepare(self, data: Dataset) -> None:
         store = self.parts["store"]
         assert isinstance(store, FeatureStore)
-        self.store, self._policy = store, POLICIES[self.config.kind]
-        self._quotas = dict(zip(self.state["sources"].tolist(), self.state["quotas"].tolist(), strict=True))
-        self._candidates, self._explain = Retriever(store, self._quotas), Explainer(store)
-        self._prepare_scorers()
+        self.store, self._data = store, data
+        self._policy, self._task = POLICIES[self.config.kind], RankingTask.of(self.config.kind)
+        self._leans_on_groups = bool(store.parts["demographics"].parts) and self._policy.predicts_next
+        also_needs = [_PURCHASES] * self._policy.only_bought + [_DEMOGRAPHICS] * self._leans_on_groups
+        self._scorer, self._explain = Scorer(self.state, store, also_needs), Explainer(store)
+        signed_in = {
+            name.removeprefix(_SIGNED_IN): array
+            for name, array in self.state.items()
+            if name.startswith(_SIGNED_IN)
+        }
+        self._signed_in = Scorer(signed_in, store) if signed_in else None
+        self.reads_person = self._signed_in is not None
+        self.follows_visit = self._scorer.reads_visit and int(self.state["visits"][0]) >= _VISITS_TO_LEARN
         self._bonus = np.log(item_values(data, self.config.objective))
         sales = store.state["sales"]
         self._proven = (sales > 0) & (sales >= np.quantile(sales, _PROVEN_QUANTILE))
-        self._customers = len(data.users)
         self._everything = np.ones(data.n_items, np.bool_)
 
-    def _prepare_scorers(self) -> None:
-        """Features are found by name, and blocks that neither the trees nor the network read are not computed."""
-        forest = Forest(*(self.state[f"forest_{name}"] for name in Forest._fields))
-        network = Network(*(self.state[f"network_{name}"] for name in Network._fields))
-        names = self.state["names"].tolist()
-        needed = {names[at] for at in (*forest.used, *network.columns)}
-        self._leans_on_groups = bool(self.store.parts["demographics"].parts) and not self._policy.only_bought
-        if self._leans_on_groups:
-            needed.add(_DEMOGRAPHICS)
-        if self._policy.only_bought:
-            needed.add(_PURCHASES)
-        self._features = FeatureComputer(self.store, needed)
-        self._columns = {name: column for column, name in enumerate(self._features.names)}
-        if missing := sorted(needed - self._columns.keys()):
-            raise ModelError(
-                f"The ranker was trained on the feature {missing[0]!r}, which this data does not give. Train it again."
-            )
-        moved = np.array([self._columns.get(name, 0) for name in names], np.int32)
-        self._forest, self._network = forest.reading(moved), network.reading(moved)
+    def _routes(self, queries: Queries) -> list["_Route"]:
+        """Which scorer answers each row. The work is kept, since reasons follow a list."""
+        if self not in queries.memo:
+            if self._signed_in is None:
+                parts = parts_of(queries, self._task, self._data, self._scorer.reads_visit)
+                queries.memo[self] = [_Route(slice(None), self._scorer, parts)]
+            else:
+                queries.memo[self] = self._routes_by_person(queries, self._signed_in)
+        routes: list[_Route] = queries.memo[self]
+        return routes
 
-    def _shares(self, queries: Queries, candidates: Indices, retrieved: Indices) -> Floats:
+    def _routes_by_person(self, queries: Queries, signed_in: Scorer) -> list["_Route"]:
+        parts = parts_of(queries, self._task._replace(signed_in=True), self._data, reads_visit=True)
+        person, seeds = parts.main, parts.part(of_visit=True)
+        known = (person.history.lengths > 0) & (seeds.history.lengths > 0)
+        if known.all():
+            return [_Route(slice(None), signed_in, parts)]
+        if not known.any():
+            return [_Route(slice(None), self._scorer, QueryParts(seeds))]
+        with_person, without = (np.flatnonzero(rows).astype(np.int32) for rows in (known, ~known))
+        return [
+            _Route(with_person, signed_in, QueryParts(person.take(with_person), seeds.take(with_person))),
+            _Route(without, self._scorer, QueryParts(seeds.take(without))),
+        ]
+
+    def _shares(self, route: "_Route", candidates: Indices, retrieved: Indices) -> Floats:
         """Score `candidates`, which start with the `retrieved`."""
-        values = self._features(queries, candidates, retrieved)
-        forest, network = self._forest(values), self._network(values)
-        scores = softmax_shares(forest, network, self._bonus, candidates, retrieved.shape[1])
+        queries, columns = route.queries.main, route.scorer.columns
+        logits, values = route.scorer(route.queries, candidates, retrieved)
+        scores = softmax_shares(logits, self._bonus, candidates, retrieved.shape[1])
         if not (events := queries.history.lengths).all():
             scores[(events == 0)[:, None] & ~self._proven[candidates]] *= _UNPROVEN
         if self._policy.only_bought:
-            scores[values[self._columns[_PURCHASES]] == 0] = -np.inf
+            scores[values[columns[_PURCHASES]] == 0] = -np.inf
         elif self._leans_on_groups:
-            self._lean_on_groups(queries, scores, values[self._columns[_DEMOGRAPHICS]], retrieved.shape[1])
+            self._lean_on_groups(queries, scores, values[columns[_DEMOGRAPHICS]], retrieved.shape[1])
         return scores
 
     def _lean_on_groups(self, queries: Queries, scores: Floats, liked: Floats, n_retrieved: int) -> None:
         """Someone who has told us who they are, but bought nothing, is also shown what their groups buy."""
         history, weight = queries.history, self.config.visit_weight
         for row, user in enumerate(queries.users.tolist()):
-            if not (0 <= user < self._customers or queries.attributes[row]):
+            if not (0 <= user < len(self._data.users) or queries.attributes[row]):
                 continue
             kinds = history.kinds[history.offsets[row] : history.offsets[row + 1]].tobytes()
             if PURCHASE not in kinds and RATING not in kinds and (total := fsum(liked[row, :n_retrieved])):
@@ -210,39 +202,57 @@ class Ranker(Model, name="ranker"):
                 scores[row] *= weight
 
     def _retrieve(self, queries: Queries, k: int, eligible: Eligible) -> TopK:
-        def block(rows: tuple[int, int]) -> TopK:
-            asked, open_to = queries.between(*rows), eligible.between(*rows) if len(queries) > 1 else eligible
-            retrieved = self._candidates(asked, open_to).items
-            return best_of(retrieved, self._shares(asked, retrieved, retrieved), k, open_to)
-
-        return stacked(compute.run(block, compute.even_blocks(len(queries), _ROWS_PER_BLOCK)), k)
+        if len(queries) > _ROWS_PER_BLOCK:
+            blocks = compute.run(
+                lambda rows: self._retrieve(queries.between(*rows), k, eligible.between(*rows)),
+                compute.even_blocks(len(queries), _ROWS_PER_BLOCK),
+            )
+            return stacked(blocks, k)
+        top = TopK(np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32))
+        for route in self._routes(queries):
+            open_to = eligible if isinstance(route.rows, slice) else eligible.take(route.rows)
+            retrieved = route.scorer.retrieve(route.queries, open_to).items
+            scores = self._shares(route, retrieved, retrieved)
+            top.items[route.rows], top.scores[route.rows] = best_of(retrieved, scores, k, open_to)
+        return top
 
     def score(self, queries: Queries, candidates: Indices) -> Floats:
-        def block(rows: tuple[int, int]) -> Floats:
-            asked = queries.between(*rows)
-            excluded = asked.history if self._policy.excludes is Excludes.KNOWN else Ragged.empty(len(asked))
-            retrieved = self._candidates(asked, Eligible(self._everything, excluded)).items
-            both = np.concatenate([retrieved, candidates[slice(*rows)]], axis=1)
-            return self._shares(asked, both, retrieved)[:, retrieved.shape[1] :]
-
-        blocks = compute.run(block, compute.even_blocks(len(queries), _ROWS_PER_BLOCK))
-        return np.concatenate([np.empty((0, candidates.shape[1]), np.float32), *blocks])
+        if len(queries) > _ROWS_PER_BLOCK:
+            blocks = compute.run(
+                lambda rows: self.score(queries.between(*rows), candidates[slice(*rows)]),
+                compute.even_blocks(len(queries), _ROWS_PER_BLOCK),
+            )
+            return np.concatenate(blocks)
+        scores = np.empty(candidates.shape, np.float32)
+        for route in self._routes(queries):
+            history = route.queries.main.history
+            excluded = history if self._policy.excludes is Excludes.KNOWN else Ragged.empty(len(history))
+            retrieved = route.scorer.retrieve(route.queries, Eligible(self._everything, excluded)).items
+            both = np.concatenate([retrieved, candidates[route.rows]], axis=1)
+            scores[route.rows] = self._shares(route, both, retrieved)[:, retrieved.shape[1] :]
+        return scores
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         """The person's own past with the product; else the product of theirs that gives it the most support."""
-        candidates = np.ascontiguousarray(candidates)
-        if len(queries) <= _ROWS_TO_EXPLAIN:
-            return self._explain(queries, candidates)
-        blocks = compute.run(
-            lambda rows: self._explain(queries.between(*rows), candidates[slice(*rows)]),
-            compute.even_blocks(len(queries), _ROWS_TO_EXPLAIN),
-        )
-        return Evidence(*map(np.concatenate, zip(*blocks, strict=True)))
+        if len(queries) > _ROWS_TO_EXPLAIN:
+            blocks = compute.run(
+                lambda rows: self.explain(queries.between(*rows), candidates[slice(*rows)]),
+                compute.even_blocks(len(queries), _ROWS_TO_EXPLAIN),
+            )
+            return Evidence(*map(np.concatenate, zip(*blocks, strict=True)))
+        evidence = Evidence.of(Why.CATALOGUE, candidates)
+        for route in self._routes(queries):
+            own = np.ascontiguousarray(candidates[route.rows])
+            evidence.why[route.rows], evidence.sources[route.rows] = self._explain(route.queries, own)
+        return evidence
 
-    def feature_importances(self) -> dict[str, float]:
-        """Each feature's share of the trees' total gain, the largest first. Those never split on are left out."""
-        names, gains = self.state["names"].tolist(), self.state["gains"]
-        return {names[at]: float(gains[at] / gains.sum()) for at in np.argsort(-gains) if gains[at]}
+    def feature_importances(self, *, signed_in: bool = False) -> dict[str, float]:
+        """Each feature's share of the spread of scores among a request's candidates, the largest first.
+
+        Args:
+            signed_in: For a cart or product page that also names a customer, where that has a scorer of its own.
+        """
+        return (self._signed_in if signed_in and self._signed_in else self._scorer).importances()
 
     def importances(self) -> dict[str, float]:
         """`feature_importances`, added up by family and in a shop owner's words."""
@@ -253,10 +263,17 @@ class Ranker(Model, name="ranker"):
 
     def source_recall(self) -> dict[str, float]:
         """The share of later choices that each source retrieved, in the training windows."""
-        recalls = zip(self._quotas, self.state["recall"].tolist(), strict=True)
-        return {label: recall for label, recall in recalls if recall}
+        return self._scorer.recall()
 
     def dropped_sources(self) -> list[str]:
         """Those that found next to nothing that the others missed, and so retrieve no more."""
-        tried = default_quotas(self.store, trained_as(self.config.kind))
-        return [label for label, quota in self._quotas.items() if label in tried and not quota]
+        tried = default_quotas(self.store, self._task, self._scorer.reads_visit)
+        return [label for label, quota in self._scorer.quotas.items() if label in tried and not quota]
+
+
+class _Route(NamedTuple):
+    """Some rows of a batch, as their scorer reads them."""
+
+    rows: Indices | slice
+    scorer: Scorer
+    queries: QueryParts

@@ -9,6 +9,7 @@ from endcap.models.base import Evidence, Why
 from endcap.ranking.profiles import scratch
 from endcap.ranking.sources import Neighbours
 from endcap.ranking.store import FeatureStore
+from endcap.ranking.tasks import QueryParts
 
 
 class Explainer:
@@ -21,7 +22,16 @@ class Explainer:
         self._table_whys = np.array([*(table.why for table in self._tables), Why.CATALOGUE], np.uint8)
         self._from_shoppers = np.array([*(table.trust >= 1 for table in self._tables), False])
 
-    def __call__(self, queries: Queries, candidates: Indices) -> Evidence:
+    def __call__(self, queries: QueryParts, candidates: Indices) -> Evidence:
+        """A visit that has been read apart speaks first, and the person's history where it has nothing to say."""
+        evidence = self._evidence(queries.main, candidates)
+        if queries.visit is not None and len(queries.visit.history.items):
+            of_visit = self._evidence(queries.visit, candidates)
+            named = (of_visit.sources >= 0) & (evidence.why != Why.AGAIN.value)
+            evidence.why[named], evidence.sources[named] = of_visit.why[named], of_visit.sources[named]
+        return evidence
+
+    def _evidence(self, queries: Queries, candidates: Indices) -> Evidence:
         profile, slots = self._tables[0].profile(queries), scratch(self._n_items).slots
         shape = len(profile.seeds.items), candidates.shape[1]
         support = Support(np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.int32))

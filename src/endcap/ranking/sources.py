@@ -26,6 +26,7 @@ from endcap.ranking.components import (
     BuiltInComponent,
     CandidateSource,
     FeatureBlock,
+    Reads,
     SharedFits,
     bestsellers_spec,
 )
@@ -128,6 +129,7 @@ class Neighbours(BuiltInComponent, CandidateSource, FeatureBlock, name="neighbou
     class Config(BuiltInComponent.Config):
         model: dict[str, Any]
 
+    reads = Reads.SEEDS
     trust = 1.0  # how much its links count towards a reason
 
     def _learn(self, fits: SharedFits) -> State:
@@ -221,6 +223,8 @@ class Vectors(BuiltInComponent, CandidateSource, FeatureBlock, name="vector-sour
     class Config(BuiltInComponent.Config):
         model: dict[str, Any]
         pool: int  # how many bestsellers are scanned
+
+    reads = Reads.SEEDS
 
     @staticmethod
     def pool_for(factors: int) -> int:

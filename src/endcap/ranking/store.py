@@ -5,6 +5,7 @@ neither see its own window nor differ between training and a request.
 """
 
 from collections.abc import Collection, Mapping
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from pydantic import Field, PositiveFloat
 from endcap.arrays import Floats, Indices
 from endcap.data.change import Change
 from endcap.data.dataset import Dataset
-from endcap.data.queries import Eligible, Queries
+from endcap.data.queries import Eligible
 from endcap.errors import ConfigError, ModelError
 from endcap.kernels.ranker.affinity import RANK_FEATURES, rank_features
 from endcap.kernels.ranker.candidates import Candidates, union
@@ -26,12 +27,13 @@ from endcap.ranking.components import (
     CandidateSource,
     Component,
     FeatureBlock,
+    Reads,
     SharedFits,
     bestsellers_spec,
 )
 from endcap.ranking.features.context import Context, Demographics
 from endcap.ranking.features.groups import GroupAffinity, KindsTogether, groupings
-from endcap.ranking.features.history import Customer, Exposure, OwnHistory
+from endcap.ranking.features.history import Customer, Exposure, Loyalty, OwnHistory, OwnOrders, Repurchase
 from endcap.ranking.features.items import AgainstUsual, ItemStatistics
 from endcap.ranking.profiles import scratch
 from endcap.ranking.sources import (
@@ -47,9 +49,12 @@ from endcap.ranking.sources import (
     filter_of,
     is_new,
 )
+from endcap.ranking.tasks import QueryParts
+
+OF_VISIT = "visit's "  # before the name of a source or feature that starts from the visit alone
 
 _FEWEST_CANDIDATES = 100  # bestsellers make up the number
-_MOST_SOURCES = 31  # each has a bit of `Candidates.sources`
+_MOST_SOURCES = 24  # each, and some again for the visit, has one of the 31 bits of `Candidates.sources`
 _CALLED_TRENDING = 20
 
 
@@ -115,9 +120,12 @@ class FeatureStore(Component, name="feature-store"):
         }
         if data.has_time and config.method == "days":
             components["against the crowd"] = Exposure(**clock)
-        if labels := list(groupings(described.catalogue)):
+            components["rhythm"] = Repurchase(**clock)
+        components["own orders"] = OwnOrders(**clock)
+        if labels := list(groupings(described)):
             components |= {f"affinity to {label}": GroupAffinity(label=label, **clock) for label in labels}
             components["kinds bought together"] = KindsTogether(label=labels[0], **clock)
+            components["loyalty"] = Loyalty(**clock)
         own = [
             ModelSource(label=f"{spec['name']} source", model=spec, **clock) for spec in config.own_sources
         ]
@@ -147,9 +155,6 @@ class FeatureStore(Component, name="feature-store"):
         parts = self.parts.items()
         self.blocks = [part for _, part in parts if isinstance(part, FeatureBlock)]
         self.sources = {label: part for label, part in parts if isinstance(part, CandidateSource)}
-        self.sources["popular"] = self.sources.pop(
-            "popular"
-        )  # `union` credits the last with what tops a row up
         if len(self.sources) > _MOST_SOURCES:
             raise ConfigError(f"A ranker takes at most {_MOST_SOURCES} sources, its own included.")
         names = [name for block in self.blocks for name in block.names]
@@ -158,54 +163,74 @@ class FeatureStore(Component, name="feature-store"):
 
 
 class Retriever:
-    """Takes a quota of candidates from each of a store's sources."""
+    """Takes a quota of candidates from each of a store's sources, which `labels` lists."""
 
     def __init__(self, store: FeatureStore, quotas: Mapping[str, int]) -> None:
-        self.labels = [label for label in store.sources if quotas.get(label) or label == "popular"]
-        self._quotas = [(store.sources[label], quotas[label]) for label in self.labels if quotas.get(label)]
+        self.labels = [label for label, quota in quotas.items() if quota and label != "popular"]
+        self.labels.append("popular")  # `union` credits the last source with what tops a row up
+        self._quotas = [
+            (store.sources[label.removeprefix(OF_VISIT)], quotas[label], label.startswith(OF_VISIT))
+            for label in self.labels
+            if quotas.get(label)
+        ]
         self._ends = np.cumsum([0, *(quotas.get(label, 0) for label in self.labels)], dtype=np.int64)
         self._bestsellers, self._n_items = store.sources["popular"].state["items"], store.n_items
 
-    def __call__(self, queries: Queries, eligible: Eligible) -> Candidates:
-        retrieved = np.concatenate(
-            [source.candidates(queries, quota, eligible) for source, quota in self._quotas], axis=1
-        )
-        slots = scratch(self._n_items).slots
+    def __call__(self, queries: QueryParts, eligible: Eligible) -> Candidates:
+        lists = [
+            source.candidates(queries.part(of_visit), quota, eligible)
+            for source, quota, of_visit in self._quotas
+        ]
+        retrieved, slots = np.concatenate(lists, axis=1), scratch(self._n_items).slots
         return union(retrieved, self._ends, self._bestsellers, _FEWEST_CANDIDATES, filter_of(eligible), slots)
 
 
 class _Placed(NamedTuple):
     block: FeatureBlock
+    of_visit: bool
     columns: slice
     is_built_in: bool
 
 
+def feature_names(store: FeatureStore, *, visit: bool = False, signed_in: bool = False) -> list[str]:
+    """Every feature of a store that a task can use."""
+    names = []
+    for block in store.blocks:
+        own = [*block.names, *(each for name in block.ranked for each in _rank_names(name))]
+        if signed_in or block.reads is not Reads.PERSON_AND_CART:
+            names += own
+        if visit and block.reads is Reads.SEEDS:
+            names += [OF_VISIT + name for name in own]
+    return names
+
+
 class FeatureComputer:
-    """Computes a store's features, which `names` lists. It skips the blocks that hold none of those `wanted`."""
+    """Computes the blocks of a store that hold any `wanted` feature. `names` lists all that it gives."""
 
-    def __init__(self, store: FeatureStore, wanted: Collection[str] | None = None) -> None:
-        def is_wanted(*names: str) -> bool:
-            return wanted is None or any(name in wanted for name in names)
-
+    def __init__(self, store: FeatureStore, wanted: Collection[str]) -> None:
+        wanted = set(wanted)
         self.names: list[str] = []
         self._placed: list[_Placed] = []
         ranked = []
-        for block in store.blocks:
-            own_ranked = [name for name in block.ranked if is_wanted(*_rank_names(name))]
-            if own_ranked or is_wanted(*block.names):
-                columns = slice(len(self.names), len(self.names) + len(block.names))
-                self._placed.append(_Placed(block, columns, isinstance(block, BuiltInComponent)))
-                self.names += block.names
+        for prefix, block in product(("", OF_VISIT), store.blocks):
+            names = [prefix + name for name in block.names]
+            own_ranked = [prefix + name for name in block.ranked if wanted & set(_rank_names(prefix + name))]
+            if own_ranked or wanted & set(names):
+                columns = slice(len(self.names), len(self.names) + len(names))
+                self._placed.append(
+                    _Placed(block, bool(prefix), columns, isinstance(block, BuiltInComponent))
+                )
+                self.names += names
                 ranked += own_ranked
         self._ranked = np.array([self.names.index(name) for name in ranked], np.int32)
         self._rank_columns = slice(len(self.names), None)
         self.names += [each for name in ranked for each in _rank_names(name)]
 
-    def __call__(self, queries: Queries, candidates: Indices, retrieved: Indices) -> Floats:
+    def __call__(self, queries: QueryParts, candidates: Indices, retrieved: Indices) -> Floats:
         """Return (features, rows, candidates). Ranks are among the `retrieved`, which the candidates start with."""
         values = np.zeros((len(self.names), *candidates.shape), np.float32)
-        for block, columns, is_built_in in self._placed:
-            block.compute(queries, candidates, values[columns])
+        for block, of_visit, columns, is_built_in in self._placed:
+            block.compute(queries.part(of_visit), candidates, values[columns])
             if not is_built_in:
                 _check_finite(block, values[columns], candidates)
         rank_features(values, self._ranked, retrieved, values[self._rank_columns])

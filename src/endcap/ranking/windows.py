@@ -7,15 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from endcap import compute, progress
-from endcap.data.cases import Cases, cases
+from endcap.data.cases import cases
 from endcap.data.dataset import Dataset
+from endcap.data.placements import POLICIES
 from endcap.data.splits import Split, Splitter
 from endcap.models.fits import Fits
 from endcap.ranking.components import SharedFits
-from endcap.ranking.defaults import Spec, Specs, default_quotas, default_sources
-from endcap.ranking.examples import Examples, examples_of
+from endcap.ranking.defaults import Spec, Specs, default_sources
+from endcap.ranking.examples import Examples, examples_of, n_cases
 from endcap.ranking.sources import describe_catalogue
 from endcap.ranking.store import FeatureStore
+from endcap.ranking.tasks import RankingTask
 
 # By whether the data has dates. A dated case has many right answers; any other has about one.
 _CASES_PER_WINDOW = {True: 10_000, False: 50_000}
@@ -60,21 +62,29 @@ class TrainingConfig:
         )
         return store.fit_with(SharedFits(fits, self._catalogue_fits))
 
-    def cases(self, split: Split, kind: str, limit: int, seed: int = 0) -> Cases:
-        return cases(split, kind, limit=limit, seed=self.seed + seed, any_interest=self.any_interest)
+    def tasks_of(self, kind: str) -> list[RankingTask]:
+        """What a ranker for this kind of list has to learn."""
+        task = RankingTask.of(kind)
+        has_customers = POLICIES[kind].is_about_products and len(self.data.users) > 0
+        return [task, task._replace(signed_in=True)] if has_customers else [task]
 
-    def examples(self, store: FeatureStore, split: Split, kind: str) -> Examples | None:
+    def examples(self, store: FeatureStore, split: Split, task: RankingTask) -> Examples | None:
         """None where the window has nothing to teach."""
-        dated = self.splitter.method == "days"
-        asked = self.cases(split, kind, _CASES_PER_WINDOW[dated], seed=1)
+        asked = cases(
+            split,
+            task.kind,
+            limit=_CASES_PER_WINDOW[self.splitter.method == "days"],
+            seed=self.seed + 1,
+            any_interest=self.any_interest,
+            signed_in=task.signed_in,
+        )
         # Cold users all look alike, so a few teach as much as many.
         cold = asked.first_timers
         asked = asked.take(np.flatnonzero(~cold | (cold.cumsum() <= max(len(asked) // 20, 20))))
         if not len(asked):
             return None
-        quotas = default_quotas(store, kind)
         kept = float(np.clip(_EXAMPLES_PER_WINDOW / len(asked) / 400, *_MISSES_KEPT))
-        examples = examples_of(store, split.train, kind, asked, quotas, kept, self.seed)
+        examples = examples_of(store, split.train, task, asked, kept, self.seed)
         return examples if len(examples.sizes) else None
 
     def earlier_windows(self, past: Dataset) -> Iterator[Split]:
@@ -88,32 +98,34 @@ class TrainingConfig:
                 return
             yield split
 
-    def gather(self, past: Dataset, kinds: Sequence[str], effort: float = 1) -> dict[str, list[Examples]]:
-        """Examples from the windows of `past`, until each kind of list has enough."""
-        found: dict[str, list[Examples]] = {kind: [] for kind in kinds}
+    def gather(
+        self, past: Dataset, tasks: Sequence[RankingTask], effort: float = 1
+    ) -> dict[RankingTask, list[Examples]]:
+        """Examples from the windows of `past`, until each task has enough."""
+        found: dict[RankingTask, list[Examples]] = {task: [] for task in tasks}
         enough = effort * _ENOUGH_CASES[self.splitter.method == "days"]
 
         describe_catalogue(self._catalogue_fits)  # once, and not on every worker of a cluster
 
-        def windows() -> Iterator[tuple[Split, Sequence[str]]]:
+        def windows() -> Iterator[tuple[Split, Sequence[RankingTask]]]:
             for number, split in enumerate(self.earlier_windows(past), 1):
                 progress.report(f"Gathering examples for the ranker, window {number}")
-                yield split, kinds
+                yield split, tasks
 
-        for seen, examples_by_kind in enumerate(
+        for seen, examples_by_task in enumerate(
             compute.spread(_window_examples, windows(), self, ahead=1), 1
         ):
-            for kind in kinds:  # a window that began early may have more than is still wanted
-                if examples := examples_by_kind[kind]:
-                    found[kind].append(examples)
-            kinds = [kind for kind in kinds if sum(len(each.sizes) for each in found[kind]) < enough]
-            if not kinds or (seen >= _FEWEST_WINDOWS and not any(found.values())):
+            for task in tasks:  # a window that began early may have more than is still wanted
+                if examples := examples_by_task[task]:
+                    found[task].append(examples)
+            tasks = [task for task in tasks if n_cases(found[task]) < enough]
+            if not tasks or (seen >= _FEWEST_WINDOWS and not any(found.values())):
                 break
         return found
 
 
 def _window_examples(
-    split: Split, kinds: Sequence[str], config: TrainingConfig
-) -> dict[str, Examples | None]:
+    split: Split, tasks: Sequence[RankingTask], config: TrainingConfig
+) -> dict[RankingTask, Examples | None]:
     store = config.feature_store(Fits(split.train))
-    return {kind: config.examples(store, split, kind) for kind in kinds}
+    return {task: config.examples(store, split, task) for task in tasks}

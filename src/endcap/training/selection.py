@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
 from endcap.data.placements import POLICIES
@@ -12,9 +14,10 @@ from endcap.models.base import Model, State
 from endcap.models.fits import Fits
 from endcap.models.hybrids import ColdStart
 from endcap.models.registry import ModelSpec, create
-from endcap.ranking.examples import Examples
-from endcap.ranking.ranker import Ranker, trained_as
+from endcap.ranking.examples import FEWEST_RANKER_CASES, Examples, n_cases
+from endcap.ranking.ranker import Ranker, with_signed_in
 from endcap.ranking.store import FeatureStore
+from endcap.ranking.tasks import RankingTask
 from endcap.ranking.windows import TrainingConfig
 from endcap.training.backtest import Backtest
 from endcap.training.settings import TrainSettings
@@ -22,10 +25,9 @@ from endcap.training.single_models import FEWEST_CASES, best_single_model, defau
 from endcap.training.tuning import tuned_sources
 
 _EVENTS_FOR_RANKER = 20_000
-_CASES_FOR_RANKER = 300  # whose candidates hold a right answer
+_CASES_FOR_SIGNED_IN = 1000
 _MOST_CASES = 5000  # of each placement, in a backtest
-# Shares of the final ranker's work that go into the one that only has to show whether it wins.
-_TRIAL_EFFORT, _TRIAL_EXAMPLES = 0.4, 0.3
+_TRIAL_EXAMPLES = 0.3  # the share of its examples that a ranker gets, to show whether it wins
 CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
 
 
@@ -42,8 +44,8 @@ class Selection:
     settings: TrainSettings
     singles: dict[str, ModelSpec]  # by placement; the ranker takes the place of those that it won
     ranked: list[str] = field(default_factory=list)  # the placements that the ranker won
-    examples: dict[str, list[Examples]] = field(default_factory=dict)  # of each ranker, the latest first
-    learned: dict[str, State] = field(default_factory=dict)  # by each ranker
+    examples: dict[RankingTask, list[Examples]] = field(default_factory=dict)  # the latest first
+    learned: dict[RankingTask, State] = field(default_factory=dict)
     lifts: dict[str, float] = field(default_factory=dict)  # of the ranker over the best single model
     notes: list[str] = field(default_factory=list)
 
@@ -63,35 +65,39 @@ class Selection:
 
     def ranker_over(self, kind: str, store: FeatureStore, data: Dataset) -> Ranker:
         """Return the placement's ranker as last trained, reading features that were fitted on `data`."""
-        return self._ranker(kind).over(self.learned[trained_as(kind)], store, data)
+        task = RankingTask.of(kind)
+        learned = self.learned[task]
+        if (signed_in := task._replace(signed_in=True)) in self.learned:
+            learned = with_signed_in(learned, self.learned[signed_in])
+        return self._ranker(kind).over(learned, store, data)
 
     def replace_model(self, kind: str, spec: ModelSpec) -> None:
         """Give a placement this single model, whatever it had."""
         self.singles[kind] = spec
         self.ranked = [each for each in self.ranked if each != kind]
-        needed = set(map(trained_as, self.ranked))
-        self.examples = {each: windows for each, windows in self.examples.items() if each in needed}
+        self.drop_unused_examples()
+
+    def drop_unused_examples(self) -> None:
+        needed = {RankingTask.of(kind).kind for kind in self.ranked}
+        self.examples = {task: windows for task, windows in self.examples.items() if task.kind in needed}
 
     def add_examples(self, split: Split, store: FeatureStore | None) -> None:
         """Keep a window's examples for the final fit, once it has served as a test."""
         if store is None or self.config.splitter.is_random:
             return
-        for kind, earlier in self.examples.items():
-            if examples := self.config.examples(store, split, kind):
+        for task, earlier in self.examples.items():
+            if examples := self.config.examples(store, split, task):
                 earlier.insert(0, examples)
 
-    def train_rankers(self, effort: float = 1.0) -> None:
-        """Train each ranker on its examples so far, side by side and the largest first."""
-        kinds = sorted(self.examples, key=lambda kind: -sum(len(each.gains) for each in self.examples[kind]))
-        if kinds:
-            progress.report(f"Training the ranker for {', '.join(kinds)}")
-        events = int(effort * self.config.data.n_events)
-        threads = max(1, compute.thread_count() // max(len(kinds), 1))
+    def train_rankers(self) -> None:
+        """Train a scorer for each task on its examples so far, side by side and the largest first."""
+        tasks = sorted(self.examples, key=lambda task: -sum(each.values.size for each in self.examples[task]))
+        if tasks:
+            progress.report(f"Training the ranker for {', '.join(map(str, tasks))}")
         states = compute.run(
-            lambda kind: self._ranker(kind).learn(Examples.joined(self.examples[kind]), events, threads),
-            kinds,
+            lambda task: self._ranker(task.kind).learn(self.examples[task], threads=1), tasks
         )
-        self.learned = dict(zip(kinds, states, strict=True))
+        self.learned = dict(zip(tasks, states, strict=True))
 
     def _ranker(self, kind: str) -> Ranker:
         return Ranker(kind=kind, objective=self.settings.objective, seed=self.settings.seed)
@@ -136,21 +142,17 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
     config = selection.config
     # Without views, an alternative is defined by likeness, which a ranker would only learn back.
     kinds = [kind for kind in kinds if kind != "similar" or config.data.has_views]
-    rankers = list(dict.fromkeys(map(trained_as, kinds)))
+    tasks = list(dict.fromkeys(task for kind in kinds for task in config.tasks_of(kind)))
     # Random windows are drawn again for the final fit, so a few examples do for now.
-    found = config.gather(backtest.train, rankers, effort=_TRIAL_EXAMPLES if config.splitter.is_random else 1)
-    selection.examples = {
-        kind: windows
-        for kind, windows in found.items()
-        if sum(len(each.sizes) for each in windows) >= _CASES_FOR_RANKER
-    }
-    kinds = [kind for kind in kinds if trained_as(kind) in selection.examples]
+    found = config.gather(backtest.train, tasks, effort=_TRIAL_EXAMPLES if config.splitter.is_random else 1)
+    selection.examples = {task: each for task, each in found.items() if n_cases(each) >= FEWEST_RANKER_CASES}
+    kinds = [kind for kind in kinds if RankingTask.of(kind) in selection.examples]
     if not kinds:
         selection.notes.append(
             "Too few shoppers come back for a learned ranker, so each placement has a single model."
         )
         return
-    selection.train_rankers(_TRIAL_EFFORT)
+    selection.train_rankers()
     store = config.feature_store(backtest.fits)
     for kind in kinds:
         progress.report(f"Testing the ranker for {kind}")
@@ -163,9 +165,26 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
         selection.ranked.append(kind)
         if single_scores.any():
             selection.lifts[kind] = lift(ranker_scores, single_scores).mean
-    needed = set(map(trained_as, selection.ranked))
-    selection.examples = {kind: windows for kind, windows in selection.examples.items() if kind in needed}
+        _try_signed_in(selection, backtest, kind, store)
+    selection.drop_unused_examples()
     selection.add_examples(backtest.split, store)
+
+
+def _try_signed_in(selection: Selection, backtest: Backtest, kind: str, store: FeatureStore) -> None:
+    """Keep the scorer that also reads the customer only if it beats the one that ignores them."""
+    task = RankingTask(kind, signed_in=True)
+    if task not in selection.learned or not (cases := backtest.cases(kind, signed_in=True)):
+        return
+    cases = cases.take(np.arange(0, len(cases), -(-len(cases) // _CASES_FOR_SIGNED_IN)))
+    with_person = backtest.score(kind, selection.ranker_over(kind, store, backtest.train), cases)
+    learned = selection.learned.pop(task)
+    if (
+        with_person.mean()
+        > backtest.score(kind, selection.ranker_over(kind, store, backtest.train), cases).mean()
+    ):
+        selection.learned[task] = learned
+    else:
+        del selection.examples[task]
 
 
 def _with_cold_start(models: dict[str, Model], data: Dataset) -> dict[str, Model]:

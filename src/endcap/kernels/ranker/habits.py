@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from endcap.arrays import Floats, Indices, Times
+from endcap.arrays import Floats, Indices, Offsets, Times
 from endcap.kernels.ranker.seeds import LASTING, MONTH, RECENT, WEEK, DecayedEvents
 
 NEVER = 1e6  # days or steps since something that has not happened
@@ -234,3 +234,127 @@ def group_features(
             lift[row, place] = (lasting[own] + 0.5) / (all_lasting * groups_share[item] + 0.5)
         for place in range(width):
             slots[groups[max(candidates[row, place], 0)] + 1] = 0
+
+
+LOYALTY_FEATURES = (
+    *("share of its type", "recent share of its type", "times passed over", "products of its type"),
+    *("orders of its type", "usual gap of its type", "type due", "outlook", "usual quantity"),
+)
+
+
+@njit(cache=True, nogil=True)
+def loyalty_features(
+    events: DecayedEvents, now: float, types: Indices, candidates: Indices, slots: Indices, out: Floats
+) -> None:
+    """How often the row chooses the candidate's type of product, and how often it is then this one.
+
+    `slots` has room for every product and then every type.
+    """
+    share, recent_share, passed_over, products, orders, usual_gap, type_due, outlook, usual_quantity = out
+    offsets, items, _, values, weights, times, steps, decay = events
+    width, type_slots = candidates.shape[1], slots[len(types) + 1 :]
+    # A row for each candidate, after row 0, which takes all that no candidate asks about.
+    of_type, of_item = np.empty((width + 1, 6), np.float32), np.empty((width + 1, 4), np.float32)
+    n_orders, all_shares, recent_shares, last_step, first_age, last_age = range(6)
+    own_shares, own_recent_shares, orders_by_then, quantities = range(4)
+    counts, distinct = np.empty(width + 1, np.float32), np.empty(width + 1, np.float32)
+    for row in range(len(candidates)):
+        of_type[:], of_item[:], counts[:], distinct[:] = 0, 0, 0, 0
+        _mark(candidates[row], slots)
+        for place in range(width):
+            if candidates[row, place] >= 0 and types[candidates[row, place]] >= 0:
+                type_slots[types[candidates[row, place]] + 1] = place + 1
+        for at in range(offsets[row], offsets[row + 1]):
+            group = type_slots[types[items[at]] + 1]
+            if group == 0 or weights[at] <= 0:
+                continue
+            if of_type[group, n_orders] == 0 or of_type[group, last_step] != steps[at]:
+                age = max(now - times[at], 0.0) / _DAY
+                if of_type[group, n_orders] == 0:
+                    of_type[group, first_age] = age
+                of_type[group, n_orders] += 1
+                of_type[group, last_step], of_type[group, last_age] = steps[at], age
+                of_type[group, all_shares] += decay[at, LASTING]
+                of_type[group, recent_shares] += decay[at, MONTH]
+            own = slots[items[at]]
+            if own and of_item[own, orders_by_then] != of_type[group, n_orders]:
+                distinct[group] += counts[own] == 0
+                counts[own] += 1
+                of_item[own, orders_by_then] = of_type[group, n_orders]
+                of_item[own, own_shares] += decay[at, LASTING]
+                of_item[own, own_recent_shares] += decay[at, MONTH]
+                of_item[own, quantities] += values[at] if values[at] > 0 else 1
+        for place in range(width):
+            item = max(candidates[row, place], 0)
+            group, own = type_slots[types[item] + 1], slots[item]
+            if group == 0 or of_type[group, n_orders] == 0:
+                continue
+            share[row, place] = of_item[own, own_shares] / (of_type[group, all_shares] + 0.5)
+            recent_share[row, place] = of_item[own, own_recent_shares] / (of_type[group, recent_shares] + 0.2)
+            passed_over[row, place] = of_type[group, n_orders] - of_item[own, orders_by_then]
+            products[row, place] = distinct[group]
+            orders[row, place] = of_type[group, all_shares]
+            usual_gap[row, place] = (of_type[group, first_age] + 1) / of_type[group, n_orders]
+            type_due[row, place] = of_type[group, last_age] / usual_gap[row, place]
+            outlook[row, place] = recent_share[row, place] * of_type[group, all_shares]
+            usual_quantity[row, place] = of_item[own, quantities] / max(counts[own], 1)
+        for place in range(width):
+            type_slots[types[max(candidates[row, place], 0)] + 1] = 0
+        _unmark(candidates[row], slots)
+
+
+OWN_ORDER_FEATURES = (
+    "with the cart",
+    "share of the cart's orders",
+    "in like orders",
+    "with the cart's types",
+)
+
+
+@njit(cache=True, nogil=True)
+def own_order_features(
+    events: DecayedEvents,
+    cart_offsets: Offsets,
+    cart_items: Indices,
+    types: Indices,
+    candidates: Indices,
+    slots: Indices,
+    out: Floats,
+) -> None:
+    """How often the candidate was in those of the row's own orders that held what its cart holds now."""
+    together, share, alike, with_types = out
+    offsets, items, _, _, weights, _, steps, decay = events
+    totals = np.empty((candidates.shape[1] + 1, 3), np.float32)
+    for row in range(len(candidates)):
+        cart = cart_items[cart_offsets[row] : cart_offsets[row + 1]]
+        totals[:] = 0
+        _mark(candidates[row], slots)
+        all_matches, all_type_matches, start = 0.0, 0.0, offsets[row]
+        while start < offsets[row + 1]:
+            stop = start + 1
+            while stop < offsets[row + 1] and steps[stop] == steps[start]:
+                stop += 1
+            matches, type_matches = 0, 0
+            for item in cart:
+                has_item, has_type = False, False
+                for at in range(start, stop):
+                    has_item |= items[at] == item
+                    has_type |= types[items[at]] == types[item]
+                matches += has_item
+                type_matches += has_item or (has_type and types[item] >= 0)
+            if type_matches:
+                left, size = decay[start, LASTING], stop - start
+                all_matches += left * matches
+                all_type_matches += left * type_matches**2 / size
+                for at in range(start, stop):
+                    if weights[at] > 0:
+                        totals[slots[items[at]], 0] += left * matches
+                        totals[slots[items[at]], 1] += left * matches**2 / size
+                        totals[slots[items[at]], 2] += left * type_matches**2 / size
+            start = stop
+        totals[0] = 0
+        for place in range(candidates.shape[1]):
+            by_count, by_likeness, by_types = totals[slots[max(candidates[row, place], 0)]]
+            together[row, place], share[row, place] = by_count, by_count / (all_matches + 1)
+            alike[row, place], with_types[row, place] = by_likeness, by_types / (all_type_matches + 0.1)
+        _unmark(candidates[row], slots)

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from endcap.arrays import Array, Floats, Indices, Offsets
+from endcap.arrays import Array, Floats, Indices
 
 SPLITS_PER_PASS = 5  # a tree's splits are padded to a multiple of this
 INPUTS_PER_PASS = 4  # and a network's inputs to a multiple of this; its hidden units come in pairs
@@ -108,10 +108,8 @@ def run_network(
 
 
 @njit(cache=True, nogil=True)
-def softmax_shares(
-    forest: Floats, network: Floats, bonus: Floats, candidates: Indices, n_retrieved: int
-) -> Floats:
-    """exp(the mean of two scores + the item's bonus), over its total among a row's first `n_retrieved`."""
+def softmax_shares(logits: Floats, bonus: Floats, candidates: Indices, n_retrieved: int) -> Floats:
+    """exp(a logit + the item's bonus), over its total among a row's first `n_retrieved`."""
     shares = np.full(candidates.shape, -np.inf, np.float32)
     lowest, highest = np.float32(_EXPONENT_RANGE[0]), np.float32(_EXPONENT_RANGE[1])
     for row in range(len(candidates)):
@@ -119,7 +117,7 @@ def softmax_shares(
         for place in range(candidates.shape[1]):
             item = candidates[row, place]
             if item >= 0:
-                shares[row, place] = (forest[row, place] + network[row, place]) / 2 + bonus[item]
+                shares[row, place] = logits[row, place] + bonus[item]
                 if place < n_retrieved:
                     best = max(best, shares[row, place])
         for place in range(candidates.shape[1]):
@@ -129,22 +127,3 @@ def softmax_shares(
         for place in range(candidates.shape[1]):
             shares[row, place] /= max(total, 1.0)
     return shares
-
-
-@njit(cache=True, nogil=True)
-def softmax_gradients(
-    offsets: Offsets, scores: Array, gains: Floats, gradients: Floats, hessians: Floats
-) -> None:
-    """Of the loss -sum(gain * log softmax(score)) within each group."""
-    for group in range(len(offsets) - 1):
-        start, stop = offsets[group], offsets[group + 1]
-        best, mass, total = -np.inf, 0.0, 0.0
-        for at in range(start, stop):
-            best = max(best, scores[at])
-            mass += gains[at]
-        for at in range(start, stop):
-            hessians[at] = np.exp(np.float32(scores[at] - best))
-            total += hessians[at]
-        for at in range(start, stop):
-            share = hessians[at] / total
-            gradients[at], hessians[at] = mass * share - gains[at], mass * share * (1 - share)

@@ -16,8 +16,9 @@ from endcap.kernels.ranker.seeds import Sparse, strongest_seeds
 from endcap.models.base import State
 from endcap.models.cooccurrence import Cooccurrence
 from endcap.models.features.fields import FeatureSettings, fields_of, guess_kind
+from endcap.models.product_types import product_types
 from endcap.models.table import matrix_in
-from endcap.ranking.components import BuiltInComponent, FeatureBlock, SharedFits, bestsellers_spec
+from endcap.ranking.components import BuiltInComponent, FeatureBlock, Reads, SharedFits, bestsellers_spec
 from endcap.ranking.profiles import scratch
 
 _MOST_GROUPINGS = 4
@@ -28,6 +29,8 @@ _known: WeakKeyDictionary[ItemAttributes, dict[str, Indices]] = WeakKeyDictionar
 
 class GroupAffinity(BuiltInComponent, FeatureBlock, name="group-features"):
     """How much of the person's history lies in the candidate's group, under the grouping `label`."""
+
+    reads = Reads.SEEDS
 
     def _learn(self, fits: SharedFits) -> State:
         groups = _groups_in(fits, self.config.label)
@@ -53,6 +56,7 @@ class KindsTogether(BuiltInComponent, FeatureBlock, name="kind-features"):
     """How often the candidate's kind shares orders with those of the seed items. `label` is the grouping."""
 
     names = tuple(f"kinds bought together: {name}" for name in affinity.NEIGHBOUR_FEATURES)
+    reads = Reads.SEEDS
 
     def _learn(self, fits: SharedFits) -> State:
         kinds, events = _groups_in(fits, self.config.label), fits.data.histories
@@ -78,7 +82,7 @@ class KindsTogether(BuiltInComponent, FeatureBlock, name="kind-features"):
 def _groups_in(fits: SharedFits, grouping: str) -> Indices:
     """No product has a group once the catalogue has lost the column that a ranker was trained with."""
     none = np.full(fits.data.n_items, -1, np.int32)
-    return groupings(fits.catalogue.data.catalogue).get(grouping, none)
+    return groupings(fits.catalogue.data).get(grouping, none)
 
 
 def _codes(values: pl.Series) -> Indices:
@@ -94,10 +98,12 @@ def _as_one_label(lists: pl.Series) -> pl.Series:
     )
 
 
-def groupings(catalogue: ItemAttributes) -> dict[str, Indices]:
+def groupings(data: Dataset) -> dict[str, Indices]:
     """Each item's group, or -1, by name of grouping. The first says what kind of thing a product is."""
+    catalogue = data.catalogue
     if catalogue not in _known:
-        _known[catalogue] = _groupings(catalogue)
+        types, by_column = product_types(data).codes, _groupings(catalogue)
+        _known[catalogue] = {"product type": types} | by_column if types.max(initial=-1) > 1 else by_column
     return _known[catalogue]
 
 

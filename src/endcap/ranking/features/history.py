@@ -3,11 +3,15 @@
 import numpy as np
 
 from endcap.arrays import Floats, Indices
+from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.queries import Queries
 from endcap.kernels.ranker import habits
+from endcap.kernels.rhythms import RHYTHM_FEATURES
 from endcap.models.base import State
-from endcap.ranking.components import BuiltInComponent, FeatureBlock, SharedFits
+from endcap.models.product_types import product_types
+from endcap.models.rhythms import Rhythms, rhythms_of
+from endcap.ranking.components import BuiltInComponent, FeatureBlock, Reads, SharedFits
 from endcap.ranking.features.items import statistics_of
 from endcap.ranking.profiles import scratch
 
@@ -63,4 +67,49 @@ class Exposure(BuiltInComponent, FeatureBlock, name="exposure-features"):
         state, events, slots = self.state, self.profile(queries).events, scratch(self.n_items).slots
         habits.exposure_features(
             events, state["period_ends"], state["shares"], state["present"], candidates, slots, out
+        )
+
+
+class Repurchase(BuiltInComponent, FeatureBlock, name="repurchase-features"):
+    """How far the candidate is from being due, by the person's rhythm, the product's and the quantity bought."""
+
+    names = tuple(f"rhythm: {name}" for name in RHYTHM_FEATURES)
+
+    def _learn(self, fits: SharedFits) -> State:
+        return rhythms_of(fits.data).state
+
+    def _prepare(self, data: Dataset) -> None:
+        super()._prepare(data)
+        self._rhythms = Rhythms(self.state)
+
+    def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
+        self._rhythms.write(queries, candidates, out)
+
+
+class Loyalty(BuiltInComponent, FeatureBlock, name="loyalty-features"):
+    """How often the person chooses the candidate's type of product, and how often it is then this one."""
+
+    names = tuple(f"loyalty: {name}" for name in habits.LOYALTY_FEATURES)
+
+    def _learn(self, fits: SharedFits) -> State:
+        return {"types": product_types(fits.catalogue.data).codes}
+
+    def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
+        events, slots = self.profile(queries).events, scratch(2 * self.n_items + 2).slots
+        habits.loyalty_features(events, queries.now, self.state["types"], candidates, slots, out)
+
+
+class OwnOrders(BuiltInComponent, FeatureBlock, name="own-order-features"):
+    """What this person has put in one order with the products that are in their cart."""
+
+    names = tuple(f"own orders: {name}" for name in habits.OWN_ORDER_FEATURES)
+    reads = Reads.PERSON_AND_CART
+
+    def _learn(self, fits: SharedFits) -> State:
+        return {"types": product_types(fits.catalogue.data).codes}
+
+    def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
+        events, cart, slots = self.profile(queries).events, queries.cart, scratch(self.n_items).slots
+        habits.own_order_features(
+            events, cart.offsets, cart.items, self.state["types"], candidates, slots, out
         )

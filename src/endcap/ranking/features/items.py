@@ -12,7 +12,7 @@ from endcap.kernels.ranker import affinity
 from endcap.kernels.rows import last_of_each
 from endcap.models.base import State
 from endcap.models.buy_again import repurchase_habits
-from endcap.ranking.components import BuiltInComponent, FeatureBlock, SharedFits
+from endcap.ranking.components import BuiltInComponent, FeatureBlock, Reads, SharedFits
 
 _HALF_LIVES: tuple[float, ...] = (1.5, 5, 15, 45)
 _WEEKS = 8
@@ -57,6 +57,7 @@ class AgainstUsual(BuiltInComponent, FeatureBlock, name="usual-item-features"):
     """The candidate's price, popularity and era, beside those of what the person usually chooses."""
 
     names = tuple(f"{name}: {how}" for name in COMPARED for how in affinity.COMPARISON_FEATURES)
+    reads = Reads.SEEDS
 
     def _learn(self, fits: SharedFits) -> State:
         statistics = statistics_of(fits, self.config.pace)

@@ -1,0 +1,91 @@
+"""What a ranker learns for one task, and the two stages that use it: retrieve candidates, then score them."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from endcap import compute
+from endcap.arrays import Floats, Indices
+from endcap.errors import ModelError
+from endcap.models.base import State
+from endcap.ranking.examples import Examples
+from endcap.ranking.forest import Forest, train_forest
+from endcap.ranking.network import Network, train_network
+from endcap.ranking.store import OF_VISIT, FeatureComputer, FeatureStore, Retriever
+from endcap.ranking.tasks import QueryParts
+
+_USELESS = 0.002  # a source is dropped if it alone found less than this share of the hits
+_ALWAYS_KEPT = (
+    "popular",
+    "new",
+    "content",
+)  # cold users, cold items and narrow filters rest on these sources
+_MOST_TREE_ROWS = 500_000
+
+
+def learn(examples: Examples, *, trees: int, seed: int, threads: int) -> State:
+    """Train the network, and any trees, and return the arrays of a `Scorer`."""
+    with compute.limit_threads(1):  # its matrices are too small to share out
+        network, importances = train_network(examples, seed)
+    state = {f"network_{name}": array for name, array in network._asdict().items()}
+    if trees:
+        forest, gains = train_forest(examples.at_most(_MOST_TREE_ROWS, seed), trees, seed, threads)
+        state |= {f"forest_{name}": array for name, array in forest._asdict().items()}
+        importances = (importances + gains / max(gains.sum(), 1e-20)) / 2
+    sources, quotas = list(examples.quotas), np.array(list(examples.quotas.values()), np.int32)
+    bits = 1 << np.arange(len(sources))
+    found, alone = (examples.found_by[:, None] & bits) > 0, examples.found_by[:, None] == bits
+    quotas[~np.isin(sources, _ALWAYS_KEPT) & (alone.mean(axis=0) < _USELESS)] = 0
+    return state | {
+        "names": np.array(examples.features, np.str_),
+        "gains": importances,
+        "sources": np.array(sources, np.str_),
+        "quotas": quotas,
+        "recall": found.sum(axis=0) / examples.wanted,
+        "visits": np.array([examples.visits]),
+    }
+
+
+class Scored(NamedTuple):
+    logits: Floats  # (rows, candidates)
+    values: Floats  # (features, rows, candidates), in the order of `Scorer.columns`
+
+
+class Scorer:
+    """Finds its features by name, and computes only the blocks that it reads, or that its caller `also_needs`."""
+
+    def __init__(self, learned: State, store: FeatureStore, also_needs: Collection[str] = ()) -> None:
+        self.learned = learned
+        self.quotas = dict(zip(learned["sources"].tolist(), learned["quotas"].tolist(), strict=True))
+        self.retrieve = Retriever(store, self.quotas)
+        names: list[str] = learned["names"].tolist()
+        network = Network(*(learned[f"network_{name}"] for name in Network._fields))
+        forest = None
+        if "forest_leaves" in learned:
+            forest = Forest(*(learned[f"forest_{name}"] for name in Forest._fields))
+        needed = {names[at] for at in (*network.columns, *(forest.used if forest else ()))} | set(also_needs)
+        self.reads_visit = any(name.startswith(OF_VISIT) for name in (*needed, *self.retrieve.labels))
+        self._features = FeatureComputer(store, needed)
+        self.columns = {name: column for column, name in enumerate(self._features.names)}
+        if missing := sorted(needed - self.columns.keys()):
+            raise ModelError(
+                f"The ranker was trained on the feature {missing[0]!r}, which this data does not give. Train it again."
+            )
+        moved = np.array([self.columns.get(name, 0) for name in names], np.int32)
+        self._network, self._forest = network.reading(moved), forest.reading(moved) if forest else None
+
+    def __call__(self, queries: QueryParts, candidates: Indices, retrieved: Indices) -> Scored:
+        """Score `candidates`, which start with the `retrieved`."""
+        values = self._features(queries, candidates, retrieved)
+        logits = self._network(values)
+        return Scored((logits + self._forest(values)) / 2 if self._forest else logits, values)
+
+    def importances(self) -> dict[str, float]:
+        """Each feature's share, the largest first."""
+        names, gains = self.learned["names"].tolist(), self.learned["gains"]
+        return {names[at]: float(gains[at] / gains.sum()) for at in np.argsort(-gains) if gains[at]}
+
+    def recall(self) -> dict[str, float]:
+        recalls = zip(self.quotas, self.learned["recall"].tolist(), strict=True)
+        return {label: recall for label, recall in recalls if recall}
