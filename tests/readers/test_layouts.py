@@ -297,3 +297,31 @@ def test_a_remedy_is_worded_for_each_user_and_crosses_processes(saved):
     error = pickle.loads(pickle.dumps(caught.value))
     assert str(error).endswith('columns={"user_id": "Customer ID"} or columns={"user_id": "Client ID"}.')
     assert error.worded(as_flags).endswith("--column 'user_id=Customer ID' or --column 'user_id=Client ID'.")
+
+
+@pytest.mark.parametrize(
+    ("columns", "doubt"),
+    [
+        ({"user_id": "Thing", "item_id": "Thing"}, "'Thing' is read as both the customer and the product"),
+        (
+            {"item_id": "Thing", "timestamp": "Qty"},
+            "'Qty' is read as the date, but holds small numbers (2, 1)",
+        ),
+        ({"item_id": "Thing", "title": "Thing", "timestamp": "Week"}, None),
+    ],
+)
+def test_a_column_that_is_unlikely_to_be_what_it_was_named_as_is_questioned(columns, doubt, saved):
+    tables = read_tables(saved("Customer,Thing,Qty,Week\nu,a,2,1\nv,b,1,2\n"), columns=columns)
+    doubts = [each.text for each in tables.readings[0].doubts]
+    assert doubts == ([f"The column {doubt}."] if doubt else [])
+
+
+def test_the_id_of_deleted_products_is_no_product(saved, bought):
+    lines = "user,product id,product name\nu,7,Mug\nu,0,Tea\n"
+    assert bought(read(saved(lines))) == ["u 0", "u 7"]
+    assert bought(read(saved(lines + "v,0,Pot\nv,0,Jug\n"))) == ["u 7", "u Tea", "v Jug", "v Pot"]
+
+
+def test_an_unused_sku_beside_names_leads_the_report(saved):
+    doubts = read_tables(saved("user,product name,Main SKU text\nu,Mug,M1\n")).readings[0].doubts
+    assert "told apart by their names" in doubts[0].text

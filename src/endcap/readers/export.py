@@ -22,6 +22,7 @@ from endcap.readers.headers.matching import (
     named_columns,
     naming,
 )
+from endcap.readers.headers.misnamed import doubts_about_named
 from endcap.readers.headers.unused import doubts_about
 from endcap.readers.headers.vocabulary import COMMON
 from endcap.readers.joins import KEY, Join, joined
@@ -30,6 +31,7 @@ from endcap.readers.reshaping import as_lines
 from endcap.readers.subjects import events, items, users
 from endcap.readers.subjects.attributes import attribute_columns
 from endcap.readers.subjects.non_data import data_rows
+from endcap.readers.subjects.offers import with_counted_stock, with_reductions
 from endcap.readers.subjects.product_rows import as_product_rows
 from endcap.readers.values import dates
 from endcap.readers.values.cells import CellParser
@@ -183,7 +185,9 @@ class Export:
         if subject == "users":
             return users.read_users(cells, rows)
         if subject == "items":
-            return items.read_items(cells, as_product_rows(cells, rows) if self.is_plain else rows)
+            if self.is_plain:
+                rows = with_reductions(cells, as_product_rows(cells, with_counted_stock(cells, rows)))
+            return items.read_items(cells, rows)
         if event:
             cells.reading.notes.append(f"by the table's name, each row is a {event} event")
             rows = rows.with_columns(event=pl.lit(event))
@@ -245,6 +249,8 @@ class Export:
         left_out = [
             name for name, header in for_subject(self._options.columns, subject).items() if not header
         ]
+        if set(PRODUCT_IDS) & set(self.columns(subject)):
+            left_out.append("sku")
         return list(doubts_about(self.sheet, subject, used, left_out))
 
     def _sheet_rows(self, cells: CellParser, subject: Subject, joins: Sequence[Join]) -> pl.DataFrame:
@@ -254,6 +260,8 @@ class Export:
         key = self._checked_key(subject, names)
         if key == "sku" and layout.plain and "item_id" not in names:
             columns, key = {"item_id" if name == key else name: at for name, at in columns.items()}, "item_id"
+        if named_columns(sheet, subject, self._options):
+            reading.doubts += doubts_about_named(sheet, subject, columns)
         reading.doubts += self.doubts(subject, joins)
         used = {*columns.values(), *(at for join in joins for at in join.on)}
         if subject != "events":

@@ -14,6 +14,7 @@ import polars as pl
 from endcap.readers.containers.sheet import ROW, Sheet
 from endcap.readers.headers import contents
 from endcap.readers.headers.matching import PRODUCT_IDS
+from endcap.readers.headers.vocabulary import is_header_of
 from endcap.readers.headers.words import singular, words_of
 from endcap.readers.values import codes
 from endcap.readers.values.text import as_labels
@@ -27,6 +28,7 @@ _COUNTED_AFTER = r"^(?P<product>.+?)\s+\(?[x\u00d7]\s*(?P<quantity>\d+)\)?$"  # 
 _LABELLED_FIELD = (
     r"(?:^|[,|]\s*)((?:Product|Item) [A-Z][\w ]*):"  # "Product ID: 7, Product Qty: 1|Product ID: 8"
 )
+_SUMS = ("line_total", "price", "quantity")
 _BREAK = "\x1f"
 _LEAST_PRODUCT_COLUMNS, _MOST_OTHER_COLUMNS = 5, 3  # of a table with a column for each product
 
@@ -40,11 +42,19 @@ def as_lines(sheet: Sheet, columns: Mapping[str, int]) -> Sheet | None:
     if ids - {columns.get("title")}:  # a bare "Item" may only count those in the columns beside it
         return None
     has_order = "order_id" in columns and columns["order_id"] != listed
+    sheet = _without_sums(sheet)
     if (reshaped := _numbered_columns(sheet, has_order)) is not None:
         return reshaped
     if listed is not None and not ids:
         return _list_in_a_cell(sheet, listed, has_order)
     return None if "title" in columns else _column_for_each_product(sheet, has_order)
+
+
+def _without_sums(sheet: Sheet) -> Sheet:
+    """Where a row is a whole order, its amount and its quantity are those of no one line."""
+    sums = [at for at, header in enumerate(sheet.headers) if is_header_of(header, _SUMS)]
+    headers = [f"{header} in all" if at in sums else header for at, header in enumerate(sheet.headers)]
+    return replace(sheet, headers=headers) if sums else sheet
 
 
 def _with_lines(sheet: Sheet, lines: pl.DataFrame, spent: list[int], has_order: bool, layout: str) -> Sheet:

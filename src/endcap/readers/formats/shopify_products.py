@@ -39,7 +39,8 @@ PRODUCTS = SheetFormat(
     "items",
     lambda sheet: (
         sheet.has("URL handle")
-        or any(sheet.has("Handle", each) for each in ("Option1 Value", "Variant SKU", "Variant Price"))
+        or any(sheet.has("Handle", each) for each in ("Variant SKU", "Variant Price"))
+        or (sheet.has("Handle", "Option1 Value") and not sheet.has("Name"))  # as a till's export has
     ),
     {
         "item_id": "Handle, URL handle",

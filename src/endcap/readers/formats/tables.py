@@ -42,6 +42,12 @@ def _platform(
 
 
 _MAGENTO_VISIBILITY = {"1": "not visible individually", "2": "catalog", "3": "search", "4": "visible"}
+# As installed. A shop's own states are numbered after these, and are reported as unknown.
+_PRESTASHOP_STATES = {str(code): "placed" for code in range(1, 13)} | {
+    "6": "cancelled",
+    "7": "refunded",
+    "8": "failed",
+}
 _ODOO_LINE = "order_line/product_id"
 
 FORMATS = (
@@ -72,6 +78,14 @@ FORMATS = (
         codes={"status": {"closed": "refunded"}},
     ),
     _platform(
+        "PrestaShop orders",
+        "events",
+        "id_order, current_state, date_add",
+        {"order_id": "id_order", "timestamp": "date_add", "status": "current_state"},
+        codes={"status": _PRESTASHOP_STATES},
+        lists="orders",
+    ),
+    _platform(
         "PrestaShop combinations",
         "items",
         "Product ID, Attribute (Name:Type:Position)",
@@ -94,6 +108,13 @@ FORMATS = (
         },
         rewrites=[("image_url", ",.*", "")],
         attributes="^(condition|weight|supplier)$",
+    ),
+    _platform(
+        "BigCommerce orders",
+        "events",
+        "Order ID, Order Status, Total Shipped, Product Details",
+        {},
+        codes={"item_id": {"0": ""}, "user_id": {"0": ""}},
     ),
     _platform(
         "BigCommerce products",
@@ -158,6 +179,42 @@ FORMATS = (
         "events",
         "Time Zone, Item, Price Point Name",
         {"user_id": "Customer ID", "device": ""},
+    ),
+    _platform(
+        "Toast item selections",
+        "events",
+        "Item Selection Id, Master Id, Menu Item",
+        {"line_id": "Item Selection Id", "price": "", "line_total": "Net Price", "category": "Menu Group"},
+        date_order="mdy",
+    ),
+    _platform(
+        "Wix products",
+        "items",
+        "handleId, fieldType; handle, fieldType",
+        {
+            "category": "collection; categorySlugs",
+            "description": "description; plainDescription",
+            "compare_at_price": "strikethroughPrice",
+            "price_change": "surcharge",
+            "discount": "discountValue",
+            "discount_type": "discountMode",
+        },
+        rewrites=[("category", ";", ", ")],
+        attributes="^(ribbon|weight)$",
+    ),
+    _platform(
+        "Squarespace products",
+        "items",
+        "Product ID [Non Editable], Variant ID [Non Editable]",
+        {
+            "category": "Categories",
+            "row_type": "",
+            "is_reduced": "On Sale",
+            "image_url": "Hosted Image URLs",
+            "url": "",  # "Product URL" is only the last part of one
+        },
+        rewrites=[("image_url", r"(?s)\s.*", ""), ("category", r"(^|, )/", "$1"), ("category", "/", " > ")],
+        attributes="^weight$",
     ),
     _platform(
         "Etsy order items",

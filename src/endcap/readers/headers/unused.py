@@ -16,6 +16,7 @@ _SUSPECTS: dict[Subject, tuple[tuple[str, str, str], ...]] = {
         ("returned", "return returns returned rma", "nothing counts as returned by it"),
         ("status", "status", "every row counts, whatever it says"),
         ("rating", "rating ratings stars score", "a low rating counts as much as a high one"),
+        ("sku", "sku", "products are told apart by their names"),
         ("time_zone", "timezone tz", "times that name no zone are not read in it"),
         ("user_agent", "useragent bot crawler", "crawlers count as shoppers"),
     ),

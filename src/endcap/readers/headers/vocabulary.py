@@ -6,7 +6,7 @@ languages. A "*" stands for any further words.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ _PRODUCT = (
 )
 _SKU = (
     "sku; product sku, item sku, lineitem sku, variant sku, seller sku, sku code, sku id, sku number, stock code, "
+    "sku reference, sku reference number, "
     "product code, item code, article code, item number, item no, product number, product no, article number, "
     "article no, part number, part no, product ref, product reference, item reference, product code sku, "
     "custom label, product key, item key, internal reference, product internal reference, default code; "
@@ -82,7 +83,8 @@ EVENTS: Vocabulary = {
     "order time stamp, order timestamp, order datetime, order date time, purchase date, purchased at, sale date, "
     "date ordered, date purchased, placed at, order purchase timestamp, order created at; "
     "invoice date, transaction date, receipt date, transaction timestamp, order date key, order date *; "
-    "created at, date created, created, created on, created date, create date, date added, date add, "
+    "created at, date created, created, created time, created on, "
+    "created date, create date, date added, date add, "
     "sold at, sold on, date sold, sales date, ts, t dat, unix review time, review date, rated at; "
     "date, event date, day, date key; time, when, order time; paid at, date paid, paid date; "
     "started at, start time, visit start time",
@@ -97,7 +99,8 @@ EVENTS: Vocabulary = {
     "line_status": "item status, line status, line item status, order item status",
     "delivery_status": "delivery status, shipping status, fulfillment status, fulfilment status",
     "cancelled_quantity": "quantity cancelled, quantity voided, void quantity",
-    "returned_quantity": "quantity refunded, quantity returned, return quantity, refund quantity, units returned",
+    "returned_quantity": "quantity refunded, quantity returned, return quantity, refund quantity, units returned; "
+    "sku quantity return, product quantity refunded, item quantity refunded, item quantity returned",
     "cancelled_at": "cancelled at, cancelled on, cancellation date, date cancelled, cancel date; "
     "cancelled, order cancelled, cancelled flag",
     "voided": "void, voided, void flag, line voided, item voided, item cancelled; voided at, void date; "
@@ -108,8 +111,10 @@ EVENTS: Vocabulary = {
     "quantity": "quantity; lineitem quantity, item quantity, product quantity, quantity ordered, "
     "quantity purchased, quantity sold, order quantity, units, units sold, product uom qty, sales quantity, "
     "order item quantity, transaction quantity",
-    "price": f"price; unit price, {_UNIT_PRICE}; {_OTHER_PRICES}, item cost, sale price, sold for",
-    "line_total": "line total, row total, item total, line amount; net sales; gross sales",
+    "price": f"price; unit price, {_UNIT_PRICE}; {_OTHER_PRICES}, item cost, sale price, sold for, "
+    "deal price, agreed price",
+    "line_total": "line total, row total, item total, line amount, line subtotal, item subtotal, product subtotal; "
+    "net sales, net revenue, product net revenue; gross sales, product sales, product gross revenue",
     "rating": "rating; stars, star rating, review rating, review score, user rating, overall; "
     "rating *, stars *; score, rate, grade, vote, note, nota, voto",
     "dwell": "dwell; dwell time, dwell seconds, time on page",
@@ -134,7 +139,7 @@ ITEMS: Vocabulary = {
     "title": f"title; {_TITLE}; name; {BARE_PRODUCT}; display name",
     "description": "description; product description, item description, body html, long description, "
     "detail desc; short description, summary",
-    "category": _CATEGORY,
+    "category": f"{_CATEGORY}; collection, collections",
     "brand": _BRAND,
     "tags": "tags; keywords, product tags, labels",
     "price": f"price; {_UNIT_PRICE}; unit price; {_OTHER_PRICES}",
@@ -215,3 +220,9 @@ def _all_spellings() -> frozenset[str | frozenset[str]]:
 
 def is_known_header(header: str) -> bool:
     return len(header) < _LONGEST_HEADER and not _all_spellings().isdisjoint(spellings(header))
+
+
+def is_header_of(header: str, names: Iterable[str]) -> bool:
+    """Whether a header, as it stands, is one for any of these columns of events."""
+    known = (each for name in names for tier in tiers(EVENTS[name]) for each in tier)
+    return any(not {each.folded, each.words}.isdisjoint(spellings(header)) for each in known)

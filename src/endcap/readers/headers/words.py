@@ -57,6 +57,7 @@ _TRANSLATIONS = {
     "sold": "vendida vendido vendidas vendidos vendue venduta verkauft verkaufte verkocht",
     "ordered": "pedida commandee ordinata bestellt bestellte besteld",
     "price": "precio preco prix prezzo preis prijs",
+    "agreed": "acordado",
     "value": "valor",
     "unit": "unitario unitaire einzel stuk eenheid",
     "offer": "oferta promocional promo offerta angebot aanbieding aktion actie scontato",

@@ -28,6 +28,7 @@ _WORKING = (
     "returned_quantity", "cancelled_quantity", "test", "time_of_day", "time_zone", "type", "line_id",
     "parent_line_id", "line_type", "line_total", "user_agent", "bot", ROW,
 )  # fmt: skip
+_NAMES_OF_ONE_PRODUCT = 2  # it may have been renamed
 _GUEST = (
     r"(?i)^(guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?"
     r"|gast|laufkunde|invit[ée]|invitado|convidado|ospite|consumidor final|p[úu]blico (en )?general)$"
@@ -71,10 +72,20 @@ def read_events(cells: CellParser, rows: pl.DataFrame, own_events: Collection[st
 
 def _with_products(rows: pl.DataFrame) -> pl.DataFrame:
     """A title stands in for a missing id, unless it is a till's word for a blank, such as NONE."""
+    if "item_id" in rows.columns and _is_many_products(rows, "0"):
+        rows = with_columns(rows, item_id=pl.col("item_id").replace("0", None))
     if "title" in rows.columns and ("item_id" not in rows.columns or rows["item_id"].has_nulls()):
         titles = of_distinct(rows["title"], lambda each: each.set(each.str.to_lowercase().is_in(NO_ID), None))
         rows = rows.with_columns(titles)
     return _first_filled(rows, "item_id", PRODUCT_COLUMNS)
+
+
+def _is_many_products(rows: pl.DataFrame, name: str) -> bool:
+    """Platforms give the id 0 to every product that was deleted, or typed into an order by hand."""
+    if not {"sku", "title"} & set(rows.columns) or not (rows["item_id"] == name).any():
+        return False
+    names = rows.lazy().filter(item_id=name).select(pl.col("title" if "title" in rows.columns else "sku"))
+    return names.drop_nulls().unique().collect().height > _NAMES_OF_ONE_PRODUCT
 
 
 def _without_crawlers(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from endcap.data.tables import Reading
 from endcap.readers.containers.sheet import ROW
 
 _TOTAL = r"(?i)^\s*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|gesamtsumme|totaal|totale)\s*:?\s*$"
+_FIGURE_COLUMNS = ("timestamp", "quantity", "price", "line_total", "stock")
 _FIGURE = r"^[^\p{L}]*([A-Z]{3})?[^\p{L}]*$"
 
 
@@ -23,6 +24,9 @@ def data_rows(rows: pl.DataFrame, reading: Reading, key: str) -> pl.DataFrame:
             rows = reading.without(rows, pl.all_horizontal(repeats), "the header again")
     if all(rows[name].has_nulls() or rows[name].dtype == pl.String for name in names):
         rows = reading.without(rows, piecewise(rows, lambda piece: _blank(piece, names, key)), "blank")
+    if rows.height > 1 and _explains_columns(rows.head(2)):
+        reading.count("notes under the header", 1)
+        rows = rows.slice(1)
     if rows.height > 1 and _is_totals(rows.tail(1).select(names)):
         reading.count("totals", 1)
         return rows.head(-1)
@@ -41,6 +45,15 @@ def _blank(rows: pl.DataFrame, names: list[str], key: str) -> pl.Series:
     return maybe.scatter(
         maybe.arg_true(), rows.filter(maybe).select(pl.all_horizontal(map(empty, names))).to_series()
     )
+
+
+def _explains_columns(top: pl.DataFrame) -> bool:
+    """Whether the first row has sentences in two or more columns where the next has figures."""
+    names = [name for name in _FIGURE_COLUMNS if top.schema.get(name) == pl.String]
+    explained = (
+        top[name].str.contains(r"^\D+ \D+$")[0] and top[name].str.contains(r"\d")[1] for name in names
+    )
+    return sum(map(bool, explained)) >= 2
 
 
 def _is_totals(row: pl.DataFrame) -> bool:

@@ -71,6 +71,11 @@ AVAILABILITIES: Meanings = {
     r"|epuisee?|(en )?rupture( de stock)?|esaurit[oa]|non disponibile|ausverkauft|nicht (verfugbar|lieferbar"
     r"|vorratig|auf lager)|uitverkocht|niet (op voorraad|leverbaar|beschikbaar)|nao|nee|onwaar|falso",
 }
+STOCK_WORDS: Meanings = {
+    "uncounted": rf"in ?stock|unlimited|infinite|untracked|not tracked|i[lm]+imitad[oa]|illimite|illimitat[oa]"
+    rf"|unbegrenzt|onbeperkt|{AVAILABILITIES['yes']}",
+    "none": rf"out ?of ?stock|sold ?out|{AVAILABILITIES['no']}",
+}
 FLAGS: Meanings = {"yes": YES, "no": rf"{NO}|none|not \w+|no \w+|nat|nan|n a|null|0000 .*"}
 ROW_TYPES: Meanings = {
     "product": "product|parent",

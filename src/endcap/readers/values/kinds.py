@@ -31,6 +31,7 @@ _SPELLINGS = {
     "product removed from wishlist, view cart, cart viewed, view item list, product list viewed, "
     "product list filtered, view promotion, select promotion, begin checkout, checkout, checkout started, "
     "checkout step viewed, checkout step completed, add shipping info, add payment info, payment info entered, "
+    "transfer, payout, service fee, adjustment, "  # of a marketplace's statement
     "order updated, session start, first visit, user engagement, scroll, identify, page, screen, login",
 }
 _KINDS = {fold(name): kind for kind, names in _SPELLINGS.items() for name in names.split(",")}
