@@ -40,6 +40,7 @@ from endcap.store.email_hashes import AddressHasher
 from endcap.store.files import Reader, Writer, read_revised, remove_unlisted, reporting_damage
 from endcap.store.fingerprints import person_fingerprints
 from endcap.store.folder import KEPT_MODELS, Current, Folder
+from endcap.store.kept_models import worth_keeping
 from endcap.store.settings_file import Changes, write_settings
 
 _MODEL_PARTS = (*SHARED_PARTS, "catalogue", "status")
@@ -95,8 +96,8 @@ def add_version(
         writer.write(engine, manifest, fitted_on)
         if history:
             history.commit(erased)
-        kept = tuple(name for name in (*before.kept, before.model) if name != version)
-        folder.switch(Current(version, index, kept[1 - keep :]))
+        earlier = [name for name in (*before.kept, before.model) if name != version]
+        folder.switch(Current(version, index, worth_keeping(folder, earlier, version, keep)))
     write_settings(folder.settings, settings or {})
     return version
 

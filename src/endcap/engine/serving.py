@@ -29,6 +29,12 @@ class Purpose(Enum):
     SHOPPER = auto()  # experiments apply, and a store that is down leaves things as they were
     EXPLANATION = auto()  # the same, but nothing is drawn at random
     BATCH = auto()  # no experiment applies, and a store that is down is an error, lest an opt-out be missed
+    MAILING = auto()  # the same, but A/B tests apply
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether a store that is down is an error."""
+        return self in (Purpose.BATCH, Purpose.MAILING)
 
 
 @dataclass(slots=True, eq=False)
@@ -134,7 +140,7 @@ def serve(
         render: Runs a pipeline for alike requests, and makes of each list what the caller wants.
         pipelines: What `live.current()` has just returned, to save asking the store again.
     """
-    strict = purpose is Purpose.BATCH
+    strict = purpose.is_strict
     pipelines = pipelines or live.current(strict)
     assignments = [
         live.assign(request, purpose) or Assignment(request, pipelines[request.chosen_placement])

@@ -30,6 +30,7 @@ def tidy_logs(folder: Folder, store: "Store", expire_before: float) -> None:
         is_stale = event.received < max(now - TAIL_DAYS_OF_IMPRESSIONS * DAY, expire_before)
         store.event_log.trim(event.event == "impression", is_stale)
         store.event_log.expire(IMPRESSIONS, expire_before)
+        store.served_log.trim(schema.served.c.time < expire_before)
         store.served_log.expire(SERVED, expire_before)
         store.event_log.merge(EVENTS)
 

@@ -176,3 +176,4 @@ class ServedList(NamedTuple):
     context: str | None = None  # JSON: what a bandit knew of the visit
     propensity: float | None = None  # the chance that it had of choosing `variant`
     simulated: bool = False
+    mailing: str | None = None  # its name, for a list that was sent and not shown

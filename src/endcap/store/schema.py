@@ -110,6 +110,7 @@ tombstones = Table(
     Index("endcap_tombstones_by_position", "position"),
 )
 
+_IS_MAILED = text("mailing IS NOT NULL")
 served = Table(
     "endcap_served",
     metadata,
@@ -123,5 +124,8 @@ served = Table(
     *_texts("experiment", "variant", "strategy", "propensities", "rules", "context"),
     Column("propensity", Double),
     Column("simulated", Boolean, nullable=False),
+    Column("mailing", Text),
+    # A mailing's rows stay here after they are sealed, so that a rule can ask what one person has been sent.
+    Index("endcap_served_mailed", "user_id", sqlite_where=_IS_MAILED, postgresql_where=_IS_MAILED),
     sqlite_autoincrement=True,
 )

@@ -42,6 +42,10 @@ from endcap.store.tail import Tail
 _INTERNAL_COLUMNS = ("person", "origin", "as_of")
 _COPIED_AT_ONCE = 5000
 _LISTED_FIELDS = ("items", "placed_by", "propensities", "rules")  # of a served list, stored as JSON
+_IS_NOT_MAILED = schema.served.c.mailing.is_(None)
+_MAILED = sa.select(schema.served.c["user_id", "time", "items"]).where(
+    schema.served.c.user_id.in_(sa.bindparam("wanted", expanding=True)), schema.served.c.mailing.is_not(None)
+)
 
 
 class Store:
@@ -162,6 +166,15 @@ class Store:
     def scan_served(self, after: int = 0, columns: Sequence[str] | None = None) -> pl.LazyFrame:
         return self.served_log.scan(after, columns=columns)
 
+    def last_mailed(self, users: Sequence[str]) -> dict[str, dict[str, float]]:
+        """Return, for each of these customers who has had a mailing, when each product was last in one."""
+        found: dict[str, dict[str, float]] = {}
+        with self._database.reading() as connection:
+            rows = [row for run in in_runs(users) for row in connection.execute(_MAILED, {"wanted": run})]
+        for user, moment, items in sorted(rows, key=lambda row: row.time):
+            found.setdefault(user, {}).update(dict.fromkeys(orjson.loads(items), moment))
+        return found
+
     def seal_due(self) -> bool:
         """Seal one run of each log that has a whole one waiting, unless another process is writing the folder."""
         due = [log for log in (self.event_log, self.served_log) if log.count_unsealed() >= logs.SEALED_ROWS]
@@ -171,7 +184,7 @@ class Store:
             if is_free:
                 for log in due:
                     log.seal()
-                self.served_log.trim()
+                self.served_log.trim(_IS_NOT_MAILED)
             return is_free
 
     def seal(self) -> LogMark:
@@ -181,7 +194,7 @@ class Store:
                 with self._folder.locked():
                     while log.seal() >= logs.SEALED_ROWS:
                         pass
-                    self.served_log.trim()
+                    self.served_log.trim(_IS_NOT_MAILED)
         return LogMark(self.identity, self.event_log.sealed_to())
 
     def people(self) -> tuple[list[str], list[str]]:

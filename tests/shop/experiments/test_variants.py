@@ -8,7 +8,7 @@ import pytest
 
 from endcap.errors import ConfigError, ConflictError, ModelError, NotFoundError
 from endcap.shop import updating
-from endcap.shop.lifecycle import retraining
+from endcap.shop.lifecycle import retraining, versions
 from endcap.shop.lifecycle.rollback import rollback
 from endcap.shop.privacy import erasure
 from endcap.shop.shop import Shop
@@ -362,3 +362,15 @@ def test_a_promotion_that_was_undone_says_so(shop, folder):
     assert shop.experiments.get("t")["not_serving"] is None and not shop.engine.manifest.promoted
     shop.rules.delete("first")
     assert "rules have been changed" in shop.experiments.get("t")["not_serving"]
+
+
+@pytest.mark.slow
+def test_a_test_and_its_promotion_push_no_earlier_training_out(shop, folder):
+    for _ in range(2):
+        retraining.retrain(folder, force=True)
+    trainings = {each["trained_at"] for each in versions.listing(folder)}
+    shop.experiments.create("t", {"variants": {"b": {"model": "popular"}}})
+    shop.experiments.promote("t", "b")
+    kept = versions.listing(folder)
+    assert len(trainings) == 3 and {each["trained_at"] for each in kept} == trainings
+    assert [each["models"]["home"] for each in kept] == ["popular", *["cooccurrence"] * 3]

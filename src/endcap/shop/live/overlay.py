@@ -118,7 +118,7 @@ class Overlay(LiveState):
         running = self.running
         if purpose is Purpose.BATCH or not (running.comparing or running.exploring):
             return None
-        if purpose is Purpose.EXPLANATION:
+        if purpose is not Purpose.SHOPPER:
             return lasting_variant(running, request)
         return assign(running, self.bandits, request)
 

@@ -18,6 +18,7 @@ _FROM_WEBHOOK = (
 def upgrade() -> None:
     _upgrade_events()
     _unpack_served_lists()
+    _add_mailings()
     op.drop_table("endcap_segments")
     op.execute("DELETE FROM endcap_facts WHERE kind = 'modified_at'")
     op.create_index("endcap_facts_by_value", "endcap_facts", ["value", "kind"])
@@ -45,6 +46,14 @@ def _upgrade_events() -> None:
             AND (news.item_id IS NULL OR news.item_id = endcap_events.item_id)
         )
     """)
+
+
+def _add_mailings() -> None:
+    op.add_column("endcap_served", sa.Column("mailing", sa.Text))
+    mailed = sa.text("mailing IS NOT NULL")
+    op.create_index(
+        "endcap_served_mailed", "endcap_served", ["user_id"], sqlite_where=mailed, postgresql_where=mailed
+    )
 
 
 def _unpack_served_lists() -> None:
