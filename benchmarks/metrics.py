@@ -12,7 +12,6 @@ from statistics import median
 
 import numpy as np
 import polars as pl
-import sqlalchemy as sa
 from harness import parser
 from rich import box
 from rich.console import Console
@@ -21,8 +20,8 @@ from rich.table import Table
 from endcap.data.events import DAY
 from endcap.shop.shop import Shop
 from endcap.simulation.synthetic import SyntheticShop
-from endcap.store import schema
-from endcap.store.logs import EVENTS, SEALED_ROWS, SERVED, Log
+from endcap.store.logs import EVENT_LOG, SEALED_ROWS, SERVED_LOG
+from endcap.store.partitions import EVENTS, SERVED, SealedStore
 from endcap.training.train import train
 
 DAYS, LENGTH, EVENTS_A_LIST, EVENTS_A_VISITOR = 30, 10, 5, 20
@@ -92,16 +91,18 @@ def traffic(items: pl.Series, events: int, start: float) -> Iterator[tuple[pl.Da
 def fill(shop: Shop, events: int) -> None:
     start, store = time.time() - (DAYS - 1) * DAY - 600, shop.store
     shop.experiments.create("test", HOLD_OUT, at=start)
-    blanks = {EVENTS: store.events(), SERVED: store.served()}
-
-    def seal(log: Log, rows: pl.DataFrame) -> None:
-        for run in pl.concat([blanks[log], rows], how="diagonal").iter_slices(SEALED_ROWS):
-            with store.transaction() as writing:
-                writing.execute(sa.insert(schema.segments), log.packed(run["position"][-1], run))
-
-    for lists, deeds in traffic(pl.Series(shop.engine.shelf.ids), events, start):
-        seal(SERVED, lists)
-        seal(EVENTS, deeds)
+    partitions = shop.folder.partitions
+    with shop.folder.locked(), partitions.editing() as manifest:
+        sealed = manifest.stores[store.identity] = SealedStore()
+        for runs in traffic(pl.Series(shop.engine.shelf.ids), events, start):
+            logs = (SERVED_LOG, store.served_log, SERVED), (EVENT_LOG, store.event_log, EVENTS)
+            for (layout, log, kind), rows in zip(logs, runs, strict=True):
+                rows = pl.concat([log.scan().collect(), rows], how="diagonal")
+                last = sealed.sealed_to[layout.table.name] = rows["position"][-1]
+                sealed.partitions.setdefault(kind, []).append(
+                    partitions.write(kind, rows, layout.clock, last)
+                )
+        sealed.settled_to = last
 
 
 def reports(shop: Shop) -> Iterator[tuple[str, str]]:

@@ -254,8 +254,7 @@ def fill(folder: Path, users: list[str], items: list[str], count: int) -> None:
                     for user, item in pairs
                 ]
             )
-        while store.compact():
-            pass
+        store.seal()
 
 
 def accepted(server: Server) -> int:

@@ -101,7 +101,7 @@ def main() -> None:
         fill = microseconds(lambda visitor: overlay.enrich([Request(visitor=visitor)]), visitors)
         table.add_row("A visitor's events and controls", f"{fill:.1f} µs", "", "50 µs with the check")
 
-        sealing = timed(lambda: list(iter(shop.store.compact, False)))[0]
+        sealing = timed(shop.store.seal)[0]
         table.add_row("Sealing, in the background", f"{sealing:.1f} s")
         seconds, events = timed(lambda: shop.store.events(columns=REPORTED))
         table.add_row("Bulk read, 7 columns", f"{seconds:.2f} s", f"{events.height / seconds:,.0f} rows/s")

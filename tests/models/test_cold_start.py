@@ -70,11 +70,11 @@ def test_an_unknown_attribute_is_refused():
         Demographic(attributes=["regoin"]).fit(shop(region=halves("N", "S")))
 
 
-def test_the_state_holds_no_rare_value_and_forgets_a_person():
+def test_the_state_holds_no_rare_value_and_forgets_a_person(without_person):
     data = shop(town=["Tinyville", *halves("Leeds", "York")[1:]])
     model = Demographic().fit(data)
     assert b"tinyville" not in model.state["groupings"].tobytes()
-    model.restore(model.state | model.forget(data.users.encode(["40"])), {}, data)
+    model.restore(model.state | without_person(model, data, data.users.find("40")), {}, data)
     assert listed(model, data, Visit(user="40")) == []
 
 

@@ -85,9 +85,9 @@ def test_lists_follow_those_who_rate_alike(name, similarity):
 
 
 @pytest.mark.parametrize("name", ["item-knn", "user-knn"])
-def test_a_forgotten_person_s_ratings_are_gone(films, name):
+def test_a_forgotten_person_s_ratings_are_gone(films, name, without_person):
     model = create(name).fit(films)
-    kept = model.forget(np.array([3], np.int32))
+    kept = without_person(model, films, 3)
     lengths = films.histories.ratings.lengths
     assert kept.keys() == set(model.personal)
     assert np.diff(kept["ratings_offsets"]).tolist() == [*lengths[:3], 0, *lengths[4:]]

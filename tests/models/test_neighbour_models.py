@@ -127,12 +127,12 @@ def test_user_knn_adds_up_the_most_similar_other_people(tastes, similarity):
     assert_allclose(scores[0].clip(0), expected @ bought, rtol=1e-5)
 
 
-def test_user_knn_forgets_a_person():
+def test_user_knn_forgets_a_person(without_person):
     data = shop_of(["XY", "AB", "AB"])
     model = create("user-knn").fit(data)
     assert "Y" in listed(model, data, cart=["X"])
 
-    model.restore(model.state | model.forget(np.array([data.users.find("0")], np.int32)), {}, data)
+    model.restore(model.state | without_person(model, data, data.users.find("0")), {}, data)
 
     assert listed(model, data, cart=["X"]) == []
     assert "B" in listed(model, data, cart=["A"])

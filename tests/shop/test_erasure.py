@@ -105,7 +105,7 @@ def test_an_export_finds_her_under_any_name_and_holds_nobody_else(path, name):
     assert [event["item_id"] for event in held["imported"]["events"]] == list("XYA")
     assert held["imported"]["users"] == [{"user_id": HER, "nickname": "nick-zq81"}]
     assert len(held["live"]["events"]) == 2
-    assert [len(model["history"]) for model in held["models"].values()] == [3, 5]
+    assert [len(model["history"]) for model in held["models"].values()] == [5, 5]
     assert '"u1"' not in json.dumps(held)
 
 
@@ -198,7 +198,7 @@ def test_an_erasure_that_was_cut_short_is_finished(path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(erasure, "forget_in_version", full_disk)
+        patch.setattr(erasure, "forget_in_index", full_disk)
         erase(path, HER)
 
     assert traces(path)

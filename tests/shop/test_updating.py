@@ -35,7 +35,7 @@ def test_the_command_folds_in_an_export_once_and_can_be_rolled_back(folder, tmp_
         main(["update", str(folder), str(export)])
     assert stop.value.code == 0
     assert "+20 events, +10 customers, +1 products" in capsys.readouterr().out
-    assert update(folder, export)[1:] == (0, 0, 0)
+    assert update(folder, export)[1:4] == (0, 0, 0)
     with endcap.Shop(folder) as shop:
         assert ids(shop.recommend(cart=["saw"], n=1)) == ["goggles"]
         assert ids(shop.recommend("n0", placement="discover", n=1)) == ["nails"]
@@ -54,8 +54,8 @@ def test_live_events_are_learned_and_not_counted_twice(folder):
     ]
     with endcap.Shop(folder) as shop:
         assert shop.record(events).accepted == 60
-        assert update(folder)[1:] == (60, 30, 0)
-        assert update(folder)[1:] == (0, 0, 0)
+        assert update(folder)[1:4] == (60, 30, 0)
+        assert update(folder)[1:4] == (0, 0, 0)
         shop.refresh()
         assert ids(shop.recommend(cart=["tea"], n=1)) == ["nails"]
         assert shop.engine.summary["updates"] == 2

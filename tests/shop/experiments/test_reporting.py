@@ -51,9 +51,8 @@ def among(row, **expected):
 @pytest.mark.parametrize("sealed", [False, True])
 def test_the_figures_are_those_worked_out_by_hand(shop, traffic, sealed, monkeypatch):
     if sealed:
-        monkeypatch.setattr(logs, "SEGMENT_ROWS", 3)
-        while shop.store.compact():
-            pass
+        monkeypatch.setattr(logs, "SEALED_ROWS", 3)
+        shop.store.seal()
     report = shop.metrics()
     json.dumps(report, allow_nan=False)
     whole, listed = report["shop"], report["recommendations"]
