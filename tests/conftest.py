@@ -121,15 +121,15 @@ class Postgres(Server):
     def __init__(self, folder, programs):
         super().__init__(folder)
         self._programs = programs
-        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
+        self.user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
         self.url = f"postgresql://shop:hunter2@127.0.0.1:{self.port}/postgres"
-        if self._user:
-            shutil.chown(folder, self._user)
+        if self.user:
+            shutil.chown(folder, self.user)
         self._run("initdb", "--no-sync", "--auth=trust", "--username=shop", "--encoding=UTF8")
 
     def _run(self, program, *arguments, check=True):
         command = [self._programs / program, *arguments, "-D", self.folder / "data"]
-        return subprocess.run(command, check=check, user=self._user, cwd=self.folder, capture_output=True)
+        return subprocess.run(command, check=check, user=self.user, cwd=self.folder, capture_output=True)
 
     def start(self):
         if self._run("pg_ctl", "status", check=False).returncode:
@@ -146,6 +146,37 @@ class Postgres(Server):
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url.removesuffix("postgres") + name
+
+
+class PgBouncer(Server):
+    """In transaction mode, with fewer server connections than a shop has clients."""
+
+    def __init__(self, folder, program, postgres):
+        super().__init__(folder)
+        self._program, self._postgres = program, postgres
+        (folder / "users").write_text('"shop" "hunter2"')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\nlog_connections = 0\nlog_disconnections = 0\n"
+            "pool_mode = transaction\ndefault_pool_size = 4\nserver_round_robin = 1\n"
+        )
+        if postgres.user:
+            shutil.chown(folder, postgres.user)
+
+    def start(self):
+        command, user = [self._program, "pgbouncer.ini"], self._postgres.user
+        self._process = subprocess.Popen(
+            command, cwd=self.folder, user=user, stderr=subprocess.PIPE, text=True
+        )
+        assert any("process up" in line for line in self._process.stderr)
+
+    def stop(self):
+        self._process.kill()
+        self._process.communicate()
+
+    def new_database(self):
+        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{self.port}/")
 
 
 class Redis(Server):
@@ -171,7 +202,7 @@ class Redis(Server):
 def _required(program, module):
     """A test that needs a server is skipped without it, except in CI."""
     debian = os.pathsep.join(map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)))
-    found = shutil.which(program) or shutil.which(program, path=debian)
+    found = shutil.which(program) or shutil.which(program, path=os.pathsep.join([debian, "/usr/sbin"]))
     if not found or not find_spec(module):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} or {module} is missing")
     return Path(found).resolve()
@@ -202,6 +233,13 @@ def postgres(_postgres):
 @pytest.fixture
 def postgres_url(postgres):
     return postgres.new_database()
+
+
+@pytest.fixture
+def pgbouncer_url(postgres):
+    program = _required("pgbouncer", "psycopg")
+    for pooler in _running(lambda folder: PgBouncer(folder, program, postgres)):
+        yield pooler.new_database()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

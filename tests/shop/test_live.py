@@ -10,7 +10,6 @@ import pytest
 
 import endcap
 from endcap.errors import ConfigError, ConflictError, DataError, ModelError, StoreError
-from endcap.history.upkeep import tidy_logs
 from endcap.shop.privacy.erasure import erase
 from endcap.shop.shop import Shop
 
@@ -210,7 +209,7 @@ def test_dismissals_outlast_retraining_and_pruning_and_can_be_taken_back(shop, w
     record(shop, "dismiss", "tea3", user_id="tea0-buyer")
     shop.set_controls("tea0-buyer", dismiss={"brands": ["steelco"], "categories": "Mug"})
     later = retrained(folder)
-    tidy_logs(shop.folder, shop.store, time.time() + 1)
+    shop.store.event_log.trim()
     for each in (worker, later):
         assert everywhere(each) == {f"tea{n}" for n in range(8)} - {"tea3"}
     controls = shop.set_controls("tea0-buyer", restore={"items": ["tea3"], "brands": ["Steelco"]})

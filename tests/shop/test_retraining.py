@@ -238,4 +238,5 @@ def test_pruning_keeps_every_event_that_training_reads(shop, path):
     after = Shop(path)
 
     assert (after.store.served().height, after.engine.data.n_events) == (0, 44)
+    assert after.metrics()["recommendations"]["lists"] == 1
     assert sorted(each.name for each in after.folder.models.iterdir()) == ["v000002", "v000003"]

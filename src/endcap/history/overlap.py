@@ -10,7 +10,7 @@ import polars as pl
 from endcap.arrays import Array
 from endcap.data.merge import merge_other_tables, with_buyers_of_returns
 from endcap.data.tables import Reading, Tables, stacked
-from endcap.errors import DataError
+from endcap.errors import DataError, Remedy
 from endcap.history.superseding import (
     CANCELLED,
     EDITED,
@@ -151,8 +151,9 @@ def _repeated_rows(old: pl.LazyFrame, new: pl.LazyFrame, overlap: Overlap | None
             raise DataError(
                 f"{np.count_nonzero(in_both):,} of this export's {len(after):,} rows equal rows of an earlier "
                 "one. With no dates, order ids or event ids in both, endcap cannot tell whether they are the "
-                "same events or new ones. Name such a column with --column, or say which with --overlap same "
-                "or --overlap new."
+                "same events or new ones.",
+                Remedy("Say which", "overlap", ("same", "new")),
+                Remedy("Or name the dates", "columns", ("HEADER",), "timestamp"),
             )
     return earlier["same_as"].gather(pl.Series(places).replace(-1, None))
 

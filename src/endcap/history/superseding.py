@@ -142,7 +142,8 @@ def _can_meet(new: pl.DataFrame, old: pl.LazyFrame) -> pl.Expr:
     first, count = unnumbered.select(moment.min(), pl.len()).collect().row(0)
     if count:
         alike.append(_IS_PURCHASE & ((moment >= pl.lit(first) - pl.duration(days=2)) | moment.is_null()))
-    return (is_recent & pl.any_horizontal(alike)) | of_orders(news)
+    at_any_time = of_orders(news) if is_export else of_orders(news) | of_orders(events)
+    return (is_recent & pl.any_horizontal(alike)) | at_any_time
 
 
 def _prepared(records: pl.DataFrame, aliases: Aliases) -> pl.DataFrame:
@@ -275,7 +276,10 @@ def _pairs_of_one_order(older: pl.DataFrame, newer: pl.DataFrame, on: list[str])
     )
     reach = pl.when(_BOTH_EXPORTS).then(DAY).when("is_reused").then(_TIME_ZONES).otherwise(_SAME_ORDER)
     pairs = _pairs(older.with_columns(day=day), nearby, ["order", "day", *on])
-    return pairs.filter(_APART.lt(reach).fill_null(True))
+    # A shop that changes platform starts its numbers again, but hardly gives one to the same buyer or product.
+    agree = [pl.col(name) == pl.col(f"{name}_by") for name in ("person", "order_ref")]
+    is_confirmed = ~_BOTH_EXPORTS & ~pl.col("is_reused") & pl.any_horizontal(bool(on), *agree)
+    return pairs.filter(_APART.lt(reach).fill_null(True) | is_confirmed)
 
 
 def _as_repeats(pairs: pl.DataFrame) -> pl.DataFrame:

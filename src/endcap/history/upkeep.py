@@ -11,7 +11,7 @@ from endcap.history.superseding import with_last_winners
 from endcap.store import schema
 from endcap.store.folder import Folder
 from endcap.store.imports import ROW_BITS
-from endcap.store.partitions import EVENTS, IMPRESSIONS, SERVED, SUPERSEDED
+from endcap.store.partitions import EVENTS, IMPRESSIONS, SERVED, SUPERSEDED, TOTALS
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -20,19 +20,50 @@ if TYPE_CHECKING:
 TAIL_DAYS, TAIL_DAYS_OF_IMPRESSIONS = 7, 1
 
 
-def tidy_logs(folder: Folder, store: "Store", expire_before: float) -> None:
-    """Seal the logs, shorten the SQL tail, and delete the impressions and served lists from before a time."""
+def tidy_logs(folder: Folder, store: "Store") -> None:
+    """Seal the logs and shorten the SQL tail, unless another process is writing the folder."""
     now, event = time(), schema.events.c
-    with folder.locked():
+    with folder.locked_if_free() as is_free:
+        if not is_free:
+            return
         store.seal()
         indexed = store.position_of(read_index(folder, parts=("end",)).log)
         store.event_log.trim(event.position <= indexed, event.received < now - TAIL_DAYS * DAY)
-        is_stale = event.received < max(now - TAIL_DAYS_OF_IMPRESSIONS * DAY, expire_before)
-        store.event_log.trim(event.event == "impression", is_stale)
-        store.event_log.expire(IMPRESSIONS, expire_before)
-        store.served_log.trim(schema.served.c.time < expire_before)
-        store.served_log.expire(SERVED, expire_before)
+        store.event_log.trim(
+            event.event == "impression", event.timestamp < now - TAIL_DAYS_OF_IMPRESSIONS * DAY
+        )
         store.event_log.merge(EVENTS)
+        folder.prune()
+
+
+def oldest_expiring(folder: Folder) -> float:
+    """Return when the oldest sealed impression or served list was logged. Infinite if there is none."""
+    stores = folder.partitions.manifest().stores.values()
+    expiring = [
+        each
+        for sealed in stores
+        for kind in (IMPRESSIONS, SERVED)
+        for each in sealed.partitions.get(kind, ())
+    ]
+    return min((each.earliest or 0.0 for each in expiring), default=float("inf"))
+
+
+def expire_logs(folder: Folder, store: "Store", before: float, totals: pl.DataFrame) -> None:
+    """Delete the impressions and served lists from before a time, and keep their `totals` instead.
+
+    The totals are stored first. Reports skip whatever a crash then leaves of those rows, so none counts twice.
+    """
+    partitions, event = folder.partitions, schema.events.c
+    with folder.locked():
+        with partitions.editing() as manifest:
+            if before > manifest.expired_before:
+                earlier = [partitions.scan(manifest.totals).collect()] if manifest.totals else []
+                manifest.totals = partitions.write(TOTALS, pl.concat([*earlier, totals]))
+                manifest.expired_before = before
+        store.event_log.trim(event.event == "impression", event.received < before)
+        store.event_log.expire(IMPRESSIONS, before)
+        store.served_log.trim(schema.served.c.time < before)
+        store.served_log.expire(SERVED, before)
 
 
 def finalise_imports(folder: Folder, before: float) -> None:

@@ -22,6 +22,7 @@ from endcap.experiments.serving import log_record, membership_of
 from endcap.history.events import Receipt
 from endcap.history.history import History
 from endcap.history.recorder import Recorder
+from endcap.history.upkeep import tidy_logs
 from endcap.models.registry import ModelSpec
 from endcap.people.controls import change_controls, controls_of
 from endcap.people.shoppers import Controls
@@ -29,7 +30,6 @@ from endcap.shop.background import BackgroundJobs
 from endcap.shop.batch import Batch, BatchOptions
 from endcap.shop.batch_files import write_lists
 from endcap.shop.batch_requests import RequestTable
-from endcap.shop.lifecycle.tidying import tidy
 from endcap.shop.live.loader import Loader
 from endcap.shop.live.overlay import Overlay
 from endcap.shop.live.stored_settings import PLACEMENT, RULE, StoredSettings
@@ -303,7 +303,7 @@ class Shop(Recommender):
         every(5, self._follow_events)
         every(3, lambda: loader.current(strict=True).teach_bandits())
         every(2, self.store.seal_due)
-        every(3600, lambda: tidy(self.folder, self.store, self.settings.retrain))
+        every(3600, lambda: tidy_logs(self.folder, self.store))
 
     def close(self) -> None:
         self._jobs.stop()

@@ -4,6 +4,7 @@ history/manifest.json  the imports, and what has been sealed of each SQL store
 history/imports/       the rows of each export, as it gave them
 history/events/        live events; impressions/ and served/ are alike, but expire
 history/superseded/    the records that a later one has replaced or cancelled
+history/totals/        the daily totals of what has expired
 
 A change writes new files, and then replaces the manifest by one rename. The manifest is a file and not a
 table, so that a shop keeps its history when it moves from SQLite to PostgreSQL.
@@ -32,6 +33,7 @@ from endcap.store.files import (
 )
 
 IMPORTS, EVENTS, IMPRESSIONS, SERVED, SUPERSEDED = "imports", "events", "impressions", "served", "superseded"
+TOTALS = "totals"
 PARTITION_ROWS = 2_000_000
 
 Read = TypeVar("Read")
@@ -87,6 +89,8 @@ class HistoryManifest(BaseModel):
     stores: dict[str, SealedStore] = {}  # by identity
     settled_imports: list[int] = []  # those that `superseded` was worked out among
     superseded: Partition | None = None
+    expired_before: float = 0.0  # impressions and served lists from before this time are in `totals`
+    totals: Partition | None = None
 
     def standing_imports(self) -> list[StoredImport]:
         """Return the imports that count, oldest first: neither undone nor replaced."""
@@ -103,8 +107,7 @@ class HistoryManifest(BaseModel):
         for store in self.stores.values():
             for partitions in store.partitions.values():
                 yield from partitions
-        if self.superseded:
-            yield self.superseded
+        yield from (each for each in (self.superseded, self.totals) if each)
 
 
 class Partitions:
@@ -154,7 +157,7 @@ class Partitions:
     def sweep(self) -> bool:
         """Delete the files that the manifest does not list. False if one is still open, as Windows forbids."""
         listed = {self.root / each.file for each in self.manifest().partitions()}
-        kinds = (IMPORTS, EVENTS, IMPRESSIONS, SERVED, SUPERSEDED)
+        kinds = (IMPORTS, EVENTS, IMPRESSIONS, SERVED, SUPERSEDED, TOTALS)
         unlisted = [path for kind in kinds for path in (self.root / kind).glob("*") if path not in listed]
         return discard(unlisted)
 

@@ -6,7 +6,9 @@ from time import time
 import pytest
 
 from endcap.errors import ConfigError
+from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.privacy import erasure
+from endcap.shop.settings import RetrainSettings
 from endcap.store import logs
 from endcap.store.records import ServedList
 
@@ -80,6 +82,53 @@ def test_the_figures_are_those_worked_out_by_hand(shop, traffic, sealed, monkeyp
     assert (report["simulated"], report["incremental"]) == (False, [])
 
 
+@pytest.mark.parametrize(
+    "asked", [{}, {"attribution": "view"}, {"traffic": "real"}, {"traffic": "simulated"}]
+)
+def test_expired_lists_leave_their_daily_totals(shop, traffic, serve, send, asked):
+    serve("e", "dan", ["tea1"], T + 2 * DAY, simulated=True)
+    serve("f", "eve", ["tea1", "tea2"], T + 19 * DAY)
+    send("impression", "tea1", visitor_id="ann", recommendation_id="a", timestamp=T + 1)
+    before = shop.metrics(**asked)
+    for _ in range(2):
+        for keep_days in (19, 10):
+            assert (
+                tidy_after_training(shop.folder, shop.store, RetrainSettings(keep_log_days=keep_days)) == []
+            )
+    after = shop.metrics(**asked)
+
+    json.dumps(after, allow_nan=False)
+    assert shop.store.served()["recommendation_id"].to_list() == ["f"]
+    assert any("have expired" in note for note in after["notes"])
+    assert (
+        after["shop"]["impressions"] == before["shop"]["impressions"] == (asked.get("traffic") != "simulated")
+    )
+    summed = [
+        "lists",
+        "slots",
+        "clicks",
+        "orders",
+        "attributed_revenue",
+        "click_through_rate",
+        "conversion_rate",
+    ]
+    among(after["recommendations"], **{name: before["recommendations"][name] for name in summed})
+    for grouping in ("by_placement", "by_model", "by_version", "by_rule", "by_day"):
+        for was, now in zip(before[grouping], after[grouping], strict=True):
+            among(now, **{name: was[name] for name in summed})
+    for was, now in zip(before["by_day"], after["by_day"], strict=True):
+        assert now["visitors"] == was["visitors"]
+        among(now["shop"], **{name: was["shop"][name] for name in ("visitors", "revenue", "conversion_rate")})
+
+
+def test_nothing_expires_that_a_running_test_needs(shop, serve):
+    serve("early", "ann", ["tea1"], T - 2 * DAY)
+    shop.experiments.create("t", {"variants": {"b": {}}}, at=T - 60)
+    serve("needed", "ann", ["tea1"], T)
+    tidy_after_training(shop.folder, shop.store, RetrainSettings(keep_log_days=1))
+    assert shop.store.served()["recommendation_id"].to_list() == ["needed"]
+
+
 def test_the_window_and_the_attribution_decide_what_is_credited(shop, traffic):
     def attributed(**options):
         return shop.metrics(**options)["recommendations"]["attributed_revenue"]
@@ -108,7 +157,7 @@ def test_a_customer_is_one_person_across_the_export_and_their_names(shop, send):
     )  # the export has it too
     send("purchase", "tea5", user_id="tea-buyer1", email="one@shop.example", order_id="x", timestamp=T)
     send("purchase", "tea6", email="one@shop.example", order_id="y", timestamp=T + 99)
-    among(shop.metrics()["shop"], buyers=2, repeat_rate=1 / 40, churn_rate=38 / 39)
+    among(shop.metrics()["shop"], buyers=2, repeat_rate=1 / 40, churn_rate=38 / 40)
 
 
 def test_served_lists_reach_the_report_under_their_rules(shop, send):

@@ -10,7 +10,7 @@ from endcap.errors import ConfigError, ConflictError, ModelError, NotFoundError
 from endcap.shop import updating
 from endcap.shop.lifecycle import retraining, versions
 from endcap.shop.lifecycle.rollback import rollback
-from endcap.shop.lifecycle.tidying import tidy
+from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.privacy import erasure
 from endcap.shop.shop import Shop
 from endcap.store.records import VARIANT
@@ -123,7 +123,7 @@ def test_a_hold_out_gives_a_verdict_incremental_revenue_and_a_sample_size(shop):
     shop.experiments.stop("t")
     shop.folder.settings.write_text(shop.folder.settings.read_text() + "\n[retrain]\nkeep_log_days = 1\n")
     shop.refresh()
-    tidy(shop.folder, shop.store, shop.settings.retrain)
+    tidy_after_training(shop.folder, shop.store, shop.settings.retrain)
     assert shop.experiments.results("t")["sentence"] == result["sentence"]
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 import polars as pl
 
 Attribution = Literal["click", "view"]
+WINDOW_DAYS = 7.0  # by default, and in daily totals
 CLICKS = ("click", "view")
 
 _PAIR = pl.col("person").xor(pl.col("item").hash()).alias("pair")

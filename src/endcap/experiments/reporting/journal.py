@@ -72,6 +72,23 @@ class Journal:
         """Each `person`'s days with a list or an event: the first `time`, and whether it was `simulated`."""
         return self.with_persons(self._sightings).select("person", "time", "simulated").drop_nulls("person")
 
+    def daily_impressions(self, start: float, stop: float = float("inf")) -> pl.DataFrame:
+        """The number of `impressions` on each `day` that has any."""
+        logged = self._impressions.with_columns(time=seconds("timestamp")).filter(self._wanted_events)
+        logged = logged.filter(pl.col("time").is_between(start, stop, "left"))
+        return logged.group_by(day=(pl.col("time") // DAY).cast(pl.Int32)).len("impressions").collect()
+
+    def expired(self) -> tuple[float, pl.DataFrame | None]:
+        """The time before which lists and impressions have expired, and their daily totals."""
+        files = self._folder.partitions
+        return files.reading(
+            lambda now: (now.expired_before, files.scan(now.totals).collect() if now.totals else None)
+        )
+
+    @property
+    def has_simulated_traffic(self) -> bool:
+        return self._events[1]["simulated"].any() or self._viewers["simulated"].any()
+
     @cached_property
     def actions(self) -> pl.DataFrame:
         """Carts, purchases, returns, and whatever names a list, in order of time. No cancelled order is among them."""

@@ -16,6 +16,7 @@ LABELS = {
     "lists": ("Lists", ","),
     "slots": ("Slots", ","),
     "visitors": ("Visitors", ","),
+    "impressions": ("Impressions", ","),
     "buyers": ("Buyers", ","),
     "clicks": ("Clicks", ","),
     "click_through_rate": ("Click-through", ".1%"),

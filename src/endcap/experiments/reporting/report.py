@@ -7,16 +7,20 @@ import polars as pl
 from pydantic import Field
 
 from endcap.data.events import DAY
-from endcap.experiments.reporting.attribution import Attribution, credited
+from endcap.experiments.reporting.attribution import WINDOW_DAYS, Attribution, credited
 from endcap.experiments.reporting.journal import Journal
 from endcap.experiments.reporting.labels import SIMULATED
+from endcap.experiments.reporting.list_figures import (
+    DAY_NUMBER,
+    GROUPINGS,
+    WHOLE,
+    actions_since,
+    figures_of,
+    served_between,
+)
 from endcap.experiments.reporting.measures import Measures, blank
+from endcap.experiments.reporting.totals import SHOP, TOTALS, with_expired_lists, with_expired_visitors
 from endcap.options import Options
-from endcap.store.records import RULES_APART
-
-_DAY = (pl.col("time") // DAY).cast(pl.Int32)
-_RULED = pl.col("rules").cast(pl.List(pl.Categorical))
-_WHOLE = pl.lit(0, pl.Int32)
 
 _EMPTY = "Nothing was logged in this period. Lists are logged while `endcap serve` runs, and events as they are sent."
 _ATTRIBUTED = (
@@ -27,13 +31,17 @@ _UNNAMED = (
     "No event names a list, so nothing is attributed by click. Send each list's recommendation_id with the "
     'clicks that it leads to, or use the attribution "view".'
 )
+_EXPIRED = (
+    "Lists from before {date} have expired. Their daily totals count in the lists, slots, clicks, orders, "
+    "attributed revenue and rates of recommendations, and in each day's visitors. Other figures lack them."
+)
 _UNPRICED = "No purchase has a price, nor has its product in the catalogue, so revenue is 0."
 
 
 class Period(Options):
     days: Annotated[int, Field(ge=1, le=3660)] = 30  # whole days in UTC, the last being that of `until`
     until: Annotated[float, Field(gt=0, lt=1e11)]
-    window_days: Annotated[float, Field(gt=0, le=365)] = 7.0
+    window_days: Annotated[float, Field(gt=0, le=365)] = WINDOW_DAYS
     attribution: Attribution = "click"
     traffic: Literal["all", "real", "simulated"] = "all"
     # Only the figures about customers need the imported orders, which take a while to read.
@@ -58,10 +66,20 @@ def report(journal: Journal, period: Period) -> dict[str, Any]:
     carts = journal.actions.filter(recent, pl.col("event") == "cart")
     whole, daily = (
         measures.of_shop(*(rows.with_columns(name=name) for rows in (sightings, carts, lines)))
-        for name in (_WHOLE, _DAY)
+        for name in (WHOLE, DAY_NUMBER)
     )
-    tables = _of_lists(journal, period, measures)
+    expired_before, stored = journal.expired()
+    totals, start = _totals_of(period, stored), max(period.since, expired_before)
+    lists = served_between(journal, start)
+    credits = credited(actions_since(journal, start), lists, period.window_days * DAY, period.attribution)
+    tables = with_expired_lists(figures_of(lists, credits, measures), totals)
+    daily = with_expired_visitors(daily, totals)
+    shown = pl.concat(
+        [journal.daily_impressions(start), totals.select("day", "impressions")], how="vertical_relaxed"
+    )
+    impressions = dict(shown.group_by("day").sum().iter_rows())
     shop = _rows(whole).get(0, blank(whole)) | measures.to_date().row(0, named=True)
+    shop["impressions"] = sum(impressions.values())
     listed = _rows(tables["all"]).get(0, blank(tables["all"]))
     listed["attributed_share"] = listed["attributed_revenue"] / shop["revenue"] if shop["revenue"] else None
     days, shop_days = _rows(tables["day"]), _rows(daily)
@@ -71,6 +89,7 @@ def report(journal: Journal, period: Period) -> dict[str, Any]:
         _EMPTY: (empty := not (sightings.height or listed["lists"])),
         _ATTRIBUTED: not empty,
         _UNNAMED: listed["lists"] and period.attribution == "click" and not journal.actions["id"].count(),
+        _EXPIRED.format(date=_date(expired_before / DAY)): totals.height,
         _UNPRICED: lines.height and not shop["revenue"],
     }
     return {
@@ -84,47 +103,29 @@ def report(journal: Journal, period: Period) -> dict[str, Any]:
         "recommendations": listed,
         **{
             f"by_{name}": tables[name].sort("lists", "name", descending=[True, False]).to_dicts()
-            for name in ("placement", "model", "version", "rule")
+            for name in GROUPINGS
         },
         "by_day": [
             {
-                "day": datetime.fromtimestamp(day * DAY, UTC).date().isoformat(),
+                "day": _date(day),
                 **days.get(day, blank(tables["day"])),
-                "shop": shop_days.get(day, blank(daily)),
+                "shop": shop_days.get(day, blank(daily)) | {"impressions": impressions.get(day, 0)},
             }
             for day in range(int(period.since // DAY), int(period.until // DAY) + 1)
         ],
     }
 
 
-def _of_lists(journal: Journal, period: Period, measures: Measures) -> dict[str, pl.DataFrame]:
-    """What a list leads to counts on the day of the list."""
-    # A hold-out's empty answers are exposures, not lists.
-    wanted = (pl.col("time") >= period.since) & (pl.col("items").list.len() > 0)
-    names = {"placement": "placement", "model": "strategy", "version": "model"}
-    labels = [pl.col(column).cast(pl.Categorical).alias(name) for name, column in names.items()]
-    lists = journal.lists(wanted, *labels, "id", "fallback", "items", _RULED).with_columns(
-        day=_DAY, all=_WHOLE
+def _totals_of(period: Period, stored: pl.DataFrame | None) -> pl.DataFrame:
+    return (TOTALS.to_frame() if stored is None else stored).filter(
+        pl.col("day").is_between(period.since // DAY, period.until // DAY),
+        (pl.col("attribution") == period.attribution) | (pl.col("grouping") == SHOP),
+        traffic=period.traffic,
     )
-    browsed = journal.actions.filter(pl.col("event") != "purchase")
-    actions = pl.concat([browsed, journal.purchases], how="diagonal").filter(pl.col("time") >= period.since)
-    actions = actions.sort("time", maintain_order=True)
-    credits = credited(actions, lists, period.window_days * DAY, period.attribution)
-    tables = measures.of_lists(lists, credits, [*names, "day", "all"])
-    # A rule's row takes the slots that it placed or moved in a list as a list of their own.
-    slots = _ruled_slots(lists)
-    parts = slots.group_by("list", "rule").agg(items="item").with_row_index("part")
-    parts = parts.hstack(lists.select(pl.col("person", "fallback").gather(parts["list"])))
-    credits = credits.join(parts.select("part", "list", item="items").explode("item"), on=["list", "item"])
-    return tables | measures.of_lists(parts, credits.with_columns(list="part"), ["rule"])
 
 
-def _ruled_slots(lists: pl.DataFrame) -> pl.DataFrame:
-    """A row for each slot and each rule, or other stage, that placed or moved its product."""
-    rows = lists.lazy().select("rules", item="items").with_row_index("list").drop_nulls("rules")
-    slots = rows.explode("item", "rules").filter(pl.col("rules") != "")
-    names = pl.col("rules").cast(pl.String).str.split(RULES_APART)
-    return slots.select("list", "item", rule=names).explode("rule").collect()
+def _date(day: float) -> str:
+    return datetime.fromtimestamp(day * DAY, UTC).date().isoformat()
 
 
 def _rows(table: pl.DataFrame) -> dict[Any, dict[str, Any]]:

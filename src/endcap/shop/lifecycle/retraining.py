@@ -11,7 +11,6 @@ from endcap import compute
 from endcap.engine.model_format import load_version
 from endcap.errors import EndcapError, ModelError
 from endcap.shop.lifecycle import status
-from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.redis import keyspace
 from endcap.shop.settings import ShopSettings
 from endcap.store import DATABASE_URL
@@ -90,6 +89,7 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
     # A server imports this file only to start a process, and needs none of these.
     from endcap.shop.lifecycle.checks import broken_data, worse_lists
     from endcap.shop.lifecycle.fitting import TrainingInputs
+    from endcap.shop.lifecycle.tidying import tidy_after_training
 
     settings = ShopSettings.of(folder.settings, {("train", "threads"): threads} if threads else None)
     limits, before, serving = settings.retrain, folder.current().model, None
@@ -104,10 +104,10 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
                 serving = load_version(folder, before, settings.for_engine())
         inputs = TrainingInputs.gather(folder, settings, store)
         if serving and (reasons := broken_data(inputs, serving)):
-            return Outcome("held back", before, reasons)
+            return Outcome("held back", before, reasons + tidy_after_training(folder, store, limits))
         engine = inputs.trained()
         if serving and (reasons := worse_lists(engine, serving, limits, settings.train.objective)):
-            return Outcome("held back", before, reasons)
+            return Outcome("held back", before, reasons + tidy_after_training(folder, store, limits))
         version = inputs.switch_to(engine)
         del engine, inputs, serving
         problems = tidy_after_training(folder, store, limits)
