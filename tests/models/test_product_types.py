@@ -87,3 +87,10 @@ def test_equal_category_and_title_give_an_equal_type(rows):
     codes = ProductTypes.learn(pl.DataFrame(rows + repriced, schema=schema, orient="row")).codes.tolist()
 
     assert codes[: len(rows)] == codes[len(rows) :]
+
+
+def test_a_phrase_that_opens_many_titles_outweighs_their_last_words():
+    titles = [f"JUMBO BAG {last}" for last in ("TEAL", "LIME", "PLUM", "SAGE", "APPLES", "OWL DESIGN")]
+    types = ProductTypes.learn(pl.DataFrame({"title": [*titles, "PENCILS OWL DESIGN"]}))
+
+    assert names(types) == [*["jumbo bag"] * len(titles), "pencils"]

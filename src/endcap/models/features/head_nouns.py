@@ -16,13 +16,14 @@ from endcap.models.features.words import BREAK, stemmed, without_markup, words_b
 
 # Where a word stands. The main phrase is the title up to its first comma, dash or preposition.
 LAST, FIRST, INSIDE, AFTER = range(4)
-_POSITION_ODDS = np.array([1.0, 0.12, 0.12, 0.02])  # of being the head noun
+_POSITION_ODDS = np.array([1.0, 0.12, 0.25, 0.02])  # of being the head noun
 
 _PACK = r"(?i)\b(?:set|pack|box|pair|bag|lot|case) (?:of|de)\b"
 _BREAKS = (
     r"(?i)[,(|]| [-\u2013\u2014] "
     r"| (?:with|w|for|in|of|by|from|mit|für|aus|avec|pour|en|de|du|à|con|para|per|di|da|com|em|met|voor|van) "
 )
+_PATTERN = r"(?i) (\p{L}+) design\s*$"  # "lunch bag fox design" is a bag
 _NEVER_HEADS = (
     "the and an or no new set pack piece pieces pc pcs size design style colour color colours colors assorted "
     "small medium large mini big xs xl xxl cm mm ml kg oz lb "
@@ -30,6 +31,7 @@ _NEVER_HEADS = (
 )
 
 _ROUNDS = 8
+_HABIT = 0.5  # a shop has few types and many patterns, so the odds grow with this power of the titles that a word heads
 _PRIOR_TITLES = 2.0  # a word starts with this many made-up titles, which are like the whole catalogue
 _PRIOR_HEAD_SHARE = 0.25
 _FEWEST_FOR_PHRASE = 3  # titles
@@ -71,7 +73,7 @@ class HeadNouns:
     def of(self, titles: pl.Series, brands: pl.Series) -> pl.DataFrame:
         """Return the head of each title."""
         words = _title_words(titles, brands).join(self.odds, on="stem", how="left", maintain_order="left")
-        unseen = _PRIOR_HEAD_SHARE / (1 - _PRIOR_HEAD_SHARE)
+        unseen = _PRIOR_HEAD_SHARE / (1 - _PRIOR_HEAD_SHARE) * (_PRIOR_TITLES * _PRIOR_HEAD_SHARE) ** _HABIT
         return self._heads(words.with_columns(pl.col("odds").fill_null(unseen), is_phrase=False), len(titles))
 
     def _heads(self, words: pl.DataFrame, count: int) -> pl.DataFrame:
@@ -91,6 +93,7 @@ class HeadNouns:
 def _title_words(titles: pl.Series, brands: pl.Series) -> pl.DataFrame:
     """The words that could be a head noun: `row`, `word`, `stem`, `position`, and the `pair` that each ends."""
     text = without_markup(titles).str.replace_all(_PACK, " ").str.replace_all(_BREAKS, f" {BREAK} ")
+    text = text.str.replace_all(_PATTERN, f" {BREAK} ${{1}}")
     text = text.str.replace_all(r"\b(\p{L})-(\p{L})", "${1}${2}")  # T-shirt
     word, row = pl.col("word"), pl.col("row")
     words = words_by_row(text).with_columns(part=(word == BREAK).cum_sum(), place=pl.int_range(pl.len()))
@@ -124,13 +127,16 @@ def _with_odds(words: pl.DataFrame, traits: Sequence[Sequence[Array]]) -> pl.Dat
     evidence = np.exp(np.maximum(alone, np.where(pairs >= 0, paired, -np.inf)))
 
     uses = np.bincount(stems)[stems]
-    odds = evidence
+    stems_in_place = 2 * stems + (positions == LAST)  # "whole milk" sets no habit for "milk chocolate"
+    odds, prior = evidence, _PRIOR_TITLES * _PRIOR_HEAD_SHARE
     for _ in range(_ROUNDS):
         chance = odds * _POSITION_ODDS[positions]
         chance /= np.bincount(rows, chance)[rows]
         # A title does not vote on its own words, or any rare word would confirm itself.
-        as_head = np.bincount(stems, chance)[stems] - chance + _PRIOR_TITLES * _PRIOR_HEAD_SHARE
-        odds = evidence * as_head / (uses - 1 + _PRIOR_TITLES - as_head)
+        as_head, in_place = (
+            np.bincount(each, chance)[each] - chance + prior for each in (stems, stems_in_place)
+        )
+        odds = evidence * in_place**_HABIT * as_head / (uses - 1 + _PRIOR_TITLES - as_head)
 
     pair_uses = np.bincount(pairs + 1)[pairs + 1]
     share_of_before = pair_uses / np.roll(uses, 1)
