@@ -26,6 +26,8 @@ COMMANDS = (
     "evaluate",
     "audit",
     "rules",
+    "synonyms",
+    "searches",
     "metrics",
     "experiment",
     "models",

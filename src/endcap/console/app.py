@@ -7,7 +7,17 @@ from fastapi.responses import RedirectResponse
 from starlette.staticfiles import StaticFiles
 
 from endcap.console import widget
-from endcap.console.pages import experiments, install, models, overview, preview, rules, sign_in, start
+from endcap.console.pages import (
+    experiments,
+    install,
+    models,
+    overview,
+    preview,
+    rules,
+    search,
+    sign_in,
+    start,
+)
 from endcap.console.uploads.files import Upload
 from endcap.console.web.calls import TheCall
 from endcap.console.web.routing import page_router
@@ -20,7 +30,7 @@ from endcap.service.settings import ServiceSettings
 from endcap.shop.shop import Shop
 from endcap.simulation.storefront import pictures
 
-_PAGES = (sign_in, start, overview, preview, rules, experiments, models, install)
+_PAGES = (sign_in, start, overview, preview, rules, search, experiments, models, install)
 _SIGN_INS_A_SECOND, _SIGN_INS_AT_ONCE = 0.5, 30
 
 _elsewhere = page_router()

@@ -20,6 +20,7 @@ from endcap.models.base import Why
 _BY_CATEGORY = Why.POPULAR_IN_CATEGORY.value
 _OPTED_OUT = "This shopper has opted out of personalisation, so their history is not used."
 _GAVE_WAY = "A cap gave way, because too few other products are eligible."
+_NO_MATCH = "No product matches this search."
 HELD_OUT = "This shopper is shown no recommendations here, as part of an experiment."
 
 
@@ -115,7 +116,10 @@ def _answer(
         notes.append(_OPTED_OUT)
     elif is_cold and policy.cold_note:
         notes.append(policy.cold_note)
-    if len(items) < request.n:
+    if policy.seeds is Seeds.QUERY:
+        if not items and not earlier:
+            notes.append(_NO_MATCH)
+    elif len(items) < request.n:
         notes.append(f"Only {len(items)} of the {request.n} products asked for are eligible.")
     if any(cap.name for cap in lists.plans[row].caps) and any(
         "cap_gave_way" in item.moved_by for item in items

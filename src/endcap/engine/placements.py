@@ -15,6 +15,7 @@ from endcap.merchandising.merchandiser import Merchandiser
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
 from endcap.models.rhythms import rhythms_of
+from endcap.models.search import Search
 from endcap.models.stored import Stored
 from endcap.models.together import Together
 
@@ -58,7 +59,10 @@ class Pipelines:
         keys = [settings.model_key(placement), placement, kind]
         if placement in POLICIES and kind != placement and settings.placements[placement].model is None:
             keys = [key for key in keys if key != placement]  # that model is the built-in placement's
-        return next((self.models[key] for key in keys if key in self.models), None)
+        model = next((self.models[key] for key in keys if key in self.models), None)
+        if isinstance(model, Search) and settings.synonyms:
+            return model.with_synonyms(pair for each in settings.synonyms.values() for pair in each.pairs())
+        return model
 
     def _build(self, placement: str) -> Pipeline:
         settings, kind = self.settings, self.settings.kind_of(placement)

@@ -11,6 +11,7 @@ from endcap.merchandising.reasons import ReasonSettings
 from endcap.merchandising.rules import Rule, contradiction
 from endcap.merchandising.sensitive import Sensitive
 from endcap.merchandising.settings import NO_DIVERSITY, Diversity, Merchandising
+from endcap.merchandising.synonyms import MOST_SYNONYMS, Synonym
 from endcap.options import Options
 
 
@@ -52,11 +53,14 @@ class EngineSettings(Options):
     sensitive: Sensitive = Sensitive()
     reasons: ReasonSettings = ReasonSettings()
     pages: dict[str, Annotated[tuple[PageRow, ...], Field(max_length=20)]] = {}  # noqa: RUF012
+    synonyms: dict[str, Synonym] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if problem := contradiction(self.rules):
             raise ValueError(problem)
+        if len(self.synonyms) > MOST_SYNONYMS:
+            raise ValueError(f"A shop has {MOST_SYNONYMS:,} synonyms at most. Remove one first")
         named = [(f"Rule {rule.name!r}", name) for rule in self.rules for name in rule.placements]
         named += [(f"The page {page!r}", row.placement) for page, rows in self.pages.items() for row in rows]
         for owner, placement in named:

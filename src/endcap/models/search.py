@@ -38,7 +38,7 @@ _STOP_WORDS = (
     "they this to was will with"
 )
 _MOST_WORDS = 16
-_LONGEST_SYNONYM = 6  # in words
+LONGEST_SYNONYM = 6  # in words
 _PER_WORD = 64.0  # above any sum of weights, so one number carries both the words matched and their weight
 _MOSTLY_NEW = 0.1  # with more of the catalogue new than this, all of it is read again
 
@@ -251,7 +251,7 @@ class Search(Model, name="search"):
             if at < len(joined):
                 yield range(at, at + 2), self._holding(joined[at]), _PHRASE
             if self._synonyms:
-                for stop in range(at + 1, min(at + _LONGEST_SYNONYM, len(words)) + 1):
+                for stop in range(at + 1, min(at + LONGEST_SYNONYM, len(words)) + 1):
                     for other in self._synonyms.get(tuple(stems[at:stop]), ()):
                         yield range(at, stop), self._holding_all(other), _INDIRECT
 

@@ -28,6 +28,7 @@ from endcap.service.routes import (
     people,
     products,
     ratings,
+    search,
     webhooks,
 )
 from endcap.service.settings import ServiceSettings
@@ -41,6 +42,7 @@ ROUTERS = (
     events.router,
     products.router,
     lists.explaining,
+    search.router,
     items.router,
     onboarding.router,
     ratings.router,

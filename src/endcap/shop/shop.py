@@ -32,7 +32,8 @@ from endcap.shop.batch_files import write_lists
 from endcap.shop.batch_requests import RequestTable
 from endcap.shop.live.loader import Loader
 from endcap.shop.live.overlay import Overlay
-from endcap.shop.live.stored_settings import PLACEMENT, RULE, StoredSettings
+from endcap.shop.live.stored_settings import PLACEMENT, RULE, SYNONYM, StoredSettings
+from endcap.shop.searches import SearchReport, search_report
 from endcap.shop.served_log import ServedLog
 from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Folder
@@ -65,6 +66,7 @@ class Shop(Recommender):
             StoredSettings(RULE, loader.current),
             StoredSettings(PLACEMENT, loader.current),
         )
+        self.synonyms = StoredSettings(SYNONYM, loader.current)
         self._recorder, self._served = Recorder(), ServedLog()
         self._jobs = BackgroundJobs()
         self._last_event_at: float | None = None
@@ -160,6 +162,15 @@ class Shop(Recommender):
         period = Period.parse({"days": days, "until": time() if until is None else until, **options})
         journal = Journal(self.store, self.folder, self.engine.shelf, period.until, period.simulated)
         return report(journal, period) | {"incremental": self.experiments.incremental(period.since, journal)}
+
+    def searches(self, days: int = 30, n: int = 50) -> SearchReport:
+        """Return the commonest searches, those with no result or no click, and suggested synonyms.
+
+        Args:
+            days: How far back to look, from the latest search.
+            n: The most rows in each list.
+        """
+        return search_report(self.history.events(), self.engine, days, n)
 
     def flush(self) -> None:
         """Log the lists served so far, and let the bandits learn. A started shop does both within seconds."""

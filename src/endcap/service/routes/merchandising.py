@@ -100,7 +100,8 @@ def _entry(entry: Any) -> SettingResponse:
     return SettingResponse.model_validate(entry, from_attributes=True)
 
 
-def _add_routes(router: APIRouter, noun: str, fields: Any) -> None:
+def add_setting_routes(router: APIRouter, noun: str, fields: Any) -> None:
+    """Add the routes that list, save, delete and undo one kind of stored setting."""
     kind, one, fallible = f"{noun}s", f"/{noun}s/{{name:path}}", documented(404, 409)
 
     @router.get(f"/{kind}", name=f"list_{kind}")
@@ -146,5 +147,5 @@ def _add_routes(router: APIRouter, noun: str, fields: Any) -> None:
         getattr(shop, kind).delete(name, author=author, version=version)
 
 
-_add_routes(rules, "rule", RuleBody)
-_add_routes(placements, "placement", PlacementBody)
+add_setting_routes(rules, "rule", RuleBody)
+add_setting_routes(placements, "placement", PlacementBody)

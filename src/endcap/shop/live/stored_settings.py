@@ -1,4 +1,4 @@
-"""Rules and placements: the read-only ones of endcap.toml, joined by those that are kept in the store."""
+"""Rules, placements and synonyms: the read-only ones of endcap.toml, joined by those that are kept in the store."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,14 +8,16 @@ from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings, PlacementSettings
 from endcap.errors import ConfigError, ConflictError, NotFoundError, did_you_mean
 from endcap.merchandising.rules import Rule
+from endcap.merchandising.synonyms import Synonym
+from endcap.options import Options
 from endcap.store.records import Document
 
 if TYPE_CHECKING:
     from endcap.shop.live.overlay import Overlay
     from endcap.store.store import Store
 
-RULE, PLACEMENT = "rule", "placement"
-KINDS = (PLACEMENT, RULE)  # in this order, since a rule may name a placement
+RULE, PLACEMENT, SYNONYM = "rule", "placement", "synonym"
+KINDS = (PLACEMENT, RULE, SYNONYM)  # in this order, since a rule may name a placement
 Problems = dict[tuple[str, str], str]  # by kind and name
 
 _MAX_NAME_LENGTH = 100
@@ -60,24 +62,30 @@ def with_stored(engine: Engine, file: EngineSettings, stored: list[Document]) ->
 def merged(file: EngineSettings, stored: list[Document]) -> EngineSettings:
     if not stored:
         return file
-    rules, placements = list(file.rules), dict(file.placements)
+    named = {kind: dict(_in_file(file, kind)) for kind in KINDS}
     for document in stored:
         _refuse_if_in(file, document.kind, document.name)
-        if document.kind == RULE:
-            rules.append(Rule.parse(document.body))
-        else:
-            placements[document.name] = PlacementSettings.parse(
-                document.body, f"the placement {document.name!r}"
-            )
+        named[document.kind][document.name] = _parsed(document.kind, document.name, document.body)
     kept = {name: getattr(file, name) for name in file.model_fields_set}
-    settings = EngineSettings.parse(kept | {"rules": tuple(rules), "placements": placements})
-    for name in placements:
+    settings = EngineSettings.parse(
+        kept
+        | {"rules": tuple(named[RULE].values()), "placements": named[PLACEMENT], "synonyms": named[SYNONYM]}
+    )
+    for name in settings.placements:
         settings.kind_of(name)
     return settings
 
 
-def _in_file(file: EngineSettings, kind: str) -> Mapping[str, Rule | PlacementSettings]:
-    return {rule.name: rule for rule in file.rules} if kind == RULE else file.placements
+def _parsed(kind: str, name: str, body: Mapping[str, Any]) -> Options:
+    if kind == RULE:
+        return Rule.parse({**body, "name": name})
+    return (PlacementSettings if kind == PLACEMENT else Synonym).parse(body, f"the {kind} {name!r}")
+
+
+def _in_file(file: EngineSettings, kind: str) -> Mapping[str, Options]:
+    if kind == RULE:
+        return {rule.name: rule for rule in file.rules}
+    return file.placements if kind == PLACEMENT else file.synonyms
 
 
 def _refuse_if_in(file: EngineSettings, kind: str, name: str) -> None:
@@ -87,7 +95,7 @@ def _refuse_if_in(file: EngineSettings, kind: str, name: str) -> None:
         )
 
 
-def _plain(options: Rule | PlacementSettings) -> dict[str, Any]:
+def _plain(options: Options) -> dict[str, Any]:
     return options.model_dump(mode="json", exclude_unset=True)
 
 
@@ -111,10 +119,7 @@ class StoredSettings:
         self, name: str, body: Mapping[str, Any], author: str | None = None, version: int | None = None
     ) -> StoredSetting:
         """With the `version` that was read (0 for none), somebody else's later change is not overwritten."""
-        if self._kind == RULE:
-            plain = _plain(Rule.parse({**body, "name": name}))
-        else:
-            plain = _plain(PlacementSettings.parse(body, f"the placement {name!r}"))
+        plain = _plain(_parsed(self._kind, name, body))
         with self._changing(name) as store:
             saved = store.documents.put(self._kind, name, plain, author=author, version=version)
         return StoredSetting(name, plain, "store", saved.version)
