@@ -17,6 +17,7 @@ from endcap.models.popularity import Popular
 from endcap.models.registry import create
 from endcap.training.train import train
 
+NEED_MORE = ("together", "recently_viewed", "new_arrivals")  # pairs with three buyers, views and dates
 PADDED = [name for name in PLACEMENTS if POLICIES[name].pads]
 
 
@@ -50,7 +51,7 @@ def test_a_bestseller_that_sells_out_after_training_is_in_no_list(placement):
     engine = shop({"u1": "AB", "u2": "BC", "u3": "AB", "u4": "BD"}, "ABCD")
     status = np.where(engine.data.items.ids == "B", Status.UNAVAILABLE, engine.data.status).astype(np.uint8)
     later = Engine(replace(engine.data, status=status), engine.models, engine.fallback)
-    assert ask(later, placement).item_ids or placement == "together"  # no pair has three buyers
+    assert ask(later, placement).item_ids or placement in NEED_MORE
     for user in ("u1", "u2", "nobody"):
         assert "B" not in ask(later, placement, user).item_ids
 
@@ -75,7 +76,7 @@ def test_customers_get_their_own_lists(placement):
 def test_strangers_get_a_labelled_fallback(placement):
     engine = shop({"u1": "AB", "u2": "BC"}, "ABC")
     answer = ask(engine, placement, "nobody", "nothing")
-    if placement in ("buy_again", "together"):
+    if placement in ("buy_again", *NEED_MORE):
         assert not answer.items and answer.notes
     elif placement in ("trending", "search"):
         assert len(answer) == 3
@@ -87,7 +88,7 @@ def test_strangers_get_a_labelled_fallback(placement):
 def test_blank_attributes_break_no_request(placement):
     engine = shop({"u1": "AC", "u2": "ABC"}, "AB", category=["Tea", None], price=[2.0, None])
     answer = ask(engine, placement)
-    assert answer.items or placement == "together"
+    assert answer.items or placement in NEED_MORE
     assert all(np.isfinite(item.score) and "None" not in item.reason.text for item in answer)
 
 

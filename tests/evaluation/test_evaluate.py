@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import endcap
-from endcap.data.placements import PLACEMENTS
+from endcap.data.placements import TRAINED_PLACEMENTS
 from endcap.data.splits import by_time, k_fold
 from endcap.errors import ConfigError, DataError, ModelError
 from endcap.models import ItemKNN, create
@@ -150,7 +150,7 @@ def test_every_form_holds_the_same_figure(found):
     assert f"<td>{value:.3f}</td>" in found._repr_html_()
 
 
-@pytest.mark.parametrize("placement", PLACEMENTS)
+@pytest.mark.parametrize("placement", TRAINED_PLACEMENTS)
 def test_every_placement_can_be_tested_and_reported(data, placement):
     name = {"search": "search", "buy_again": "buy-again", "trending": "trending"}.get(placement, "content")
     found = endcap.evaluate(data, name, placement=placement, k=[10, 200], max_cases=50, split="time:30")

@@ -1,7 +1,7 @@
 import pytest
 
 from endcap.data.events import DISMISS
-from endcap.data.placements import PLACEMENTS
+from endcap.data.placements import PLACEMENTS, POLICIES
 from endcap.data.queries import Event
 from endcap.merchandising.controls import without_people
 
@@ -18,8 +18,8 @@ def asked_of(plain, placement):
     return {"user": busiest, "placement": placement, **given.get(placement, {})}
 
 
-@pytest.mark.parametrize("placement", PLACEMENTS)
-def test_not_interested_holds_on_every_placement(plain, placement):
+@pytest.mark.parametrize("placement", [name for name in PLACEMENTS if not POLICIES[name].is_listing])
+def test_not_interested_holds_on_every_placement_but_a_listing(plain, placement):
     asked, shelf = asked_of(plain, placement), plain.shelf
     first = plain.recommend(**asked)[0].item_id
     for opted_out in (False, True):

@@ -1,15 +1,18 @@
 """endcap explain"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from endcap.cli.flags import (
     Anchor,
+    Attribute,
     Cart,
-    Count,
+    Context,
     Exclude,
     Filter,
+    Items,
+    Length,
     Placement,
     Query,
     ShopFolder,
@@ -17,6 +20,7 @@ from endcap.cli.flags import (
     Viewed,
     Visitor,
 )
+from endcap.cli.key_values import parse_facts
 from endcap.cli.output import AsJson, print_json, print_table, say
 
 
@@ -30,16 +34,27 @@ def explain(
     cart: Cart = None,
     viewed: Viewed = None,
     query: Query = None,
+    items: Items = None,
     exclude: Exclude = None,
     filter: Filter = None,
-    n: Count = 10,
+    n: Length = None,
+    context: Context = None,
+    attribute: Attribute = None,
     as_json: AsJson = False,
 ) -> None:
     """Trace one product through the stages of a list: why it was shown, or why it was not."""
     from endcap.shop.shop import Shop
 
-    asked = {"visitor": visitor, "item": anchor, "cart": cart, "viewed": viewed, "query": query}
-    shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter}
+    asked: dict[str, Any] = {
+        "visitor": visitor,
+        "item": anchor,
+        "cart": cart,
+        "viewed": viewed,
+        "query": query,
+    }
+    shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter, "items": items}
+    asked["context"] = parse_facts(context, "--context", "device=mobile")
+    asked["attributes"] = parse_facts(attribute, "--attribute", "region=North")
     traced = Shop(folder).explain(item, user, **asked, **shape)
     if as_json:
         print_json(traced.to_dict())

@@ -11,7 +11,9 @@ ShopFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A shop folder, 
 Placement = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="home, discover, buy_again, similar, cart, trending, search or the shop's own."
+        metavar="NAME",
+        help="home, discover, buy_again, similar, together, cart, trending, search, rank, recently_viewed, "
+        "new_arrivals or the shop's own.",
     ),
 ]
 Count = Annotated[int, typer.Option("--n", "-n", metavar="N", help="How many products a list holds.")]
@@ -39,6 +41,19 @@ Viewed = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="A product viewed in this visit; oldest first.")
 ]
 Query = Annotated[str | None, typer.Option(metavar="TEXT", help="What the shopper searched for.")]
+Items = Annotated[
+    list[str] | None, typer.Option(metavar="ID", help="A product to put in the shopper's order; repeat it.")
+]
+Length = Annotated[
+    int | None, typer.Option("--n", "-n", metavar="N", help="How many products: 10, or all for rank.")
+]
+Context = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="A fact about the visit, such as device=mobile.")
+]
+Attribute = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="A fact about the shopper, such as region=North."),
+]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="ID", help="A product to leave out.")]
 
 HELD_BACK = 3  # the exit status when a new model fails its checks

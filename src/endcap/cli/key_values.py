@@ -29,6 +29,11 @@ def parse_assignments(texts: Iterable[str] | None) -> dict[str, Any]:
     return {key: _value(text) for key, text in split_pairs(texts, "--set", "factors=64").items()}
 
 
+def parse_facts(texts: Iterable[str] | None, flag: str, example: str) -> dict[str, Any] | None:
+    """The same for a request's context or attributes. None if there are none."""
+    return {key: _value(text) for key, text in split_pairs(texts, flag, example).items()} or None
+
+
 def _value(text: str) -> Any:
     if text == "null":
         return None

@@ -1,13 +1,18 @@
 """endcap recommend"""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from endcap.cli.flags import (
     Anchor,
+    Attribute,
     Cart,
-    Count,
+    Context,
     Exclude,
     Filter,
+    Items,
+    Length,
     Placement,
     Query,
     ShopFolder,
@@ -15,6 +20,7 @@ from endcap.cli.flags import (
     Viewed,
     Visitor,
 )
+from endcap.cli.key_values import parse_facts
 from endcap.cli.output import AsJson, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -30,22 +36,42 @@ def recommend(
     cart: Cart = None,
     viewed: Viewed = None,
     query: Query = None,
+    items: Items = None,
     exclude: Exclude = None,
     filter: Filter = None,
-    n: Count = 10,
+    n: Length = None,
+    context: Context = None,
+    attribute: Attribute = None,
+    field: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A product column to show, such as price.")
+    ] = None,
+    facet: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to count, in a listing or a search.")
+    ] = None,
+    group_by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="List the shopper's top values of it, such as brands."),
+    ] = None,
+    cursor: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The next_cursor that --json gave, for the next page.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print one list, with a reason for each product.
 
-    With no placement named, a query means search, a cart cart, an item similar, and anything else home.
+    With no placement named, a query means search, items rank, a cart cart, an item similar,
+    and anything else home.
     """
     from endcap.shop.shop import Shop
 
     shop = Shop(folder)
     for doubt in shop.engine.doubts():
         note(doubt)
-    asked = {"visitor": visitor, "item": item, "cart": cart, "viewed": viewed, "query": query}
-    shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter}
+    asked: dict[str, Any] = {"visitor": visitor, "item": item, "cart": cart, "viewed": viewed, "query": query}
+    shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter, "items": items}
+    asked["context"] = parse_facts(context, "--context", "device=mobile")
+    asked["attributes"] = parse_facts(attribute, "--attribute", "region=North")
+    shape |= {"fields": field, "facets": facet, "group_by": group_by, "cursor": cursor}
     if as_json:
         print_json(shop.respond(user, **asked, **shape))
     else:
@@ -53,11 +79,20 @@ def recommend(
 
 
 def show_list(answer: "Recommendations", title: str | None = None) -> None:
+    extras = [
+        ({} if item.group is None else {"group": item.group}) | dict(item.fields or {}) for item in answer
+    ]
     rows = [
-        (rank, item.item_id, item.title + (" (sponsored)" if item.sponsored else ""), item.reason.text)
-        for rank, item in enumerate(answer, 1)
+        (rank, item.item_id, item.title + " (sponsored)" * item.sponsored, *extra.values(), item.reason.text)
+        for rank, (item, extra) in enumerate(zip(answer, extras, strict=True), 1)
     ]
     label = (title or answer.placement) + (" (fallback)" if answer.fallback else "")
-    print_table(label, ("#", "Item", "Title", "Why"), rows)
+    if answer.total is not None:
+        label += f": {len(answer):,} of {answer.total:,}"
+    print_table(label, ("#", "Item", "Title", *(extras[0] if extras else ()), "Why"), rows)
+    for column, counts in (answer.facets or {}).items():
+        print_table(column, ("Value", "Products"), list(counts.items()))
+    for each in answer.dropped or ():
+        note(f"Left out {each.item_id}: {each.reason}.")
     for text in answer.notes:
         note(text)

@@ -12,10 +12,12 @@ from endcap.data.events import PURCHASE, RATING
 from endcap.data.queries import Eligible, Queries
 from endcap.data.ragged import Ragged
 
-PlacementKind = Literal["home", "discover", "buy_again", "similar", "together", "cart", "trending", "search"]
+TrainedKind = Literal["home", "discover", "buy_again", "similar", "together", "cart", "trending", "search"]
+PlacementKind = Literal[TrainedKind, "rank", "recently_viewed", "new_arrivals"]
 Mode = Literal["live", "precomputed", "hybrid"]
 
 PLACEMENTS: tuple[PlacementKind, ...] = get_args(PlacementKind)
+TRAINED_PLACEMENTS: tuple[TrainedKind, ...] = get_args(TrainedKind)  # those with a model of their own
 RARE_REPEATS = 0.02  # below this repeat rate, offering people what they already have wastes a slot
 
 
@@ -26,6 +28,7 @@ class Seeds(Enum):
     ITEM = auto()  # one product, which a model finds in `Queries.viewed`
     CART = auto()
     QUERY = auto()  # the text of a search
+    VIEWS = auto()  # the products that the person has viewed, which are the list itself
     NOTHING = auto()  # the list is the same for everyone
 
 
@@ -68,6 +71,11 @@ class Policy:
     pads: bool = True  # bestsellers fill the slots that the model has nothing for
     only_bought: bool = False  # it holds nothing but the person's own purchases
     rest: Rest | None = None
+    # It answers a question, so it has a total, and only stock, blocks and the request itself remove a product.
+    is_listing: bool = False
+    lists_all: bool = False  # with no `n`, it returns every product that is eligible
+    keeps_order: bool = False  # only a rule that names the placement may reorder it
+    scored_by: TrainedKind | None = None  # whose model it uses, having none of its own
     guards_sensitive: bool = True  # it hides the sensitive topics that the person has not chosen
     diversity: float = 1.0  # its share of the shop's dial; 0 also switches off price spread and serendipity
     max_per_type: int | None = (
@@ -129,6 +137,7 @@ POLICIES: dict[str, Policy] = {
         seeds=Seeds.ITEM,
         excludes=Excludes.SEEDS,
         diversity=0,
+        row_title="row_similar",
         takes_named_model=True,
         cold_note="No known product was named, so this is a fallback list.",
     ),
@@ -139,6 +148,7 @@ POLICIES: dict[str, Policy] = {
         diversity=0,  # its model varies the types itself, and keeps the members of a set
         modes=("live", "precomputed"),
         no_score_note="Too few people have bought the two together, or no more than by chance.",
+        row_title="row_together",
     ),
     "cart": Policy(
         seeds=Seeds.CART,
@@ -148,22 +158,56 @@ POLICIES: dict[str, Policy] = {
         taste_weight=10.0,
         takes_named_model=True,
         cold_note="The cart holds no known product, so this is a fallback list.",
+        row_title="row_cart",
     ),
     "trending": Policy(seeds=Seeds.NOTHING, row_title="row_trending", category_row_title="row_trending_in"),
     "search": Policy(
         seeds=Seeds.QUERY,
         pads=False,
+        is_listing=True,
         guards_sensitive=False,
         diversity=0,
         modes=("live",),
         ordered_by="home",
         no_score_note="It does not match the query.",
     ),
+    "rank": Policy(
+        seeds=Seeds.HISTORY,
+        pads=False,
+        is_listing=True,
+        lists_all=True,
+        scored_by="home",
+        diversity=0,
+        modes=("live",),
+        cold_note=_COLD_USER,
+        fallback_row_title="row_popular",
+    ),
+    "recently_viewed": Policy(
+        seeds=Seeds.VIEWS,
+        pads=False,
+        keeps_order=True,
+        scored_by="home",
+        diversity=0,
+        modes=("live",),
+        no_score_note="The shopper has not viewed it.",
+        row_title="row_recently_viewed",
+    ),
+    "new_arrivals": Policy(
+        seeds=Seeds.HISTORY,
+        excludes=Excludes.OWNED,
+        pads=False,
+        scored_by="home",
+        modes=("live",),
+        no_score_note="It is not among the newest products.",
+        row_title="row_new_arrivals",
+    ),
 }
 
 
 def exclusions(policy: Policy, queries: Queries, data: Dataset) -> list[tuple[Exclusion, Ragged]]:
     """Return the products that each query's own history keeps out of a list, by cause."""
+    if policy.is_listing:
+        return [(Exclusion.CART, Ragged.empty(len(queries)))]
     history, found = queries.history, [(Exclusion.CART, queries.cart)]
     if policy.excludes is Excludes.KNOWN:
         return [*found, (Exclusion.KNOWN, history.plain())]

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from endcap.arrays import Floats, Indices
 from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import Seeds
+from endcap.engine.fields import add_fields
 from endcap.engine.indexing import lists_of
 from endcap.engine.pipeline import Pipeline, RankedLists, SlotOrigin, Trace
 from endcap.engine.requests import Recommendation, Recommendations, Request, cursor_after, shown_before
-from endcap.kernels.arranging import strongest_kinds
+from endcap.engine.totals import add_totals
 from endcap.merchandising.reasons import Reason, plain_reason, reason_for
 from endcap.merchandising.reranking.slots import Claim
 from endcap.models.base import Why
@@ -51,9 +52,9 @@ def indices_of(pipeline: Pipeline, requests: Sequence[Request]) -> list[tuple[In
 
 def reasons_of(pipeline: Pipeline, lists: RankedLists) -> list[ExplainedRow]:
     """Put each slot's evidence, or the rule that placed it, into words."""
-    shelf, rules, history = pipeline.shelf, pipeline.rules, lists.queries.history
+    shelf, rules = pipeline.shelf, pipeline.rules
     why, sources = pipeline.evidence(lists)
-    events = strongest_kinds(history.offsets, history.items, history.kinds, history.weights, sources)
+    events = pipeline.source_events(lists, sources)
     rows = zip(lists.items.tolist(), why.tolist(), sources.tolist(), events.tolist(), strict=True)
     explained = []
     for row, columns in enumerate(rows):
@@ -77,7 +78,7 @@ def reasons_of(pipeline: Pipeline, lists: RankedLists) -> list[ExplainedRow]:
 def _answer(
     pipeline: Pipeline, request: Request, lists: RankedLists, row: int, explained: ExplainedRow
 ) -> Recommendations:
-    if request.held_out:
+    if request.held_out and not pipeline.policy.is_listing:
         return Recommendations(pipeline.placement, [], notes=(HELD_OUT,), trusted=request.trusted)
     shelf, policy, (reasons, origins) = pipeline.shelf, pipeline.policy, explained
     is_cold, earlier = _is_cold(pipeline, lists, row), shown_before(request.cursor)
@@ -114,26 +115,32 @@ def _answer(
     notes = []
     if request.opted_out and not policy.is_about_products:
         notes.append(_OPTED_OUT)
-    elif is_cold and policy.cold_note:
+    elif is_cold and policy.cold_note and not request.held_out:
         notes.append(policy.cold_note)
     if policy.seeds is Seeds.QUERY:
         if not items and not earlier:
             notes.append(_NO_MATCH)
-    elif len(items) < request.n:
+    elif len(items) < request.n and not policy.lists_all:
         notes.append(f"Only {len(items)} of the {request.n} products asked for are eligible.")
     if any(cap.name for cap in lists.plans[row].caps) and any(
         "cap_gave_way" in item.moved_by for item in items
     ):
         notes.append(_GAVE_WAY)
     first_ranked = next((origin.placed_by for origin in origins if origin.claim is None), None)
-    return Recommendations(
+    has_more = lists.more[row] and not request.group_by
+    answer = Recommendations(
         pipeline.placement,
         items,
         fallback=is_cold or first_ranked == "fallback",
         notes=tuple(notes),
-        next_cursor=cursor_after(earlier + [item.item_id for item in items]) if lists.more[row] else None,
+        next_cursor=cursor_after(earlier + [item.item_id for item in items]) if has_more else None,
         trusted=request.trusted,
     )
+    if request.fields or request.group_by:
+        add_fields(items, lists.items[row].tolist(), request, pipeline.rules)
+    if policy.is_listing or request.facets or request.items is not None:
+        add_totals(answer, request, pipeline, lists, row)
+    return answer
 
 
 def _is_cold(pipeline: Pipeline, lists: RankedLists, row: int) -> bool:

@@ -30,6 +30,8 @@ _GATES = {
     "block": ("The rule {name!r} does not block it.", "The rule {name!r} blocks it."),
     "filter": ("It meets the rule {name!r}.", "It does not meet the rule {name!r}."),
     "request_filter": ("It meets the filter {name}.", "It does not meet the filter {name}."),
+    "request_items": ("It is among the request's items.", "It is not among the request's items."),
+    "group_by": ("It has a {name}.", "It has no {name} to be grouped by."),
     "dismissed": ("Its {name} was not dismissed.", "The shopper dismissed its {name}."),
     "sensitive": (
         "It is in no sensitive topic that is closed to this shopper.",

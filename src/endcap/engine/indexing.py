@@ -10,19 +10,31 @@ from endcap.data.placements import RARE_REPEATS, Excludes, Exclusion, Policy, Se
 from endcap.data.queries import Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.pipeline import Pipeline, QueryBatch, RankedLists, Trace
-from endcap.engine.requests import Request, shown_before
+from endcap.engine.requests import MAX_ITEMS, MAX_PUBLIC_N, Request, shown_before
 
 _CROWDING_SLOTS = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
 
 
 def lists_of(pipeline: Pipeline, requests: Sequence[Request], trace: Trace | None = None) -> RankedLists:
-    """Run a pipeline for requests that agree in `n`."""
-    return pipeline.run(indexed(pipeline.shelf, pipeline.policy, requests), int(requests[0].n), trace=trace)
+    """Run a pipeline for requests that agree in their length."""
+    policy = pipeline.policy
+    return pipeline.run(
+        indexed(pipeline.shelf, policy, requests), length_of(policy, requests[0]), trace=trace
+    )
+
+
+def length_of(policy: Policy, request: Request) -> int:
+    """Return the most products that a request's list may hold."""
+    if request.has_n or not policy.lists_all or request.group_by:
+        return int(request.n)
+    return MAX_ITEMS if request.trusted or request.items is not None else MAX_PUBLIC_N
 
 
 def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryBatch:
     """Turn requests into a batch of indices."""
     requests = [request if request.trusted else _without_drafts(shelf, request) for request in requests]
+    if policy.is_listing:
+        requests = [_as_cold_user(request) if request.held_out else request for request in requests]
     visits, seeds = [_as_visit(request, policy) for request in requests], None
     if shelf.newcomers:
         latest = [_seeds(shelf, policy, visit) for visit in visits]
@@ -31,7 +43,7 @@ def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryB
             visits = [_with_stand_ins(shelf, visit, cart) for visit, cart in zip(visits, latest, strict=True)]
     batch = QueryBatch(shelf.data.queries(visits), requests, seeds=seeds, visits=visits)
     excluded = []
-    if any(request.opted_out for request in requests):
+    if not policy.is_listing and any(request.opted_out for request in requests):
         excluded.append((Exclusion.DISMISSED, Ragged.of([_dismissed(shelf, each) for each in requests])))
     if any(request.cursor for request in requests):
         pages = [shown_before(request.cursor) for request in requests]
@@ -42,7 +54,7 @@ def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryB
         excluded.append((Exclusion.EARLIER_PAGE, long_past))
     if any(request.exclude for request in requests):
         excluded.append((Exclusion.REQUESTED, Ragged.of([shelf.known(each.exclude) for each in requests])))
-    if len(shelf) > shelf.data.n_items:
+    if not policy.is_listing and len(shelf) > shelf.data.n_items:
         by_row = [_cold_exclusions(shelf, policy, request) for request in requests]
         excluded += [(cause, Ragged.of([row[cause] for row in by_row])) for cause in by_row[0]]
     batch.excluded = excluded
@@ -62,6 +74,12 @@ def _without_drafts(shelf: Shelf, request: Request) -> Request:
         viewed=["" if name in drafts else name for name in request.viewed],
         events=[each for each in request.events if each.item not in drafts or each.kind == "purchase"],
     )
+
+
+def _as_cold_user(request: Request) -> Request:
+    """A shopper who is held out of a listing gets the plain order. Rules about who they are still hold."""
+    blank = {"events": (), "cart": (), "dismissed_brands": (), "dismissed_categories": ()}
+    return replace(request, held_out=False, opted_out=True, item=None, **blank)
 
 
 def _as_visit(request: Request, policy: Policy) -> Request:

@@ -9,7 +9,7 @@ from endcap.data.events import CLICK, PURCHASE, VIEW
 from endcap.data.placements import Policy
 from endcap.engine.indexing import indexed
 from endcap.engine.placements import Pipelines
-from endcap.engine.requests import Recommendations, Request
+from endcap.engine.requests import Recommendations, Request, id_list
 from endcap.engine.serving import LiveState, Served, serve_answers
 from endcap.engine.settings import EngineSettings, PageRow
 from endcap.errors import ConfigError, did_you_mean
@@ -25,7 +25,14 @@ DEFAULT_PAGES = {
         {"placement": "trending", "about": "top_category"},
         {"placement": "discover"},
         {"placement": "trending"},
-    )
+    ),
+    "product": ({"placement": "together"}, {"placement": "similar"}, {"placement": "recently_viewed"}),
+    "cart": ({"placement": "cart"}, {"placement": "buy_again"}, {"placement": "recently_viewed"}),
+    "thank_you": (
+        {"placement": "cart"},
+        {"placement": "together", "about": "last_purchase"},
+        {"placement": "discover"},
+    ),
 }
 _THEME_EVENTS = {"last_purchase": (PURCHASE,), "last_view": (VIEW, CLICK)}
 _THEME_TITLES = {"last_purchase": "row_because_bought", "last_view": "row_because_viewed"}
@@ -45,8 +52,8 @@ _NO_THEME = Theme({})
 
 def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Recommendations]]:
     """Serve a page's rows in order. One that has nothing true to show under its title comes back empty."""
-    if request.placement or request.cursor:
-        raise ConfigError("A page takes no placement or cursor: its rows name their placements.")
+    if request.placement or request.cursor or request.facets:
+        raise ConfigError("A page takes no placement, cursor or facets: its rows name their placements.")
     pipelines = live.current()
     (request,) = live.enrich([request])
     templates = pipelines.settings.reasons.templates_for(request.context)
@@ -55,7 +62,7 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
         shopper = _Shopper(pipelines, request)
         themes = [shopper.theme(row) for row in specs]
         pins = [shopper.pinned(row) if theme else set() for row, theme in zip(specs, themes, strict=True)]
-    taken, rows, has_own_products = [*request.exclude, *request.cart], [], False
+    taken, rows, has_own_products = [*request.exclude, *request.cart, *id_list(request.item)], [], False
     for at, (row, theme) in enumerate(zip(specs, themes, strict=True)):
         if theme is None:
             continue
@@ -72,7 +79,7 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
         answer.title = _title(row, policy, answer, templates, theme)
         answer.next_cursor = None
         rows.append(served)
-        taken += answer.item_ids
+        taken += () if row.group_by else answer.item_ids
         has_own_products |= policy.only_bought and bool(answer.items)
     return rows
 
@@ -90,6 +97,7 @@ def _rows_of(settings: EngineSettings, name: str) -> tuple[PageRow, ...]:
 def _row_request(page: Request, row: PageRow, theme: Theme, taken: list[str]) -> Request:
     request = page.copy()
     request.placement, request.n, request.exclude = row.placement, row.n or page.n, taken
+    request.has_n, request.group_by = True, row.group_by or page.group_by
     request.shop_filters = [*page.shop_filters, *filter(None, [theme.filter, row.filter])]
     if theme.item is not None:
         request.item, request.cart = theme.item, ()

@@ -18,12 +18,12 @@ from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.engine.repurchases import Repurchases
 from endcap.engine.visit import Intent, Interest, VisitPrior, actions_of, backtest_actions
-from endcap.kernels.arranging import RANKED
+from endcap.kernels.arranging import RANKED, strongest_kinds
 from endcap.kernels.rows import fill_in_order
 from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.merchandiser import Gate, Merchandiser, RuleContext
 from endcap.merchandising.reasons import ReasonSettings
-from endcap.merchandising.reranking.arranging import Arranged, Moves, Ranking, arranged, with_room
+from endcap.merchandising.reranking.arranging import Arranged, Moves, Ranking, arranged, by_group, with_room
 from endcap.merchandising.reranking.slots import Claim, RulesInForce, SlotPlan
 from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
@@ -103,7 +103,7 @@ class RankedLists:
         return origins
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     """Some rows of a batch, on their way through the stages."""
 
     queries: Queries  # as the model sees them
@@ -112,18 +112,22 @@ class _Rows(NamedTuple):
     seeds: Ragged | None
     intents: Sequence[Intent | None]
     visits: Sequence[BaseRequest] | None
+    requests: Sequence[BaseRequest] | None
+    contexts: Sequence[RuleContext]
 
-    def take(self, rows: Indices) -> "_Rows":
+    def take(self, rows: Indices) -> "Rows":
         if len(rows) == len(self.intents):
             return self
         queries = self.queries.take(rows)
-        return _Rows(
+        return Rows(
             queries,
             queries if self.personal is self.queries else self.personal.take(rows),
             self.earlier.take(rows),
             None if self.seeds is None else self.seeds.take(rows),
             [self.intents[row] for row in rows.tolist()],
             None if self.visits is None else [self.visits[row] for row in rows.tolist()],
+            None if self.requests is None else [self.requests[row] for row in rows.tolist()],
+            [self.contexts[row] for row in rows.tolist()],
         )
 
 
@@ -174,16 +178,19 @@ class Pipeline:
         """
         rules, count = self.rules, len(batch.queries)
         earlier = Ragged.empty(count) if batch.earlier is None else batch.earlier
-        every = _Rows(
+        contexts = rules.contexts(batch.queries, batch.requests, batch.offsets, now)
+        n = self._slots_needed(n, contexts)
+        every = Rows(
             self._focused(batch.queries),
             batch.queries,
             earlier,
             batch.seeds,
             self._intents(batch),
             batch.visits,
+            batch.requests,
+            contexts,
         )
         excluded = self._excluded(batch, trace)
-        contexts = rules.contexts(batch.queries, batch.requests, batch.offsets, now)
         if contexts and contexts.count(contexts[0]) == count:
             plans = [rules.plan(contexts[0], n)] * count
             eligible = Eligible(rules.allowed(contexts[0].restrictions, on_sale), excluded)
@@ -245,6 +252,14 @@ class Pipeline:
                         )
         return evidence
 
+    def source_events(self, lists: RankedLists, sources: Indices) -> Indices:
+        """Return the kind of event that a reason should cite for each slot's source, or -1."""
+        history = lists.queries.history
+        return strongest_kinds(history.offsets, history.items, history.kinds, history.weights, sources)
+
+    def _slots_needed(self, n: int, contexts: Sequence[RuleContext]) -> int:
+        return n
+
     def _intents(self, batch: QueryBatch) -> list[Intent | None]:
         """Return what each row's visit is after, where it has one and the placement follows it."""
         prior, queries = self.visit, batch.queries
@@ -291,10 +306,12 @@ class Pipeline:
             contexts=blank,
         )
 
-    def _arranged(self, rows: _Rows, eligible: Eligible, plan: SlotPlan, trace: Trace | None) -> Arranged:
+    def _arranged(self, rows: Rows, eligible: Eligible, plan: SlotPlan, trace: Trace | None) -> Arranged:
         """Rank, and apply the rules, for rows that share their masks and their plan."""
         before = int(rows.earlier.lengths.max()) if len(rows.earlier.items) else 0
         ranking = self._ranking(rows, before + plan.n + 1, eligible)
+        if plan.groups is not None:
+            ranking = by_group(ranking, plan.groups)
         done = self._with_rules(rows, eligible, plan, ranking, trace)
         if np.count_nonzero(done.dry):
             for row in np.flatnonzero(done.dry & (ranking.items[:, -1] >= 0)).tolist():
@@ -304,7 +321,7 @@ class Pipeline:
         return done
 
     def _with_rules(
-        self, rows: _Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
+        self, rows: Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
     ) -> Arranged:
         if trace:
             trace.ranking = ranking
@@ -312,7 +329,7 @@ class Pipeline:
         steered = {row: intent.moved.keys() for row, intent in enumerate(rows.intents) if intent}
         return arranged(self.rules, plan, ranking, eligible, rows.queries, rows.earlier, steered, moves)
 
-    def _ranking(self, rows: _Rows, depth: int, eligible: Eligible) -> Ranking:
+    def _ranking(self, rows: Rows, depth: int, eligible: Eligible) -> Ranking:
         """Return at least `depth` candidates, in whole bands, so that a later page goes on from the same ranking."""
         band, queries = self.rules.settings.shortlist, rows.queries
         top = self.model.retrieve(queries, -(-depth // band) * band, self._as_trained(eligible))
@@ -332,7 +349,7 @@ class Pipeline:
             scores = np.where(empty, np.maximum(self.fallback.score(queries, self._known(items)), 0), scores)
         return Ranking(items, scores, empty)
 
-    def _by_taste(self, top: TopK, rows: _Rows) -> TopK:
+    def _by_taste(self, top: TopK, rows: Rows) -> TopK:
         """Let the person's tastes reorder the best candidates of a model that does not know them."""
         if self.taste is None:
             return top
@@ -363,7 +380,7 @@ class Pipeline:
                 seat(items[row], scores[row], places, eligible, row, newcomers.is_new)
 
     def _dug_deeper(
-        self, row: _Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
+        self, row: Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
     ) -> Arranged:
         """Caps or variants have used up one row's candidates: go on asking for what the list has room for."""
         excluded = eligible.excluded.followed_by(self.rules.products.variants.with_siblings(row.earlier))

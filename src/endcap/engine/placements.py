@@ -5,13 +5,17 @@ from typing import Any
 
 from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import POLICIES
+from endcap.engine.listings import Listing
+from endcap.engine.new_arrivals import NewArrivals
 from endcap.engine.pipeline import Pipeline
+from endcap.engine.recently_viewed import RecentlyViewed
 from endcap.engine.repurchases import Repurchases
+from endcap.engine.requests import MAX_ITEMS
 from endcap.engine.settings import EngineSettings
 from endcap.engine.visit import VisitPrior
 from endcap.errors import ConfigError
 from endcap.merchandising.bound_rules import BoundRule, check_against_catalogue, condition_on
-from endcap.merchandising.merchandiser import Merchandiser
+from endcap.merchandising.merchandiser import GATES, Merchandiser
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
 from endcap.models.rhythms import rhythms_of
@@ -19,6 +23,11 @@ from endcap.models.search import Search
 from endcap.models.stored import Stored
 from endcap.models.together import Together
 
+_PIPELINES: dict[str, type[Pipeline]] = {
+    "rank": Listing,
+    "recently_viewed": RecentlyViewed,
+    "new_arrivals": NewArrivals,
+}
 _SPARE_DEPTH = 0.2  # of a stored list, kept back so that a few sold-out products call for no filling
 
 
@@ -52,13 +61,15 @@ class Pipelines:
 
     def can_serve(self, placement: str) -> bool:
         """Whether it has a model, or can do with bestsellers."""
-        return self._model_of(placement) is not None or POLICIES[self.settings.kind_of(placement)].pads
+        policy = POLICIES[self.settings.kind_of(placement)]
+        return self._model_of(placement) is not None or policy.pads or policy.scored_by is not None
 
     def _model_of(self, placement: str) -> Model | None:
         settings, kind = self.settings, self.settings.kind_of(placement)
         keys = [settings.model_key(placement), placement, kind]
         if placement in POLICIES and kind != placement and settings.placements[placement].model is None:
             keys = [key for key in keys if key != placement]  # that model is the built-in placement's
+        keys.append(settings.model_kind_of(placement))
         model = next((self.models[key] for key in keys if key in self.models), None)
         if isinstance(model, Search) and settings.synonyms:
             return model.with_synonyms(pair for each in settings.synonyms.values() for pair in each.pairs())
@@ -75,11 +86,13 @@ class Pipelines:
             merchandising = merchandising.model_copy(
                 update={"shortlist": min(merchandising.shortlist, usable)}
             )
+        if policy.lists_all:  # so that a boost reaches the last product
+            merchandising = merchandising.model_copy(update={"shortlist": MAX_ITEMS})
         in_force = [
-            bound
-            for bound in self.rules
-            if bound.rule.enabled and {placement, kind} & set(bound.rule.placements or [kind])
+            bound for bound in self.rules if bound.rule.enabled and bound.rule.acts_on(placement, kind)
         ]
+        if policy.keeps_order:
+            in_force = [bound for bound in in_force if bound.rule.placements or bound.action in GATES]
         rules = Merchandiser(
             policy,
             self.shelf,
@@ -92,7 +105,7 @@ class Pipelines:
         is_precomputed = isinstance(model, Stored) and not model.config.hybrid
         takes_taste = policy.ordered_by and not (model.reads_person or isinstance(model, Stored))
         follows_visit = policy.predicts_next and not is_precomputed
-        return Pipeline(
+        return _PIPELINES.get(kind, Pipeline)(
             placement,
             kind,
             policy,
@@ -103,7 +116,7 @@ class Pipelines:
             wording=settings.reasons,
             pairs=pairs if isinstance(pairs := self.models.get("together"), Together) else None,
             taste=self.models.get(policy.ordered_by or "") if takes_taste else None,
-            visit=VisitPrior(self.shelf, model, self.models.get("search")) if follows_visit else None,
+            visit=VisitPrior(self.shelf, model, self._model_of("search")) if follows_visit else None,
             repurchases=Repurchases(self.shelf, rhythms_of(self.shelf.data), policy.rest)
             if policy.rest
             else None,

@@ -29,11 +29,15 @@ class Recommender:
         cart: Ids = None,
         viewed: Ids = None,
         query: str | None = None,
+        items: Ids = None,
         placement: str | None = None,
-        n: int = 10,
+        n: int | None = None,
         exclude: Ids = None,
         filter: str | None = None,
         cursor: str | None = None,
+        fields: Sequence[str] = (),
+        facets: Sequence[str] = (),
+        group_by: str | None = None,
         events: Sequence[Event] = (),
         attributes: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
@@ -54,12 +58,16 @@ class Recommender:
             cart: The products in the cart.
             viewed: The products viewed in this visit, oldest first.
             query: The text of a search.
-            placement: The kind of list. By default a query means search, a cart cart, an item similar,
-                and anything else home.
-            n: The most products to return.
+            items: The only products that the list may hold, up to 5,000.
+            placement: The kind of list. By default a query means search, items rank, a cart cart,
+                an item similar, and anything else home.
+            n: The most products to return. By default 10, and all of them for `rank`.
             exclude: Products to leave out, with their variants.
             filter: A condition that products must meet, such as "price < 20".
             cursor: The `next_cursor` of the page before.
+            fields: Columns of the catalogue to return with each product, such as "price".
+            facets: Columns whose values to count, over all the pages of a listing or a search.
+            group_by: A column, such as "brand". The list has its best values, each shown by its best product.
             events: What the shopper did that has not been recorded, oldest first.
             attributes: Facts about the shopper, over those of the customer list.
             context: Facts about the visit: `device`, `region`, `language`, `time`, and whatever rules read.
@@ -77,11 +85,15 @@ class Recommender:
             cart=cart,
             viewed=viewed,
             query=query,
+            items=items,
             placement=placement,
             n=n,
             exclude=exclude,
             filter=filter,
             cursor=cursor,
+            fields=fields,
+            facets=facets,
+            group_by=group_by,
             events=events,
             attributes=attributes,
             context=context,

@@ -21,7 +21,12 @@ from endcap.store.records import Fact
 if TYPE_CHECKING:
     import pandas as pd
 
+USUAL_N = 10
 MAX_N = 1000
+MAX_PUBLIC_N = 200
+MAX_ITEMS = 5000  # that one request ranks
+MAX_FIELDS = 50
+MAX_FACETS = 10
 MAX_PAGED = 10_000
 MAX_CURSOR_LENGTH = 500_000
 
@@ -55,11 +60,15 @@ class RequestOptions(TypedDict, total=False):
     cart: Ids
     viewed: Ids
     query: str | None
+    items: Ids
     placement: str | None
-    n: int
+    n: int | None
     exclude: Ids
     filter: str | None
     cursor: str | None
+    fields: Sequence[str]
+    facets: Sequence[str]
+    group_by: str | None
     events: Sequence[Event]
     attributes: Mapping[str, Any] | None
     context: Mapping[str, Any] | None
@@ -77,14 +86,18 @@ class Request(BaseRequest):
 
     item: str | None = None
     placement: str | None = None
-    n: int = 10
+    n: int = USUAL_N
     exclude: Sequence[str] = ()
     cursor: str | None = None
+    fields: Sequence[str] = ()
+    facets: Sequence[str] = ()
+    has_n: bool = True  # false where the caller left the length to the placement
     who: Who | None = None  # set once the shop has added what it knows of the shopper
 
     def __post_init__(self) -> None:
-        if not isinstance(self.n, (int, Integral)) or not 1 <= self.n <= MAX_N:
-            raise ConfigError(f"n must be a whole number from 1 to {MAX_N}, not {self.n!r}.")
+        most = MAX_ITEMS if self.items is not None or self.placement == "rank" else MAX_N
+        if not isinstance(self.n, (int, Integral)) or not 1 <= self.n <= most:
+            raise ConfigError(f"n must be a whole number from 1 to {most}, not {self.n!r}.")
 
     @staticmethod
     def of(user: Id | None = None, **options: Unpack[RequestOptions]) -> "Request":
@@ -101,6 +114,14 @@ class Request(BaseRequest):
                 )
         for name in ("cart", "viewed", "exclude"):
             fields[name] = id_list(fields.get(name))
+        if fields.get("items") is not None:
+            advice = "Choose more with `filter`, and page through them."
+            fields["items"] = _at_most(MAX_ITEMS, "items", fields["items"], advice)
+        for name, most in (("fields", MAX_FIELDS), ("facets", MAX_FACETS)):
+            given = fields.get(name)
+            fields[name] = () if given is None else _at_most(most, name, given, "Ask for fewer.")
+        if fields.get("n") is None:
+            fields["n"], fields["has_n"] = USUAL_N, False
         fields["item"] = None if item is None else str(item)
         fields["text"] = fields.pop("query", None)
         return Request(user, **fields)
@@ -120,6 +141,8 @@ class Request(BaseRequest):
             return self.placement
         if self.text is not None:
             return "search"
+        if self.items is not None:
+            return "rank"
         if len(self.cart):
             return "cart"
         return "home" if self.item is None else "similar"
@@ -127,6 +150,12 @@ class Request(BaseRequest):
 
 _OPTIONS = frozenset(RequestOptions.__annotations__)
 _all_fields = attrgetter(*Request.__match_args__)
+
+
+def _at_most(most: int, name: str, given: Ids, advice: str) -> list[str]:
+    if len(names := id_list(given)) > most:
+        raise ConfigError(f"`{name}` may hold {most:,} names, and this has {len(names):,}. {advice}")
+    return names
 
 
 def cursor_after(shown: list[str]) -> str | None:
@@ -163,6 +192,8 @@ class Recommendation:
     placed_by: str = "model"  # or fallback, rule:NAME, price_spread, serendipity, exploration
     moved_by: tuple[str, ...] = ()  # rule:NAME, visit, diversity, cap_gave_way
     due_at: datetime | None = None  # in `buy_again`: when the person is likely to need it
+    group: Any = None  # with `group_by`: the category, brand or other value that it stands for
+    fields: Mapping[str, Any] | None = None  # the product's columns that the request asked for
 
     def to_dict(self, trusted: bool = True) -> dict[str, Any]:
         """Return it as the API does. Only a trusted caller learns of rules."""
@@ -176,9 +207,21 @@ class Recommendation:
         }
         if self.due_at:
             body["due_at"] = self.due_at.isoformat()
+        if self.group is not None:
+            body["group"] = self.group
+        if self.fields:
+            body |= self.fields
         if trusted:
             body["placed_by"], body["moved_by"] = self.placed_by, list(self.moved_by)
         return body
+
+
+@dataclass(slots=True)
+class Dropped:
+    """One of a request's `items` that is not in its listing."""
+
+    item_id: str
+    reason: str  # unknown, unavailable, blocked, filtered, excluded or duplicate; to a browser, unavailable
 
 
 @dataclass(slots=True)
@@ -195,6 +238,9 @@ class Recommendations(Sequence[Recommendation]):
     recommendation_id: str | None = None  # given by `Shop.serve`, to send with the events that follow
     experiment: str | None = None
     variant: str | None = None
+    total: int | None = None  # of a listing or a search: the products on all its pages
+    facets: dict[str, dict[str, int]] | None = None  # by column, how many of those have each value
+    dropped: Sequence[Dropped] | None = None  # where the request had `items`
 
     @overload
     def __getitem__(self, at: int) -> Recommendation: ...
@@ -223,12 +269,16 @@ class Recommendations(Sequence[Recommendation]):
         return as_html([table, *self.notes])
 
     def to_polars(self) -> pl.DataFrame:
-        """Return a row for each slot: rank, item_id, title, score and reason."""
+        """Return a row for each slot: rank, item_id, title, score and reason, and any `fields`."""
         rows = [(at, it.item_id, it.title, it.score, it.reason.text) for at, it in enumerate(self, 1)]
         types = {"rank": int, "item_id": str, "title": str, "score": float, "reason": str}
         frame = pl.DataFrame(rows, types, orient="row")
         if any(item.due_at for item in self):
             frame = frame.with_columns(due_at=pl.Series([item.due_at for item in self]))
+        if any(item.group is not None for item in self):
+            frame = frame.with_columns(group=pl.Series([item.group for item in self]))
+        if own := [item.fields for item in self if item.fields]:
+            frame = frame.with_columns(pl.DataFrame(own, infer_schema_length=None))
         return frame
 
     def to_pandas(self) -> "pd.DataFrame":
@@ -249,6 +299,12 @@ class Recommendations(Sequence[Recommendation]):
         body["notes"] = list(self.notes)
         if self.title:
             body["title"] = self.title
+        if self.total is not None:
+            body["total"] = self.total
+        if self.facets is not None:
+            body["facets"] = self.facets
+        if self.dropped is not None:
+            body["dropped"] = [{"item_id": each.item_id, "reason": each.reason} for each in self.dropped]
         if self.experiment and self.trusted:
             body["experiment"], body["variant"] = self.experiment, self.variant
         return body

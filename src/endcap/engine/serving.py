@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from endcap import compute
 from endcap.engine.answers import answers_of
+from endcap.engine.indexing import length_of
 from endcap.engine.pipeline import Pipeline
 from endcap.engine.placements import Pipelines
 from endcap.engine.requests import Recommendations, Request
@@ -156,7 +157,7 @@ def serve(
         return [Served(only, run(_with_trends(live, only.pipeline), [only.request])[0])]
     groups: dict[tuple[Pipeline, int], list[int]] = defaultdict(list)
     for at, assignment in enumerate(assignments):
-        groups[assignment.pipeline, assignment.request.n].append(at)
+        groups[assignment.pipeline, length_of(assignment.pipeline.policy, assignment.request)].append(at)
     blocks = [
         (_with_trends(live, pipeline), places[start:stop])
         for (pipeline, _), places in groups.items()

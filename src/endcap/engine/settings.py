@@ -34,6 +34,7 @@ class PageRow(Options):
     )
     title: str | None = None  # may hold {source} or {category}, as `about` gives them
     filter: str | None = None
+    group_by: str | None = None
     n: Annotated[int, Field(ge=1, le=100)] | None = None
 
     @model_validator(mode="after")
@@ -88,6 +89,11 @@ class EngineSettings(Options):
         if kind is None:
             raise ConfigError(f"The placement {placement!r} needs a `kind`: one of {', '.join(PLACEMENTS)}.")
         return kind
+
+    def model_kind_of(self, placement: str) -> str:
+        """Return the kind of list that a model for this placement is trained for."""
+        kind = self.kind_of(placement)
+        return POLICIES[kind].scored_by or kind
 
     def model_key(self, placement: str) -> str:
         """The name, among an engine's models, of the one that answers in the placement's mode."""

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
+from endcap.data.placements import POLICIES
 from endcap.data.splits import Split, Splitter, k_fold
 from endcap.engine.requests import MAX_N
 from endcap.engine.settings import EngineSettings
@@ -79,6 +80,8 @@ def evaluate(
     given = {"k": [k] if isinstance(k, Integral) else k, "folds": folds, "sweep": sweep or {}}
     options = _Settings.parse(given | {"max_cases": max_cases, "seed": seed, "threads": threads}, "evaluate")
     kind = (engine_settings or EngineSettings()).kind_of(placement)
+    if scored_by := POLICIES[kind].scored_by:
+        raise ConfigError(f"{placement!r} has no model of its own to test. Evaluate {scored_by!r}.")
     if not data.n_events:
         raise DataError("There are no events to test on. Give an export of orders, visits or ratings.")
     specs = [models] if isinstance(models, str | Model | Mapping | type) else list(models or ())

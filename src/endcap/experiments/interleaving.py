@@ -55,6 +55,13 @@ class InterleavedModel:
         items[0, : len(picked)] = picked
         return TopK(items, _by_place(items))
 
+    def score(self, queries: Queries, candidates: Indices) -> Floats:
+        """For a listing: the drafted products in their order, and then the first ranker's."""
+        scores = self._models[0].score(queries, candidates)
+        drafted = {item: len(self.teams) - at for at, item in enumerate(self.teams)}
+        leads = np.array([[drafted.get(item, 0) for item in candidates[0].tolist()]], np.float32)
+        return np.where(leads > 0, scores.max(initial=0) + leads, scores)
+
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         items = candidates[0].tolist()
         second = np.array(

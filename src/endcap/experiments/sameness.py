@@ -50,7 +50,7 @@ def _behaviour(engine: Engine, variant: ExperimentVariant, placement: str) -> _B
     kind = settings.kind_of(placement)
     spec: Spec = spec_of(engine.pipeline(placement).model)
     if variant.model:
-        trained = model_for(engine, kind, variant.model)
+        trained = model_for(engine, settings.model_kind_of(placement), variant.model)
         spec = spec_of(trained) if trained else variant.model
     rules = [*(rule for rule in settings.rules if rule.name not in variant.without_rules), *variant.rules]
     in_force = frozenset(

@@ -77,7 +77,7 @@ def put_in_place(
     def replaced(engine: Engine) -> Engine:
         models, promoted = dict(engine.models), {}
         for placement in experiment.plan.placements_in(serving):
-            kind = serving.kind_of(placement)
+            kind = serving.model_kind_of(placement)
             model = model_for(engine, kind, spec) or models.get(model_key(kind, spec))
             if model is None:
                 model = models[model_key(kind, spec)] = _fitted(_usable(engine, store), kind, spec, settings)

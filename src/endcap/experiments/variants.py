@@ -35,7 +35,7 @@ def model_for(engine: Engine, kind: str, spec: Spec) -> Model | None:
 def untrained(engine: Engine, plans: Iterable[Plan]) -> dict[str, tuple[str, Spec]]:
     """The kind of placement and the settings of each model that is missing, by its key."""
     wanted = [
-        (engine.settings.kind_of(placement), variant.model)
+        (engine.settings.model_kind_of(placement), variant.model)
         for plan in plans
         for placement in plan.placements_in(engine.settings)
         for variant in plan.variants.values()
@@ -55,7 +55,7 @@ def variant_engine(engine: Engine, variant: ExperimentVariant, placements: list[
     for placement in placements:
         changes: dict[str, Any] = {"diversity": variant.diversity} if variant.diversity else {}
         if variant.model:
-            if (model := model_for(engine, settings.kind_of(placement), variant.model)) is None:
+            if (model := model_for(engine, settings.model_kind_of(placement), variant.model)) is None:
                 raise ModelError(
                     "The model that is serving was saved without a variant's. Run `endcap retrain`."
                 )

@@ -24,6 +24,8 @@ class BaseRequest(Visit):
     """The fields of a request that rules read, beside those that models do."""
 
     filter: str | None = None
+    items: Sequence[str] | None = None  # the only products that the list may hold
+    group_by: str | None = None  # a column: the list holds the best product of each of its values
     shop_filters: Sequence[str] = ()  # from the shop itself, so they may read private attributes
     dismissed_brands: Sequence[str] = ()
     dismissed_categories: Sequence[str] = ()
@@ -43,8 +45,9 @@ class BaseRequest(Visit):
     @property
     def narrows(self) -> bool:
         """Whether it has restrictions of its own."""
+        chooses = self.filter or self.shop_filters or self.items is not None or self.group_by
         dismisses = self.dismissed_brands or self.dismissed_categories
-        return bool(self.filter or self.shop_filters or dismisses or self.held_out)
+        return bool(chooses or dismisses or self.held_out)
 
 
 def without_people(data: Dataset, users: Iterable[object], visitors: Iterable[object] = ()) -> Dataset:

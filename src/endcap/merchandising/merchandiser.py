@@ -16,10 +16,11 @@ from endcap.data.availability import Status
 from endcap.data.events import CLICK, PICK_CATEGORY, VIEW
 from endcap.data.placements import Policy, Seeds
 from endcap.data.queries import Queries
-from endcap.errors import ConfigError
+from endcap.errors import ConfigError, did_you_mean
 from endcap.kernels.arranging import bits_chosen
 from endcap.merchandising.bound_rules import BoundRule, condition_on
 from endcap.merchandising.conditions.evaluation import Condition, Values
+from endcap.merchandising.conditions.parsing import spelling
 from endcap.merchandising.controls import BaseRequest, RequestValues
 from endcap.merchandising.reranking.diversity import TypeTables
 from endcap.merchandising.reranking.slots import STRENGTHS, Explore, RulesInForce, SlotPlan, SlotPlanner
@@ -28,7 +29,8 @@ from endcap.merchandising.settings import PUBLIC, Diversity, Merchandising
 
 RuleStates = tuple[Values | None, ...]  # `BoundRule.state` of each rule that is not constant
 
-_GATES = ("block", "filter")
+_MOST_NAMED = 30  # columns, in a message
+GATES = ("block", "filter")
 _IS_GLANCE = np.isin(np.arange(256), (VIEW, CLICK, PICK_CATEGORY))  # by kind of event; it opens no topic
 
 
@@ -41,6 +43,8 @@ class Restrictions(NamedTuple):
     brands: tuple[str, ...] = ()  # dismissed, like the next
     categories: tuple[str, ...] = ()
     held_out: bool = False
+    items: tuple[int, ...] | None = None  # the only ones that the request allows
+    group_by: str | None = None
 
 
 class RuleContext(NamedTuple):
@@ -106,9 +110,10 @@ class Merchandiser:
     ) -> None:
         self.policy, self.shelf, self.diversity, self.settings = policy, shelf, diversity, settings
         self._sensitive, self._bestsellers = sensitive, bestsellers
-        self._gates = _RuleStage(bound for bound in rules if bound.action in _GATES)
+        self._public = {*PUBLIC, *settings.public}
+        self._gates = _RuleStage(bound for bound in rules if bound.action in GATES)
         self._boosts = _RuleStage(bound for bound in rules if bound.action in STRENGTHS)
-        self._slots = _RuleStage(bound for bound in rules if bound.action not in (*_GATES, *STRENGTHS))
+        self._slots = _RuleStage(bound for bound in rules if bound.action not in (*GATES, *STRENGTHS))
         self.has_slot_rules = any(bound.rule.fixed_positions for bound in rules)
         self._blocks = any(bound.action == "block" for bound in rules)
         self._varies = not all(bound.is_constant for bound in rules)
@@ -177,7 +182,7 @@ class Merchandiser:
             own = (gate.passing for gate in self.gates(restrictions, only_own=True))
             return reduce(np.logical_and, own, self.allowed(shared))
 
-        reads = self._gates_read
+        reads = self._gates_read | {restrictions.group_by} if restrictions.group_by else self._gates_read
         for condition, _ in restrictions.filters:
             reads = reads | condition.reads
         return self.shelf.cached((self, restrictions), reads, make)
@@ -197,11 +202,33 @@ class Merchandiser:
                 yield Gate(bound.action, bound.name, mask if bound.action == "filter" else ~mask)
         for condition, values in restrictions.filters:
             yield Gate("request_filter", condition.expression.text, condition.mask(shelf, values))
+        if restrictions.items is not None:
+            yield Gate("request_items", "", self._marked(restrictions.items))
+        if restrictions.group_by:
+            yield Gate("group_by", restrictions.group_by, shelf.texts(restrictions.group_by).codes >= 0)
+        if not self.policy.is_listing:
+            yield from self.personal_gates(restrictions, only_own)
+
+    def personal_gates(self, restrictions: Restrictions, only_own: bool = False) -> Iterator[Gate]:
+        """Yield the tests of dismissed brands and categories, and of sensitive topics. A listing is spared them."""
         for column, names in (("brand", restrictions.brands), ("category", restrictions.categories)):
             if names:
-                yield Gate("dismissed", column, ~shelf.texts(column).where(_named_or_under(names)))
+                yield Gate("dismissed", column, ~self.shelf.texts(column).where(_named_or_under(names)))
         if restrictions.closed_topics and not only_own:
             yield Gate("sensitive", "", self.products.sensitive.bits & restrictions.closed_topics == 0)
+
+    def visible_columns(self, trusted: bool) -> list[str]:
+        """Return the product columns that a caller may read."""
+        return [name for name in self.shelf.names if trusted or name in self._public]
+
+    def column_named(self, name: str, trusted: bool, option: str) -> str:
+        """Return the column that a request's `option` names. To a browser, a private one does not exist."""
+        known = {spelling(each): each for each in self.visible_columns(trusted)}
+        if not isinstance(name, str) or spelling(name) not in known:
+            hint = did_you_mean(str(name), known) or f" There are: {', '.join(list(known)[:_MOST_NAMED])}."
+            hint += "" if trusted else " The shop can open more to browsers with `merchandising.public`."
+            raise ConfigError(f"`{option}`: There is no product attribute {name!r}.{hint}")
+        return known[spelling(name)]
 
     def can_name(self, item: int, restrictions: Restrictions) -> bool:
         """Whether a reason or a title may name a product: shoppers can see it, and no rule blocks it."""
@@ -235,19 +262,24 @@ class Merchandiser:
 
     def plan(self, context: RuleContext, n: int) -> SlotPlan:
         """Return the claims on a list's `n` slots, with its caps and boosts."""
-        shelf, explored = self.shelf, list(dict(context.explore))
+        shelf, explored, group_by = self.shelf, list(dict(context.explore)), context.restrictions.group_by
+
+        def planner() -> SlotPlanner:
+            products = self.products
+            return SlotPlanner(shelf, products.bestsellers, products.types, n, context.offset, self.policy)
 
         def claims() -> SlotPlan:
-            products = self.products
-            planner = SlotPlanner(shelf, products.bestsellers, products.types, n, context.offset, self.policy)
             share = self.settings.sponsored_share
-            return planner.plan(self.slot_rules(context), self.diversity, share, explored)
+            return planner().plan(self.slot_rules(context), self.diversity, share, explored)
 
         def whole() -> SlotPlan:
             key = self, "claims", n, context.slots, context.offset, *explored
             planned = shelf.cached(key, self._slots_read, claims)
             return planned.completed(shelf, self._boosts.in_force(context.boosts), context.explore)
 
+        if group_by:
+            planned = planner().of_groups(shelf.texts(group_by).codes)
+            return planned.completed(shelf, self._boosts.in_force(context.boosts), ())
         if explored:
             return whole()
         return shelf.cached((self, n, context.slots, context.boosts, context.offset), self._plans_read, whole)
@@ -281,6 +313,9 @@ class Merchandiser:
         closed = restrictions.closed_topics
         for condition, values in filters if closed else ():
             closed &= ~self._topics_asked_for(condition, values)
+        items = None if request.items is None else tuple(self.shelf.known(request.items))
+        if items and closed and self.policy.is_listing:
+            closed &= ~self.products.sensitive.mostly(self._marked(items))
         return Restrictions(
             restrictions.gates,
             closed,
@@ -288,7 +323,14 @@ class Merchandiser:
             brands=_lower_case(request.dismissed_brands),
             categories=_lower_case(request.dismissed_categories),
             held_out=request.held_out,
+            items=items,
+            group_by=request.group_by and self.column_named(request.group_by, request.trusted, "group_by"),
         )
+
+    def _marked(self, items: tuple[int, ...]) -> Mask:
+        marked = np.zeros(len(self.shelf), np.bool_)
+        marked[np.array(items, np.intp)] = True
+        return marked
 
     def _topics_asked_for(self, condition: Condition, values: Values) -> int:
         """Asking for the wine aisle is choosing it."""
@@ -305,9 +347,7 @@ class Merchandiser:
             raise ConfigError(f'A filter is text, such as "price < 20", not {type(text).__name__}.')
 
         def make() -> Condition:
-            public = {*PUBLIC, *self.settings.public}
-            names = [name for name in self.shelf.names if of_users is not None or name in public]
-            return condition_on(self.shelf, text, names, of_users)
+            return condition_on(self.shelf, text, self.visible_columns(of_users is not None), of_users)
 
         return self.shelf.cached((self, text, of_users), (), make)
 

@@ -53,6 +53,11 @@ TEMPLATES = {
     "row_trending_in": "Trending in {category}",
     "row_new_for_you": "New for you",
     "row_buy_again": "Buy again",
+    "row_similar": "Similar products",
+    "row_together": "Often bought together",
+    "row_cart": "Goes well with these",
+    "row_recently_viewed": "Recently viewed",
+    "row_new_arrivals": "New arrivals",
 }
 _KINDS = [why.name.lower() for why in Why]
 _NAME_A_SOURCE = frozenset(_KINDS[: Why.AGAIN + 1])

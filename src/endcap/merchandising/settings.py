@@ -10,7 +10,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 PUBLIC = (
     *("item_id", "title", "description", "category", "brand", "tags", "price", "group_id", "created_at"),
-    *("image_url", "url", "available", "price_tier", "discount", "age_days"),
+    *("image_url", "url", "currency", "available", "price_tier", "discount", "age_days"),
 )
 
 
@@ -27,4 +27,6 @@ NO_DIVERSITY = Diversity.model_construct(dial=0.0, price_spread=False, serendipi
 class Merchandising(Options):
     shortlist: Annotated[int, Field(ge=10, le=1000)] = 100  # how many of the model's best are re-ranked
     sponsored_share: Annotated[float, Field(ge=0, le=0.5)] = 0.25  # of the slots asked for, at most
-    public: tuple[str, ...] = ()  # attributes, beyond the standard ones, that a browser may filter on
+    public: tuple[
+        str, ...
+    ] = ()  # attributes, beyond the standard ones, that a browser may read and filter on

@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from endcap.data.placements import PLACEMENTS, PlacementKind
+from endcap.data.placements import TRAINED_PLACEMENTS, TrainedKind
 from endcap.options import Options
 from endcap.ranking.objectives import Objective
 from endcap.ranking.ranker import OwnFeatures, OwnSources
@@ -17,4 +17,4 @@ class TrainSettings(Options):
     threads: PositiveInt | None = None
     approximate: bool | None = None  # search of factor models; by default, where a large shop gains by it
     backtest: bool = True  # false skips the figures that `train` prints, and the time that they take
-    placements: tuple[PlacementKind, ...] = PLACEMENTS  # the others get a plain model and no backtest
+    placements: tuple[TrainedKind, ...] = TRAINED_PLACEMENTS  # the others get a plain model, untested

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from endcap import compute, progress
 from endcap.compute.precompile import compiling_on_all_cores
 from endcap.data.dataset import Dataset
-from endcap.data.placements import PLACEMENTS, POLICIES
+from endcap.data.placements import POLICIES, TRAINED_PLACEMENTS
 from endcap.data.splits import Split
 from endcap.engine.engine import Engine
 from endcap.engine.manifest import Manifest, PlacementScore, RankerReport, TrainRequest
@@ -134,7 +134,7 @@ class _UserChoices:
         automatic = {}
         for placement, own in settings.placements.items():
             if own.model == AUTO:
-                automatic[placement] = settings.kind_of(placement)
+                automatic[placement] = settings.model_kind_of(placement)
                 named.pop(placement, None)
             elif own.model is not None:
                 named[placement] = own.model
@@ -143,7 +143,7 @@ class _UserChoices:
             unfitted.check(data)
             takes_seed = "seed" in unfitted.Config.model_fields and "seed" not in spec_of(unfitted)
             if isinstance(unfitted, Ranker):
-                kind = settings.kind_of(placement)
+                kind = settings.model_kind_of(placement)
                 own_parts = options.model_dump(include={"sources", "features"}, exclude_unset=True)
                 named[placement] = unfitted.unfitted(kind=kind, objective=options.objective, **own_parts)
             elif takes_seed and options.seed:
@@ -158,7 +158,7 @@ class _UserChoices:
         selected = selection.models(fits, store)
         models = selected | {placement: fits(spec) for placement, spec in self.named.items()}
         models |= {placement: selected[kind] for placement, kind in self.automatic.items()}
-        return {placement: models[placement] for placement in (*PLACEMENTS, *models)}
+        return {placement: models[placement] for placement in (*TRAINED_PLACEMENTS, *models)}
 
 
 def _select_and_test(

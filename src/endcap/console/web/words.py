@@ -15,6 +15,9 @@ PLACEMENTS = {
     "cart": ("Goes with", "What goes with the cart, or with the product being looked at."),
     "trending": ("Trending", "What is selling faster than usual."),
     "search": ("Search", "Matching products, ordered for this shopper."),
+    "rank": ("Listing", "Every product of a category page, in this shopper's order."),
+    "recently_viewed": ("Recently viewed", "What this shopper has looked at, newest first."),
+    "new_arrivals": ("New arrivals", "The newest products, in this shopper's order."),
 }
 ACTIONS = {
     "boost": ("Boost", "Show them higher"),

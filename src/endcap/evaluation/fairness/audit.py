@@ -13,7 +13,7 @@ from endcap.catalogue.derived import FULL_PRICES
 from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
-from endcap.data.placements import POLICIES, Seeds
+from endcap.data.placements import POLICIES, TRAINED_PLACEMENTS, Seeds
 from endcap.data.ragged import Ragged
 from endcap.engine.engine import Engine
 from endcap.engine.requests import MAX_N
@@ -28,7 +28,7 @@ from endcap.options import Options
 from endcap.training.backtest import lists_for, ndcg_of
 from endcap.training.replay import Replay
 
-PERSONAL_KINDS = [kind for kind, policy in POLICIES.items() if policy.seeds is Seeds.HISTORY]
+PERSONAL_KINDS = [kind for kind in TRAINED_PLACEMENTS if POLICIES[kind].seeds is Seeds.HISTORY]
 _SALE_DAYS, _SALE_DEPTH = 14, 0.1  # a product is on sale if it lately sold this far under its usual price
 
 

@@ -143,6 +143,18 @@ def arranged(
     )
 
 
+def by_group(ranking: Ranking, groups: Indices) -> Ranking:
+    """Reorder a ranking by the summed scores of each product's group, which become its scores."""
+    result = Ranking(*(each.copy() for each in ranking))
+    for items, scores, filled in zip(*result, strict=True):
+        ranked = np.flatnonzero((items >= 0) & ~filled)
+        _, codes = np.unique(groups[items[ranked]], return_inverse=True)
+        sums = np.bincount(codes, scores[ranked] - scores[ranked].min(initial=0))[codes]
+        order = np.argsort(-sums, kind="stable")
+        items[ranked], scores[ranked] = items[ranked][order], sums[order]
+    return result
+
+
 def with_room(rules: Merchandiser, plan: SlotPlan, done: Arranged, only_strict: bool = False) -> Mask:
     """Return the products that one row's list could still take without passing a cap or repeating a product."""
     placed = done.items[(done.items >= 0) & ((done.causes != GAVE_WAY) | only_strict)]

@@ -15,7 +15,7 @@ from endcap.kernels.arranging import DIVERSITY, GAVE_WAY
 from endcap.merchandising.bound_rules import BoundRule
 from endcap.merchandising.conditions.evaluation import Values
 from endcap.merchandising.reranking.diversity import TypeTables
-from endcap.merchandising.settings import Diversity
+from endcap.merchandising.settings import NO_DIVERSITY, Diversity
 
 RulesInForce = Sequence[tuple[BoundRule, Values]]
 Explore = tuple[tuple[int, tuple[str, ...]], ...]
@@ -70,6 +70,7 @@ class SlotPlan:
     caps: list[Cap] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     reserved: int = 0  # columns of the pool
+    groups: Indices | None = None  # by product, where each slot stands for a group
     # The kernel's `caps`, `claims` and `due`.
     cap_table: Indices = field(default_factory=_NO_RESERVE.copy)
     claim_table: Indices = field(default_factory=_NO_RESERVE.copy)
@@ -171,7 +172,8 @@ class SlotPlanner:
             if rule.action in ("quota", "new"):
                 self._spread(self._claim_of(bound, values), rule.min or round((rule.share or 0) * n + 1e-9))
             elif rule.action == "cap":
-                plan.caps.append(Cap(rule.name, self._buckets(bound, values), rule.max or 0, rule.strict))
+                strict = rule.strict and not self._policy.is_listing
+                plan.caps.append(Cap(rule.name, self._buckets(bound, values), rule.max or 0, strict))
         if diversity.max_per_type:
             plan.caps.append(self._cap_on_types(diversity.max_per_type, spares_sets=False))
         elif (
@@ -190,6 +192,12 @@ class SlotPlanner:
         plan.claim_table = np.array(self._table, np.int32).reshape(-1, 4)
         plan.due = np.array(self._due, np.int32).reshape(-1, n)
         return plan
+
+    def of_groups(self, groups: Indices) -> SlotPlan:
+        """Return the plan of a list that holds one product of each group, and obeys no rule about slots."""
+        self._plan.groups = groups
+        self._plan.caps.append(Cap(None, groups, 1, strict=True))
+        return self.plan((), NO_DIVERSITY, 0, ())
 
     def _cap_on_types(self, most: int, spares_sets: bool) -> Cap:
         """It is raised as far as it takes to fill the list, in a shop with few types or for a long list."""

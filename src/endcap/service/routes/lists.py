@@ -4,10 +4,19 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
-from pydantic import BaseModel, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from endcap.engine.explanations import Explanation
-from endcap.engine.requests import MAX_CURSOR_LENGTH, MAX_N, Request
+from endcap.engine.requests import (
+    MAX_CURSOR_LENGTH,
+    MAX_FACETS,
+    MAX_FIELDS,
+    MAX_ITEMS,
+    MAX_N,
+    MAX_PUBLIC_N,
+    Dropped,
+    Request,
+)
 from endcap.merchandising.reasons import Reason
 from endcap.service.access import (
     TheService,
@@ -19,11 +28,13 @@ from endcap.service.access import (
     secret_router,
 )
 from endcap.service.errors import Refusal, json_response
-from endcap.service.limits import MAX_ID_LENGTH, MAX_PUBLIC_N
+from endcap.service.limits import MAX_ID_LENGTH
 from endcap.service.schemas import NO_NUL, Id, Ids, Person, RequestBody, Text, Token
 from endcap.service.worker import Service
 
 router, explaining = public_router("Lists", busy=True), secret_router("Lists")
+
+Facts = Annotated[dict[Id, bool | float | Id | None], Field(max_length=50)]
 
 
 class ShopperRequest(RequestBody):
@@ -32,12 +43,22 @@ class ShopperRequest(RequestBody):
     visitor_id: Person = Field(default=None, description="A browser's random id, of 16 characters or more.")
     cart: Ids | None = None
     viewed: Ids | None = Field(default=None, description="Oldest first.")
-    context: Annotated[dict[Id, bool | float | Id | None], Field(max_length=50)] | None = Field(
+    context: Facts | None = Field(
         default=None, description="`device`, `region`, `language`, and whatever the shop's rules read."
     )
-    n: Annotated[
-        StrictInt, Field(ge=1, le=MAX_N, description=f"With the public key, {MAX_PUBLIC_N} at most.")
-    ] = 10
+    attributes: Facts | None = Field(
+        default=None,
+        description="Facts about the shopper, for this request. A browser's override no stored one.",
+    )
+    n: Annotated[StrictInt, Field(ge=1, le=MAX_ITEMS)] | None = Field(
+        default=None,
+        description=f"10 by default and {MAX_N} at most; for `rank`, all of them. "
+        f"With the public key, {MAX_PUBLIC_N} at most, or as many as `items` holds.",
+    )
+    item_id: Id | None = Field(default=None, description="The product that is being looked at.")
+    fields: Annotated[list[Id], Field(max_length=MAX_FIELDS)] | None = Field(
+        default=None, description="Product columns to return on each item, such as `price` and `image_url`."
+    )
     exclude: Ids | None = None
     filter: Text | None = Field(default=None, description="A condition on products, such as `price < 20`.")
     opted_out: bool = Field(
@@ -50,7 +71,7 @@ class ShopperRequest(RequestBody):
         if not trusted:
             check_customer(service, self.user_id, self.user_token)
             visitor = browsers_visitor(self.user_id, visitor)
-            if self.n > MAX_PUBLIC_N:
+            if (self.n or 0) > self.most_for_a_browser():
                 raise Refusal(422, f"n: The public key may ask for {MAX_PUBLIC_N} products at most.")
         return {
             "user": self.user_id,
@@ -61,9 +82,15 @@ class ShopperRequest(RequestBody):
             "exclude": self.exclude,
             "filter": self.filter,
             "context": self.context,
+            "attributes": self.attributes,
+            "item": self.item_id,
+            "fields": self.fields,
             "opted_out": self.opted_out,
             "trusted": trusted,
         }
+
+    def most_for_a_browser(self) -> int:
+        return MAX_PUBLIC_N
 
 
 class ListRequest(ShopperRequest):
@@ -71,21 +98,32 @@ class ListRequest(ShopperRequest):
 
     placement: Id | None = Field(
         default=None,
-        description="If none: a query means `search`, a cart `cart`, an item `similar`, anything else `home`.",
+        description="If none: a query means `search`, items `rank`, a cart `cart`, an item `similar`, "
+        "and anything else `home`.",
     )
-    item_id: Id | None = None
+    items: Ids | None = Field(default=None, description="The only products that the list may hold.")
+    facets: Annotated[list[Id], Field(max_length=MAX_FACETS)] | None = Field(
+        default=None, description="Columns whose values to count, over all pages of a listing or a search."
+    )
+    group_by: Id | None = Field(
+        default=None,
+        description="A column, such as `brand`: its best values, each shown by its best product.",
+    )
     query: Text | None = None
     cursor: Annotated[str, Field(max_length=MAX_CURSOR_LENGTH)] | None = Field(
         default=None, description="The `next_cursor` of the page before."
     )
 
     def asked(self, service: Service, trusted: bool) -> dict[str, Any]:
-        own = {"placement": self.placement, "item": self.item_id, "query": self.query, "cursor": self.cursor}
+        own = self.model_dump(include={"placement", "query", "cursor", "items", "facets", "group_by"})
         return super().asked(service, trusted) | own
+
+    def most_for_a_browser(self) -> int:
+        return max(MAX_PUBLIC_N, len(self.items or ()))
 
 
 class PageRequest(ShopperRequest):
-    name: Id = "home"
+    name: Id = Field("home", description="`home`, `product`, `cart`, `thank_you`, or one of the shop's own.")
 
 
 class ExplainRequest(RequestBody):
@@ -96,6 +134,10 @@ class ExplainRequest(RequestBody):
 
 
 class ListedItem(BaseModel):
+    """It also has each column that the request's `fields` names."""
+
+    model_config = ConfigDict(extra="allow")
+
     item_id: str
     title: str
     score: float = Field(description="For the public key, only 1 / position.")
@@ -104,6 +146,9 @@ class ListedItem(BaseModel):
     fallback: bool = Field(description="It fills a slot that the model had nothing for.")
     due_at: datetime | None = Field(
         default=None, description="In `buy_again`: when it is likely to be needed."
+    )
+    group: str | float | bool | None = Field(
+        default=None, description="With `group_by`: the value it stands for."
     )
     placed_by: str | None = Field(default=None, description="The model or rule. Only for the secret key.")
     moved_by: list[str] | None = Field(default=None, description="Only for the secret key.")
@@ -117,6 +162,15 @@ class ListResponse(BaseModel):
     fallback: bool = Field(description="Nothing was known of the person or product asked about.")
     notes: list[str]
     title: str | None = Field(default=None, description="Of a page's row.")
+    total: int | None = Field(
+        default=None, description="Of a listing or a search: the products on all its pages."
+    )
+    facets: dict[str, dict[str, int]] | None = Field(
+        default=None, description="By column, each value's count."
+    )
+    dropped: list[Dropped] | None = Field(
+        default=None, description="The request's `items` that are left out."
+    )
     experiment: str | None = Field(None, description="That the list is part of. Only for the secret key.")
     variant: str | None = None
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from endcap.engine.requests import MAX_PUBLIC_N
 from endcap.service.access import TheService, Trusted, public_router
-from endcap.service.limits import MAX_PUBLIC_N
 from endcap.service.schemas import Id, RequestBody
 
 router = public_router("Lists", busy=True)
