@@ -2,6 +2,7 @@
 
 Each run has a fresh process, so that peak memory is its own. Libraries and kernels load before the clock starts.
 "Peak MB" counts the pages of mapped files, which the system may drop; "own MB" leaves them out, on Linux.
+To compare with another release, run this with its Python and `--only endcap.read`.
 """
 
 import argparse
@@ -37,6 +38,19 @@ def write_orders(path, rows):
         quantity=pl.Series(random.integers(1, 5, rows) * np.where(random.random(rows) < 0.01, -1, 1)),
         price=pl.Series((item * 37 % 9000 + 100) / 100),
     ).write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+
+
+def write_two_tables(path):
+    """The same rows as a folder of orders and their lines, beside the flat file."""
+    rows, folder = pl.scan_csv(path, infer_schema=False), path.with_suffix("")
+    folder.mkdir()
+    orders = rows.select("order_id", "user_id", "timestamp").unique(maintain_order=True)
+    orders.sink_csv(folder / "orders.csv")
+    rows.drop("user_id", "timestamp").sink_csv(folder / "order_lines.csv")
+
+
+def as_two_tables(path):
+    return with_endcap(path.with_suffix(""))
 
 
 def with_endcap(path):
@@ -97,20 +111,26 @@ def in_fresh_process(work, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--only", nargs="*", metavar="READER", help="as the table names them; default: all")
+    arguments = parser.parse_args()
+    rows = arguments.rows
     with tempfile.TemporaryDirectory() as folder:
         paths = {size: Path(folder, f"{size}.csv") for size in (1000, rows // 10, rows)}
         for size, path in paths.items():
             in_fresh_process(write_orders, path, size)
+            in_fresh_process(write_two_tables, path)
         runs = [
             ("endcap.read, a tenth", with_endcap, rows // 10, "time and memory linear"),
             ("endcap.read", with_endcap, rows, "under 2,048 MB"),
+            ("endcap.read, two tables", as_two_tables, rows, "at most 1.5x the flat file's time"),
             ("endcap.read, in pieces", in_pieces, rows, "little more than the dataset"),
             ("polars, ids encoded", with_polars, rows, "endcap within 2x its time"),
             ("pandas to a CSR matrix", with_pandas, rows, "endcap 3x faster"),
         ]
         print(f"{'reader':<24}{'rows':>12}{'seconds':>9}{'CPU s':>9}{'peak MB':>9}{'own MB':>9}  target")
         for name, reader, size, target in runs:
+            if arguments.only and name not in arguments.only:
+                continue
             found, seconds, spent, peak, own = in_fresh_process(measure, reader, paths[size], paths[1000])
             print(
                 f"{name:<24}{found:>12,}{seconds:>9.2f}{spent:>9.2f}{peak:>9,.0f}{own:>9,.0f}  {target}",

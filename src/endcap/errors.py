@@ -13,14 +13,21 @@ class Remedy:
     Attributes:
         action: What to do, as the start of a sentence: "Name the right one".
         option: An argument of `endcap.read`, such as "columns", "date_order", "items" or "keep_items".
-        values: What it may be given. One in capitals, such as "HEADER", stands for the user's own.
+        values: What it may be given. One in capitals, such as "HEADER", stands for the user's own. A switch
+            has none.
         key: The entry, for an option that is a mapping: "item_id" of "columns".
+        more_keys: Further entries that need the same remedy.
     """
 
     action: str
     option: str
     values: tuple[str, ...]
     key: str = ""
+    more_keys: tuple[str, ...] = ()
+
+
+class Detail(str):
+    """A library's own words for a fault. They help a programmer, and mean nothing to a shop's owner."""
 
 
 Wording = Callable[[Remedy], str]  # gives a whole sentence
@@ -36,24 +43,31 @@ def in_python(remedy: Remedy) -> str:
             literal = f"{{{json.dumps(remedy.key, ensure_ascii=False)}: {literal}}}"
         return f"{remedy.option}={literal}"
 
-    return f"{remedy.action} with {' or '.join(map(argument, remedy.values))}."
+    return f"{remedy.action} with {' or '.join(map(argument, remedy.values)) or f'{remedy.option}=True'}."
 
 
 class EndcapError(Exception):
-    """A cause, and any `Remedy` after it. The command line prints one of these and exits 2."""
+    """A cause, and any `Remedy` or `Detail` after it. The command line prints one of these and exits 2."""
 
     @property
     def remedies(self) -> tuple[Remedy, ...]:
         return tuple(each for each in self.args if isinstance(each, Remedy))
 
-    def worded(self, wording: Wording) -> str:
+    def worded(self, wording: Wording, *, details: bool = True) -> str:
         """The message, with its remedies in the terms of one kind of user."""
-        if not self.remedies:
-            return str(self)
-        return " ".join(wording(each) if isinstance(each, Remedy) else str(each) for each in self.args)
+        parts = [
+            wording(each)
+            if isinstance(each, Remedy)
+            else f"({each})"
+            if isinstance(each, Detail)
+            else str(each)
+            for each in self.args
+            if details or not isinstance(each, Detail)
+        ]
+        return " ".join(filter(None, parts))
 
     def __str__(self) -> str:
-        return self.worded(in_python) if self.remedies else super().__str__()
+        return self.worded(in_python)
 
 
 class DataError(EndcapError, ValueError):

@@ -30,25 +30,28 @@ def test_an_empty_folder_goes_from_upload_to_lists(console_of, page, assert_acce
 
         page.get_by_label("Orders", exact=True).set_input_files(tmp_path / "orders.csv")
         page.get_by_role("button", name="Upload and check").click()
+        expect(page.get_by_role("button", name="Remove orders.csv")).to_be_visible()
+        page.get_by_role("button", name="Remove blank.csv").click()
         expect(page.get_by_role("alert")).to_contain_text("no column for the product's id")
         assert "--column" not in page.inner_text("main") and str(folder) not in page.inner_text("main")
         page.get_by_label("Orders: Product id").select_option("Thing")
-        page.get_by_label("Time zone").fill("Paris")
+        page.get_by_label("Time zone", exact=True).fill("Paris")
         page.get_by_role("button", name="Read again").click()
         expect(page.get_by_role("alert")).to_contain_text("Europe/Paris")
         expect(page.get_by_label("Orders: Product id")).to_have_value("Thing")
-        page.get_by_label("Time zone").fill("Europe/Paris")
+        page.get_by_label("Time zone", exact=True).fill("Europe/Paris")
         page.get_by_role("button", name="Read again").click()
         expect(page.locator(".tile").first).to_contain_text(f"{orders.height:,}")
         assert_accessible(page)
 
-        page.get_by_label("Model").select_option("cooccurrence")
+        page.get_by_role("combobox", name="Training").select_option(label="Quick: less accurate")
         page.get_by_label("Aim for").select_option("engagement")
         page.get_by_role("button", name="Train on this export").click(timeout=120_000)
         expect(page.get_by_role("heading", name="Your recommendations are ready")).to_be_visible(
             timeout=300_000
         )
         expect(page.get_by_role("heading", name="Home page", exact=True)).to_be_visible()
+        expect(page.locator("main")).to_contain_text("They are less accurate")
         page.get_by_role("link", name="See the lists").click()
         expect(page.locator(".product .name").first).to_have_text(console.shop.recommend()[0].title)
         assert (
@@ -57,5 +60,9 @@ def test_an_empty_folder_goes_from_upload_to_lists(console_of, page, assert_acce
         assert (console.shop.settings.train.objective, console.shop.settings.read.timezone) == (
             "engagement",
             "Europe/Paris",
+        )
+        assert (console.shop.engine.models["home"].name, console.shop.settings.model) == (
+            "cooccurrence",
+            "auto",
         )
         assert not (folder / "uploads").exists()

@@ -162,7 +162,7 @@ def test_a_named_encoding(saved):
         (CLEAN.replace("NA", "1.23457E+18"), "Row 4 .*spreadsheet"),
         (CLEAN.replace("Tea towel", "Towel, tea"), "Row 3 .*more cells"),
         (CLEAN.replace("Tea towel", '"Tea towel', 1), "quotation mark"),
-        ("user_id,item_id,event\nu,a,zapped\n", "weights.zapped"),
+        ("user_id,item_id,event\nu,a,zapped\n", "weights=.*zapped"),
         (b"PAR1 and no more", "damaged"),
         (b"\x1f\x8b\x08\x00 cut short", "damaged"),
         ('{"user_id": 1, "item_id": 2}\n{"user_id": 1, "item', "Line 2"),

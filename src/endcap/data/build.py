@@ -21,7 +21,7 @@ from endcap.data.products import ProductIndex, index_products
 from endcap.data.searches import logged_searches
 from endcap.data.spilling import with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables, with_blanks
-from endcap.errors import ConfigError, DataError, did_you_mean
+from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
 from endcap.kernels.indexing import latest_positive, number_distinct, sort_rows
 from endcap.kernels.rows import group_order
 from endcap.store.fingerprints import fingerprints
@@ -202,8 +202,9 @@ def _kinds(events: pl.DataFrame, settings: DataSettings, set_aside: Counter[str]
             set_aside[f"{name!r} {why}" if len(set_aside) < _KINDS_NAMED else "other events"] += count
     if not kept.any() and (unknown := next((name for name in names["event"] if name not in known), None)):
         raise DataError(
-            f"No event is of a kind that endcap knows; one is {unknown!r}. Give it a weight with "
-            f"--set weights.{unknown}=1, or name another column with --column event=HEADER."
+            f"No event is of a kind that endcap knows; one is {unknown!r}.",
+            Remedy("Name another column", "columns", ("HEADER",), "event"),
+            Remedy("Or give it a weight", "weights", ("1",), unknown),
         )
     return kinds, kept
 

@@ -48,6 +48,12 @@ def describe_reading(data: Dataset, wording: Wording = in_python) -> str:
         f"Learning from {data.n_events:,} events of {people}; "
         f"{data.offered.sum():,} of {data.n_items:,} products can be offered"
     )
+    return "\n".join(lines + describe_outcome(data, wording))
+
+
+def describe_outcome(data: Dataset, wording: Wording) -> list[str]:
+    """The events that were read and do not count, and the products that are not offered, as indented lines."""
+    lines = []
     if data.tables is not None and data.tables.outcome is not None:
         lines += _outcome(data.tables.outcome, wording)
     if data.has_ratings:
@@ -60,7 +66,7 @@ def describe_reading(data: Dataset, wording: Wording = in_python) -> str:
         if (marked := data.status == status).any():
             remedies = "".join(f" {wording(remedy)}" for remedy in _WAYS_TO_OFFER.get(status, ()))
             lines += [f"  not offered: {marked.sum():,} {why}.{remedies}", f"    {_examples(data, marked)}"]
-    return "\n".join(lines)
+    return lines
 
 
 def describe_doubts(readings: Iterable[Reading], wording: Wording) -> list[str]:
@@ -125,7 +131,8 @@ def _outcome(outcome: BuildSummary, wording: Wording) -> list[str]:
     lines = _set_aside(outcome.set_aside)
     if any(reason.endswith("has no weight") for reason in outcome.set_aside):
         weigh = Remedy("Give an event of the shop's own a weight", "weights", ("1",), "NAME")
-        lines.append(f"  note: {wording(weigh)}")
+        if advice := wording(weigh):
+            lines.append(f"  note: {advice}")
     if outcome.stray_times:
         lines.append(
             f"  note: {outcome.stray_times:,} events dated long after the rest count as the last day's"

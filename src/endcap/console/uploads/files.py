@@ -5,20 +5,18 @@ import re
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from threading import Timer
 from typing import Any, BinaryIO
 
-from endcap.console.uploads.remedies import as_fields
-from endcap.data.build import build_dataset
-from endcap.data.report import describe_doubts, describe_join, describe_reading, example_events
+from endcap.console.uploads.review import findings, problem
 from endcap.data.tables import Subject
 from endcap.errors import EndcapError
 from endcap.history.history import History
-from endcap.readers import read_tables
 from endcap.readers.options import ReadOptions
-from endcap.readers.outline import outline
+from endcap.readers.outline import Outline, outline
+from endcap.shop.lifecycle.importing import ImportRequest
+from endcap.shop.lifecycle.previewing import preview_import
 from endcap.shop.settings import ShopSettings
 from endcap.store.files import replace_text
 from endcap.store.folder import Folder
@@ -50,16 +48,22 @@ class Upload:
             return json.loads(self._review.read_bytes())
         return None
 
-    def replace(self, subject: Subject, files: list[tuple[str, BinaryIO]]) -> None:
+    def add(self, subject: Subject, files: list[tuple[str, BinaryIO]]) -> None:
+        """A file takes the place of an earlier upload's of the same name."""
         self._path.mkdir(mode=0o700, exist_ok=True)
-        shutil.rmtree(self._path / subject, ignore_errors=True)
-        (self._path / subject).mkdir()
+        (self._path / subject).mkdir(exist_ok=True)
+        names: set[str] = set()
         for at, (given, content) in enumerate(files, 1):
             name = re.sub(r"[^\w .()-]", "_", given)[-60:].lstrip(". ") or "export"
-            path = self._path / subject / name
-            with (path.with_name(f"{at} {name}") if path.exists() else path).open("wb") as file:
+            names.add(name := f"{at} {name}" if name in names else name)
+            with (self._path / subject / name).open("wb") as file:
                 shutil.copyfileobj(content, file)
         self.expire()
+
+    def remove(self, subject: Subject, name: str) -> None:
+        for path in self.files(subject):
+            if path.name == name:
+                path.unlink()
 
     def discard(self) -> None:
         shutil.rmtree(self._path, ignore_errors=True)
@@ -74,50 +78,40 @@ class Upload:
                 timer.daemon = True
                 timer.start()
 
-    def read(self, reading: dict[str, Any]) -> None:
+    def read(self, reading: dict[str, Any], replace: bool = False) -> None:
         """As training will. `reading` has the user's corrections, as fields of `ReadOptions`."""
         if not any(self.sources):
             self.discard()
             return
-        review: dict[str, Any] = {"reading": reading, "outlines": {}, "problem": None}
+        review: dict[str, Any] = {"reading": reading, "replace": replace, "problem": None}
+        review["outlines"] = self._outlines(reading)
+        try:
+            request = ImportRequest(*self.sources, reading=reading, replace=replace)
+            review |= findings(preview_import(self._folder, request))
+            _show_joined_columns(review)
+        except EndcapError as error:
+            review |= problem(error)
+        replace_text(self._review, self.without_folders(json.dumps(review)))
+
+    def without_folders(self, text: str) -> str:
+        """A message names a file by its path, of which the owner knows only the last part."""
+        for folder in (self._path.resolve(), self._path):
+            text = re.sub(f"{re.escape(str(folder))}/[a-z]+/", "", text)
+        return text
+
+    def _outlines(self, reading: dict[str, Any]) -> dict[Subject, Outline | None]:
         settings = ShopSettings.of(self._folder.settings)
         given = settings.read.model_dump(exclude_unset=True) | {"remembered": self._remembered()}
         try:
             options = ReadOptions.parse(given | reading)
-        except EndcapError as error:
-            options, review["problem"] = (
-                ReadOptions.parse(given | {"columns": reading["columns"]}),
-                str(error),
-            )
+        except EndcapError:  # the columns stay as they were chosen, while the owner mends another field
+            options = ReadOptions.parse(given | {"columns": reading["columns"]})
+        outlines = {}
         for subject in SUBJECTS:
             with suppress(EndcapError):  # reading it says why
                 if files := self.files(subject):
-                    review["outlines"][subject] = outline(files, subject, options)
-        try:
-            if not review["problem"]:
-                review |= self._findings(options, settings)
-                _show_joined_columns(review)
-        except EndcapError as error:
-            review["problem"] = error.worded(as_fields)
-        replace_text(self._review, re.sub(f"{re.escape(str(self._path))}/[a-z]+/", "", json.dumps(review)))
-
-    def _findings(self, options: ReadOptions, settings: ShopSettings) -> dict[str, Any]:
-        tables = read_tables(*self.sources, options, settings=settings.data)
-        data = build_dataset(tables, settings.data)
-        is_dated = data.has_time and data.n_events
-        return {
-            "files": [
-                asdict(each) | {"joined": list(map(describe_join, each.joins))} for each in tables.readings
-            ],
-            "doubts": describe_doubts(tables.readings, as_fields),
-            "examples": example_events(tables.events),
-            "events": data.n_events,
-            "customers": len(data.users) + len(data.visitors),
-            "products": data.n_items,
-            "on_sale": int(data.offered.sum()),
-            "dates": [float(data.histories.times.min()), data.end] if is_dated else None,
-            "in_full": describe_reading(data, as_fields),
-        }
+                    outlines[subject] = outline(files, subject, options)
+        return outlines
 
     def _remembered(self) -> dict[str, str]:
         with suppress(EndcapError):
@@ -129,6 +123,6 @@ def _show_joined_columns(review: dict[str, Any]) -> None:
     """A column that comes from a joined table is recognised too."""
     for file in review["files"]:
         if shown := review["outlines"].get(file["subject"]):
-            joined = {name: header for join in file["joins"] for name, header in join["columns"].items()}
+            joined = file["joined_columns"]
             known = {name: header for name, header in joined.items() if header in shown["headers"]}
             shown["columns"] = known | shown["columns"]

@@ -3,29 +3,45 @@
 import json
 import subprocess
 import sys
+import traceback
 from contextlib import suppress
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 from endcap import progress
 from endcap.console.uploads.files import Upload
-from endcap.console.uploads.remedies import as_fields
-from endcap.errors import EndcapError
+from endcap.console.uploads.remedies import for_owner
+from endcap.engine.engine import Engine
+from endcap.errors import EndcapError, HeldBackError
 from endcap.shop.lifecycle import retraining, status
+from endcap.shop.lifecycle.fitting import TrainingInputs
+from endcap.shop.lifecycle.importing import ImportRequest, train_into
+from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Folder
 
 PATIENCE = 100  # seconds for a training to begin, since on a busy server it comes last
 
 _STEPS_KEPT = 6
+_QUICK_MODEL = "cooccurrence"
+_UNEXPECTED = (
+    "Something went wrong inside endcap. Whoever runs the server will find the cause in retrain.log."
+)
 
 
-def start(folder: Folder, choices: dict[str, Any]) -> subprocess.Popen[bytes]:
-    """`choices` are `model`, `settings` and `replace`, as `Shop.train` takes them. `status.read` follows it."""
-    return retraining.spawn(folder, [__name__, str(folder.path.resolve()), json.dumps(choices)])
+@dataclass(frozen=True)
+class TrainingChoices:
+    """What the owner chose on the review page. Only the objective holds for later trainings."""
+
+    objective: str
+    is_quick: bool = False
+    force: bool = False
 
 
-def _train(folder: Folder, model: str | None, settings: dict[str, Any], replace: bool) -> None:
-    from endcap.shop.lifecycle.importing import ImportRequest, train_into
+def start(folder: Folder, choices: TrainingChoices) -> subprocess.Popen[bytes]:
+    """`status.read` follows it."""
+    return retraining.spawn(folder, [__name__, str(folder.path.resolve()), json.dumps(asdict(choices))])
 
+
+def _train(folder: Folder, choices: TrainingChoices) -> None:
     upload = Upload(folder)
     with folder.training(), status.recording(folder) as record:
         record.update(steps=[], of_upload=True)
@@ -34,19 +50,43 @@ def _train(folder: Folder, model: str | None, settings: dict[str, Any], replace:
             step = activity.partition(":")[0].partition(",")[0]
             record["steps"] = [*(each for each in record["steps"] if each != step), step][-_STEPS_KEPT:]
 
-        with progress.also_listening(note):
-            reading = (upload.review or {}).get("reading", {})
-            request = ImportRequest(*upload.sources, reading=reading, replace=replace)
-            try:
-                train_into(folder, request, model=model, assignments=settings)
-            except EndcapError as error:
-                error.args = (error.worded(as_fields),)  # the status keeps only its text
-                raise
+        # The status keeps only an error's text, and the page shows it.
+        try:
+            with progress.also_listening(note):
+                _import(folder, upload, choices)
+        except EndcapError as error:
+            record["may_force"] = isinstance(error, HeldBackError)
+            raise EndcapError(upload.without_folders(for_owner(error))) from error
+        except Exception as error:
+            traceback.print_exc()
+            raise EndcapError(_UNEXPECTED) from error
         upload.discard()
-        record.update(state="switched", version=folder.current().model)
+        record.update(state="switched", version=folder.current().model, was_quick=choices.is_quick)
     retraining.republish(folder)
+
+
+def _import(folder: Folder, upload: Upload, choices: TrainingChoices) -> None:
+    review = upload.review or {"reading": {}, "replace": False}
+    request = ImportRequest(
+        *upload.sources, reading=review["reading"], replace=review["replace"], force=choices.force
+    )
+    # With a setting named, the new lists are not held back for being worse. Quick ones are expected to be.
+    is_as_before = (
+        choices.objective == ShopSettings.of(folder.settings).train.objective and not choices.is_quick
+    )
+    train_into(
+        folder,
+        request,
+        assignments=None if is_as_before else {"train.objective": choices.objective},
+        learn=_quickly if choices.is_quick else TrainingInputs.trained,
+    )
+
+
+def _quickly(inputs: TrainingInputs) -> Engine:
+    """The shop's settings keep their own model, for the next training."""
+    return replace(inputs, settings=inputs.settings.model_copy(update={"model": _QUICK_MODEL})).trained()
 
 
 if __name__ == "__main__":
     with suppress(EndcapError):  # the status holds it
-        _train(Folder(sys.argv[1]), **json.loads(sys.argv[2]))
+        _train(Folder(sys.argv[1]), TrainingChoices(**json.loads(sys.argv[2])))

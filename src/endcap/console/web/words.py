@@ -1,6 +1,5 @@
 """endcap's terms, as a merchandiser would say them."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -129,14 +128,6 @@ _STAGES = {
     "exploration": "Exploring new products",
 }
 
-# The readers' messages name the command line's flags, where the console has fields.
-_FLAGS = {
-    r" \(--[^)]*\)": "",
-    r"with --column ('[^']*'|\S+=HEADER)|with --column": "under Columns below",
-    r"with --items": "as the product list",
-    r"with --(date-order dmy or mdy|decimal ',' or --decimal '\.'|encoding)": "under Dates and numbers below",
-}
-
 
 def placement(name: str) -> str:
     return PLACEMENTS[name][0] if name in PLACEMENTS else "Every list" if name == "all" else name
@@ -174,9 +165,3 @@ def column(name: str) -> str:
 
 def event(kind: str) -> str:
     return EVENTS.get(kind) or kind.replace("_", " ").capitalize()
-
-
-def without_flags(message: str) -> str:
-    for flag, field in _FLAGS.items():
-        message = re.sub(flag, field, message)
-    return message

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from endcap.data.spilling import gathered
-from endcap.errors import ConfigError, DataError, Remedy
+from endcap.errors import ConfigError, DataError, Detail, Remedy
 from endcap.readers.containers.frames import series_of
 from endcap.readers.containers.sheet import ROW, SAMPLED_ROWS, Sheet
 
@@ -65,7 +65,7 @@ class Database:
         except sa.exc.SQLAlchemyError as error:
             cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
             remedy = self._remedy("Check its address, and say what to read")
-            raise DataError(f"{self.name} cannot be read ({cause}).", remedy) from None
+            raise DataError(f"{self.name} cannot be read.", remedy, Detail(cause)) from None
         finally:
             self._engine.dispose()
 

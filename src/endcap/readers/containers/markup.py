@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, ParseError, XMLParser, iterparse
 
 import polars as pl
 
-from endcap.errors import DataError
+from endcap.errors import DataError, Detail
 from endcap.readers.containers.limits import check_document, check_nesting
 from endcap.readers.containers.records import Records
 from endcap.readers.containers.sheet import Sheet
@@ -44,7 +44,9 @@ def read_markup(text: TextFile) -> Sheet | Records:
                     record_depth = 0
                 depth -= 1
     except ParseError as error:
-        raise DataError(f"{text.name} is not well-formed XML ({error}). Export the feed again.") from None
+        raise DataError(
+            f"{text.name} is not well-formed XML. Export the feed again.", Detail(error)
+        ) from None
     if orders:
         return Records.of(text.name, orders)
     if not any(products):

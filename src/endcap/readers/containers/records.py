@@ -15,7 +15,7 @@ import orjson
 import polars as pl
 
 from endcap.data import spilling
-from endcap.errors import DataError
+from endcap.errors import DataError, Detail
 from endcap.kernels.indexing import deepest_nesting
 from endcap.readers.containers.limits import check_document, check_lines, check_nesting
 from endcap.readers.containers.sheet import ROW, Sheet
@@ -64,7 +64,7 @@ class Records:
         try:
             return Records(name, b"\n".join(map(orjson.dumps, records)), records[:_SAMPLED_RECORDS])
         except orjson.JSONEncodeError as error:
-            raise DataError(f"{name} is not plain JSON ({error}). Send long ids as text.") from None
+            raise DataError(f"{name} is not plain JSON. Send long ids as text.", Detail(error)) from None
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -120,7 +120,7 @@ class Records:
             self._check_syntax()
             cause = str(error).splitlines()[0][:200]
             raise DataError(
-                f"The records of {self.name} differ in shape ({cause}). Export them again, or as CSV."
+                f"The records of {self.name} differ in shape. Export them again, or as CSV.", Detail(cause)
             ) from None
 
     def _check_syntax(self) -> None:
@@ -163,7 +163,7 @@ def _loaded(name: str, content: bytes) -> Any:
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
-        raise DataError(f"{name} is not valid JSON ({error}). Mend it, or export it again.") from None
+        raise DataError(f"{name} is not valid JSON. Mend it, or export it again.", Detail(error)) from None
 
 
 def _lists_records(value: object) -> bool:

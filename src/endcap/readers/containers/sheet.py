@@ -14,7 +14,7 @@ from typing import NamedTuple
 import polars as pl
 
 from endcap.data.spilling import collected
-from endcap.errors import DataError
+from endcap.errors import DataError, Detail
 from endcap.readers.containers.limits import COLUMNS
 from endcap.readers.headers.vocabulary import fold, is_known_header
 from endcap.readers.values.text import BLANK, as_labels
@@ -136,7 +136,9 @@ def damage_named(name: str) -> Iterator[None]:
         pl.exceptions.PolarsError,
     ) as error:
         cause = str(error).splitlines()[0]
-        raise DataError(f"{name} is damaged or incomplete ({cause}). Download or export it again.") from None
+        raise DataError(
+            f"{name} is damaged or incomplete. Download or export it again.", Detail(cause)
+        ) from None
 
 
 class TableStart(NamedTuple):

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from endcap.errors import DataError
+from endcap.errors import DataError, Detail
 from endcap.readers.containers import limits
 from endcap.readers.containers.sheet import HEADER_SEARCH_ROWS, Sheet, find_start, numbered_headers
 
@@ -65,4 +65,6 @@ def read_workbook(name: str, path: Path, named: Sequence[str]) -> Iterator[Sheet
             yield replace(sheet, has_header=bool(start.headers))
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
-        raise DataError(f"{name} cannot be read as a workbook ({cause}). Save it again, or as CSV.") from None
+        raise DataError(
+            f"{name} cannot be read as a workbook. Save it again, or as CSV.", Detail(cause)
+        ) from None

@@ -132,7 +132,8 @@ def with_known_statuses(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
             joined = (join.columns[name] for join in cells.reading.joins if name in join.columns)
             header = cells.reading.columns.get(name) or next(joined, name)
             text = f"The column {header!r} says {', '.join(map(repr, unknown))}, which endcap does not know"
-            remedy = Remedy("Leave one out", "codes", ("cancelled",), f"{name}:{unknown[0]}")
+            key, *more_keys = (f"{name}:{code}" for code in unknown)
+            remedy = Remedy("Leave one out", "codes", ("cancelled",), key, tuple(more_keys))
             cells.reading.doubts.append(Doubt(f"{text}, so those rows count.", remedy))
             is_unknown = meanings.is_null() & cells.text(rows, name).is_not_null()
             meanings = piecewise(pl.DataFrame([meanings, is_unknown.alias("unknown")]), _standing_if_unknown)

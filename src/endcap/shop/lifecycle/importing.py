@@ -12,7 +12,7 @@ from endcap import compute, progress
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
-from endcap.errors import ConfigError, HeldBackError, ModelError
+from endcap.errors import ConfigError, HeldBackError, ModelError, Remedy
 from endcap.history.history import History, Import
 from endcap.history.imports import NewImport, hashed
 from endcap.models.registry import ModelSpec
@@ -78,7 +78,7 @@ def train_into(
         _refuse_if_pointless(folder, request)
         with compute.limit_threads(settings.train.threads):
             erased = Erasures.of(folder).finished()
-            new = None if request.is_empty else _read(folder, request, settings, erased)
+            new = None if request.is_empty else read_import(folder, request, settings, erased)
             inputs = TrainingInputs.gather(folder, settings, store, new, erased, on_read)
             serving = None
             if new and not (request.force or request.replace):
@@ -123,7 +123,10 @@ def _refuse_if_pointless(folder: Folder, request: ImportRequest) -> None:
         )
 
 
-def _read(folder: Folder, request: ImportRequest, settings: ShopSettings, erased: Erasures) -> NewImport:
+def read_import(
+    folder: Folder, request: ImportRequest, settings: ShopSettings, erased: Erasures
+) -> NewImport:
+    """Read an export as the shop's earlier ones were read, and leave out whoever has been erased."""
     progress.report("Reading the export")
     remembered = {} if request.replace else History(folder).remembered_columns()
     given = settings.read.model_dump(exclude_unset=True) | dict(request.reading) | {"remembered": remembered}
@@ -146,16 +149,16 @@ def _refuse_to_lose_every_order(folder: Folder, export: "Tables") -> None:
     standing = folder.partitions.manifest().standing_imports()
     if export.events.is_empty() and any(each.records for each in standing):
         raise ConfigError(
-            "--replace starts the history again, and this export has no orders, so the shop would be left with "
-            "none. Name an order export too, or leave out --replace: a product list needs no more than --items."
+            "Replacing starts the history again, and this export has no orders, so the shop would be left with none.",
+            Remedy("Give an order export too, or do not import a product list", "replace", ()),
         )
 
 
 def _hold_back_for(reasons: list[str]) -> None:
     if reasons:
         raise HeldBackError(
-            f"The import was held back, and nothing has changed. {' '.join(reasons)} "
-            "If that is as it should be, run this again with --force."
+            f"The import was held back, and nothing has changed. {' '.join(reasons)}",
+            Remedy("If that is as it should be, run this again", "force", ()),
         )
 
 
