@@ -20,6 +20,7 @@ from endcap.simulation.synthetic import SyntheticShop
 
 # No deadline: an example may be the one that compiles a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=400)
 settings.load_profile("seeded")
 
 
