@@ -64,9 +64,9 @@ def as_on_windows(monkeypatch):
 
     def guarded(call):
         def unless_mapped(*paths, dir_fd=None):
-            parent = os.readlink(f"/proc/self/fd/{dir_fd}") if dir_fd else ""
+            parent = f"/proc/self/fd/{dir_fd}" if dir_fd else ""
             mapped = Path("/proc/self/maps").read_text()
-            for path in (os.path.abspath(os.path.join(parent, each)) for each in paths):
+            for path in (Path(parent, each).resolve() for each in paths):
                 if f" {path}\n" in mapped or f" {path}/" in mapped:
                     refused.append(path)
                     raise PermissionError(13, "The file is being used by another process", path)
