@@ -325,3 +325,12 @@ def test_the_id_of_deleted_products_is_no_product(saved, bought):
 def test_an_unused_sku_beside_names_leads_the_report(saved):
     doubts = read_tables(saved("user,product name,Main SKU text\nu,Mug,M1\n")).readings[0].doubts
     assert "told apart by their names" in doubts[0].text
+
+
+def test_a_spreadsheets_day_number_beside_a_time(saved, listed):
+    assert listed(read(saved("user,sku,Date,Time\nu,a,45730,10:30:00\n")))[0][3] == "2025-03-14 10:30:00"
+
+
+def test_a_first_basket_in_capitals_is_no_header(saved):
+    data = read(saved("Figs,Honey,Nuts\nhoney,tea\nnuts,figs\ntea,figs,honey\n"))
+    assert (data.n_events, data.n_items) == (10, 4)

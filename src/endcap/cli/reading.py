@@ -35,9 +35,9 @@ _FLAGS = {
     "decimal": _text(".|,", "The decimal mark, for numbers that could be read either way."),
     "encoding": _text("NAME", "For text that is not UTF-8, UTF-16 or Windows-1252."),
     "overlap": _text("same|new", "Whether undated rows that equal an earlier export's are the same events."),
-    "sql": _text("SQL", "Selects the events from a database, where its tables are not recognised."),
-    "items_sql": _text("SQL", "Selects the products from a database."),
-    "users_sql": _text("SQL", "Selects the customers from a database."),
+    "sql": _text("QUERY", "Selects the events from a database, where its tables are not recognised."),
+    "items_sql": _text("QUERY", "Selects the products from a database."),
+    "users_sql": _text("QUERY", "Selects the customers from a database."),
 }
 
 

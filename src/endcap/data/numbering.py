@@ -76,10 +76,15 @@ def first_positions(known: pl.Series, names: pl.Series) -> tuple[Indices, bool]:
 
     For millions of ids. Like `number_ids`, it compares their hashes.
     """
-    hashes = np.concatenate([evaluate(each.to_frame("id"), pl.col("id").hash()) for each in (known, names)])
+    keys, wanted = (evaluate(each.to_frame("id"), pl.col("id").hash()) for each in (known, names))
+    # An order's lines mostly lie together, and only the first of each run is looked up.
+    is_first = np.ones(len(wanted), np.bool_)
+    np.not_equal(wanted[1:], wanted[:-1], out=is_first[1:])
+    hashes = np.concatenate([keys, wanted[is_first]])
     numbers, firsts = _numbered(hashes, np.ones(len(hashes), np.bool_))
     is_known = firsts < len(known)
-    return np.where(is_known, firsts, np.int32(-1))[numbers[len(known) :]], int(is_known.sum()) < len(known)
+    found = np.where(is_known, firsts, np.int32(-1))[numbers[len(known) :]]
+    return found[np.cumsum(is_first, dtype=np.int32) - 1], int(is_known.sum()) < len(known)
 
 
 def renumbered(numbers: Indices, new: Indices) -> Indices:

@@ -16,7 +16,7 @@ _SALE = "order sale invoice transaction receipt basket ticket purchase"
 _NOUNS = (
     ("refunds", "refund creditmemo"),
     ("returns", "return rma"),
-    ("bookkeeping", "supplier procurement movement transfer shipment payment quote audit grid"),
+    ("bookkeeping", "supplier supply procurement movement transfer shipment payment quote audit grid"),
     ("bookkeeping", "purchase", "order"),
     ("bookkeeping", "stock inventory price status", "transaction history log"),
     ("statuses", "status state"),

@@ -4,7 +4,6 @@ import gzip
 import re
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -186,6 +185,6 @@ def _recurs(first: list[str], rest: list[list[str]]) -> bool:
     if all(len(row) <= 1 for row in (first, *rest)):  # each basket may be quoted whole
         first, *rest = ([part.strip() for cell in row for part in cell.split(",")] for row in (first, *rest))
     cells = [cell for cell in first if cell]
-    below = Counter(cell for row in rest if row != first for cell in row)
-    recurring = sum(bool(below[cell]) and not is_known_header(cell) for cell in cells)
+    below = {cell.lower() for row in rest if row != first for cell in row}
+    recurring = sum(cell.lower() in below and not is_known_header(cell) for cell in cells)
     return 4 * recurring >= len(cells)

@@ -29,6 +29,7 @@ _WORKING = (
     "parent_line_id", "line_type", "line_total", "user_agent", "bot", ROW,
 )  # fmt: skip
 _NAMES_OF_ONE_PRODUCT = 2  # it may have been renamed
+_SPREADSHEET_DAY_OF_1970 = 25_569
 _GUEST = (
     r"(?i)^(guest|guest (customer|user|checkout)|anonymous|anon|unknown|walk[ -]?in( customer)?"
     r"|gast|laufkunde|invit[ée]|invitado|convidado|ospite|consumidor final|p[úu]blico (en )?general)$"
@@ -190,7 +191,7 @@ def _with_kinds(cells: CellParser, rows: pl.DataFrame, own_events: Collection[st
                 rows = with_columns(rows, **{name: pl.when(pl.col("item_id").is_not_null()).then(name)})
             rows = rows.with_columns(cells.numbers(rows, name))
     if "line_total" in rows.columns and not rows.get_column("price", default=pl.Series()).count():
-        units = pl.col("quantity").replace(0, None) if "quantity" in rows.columns else pl.lit(1)
+        units = pl.col("quantity").fill_null(1).replace(0, None) if "quantity" in rows.columns else pl.lit(1)
         rows = with_columns(rows, price=(pl.col("line_total") / units).abs())
     if "quantity" not in rows.columns or not (rows["quantity"] < 0).any():
         return rows
@@ -204,6 +205,8 @@ def read_event_times(cells: CellParser, rows: pl.DataFrame) -> pl.Series:
 
     def with_clock(piece: pl.DataFrame) -> pl.Series:
         date = cells.text(piece, "timestamp").str.replace(r"[ T]00:00:00(\.0+)?$", "")
+        days = date.str.extract(r"^(\d{5})$").cast(pl.Int32)  # as a spreadsheet counts them
+        date = (days - _SPREADSHEET_DAY_OF_1970).cast(pl.Date).cast(pl.String).fill_null(date)
         clock = cells.text(piece, "time_of_day").str.extract(r"(\d{1,2}:\d\d.*)")
         return date.zip_with(date.str.contains(":") | clock.is_null(), date + " " + clock)
 
