@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from endcap import throttling
 from endcap.cli import main
 from endcap.errors import ConfigError
 from endcap.service import limits
@@ -22,6 +23,7 @@ PUBLIC = {
     "GET /v1/items/{item_id}/similar",
     "POST /v1/products",
     "POST /v1/events",
+    "POST /v1/controls",
     "GET /v1/onboarding",
     "POST /v1/onboarding",
 }
@@ -225,11 +227,15 @@ def test_the_public_key_has_a_rate_and_the_secret_one_none(folder, in_process):
 
 def test_each_address_has_its_own_turns_which_come_back(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(limits, "monotonic", lambda: clock[0])
-    limiter = limits.RateLimiter(rate=2, burst=1)
+    monkeypatch.setattr(throttling, "monotonic", lambda: clock[0])
+    limiter = throttling.RateLimiter(rate=2, burst=1)
 
-    assert [limiter.wait(each) for each in ("192.0.2.1", "192.0.2.1", "192.0.2.2")] == [0, 0.5, 0]
-    assert [limiter.wait(each) for each in ("2001:db8::1", "2001:db8::2", "2001:db8:1::1")] == [0, 0.5, 0]
+    assert [
+        limiter.wait(throttling.network_of(each)) for each in ("192.0.2.1", "192.0.2.1", "192.0.2.2")
+    ] == [0, 0.5, 0]
+    assert [
+        limiter.wait(throttling.network_of(each)) for each in ("2001:db8::1", "2001:db8::2", "2001:db8:1::1")
+    ] == [0, 0.5, 0]
     clock[0] = 0.5
     assert limiter.wait("192.0.2.1") == 0
 

@@ -206,7 +206,7 @@ def test_a_person_is_exported_and_then_erased(folder, in_process, eventually, mo
         assert not api.list(user_id="C0005")["fallback"]
         assert "walnut spoon" in str(api.ok("GET", "/v1/users/C0005/export"))
 
-        api.ok("DELETE", "/v1/users/C0005")
+        api.ok("DELETE", "/v1/users/C0005?wait=true")
 
         assert api.list(user_id="C0005")["fallback"]
         assert "walnut spoon" not in api.call("GET", "/v1/users/C0005/export").text

@@ -252,6 +252,18 @@ def test_shopifys_request_to_erase_a_customer_is_obeyed(api):
     assert not api.ok("GET", "/v1/users/7/export")["live"]["events"]
 
 
+def test_a_later_refund_does_not_bring_an_erased_customer_back(api):
+    deliver(api, "shopify", "orders/create", ORDER)
+    api.ok("DELETE", "/v1/users/7?wait=true")
+    refund = REFUND | {"created_at": (datetime.now(UTC) + timedelta(seconds=1)).isoformat()}
+    updated = ORDER | {"financial_status": "partially_refunded", "refunds": [refund]}
+
+    for topic, message in (("refunds/create", refund), ("orders/updated", updated)):
+        assert post(api, "shopify", topic, message).json()["accepted"] == 0
+    with Shop(api.folder) as shop:
+        assert shop.store.events().is_empty() and shop.store.people() == ([], [])
+
+
 def test_the_product_of_a_test_notification_is_not_recommended(api):
     answer = post(
         api, "shopify", "products/create", product("bowl", 902, "BOWL"), **{"X-Shopify-Test": "true"}

@@ -13,9 +13,9 @@ import pytest
 
 import endcap
 from endcap import Shop, progress
+from endcap.data.identities import Names
 from endcap.errors import ConfigError, ModelError
-from endcap.people.erasures import Erasures
-from endcap.people.person_rows import Names
+from endcap.people.ledger import Ledger
 from endcap.shop.backup import backup, restore
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
@@ -202,14 +202,14 @@ def test_an_erasure_that_was_cut_short_is_finished(path, monkeypatch):
         erase(path, HER)
 
     assert traces(path)
-    assert [finish_pending(path), finish_pending(path)] == [True, False]
+    assert [bool(finish_pending(path)), finish_pending(path)] == [True, None]
     assert is_gone(path)
 
 
 def test_an_erasure_that_ends_while_another_process_waits_is_not_done_again(path, monkeypatch):
-    done = Erasures.of(Folder(path))
-    found = iter([done.adding(Names(users=frozenset({HER})), 1.0), done])
-    monkeypatch.setattr(Erasures, "of", lambda _: next(found))
+    done = Ledger.of(Folder(path))
+    found = iter([done.erasing(Names(users=frozenset({HER})), 1.0), done])
+    monkeypatch.setattr(Ledger, "of", lambda _: next(found))
 
     assert not finish_pending(path)
 
@@ -222,7 +222,7 @@ def test_a_damaged_old_model_is_deleted_and_a_damaged_current_one_is_reported(pa
     (path / "models" / "v000002" / "manifest.json").write_text("{")
     with pytest.raises(ModelError, match="may still be in v000002"):
         erase(path, "u1")
-    assert Erasures.of(Folder(path)).pending
+    assert Ledger.of(Folder(path)).pending
 
 
 def test_somebody_must_be_named(path):

@@ -10,7 +10,7 @@ import pytest
 
 import endcap
 from endcap.errors import ConfigError, ConflictError, DataError, ModelError, StoreError
-from endcap.shop.privacy.erasure import erase
+from endcap.shop.privacy.erasure import begin_erasure, erase, finish_pending
 from endcap.shop.shop import Shop
 
 AISLES = {"tea": "Leafy", "saw": "Steelco", "mug": "Potter"}
@@ -383,10 +383,11 @@ def test_the_erased_are_strangers_to_a_model_that_still_holds_them(shop, worker)
     worker.start()
     shop.record([old])
     worker.respond("tea0-buyer")
-    shop.store.erase(["tea0-buyer"])
+    begin_erasure(shop, "tea0-buyer")
     assert worker.respond("tea0-buyer")["fallback"]
     assert "erased" in worker.record([old]).rejected[0][1]
     worker.close()
+    finish_pending(shop.folder.path)
     assert shop.store.people() == ([], [])
     record(shop, "view", "saw1", user_id="tea0-buyer")
     assert aisle(worker, "tea0-buyer") == "saw"

@@ -108,7 +108,7 @@ def test_a_visit_goes_to_the_next_customer_named_on_the_browser(store):
     )
     assert [items_of(store, each) for each in ("u:ada", "u:bob", "v:v")] == [["A", "B"], ["C", "D"], ["E"]]
     assert items_of(store, "u:ada", since=2) == ["A", "B"]  # a model trained before the sign-in lacks both
-    assert [len(store.persons.trail(each).facts) for each in ("u:ada", "u:bob")] == [1, 0]
+    assert [len(store.facts.of(each)) for each in ("u:ada", "u:bob")] == [1, 0]
 
 
 def test_a_flood_of_views_does_not_crowd_out_a_purchase(store):
@@ -199,7 +199,7 @@ def test_only_impressions_and_lists_expire_and_no_position_is_used_again(store):
 
     assert store.events(columns=["position", "item_id"]).rows() == [(1, "A"), (3, "C"), (4, "D")]
     assert store.served()["recommendation_id"].to_list() == ["new"]
-    assert len(store.persons.trail("u:ada").facts) == 1
+    assert len(store.facts.of("u:ada")) == 1
 
 
 def test_rows_that_are_not_sealed_are_never_trimmed(store):
@@ -253,19 +253,16 @@ def test_erasure_takes_every_name_and_leaves_others_alone(store, short_runs, tmp
     lists = [served("1", "ada-secret"), served("2", None, "phone-secret"), served("3", "bob", "shared")]
     store.log_served(lists * 2)
     seal(store)
-    held = store.export(["ada-secret"])
+    hers = store.subject(["ada-secret", "email:ada-secret"], ["phone-secret"])
+    held = hers.export()
     assert [each["item_id"] for each in held["events"]] == ["A", "B", "C", "D", "F"]
     assert (len(held["lists"]), held["controls"]) == (4, [{"kind": "item", "value": "D"}])
 
-    assert store.erase(["email:ada-secret"]) == (
-        ["ada-secret", "email:ada-secret"],
-        ["phone-secret"],
-        ["order-secret"],
-    )
+    assert (hers.orders, hers.delete()) == ({"order-secret"}, (5, 4))
+    store.scrub()
     assert store.events()["item_id"].to_list() == ["E"]
     assert store.served()["user_id"].to_list() == ["bob", "bob"]
     assert store.people() == (["bob"], ["shared"])
-    assert store.digest("user", "ada-secret") in store.tombstones()
     store.backup(tmp_path / "copy.db")
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"secret" in path.read_bytes()]
 

@@ -37,6 +37,7 @@ COMMANDS = (
     "retrain",
     "update",
     "imports",
+    "sources",
     "versions",
     "rollback",
     "publish",

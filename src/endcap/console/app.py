@@ -25,10 +25,10 @@ from endcap.console.web.sessions import ROOT
 from endcap.console.web.templating import templates
 from endcap.service.app import create_app
 from endcap.service.errors import Refusal
-from endcap.service.limits import RateLimiter
 from endcap.service.settings import ServiceSettings
 from endcap.shop.shop import Shop
 from endcap.simulation.storefront import pictures
+from endcap.throttling import RateLimiter
 
 _PAGES = (sign_in, start, overview, preview, rules, search, experiments, models, install)
 _SIGN_INS_A_SECOND, _SIGN_INS_AT_ONCE = 0.5, 30

@@ -23,6 +23,7 @@ class Attributes:
         self.frame = frame
         self.columns = list(pl.read_parquet_schema(frame)) if isinstance(frame, bytes) else frame.columns
         self._columns = frozenset(self.columns)
+        self.awaited: list[str] = []  # columns that live changes have brought, and the next training will
         self._labels: dict[str, Labels] = {}
         self._numbers: dict[str, Floats] = {}
         self._values: dict[str, list[Any]] = {}

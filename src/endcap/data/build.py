@@ -16,7 +16,7 @@ from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
 from endcap.data.numbering import evaluate, positions_in, renumbered
-from endcap.data.people import People, index_people
+from endcap.data.people import PeopleIndex, index_people
 from endcap.data.products import ProductIndex, index_products
 from endcap.data.searches import logged_searches
 from endcap.data.spilling import with_columns
@@ -117,7 +117,7 @@ def _with_one_clock(events: pl.DataFrame) -> tuple[pl.DataFrame, list[Reading]]:
     return events, [Reading("The whole history", notes=[note])]
 
 
-def _keeping_indices(people: People, users: pl.Series, visitors: pl.Series) -> People:
+def _keeping_indices(people: PeopleIndex, users: pl.Series, visitors: pl.Series) -> PeopleIndex:
     """Put earlier people first, each in their place. One who is gone leaves a row with no id."""
 
     def placed(earlier: pl.Series, now: pl.Series) -> tuple[pl.Series, Indices]:
@@ -135,7 +135,7 @@ def _keeping_indices(people: People, users: pl.Series, visitors: pl.Series) -> P
         np.int32
     )
     moved = user_rows.tolist()
-    return People(
+    return PeopleIndex(
         users=IdMap(user_ids, {alias: moved[row] for alias, row in people.users.aliases.items()}),
         visitors=IdMap(visitor_ids),
         attributes=user_ids.to_frame("user_id").join(
@@ -226,7 +226,7 @@ def _floats(events: pl.DataFrame, column: str, rows: Offsets) -> Floats:
 
 
 def _histories(
-    events: pl.DataFrame, people: People, items: Indices, kinds: Codes, has_time: bool
+    events: pl.DataFrame, people: PeopleIndex, items: Indices, kinds: Codes, has_time: bool
 ) -> tuple[Histories, Offsets]:
     """Events by person and time, not yet weighed, and the row that each came from."""
     offsets, rows = group_order(people.of_events + 1, people.total + 1)

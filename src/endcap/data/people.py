@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices, Mask
+from endcap.data.identities import Identities
 from endcap.data.ids import IdMap
-from endcap.data.numbering import alias_indices, number_ids, positions_in, renumbered, unambiguous
+from endcap.data.numbering import alias_indices, number_ids, positions_in, renumbered
 from endcap.data.tables import Tables
 
 
-class People(NamedTuple):
+class PeopleIndex(NamedTuple):
     users: IdMap
     visitors: IdMap
     attributes: pl.DataFrame  # of each customer
@@ -19,20 +20,13 @@ class People(NamedTuple):
     total: int
 
 
-def index_people(tables: Tables, kept: Mask) -> People:
+def index_people(tables: Tables, kept: Mask) -> PeopleIndex:
     events = tables.events
-    pairs = tables.identities
-    if pairs is None:
-        pairs = pl.DataFrame(schema={"alias": pl.String, "user_id": pl.String})
-    # Two accounts that share an address stay two customers, and the address names neither.
-    pairs = unambiguous(pairs.select("alias", "user_id"), "alias")
-
-    def owners(names: pl.Series) -> pl.Series:
-        return names.replace(pairs["alias"], pairs["user_id"]) if pairs.height else names
-
+    identities = Identities.of(tables)
+    pairs, owners = identities.aliases, identities.customers
     person, named = number_ids(events, "user_id", kept)
     visitor, visitors = number_ids(events, "visitor_id", kept)
-    signed_in = owners(_signed_in_as(tables, visitors))
+    signed_in = identities.customers_on(visitors)
     listed = tables.users
     if listed is not None:
         listed = listed.with_columns(owners(listed["user_id"])).unique("user_id", maintain_order=True)
@@ -56,18 +50,7 @@ def index_people(tables: Tables, kept: Mask) -> People:
         attributes = attributes.join(listed, on="user_id", how="left", maintain_order="left")
     total = _number_guests(events, person, kept, len(users) + len(visitors))
     aliases = alias_indices(users, pairs["alias"], pairs["user_id"]) if pairs.height else None
-    return People(IdMap(users, aliases), IdMap(visitors), attributes, person, total)
-
-
-def _signed_in_as(tables: Tables, visitors: pl.Series) -> pl.Series:
-    """Each visitor's customer. A device that several customers share is none of them."""
-    pair = ["visitor_id", "user_id"]
-    frames = [each for each in (tables.events, tables.sign_ins) if each is not None]
-    ties = [frame.select(pair).drop_nulls() for frame in frames if set(pair) <= set(frame.columns)]
-    if not ties:
-        return visitors.clear(len(visitors))
-    tied = unambiguous(pl.concat(ties), "visitor_id")
-    return visitors.to_frame().join(tied, on="visitor_id", how="left", maintain_order="left")["user_id"]
+    return PeopleIndex(IdMap(users, aliases), IdMap(visitors), attributes, person, total)
 
 
 def _number_guests(events: pl.DataFrame, person: Indices, kept: Mask, total: int) -> int:

@@ -17,6 +17,7 @@ import polars as pl
 from endcap import progress
 from endcap.arrays import Array, Indices
 from endcap.data.dataset import Dataset, IndexOrigin
+from endcap.data.identities import Names
 from endcap.data.numbering import positions_in
 from endcap.engine.engine import Engine
 from endcap.engine.manifest import Manifest
@@ -34,8 +35,8 @@ from endcap.history.index import (
 from endcap.history.snapshot import Snapshot
 from endcap.models.base import Model
 from endcap.models.registry import create, spec_of
-from endcap.people.erasures import Erasures
-from endcap.people.person_rows import Names, rows_of, without_rows
+from endcap.people.ledger import Ledger
+from endcap.people.person_rows import rows_of, without_rows
 from endcap.store.email_hashes import AddressHasher
 from endcap.store.files import Reader, Writer, read_revised, remove_unlisted, reporting_damage
 from endcap.store.fingerprints import person_fingerprints
@@ -62,7 +63,7 @@ def add_version(
     history: Snapshot | None = None,
     indexed: Dataset | None = None,
     settings: Changes | None = None,
-    left_out: Erasures | None = None,
+    left_out: Ledger | None = None,
     keep: int = KEPT_MODELS,
 ) -> str:
     """Save an engine as the folder's next version, and switch to it. Hold `folder.training()`.
@@ -80,7 +81,7 @@ def add_version(
         before = Current(version, None)
         with suppress(ModelError):
             before = folder.current()
-        erased = Erasures.of(folder).since(left_out)
+        erased = Ledger.of(folder).since(left_out)
         names = erased.in_tables(engine.data.tables) if engine.data.tables else Names()
         forgotten = rows_of(engine.data, erased.in_data(engine.data) | names)
         data, manifest = without_rows(engine.data, forgotten), engine.manifest
@@ -111,7 +112,7 @@ def load_version(folder: Folder, version: str, settings: EngineSettings) -> Engi
     return Engine(loaded.data, loaded.placements, loaded.fallback, settings, loaded.manifest)
 
 
-def forget_in_index(folder: Folder, erased: Erasures) -> bool:
+def forget_in_index(folder: Folder, erased: Ledger) -> bool:
     """Take erased people out of the history index, and return whether it held any. Hold `folder.locked()`."""
     index = read_index(folder)
     data = index.dataset()

@@ -16,6 +16,7 @@ from endcap.display import Table, as_html, printable, to_pandas
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.reasons import Reason
+from endcap.people.sources import Browser
 from endcap.store.records import Fact
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ class Request(BaseRequest):
     fields: Sequence[str] = ()
     facets: Sequence[str] = ()
     has_n: bool = True  # false where the caller left the length to the placement
+    browser: Browser | None = None  # where a call with the public key came from, which limits what is logged
     who: Who | None = None  # set once the shop has added what it knows of the shopper
 
     def __post_init__(self) -> None:

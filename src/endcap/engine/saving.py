@@ -15,7 +15,8 @@ from endcap.history.history import History
 from endcap.history.imports import NewImport, hashed
 from endcap.history.index import HashedIds, earlier_people
 from endcap.merchandising.controls import without_people
-from endcap.people.erasures import Erasures, without_erased
+from endcap.people.controls import opted_out_of
+from endcap.people.ledger import ERASED, Ledger, without_erased
 from endcap.store import address_of
 from endcap.store.files import copy_tree
 from endcap.store.folder import ADDRESS_KEY, Folder
@@ -39,9 +40,8 @@ def save(engine: Engine, path: str | PathLike[str]) -> None:
         is_new = not folder.is_trained
         if not is_new:
             folder.current()
-        if origin and (theirs := Erasures.of(origin)):
-            with folder.locked():
-                Erasures.of(folder).joined(theirs).save(folder)
+        if origin and (origin.path / ERASED).exists():
+            Ledger.of(origin).add_to(folder)
         if origin and is_new:
             _copy_records(origin, folder, engine.live.database_url)
         export = data.tables or (_all_of(origin, engine.live.database_url) if origin and not is_new else None)
@@ -49,15 +49,15 @@ def save(engine: Engine, path: str | PathLike[str]) -> None:
             add_version(folder, engine, settings=_settings_of(engine))
             return
         new = export and NewImport(
-            without_erased(hashed(export, folder.hasher), Erasures.of(folder)), export.read_at
+            without_erased(hashed(export, folder.hasher), Ledger.of(folder)), export.read_at
         )
         with existing_store(folder) as store:
             history = History(folder, store).sealed_snapshot(new)
             indexed = None
             if history.imports or store:  # the folder knows more than the engine does
                 indexed = build_dataset(history.tables(), data.settings, earlier_people(folder))
-                if store and any(opted_out := store.opted_out()):
-                    indexed = without_people(indexed, *opted_out)
+                if opted_out := opted_out_of(folder, store, indexed):
+                    indexed = without_people(indexed, opted_out.users, opted_out.visitors)
             add_version(folder, engine, history=history, indexed=indexed, settings=_settings_of(engine))
 
 

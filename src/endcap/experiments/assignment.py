@@ -90,11 +90,7 @@ def store_memberships(
         if is_erased(user, visitor, moment):
             continue
         if user is None:  # they may have signed in before this could be written
-            owners = [
-                fact.value
-                for fact in store.persons.trail(f"{VISITOR}{visitor}", 2**62).facts
-                if fact.kind == SIGNED_IN
-            ]
+            owners = [fact.value for fact in store.facts.of(f"{VISITOR}{visitor}") if fact.kind == SIGNED_IN]
             user = owners[0] if len(owners) == 1 else None
         if user is not None:
             stated.append((USER + user, Fact(VARIANT, value)))
@@ -102,4 +98,4 @@ def store_memberships(
             stated.append(
                 (VISITOR + visitor, Fact(VARIANT, value, Standing.HANDED_OVER if user else Standing.HOLDS))
             )
-    store.persons.state(stated)
+    store.facts.state(stated)

@@ -10,8 +10,10 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from typing_extensions import TypedDict
 
 from endcap.catalogue.shelf import Shelf
+from endcap.data.crawlers import is_crawler
 from endcap.errors import DataError, did_you_mean
 from endcap.ids import id_text
+from endcap.people.sources import CRAWLER
 from endcap.store.email_hashes import AddressHasher
 from endcap.store.records import CANCEL, NewEvent
 
@@ -63,6 +65,7 @@ class IncomingEvent(TypedDict, total=False):
     region: Id | None
     recommendation_id: Id | None
     simulated: bool | None
+    user_agent: Text | None  # not stored
 
 
 _IDS = frozenset(
@@ -108,12 +111,14 @@ class EventChecker:
             if type(value) is str:
                 if name in _IDS and value.endswith(".0"):
                     value = id_text(value)
-                if "@" in value and name not in _NAME_PRODUCTS:
+                if "@" in value and name not in _NAME_PRODUCTS and name != "user_agent":
                     value = self._hasher.text(value)
             if value is not None and value != "":
                 fields[name] = value
         if (kind := fields.get("event", "purchase")) not in self._kinds:
             kind = self._kind(kind)
+        if is_crawler(fields.pop("user_agent", None)) and kind in BROWSING:
+            raise DataError(CRAWLER)
         if not trusted:
             _refuse_if_private(kind, fields, bool(user) and id_text(user) not in signed)
         if fields.get("quantity", 0) < 0:

@@ -12,7 +12,7 @@ from endcap.data.tables import Tables
 from endcap.errors import ConflictError, NotFoundError
 from endcap.history.imports import SIDE_TABLES, NewImport, folded, frames_of
 from endcap.history.snapshot import Snapshot
-from endcap.people.erasures import Erasures, without_erased
+from endcap.people.ledger import Ledger, without_erased
 from endcap.store.folder import Folder
 from endcap.store.partitions import IMPORTS, HistoryManifest, StoredImport
 from endcap.store.records import CANCEL, VOID
@@ -70,7 +70,7 @@ class History:
         snapshot = self.snapshot()
         parts = [pl.LazyFrame(schema=EVENT_COLUMNS), snapshot.imported(), snapshot.live()]
         events = pl.concat(parts, how="diagonal_relaxed").select(list(EVENT_COLUMNS)).cast(EVENT_COLUMNS)
-        if unfinished := Erasures.of(self._folder).unfinished():
+        if (unfinished := Ledger.of(self._folder).unfinished()).erased:
             tables = replace(snapshot.side_tables(("identities", "sign_ins")), events=events.collect())
             events = without_erased(tables, unfinished).events.lazy()
         return events.filter(pl.col("event") != "impression").with_columns(

@@ -13,15 +13,16 @@ import polars as pl
 from endcap.data.dataset import Dataset
 from endcap.history.events import Receipt
 from endcap.history.superseding import RECORD_COLUMNS, REPEATED, Aliases, superseded
+from endcap.people.admission import withheld
+from endcap.people.people import People
 from endcap.store.records import CANCEL, ORDER_KINDS, VOID, WEBHOOK, NewEvent, OrderVersion
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
 
 IsErased = Callable[[str | None, str | None, float], bool]  # of a customer or visitor, at a time
-Outcomes = list[bool | None]  # for each event: it is new, it is a duplicate, or (None) its person is erased
+Outcomes = list[bool | str]  # for each event: it is new, it is a duplicate, or why it was refused
 
-_ERASED = "This person has been erased since the event happened, so it was not stored."
 _WITHIN_THE_SECOND = 0.999
 _FIRST_NEW_ROW = 2**62  # stored records go by their positions, which are lower
 
@@ -31,6 +32,9 @@ class Destination(Protocol):
 
     @property
     def data(self) -> Dataset: ...
+
+    @property
+    def people(self) -> People: ...
 
     def writing(self) -> AbstractContextManager[tuple["Store", IsErased]]: ...
 
@@ -53,7 +57,7 @@ class Recorder:
             outcomes = _write(destination, _as_version(events, version))[: len(events)]
         elif events:
             outcomes = self._group_commit(destination, events)
-        rejected += [(at, _ERASED) for at, outcome in zip(sound, outcomes, strict=True) if outcome is None]
+        rejected += [(at, why) for at, why in zip(sound, outcomes, strict=True) if isinstance(why, str)]
         return Receipt(outcomes.count(True), outcomes.count(False), sorted(rejected))
 
     def _group_commit(self, destination: Destination, events: list[NewEvent]) -> Outcomes:
@@ -86,12 +90,12 @@ def _as_version(events: list[NewEvent], version: OrderVersion) -> list[NewEvent]
 
 
 def _write(destination: Destination, events: list[NewEvent]) -> Outcomes:
-    with destination.writing() as (store, is_erased):
+    with destination.writing() as (store, _):
         orders = _Orders(store, destination.data, events)
         events = orders.with_buyers(events)
-        erased = [is_erased(event.user_id, event.visitor_id, event.timestamp) for event in events]
-        is_new = iter(orders.append([event for event, gone in zip(events, erased, strict=True) if not gone]))
-    return [None if gone else next(is_new) for gone in erased]
+        verdicts = withheld(destination.people, store, destination.data, events)
+        is_new = iter(orders.append([event for at, event in enumerate(events) if at not in verdicts]))
+    return [(verdicts[at] or True) if at in verdicts else next(is_new) for at in range(len(events))]
 
 
 class _Orders:

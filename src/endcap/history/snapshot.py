@@ -16,11 +16,14 @@ from endcap.history import overlap
 from endcap.history.imports import SIDE_TABLES, NewImport, digest_of, folded, frames_of, has_hashes
 from endcap.history.index import stored_aliases
 from endcap.history.superseding import Aliases, nothing_superseded, superseded_with
-from endcap.people.erasures import Erasures, without_erased
+from endcap.people.attributes import with_stored_attributes
+from endcap.people.ledger import Ledger, without_erased
+from endcap.people.links import live_aliases
+from endcap.people.sources import credible
 from endcap.store.folder import Folder
 from endcap.store.imports import ROW_BITS, event_records, void_records, write_import
 from endcap.store.partitions import EVENTS, SUPERSEDED, HistoryManifest, SealedStore, StoredImport
-from endcap.store.records import ALSO_CALLED, CANCEL, USER, VOID, LogMark
+from endcap.store.records import CANCEL, USER, VOID, LogMark
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -29,7 +32,6 @@ _FIRST_STORE = 1 << 22  # the records of stores are numbered above those of any 
 _IS_EVENT = ~pl.col("event").is_in([CANCEL, VOID])
 _BOOKKEEPING = ("row", "origin", "as_of", "arrived", "partial", "same_as")
 _OF_THE_LOG = ("position", "person", "received", "trusted", "source", "recommendation_id", "simulated")
-_MOST_REPEATS = 10  # of one browser's one kind of event with one product
 _LONGEST_GAP, _CLOSED_GAP = timedelta(days=14), timedelta(hours=1)
 
 
@@ -94,10 +96,9 @@ class Snapshot:
         # A customer's events lose their visitor id, or training would give them that browser's later visits too.
         events = self.counting(logged).with_columns(user_id=customer)
         events = events.with_columns(pl.when(pl.col("user_id").is_null()).then("visitor_id"))
-        # A browser cannot outweigh other shoppers by repeating itself, nor say what anything costs.
-        repeats = pl.int_range(pl.len()).reverse().over("person", "item_id", "event")
+        # A browser cannot say what anything costs.
         of_servers = (pl.when("trusted").then(name) for name in ("variant_id", "sku", "price"))
-        return events.filter(pl.col("trusted") | (repeats < _MOST_REPEATS)).with_columns(of_servers)
+        return credible(events, self.imported()).with_columns(of_servers)
 
     def side_tables(self, names: Sequence[str] = SIDE_TABLES) -> Tables:
         """Return what the imports say of products and customers, the later over the earlier."""
@@ -130,9 +131,10 @@ class Snapshot:
             identities=stacked(listed.identities, self._stored_identities()),
             readings=self._new.tables.readings if self._new else (),
         )
-        return without_erased(tables, Erasures.of(self._folder).unfinished())
+        tables = without_erased(tables, Ledger.of(self._folder).unfinished())
+        return with_stored_attributes(tables, self._store) if self._store else tables
 
-    def commit(self, erased: Erasures) -> None:
+    def commit(self, erased: Ledger) -> None:
         """Store the new import, without the people `erased` since it was read. Hold both of the folder's locks."""
         with self._partitions.editing() as manifest:
             if self._new and self.added:
@@ -288,11 +290,8 @@ class Snapshot:
         )
 
     def _stored_identities(self) -> pl.DataFrame | None:
-        facts = self._store.persons.facts(ALSO_CALLED) if self._store else []
-        pairs = [(alias, person.removeprefix(USER)) for person, alias, _ in facts]
-        return (
-            pl.DataFrame(pairs, {"alias": pl.String, "user_id": pl.String}, orient="row") if pairs else None
-        )
+        pairs = live_aliases(self._store) if self._store else None
+        return pairs if pairs is not None and pairs.height else None
 
 
 def _sealed_events(sealed: SealedStore) -> int:

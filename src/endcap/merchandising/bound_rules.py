@@ -22,7 +22,8 @@ def condition_on(
 ) -> Condition:
     """`of_users` adds to the customers' known attributes; None closes them all."""
     if of_users is not None:
-        of_users = [*shelf.data.user_attributes.columns, *USER_FACTS, *of_users]
+        known = shelf.data.user_attributes
+        of_users = [*known.columns, *known.awaited, *USER_FACTS, *of_users]
     expression = parse(text)
     return Condition(expression, expression.resolve(attributes, of_users))
 

@@ -1,6 +1,6 @@
 """One person's part of an export or a dataset, under all the names that they go by."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,49 +8,12 @@ import polars as pl
 from endcap.arrays import Indices
 from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
+from endcap.data.events import DAY
+from endcap.data.identities import Names, among
 from endcap.data.ids import IdMap
-from endcap.data.tables import Tables, stacked, with_blanks
+from endcap.data.tables import Tables, with_blanks
 
-_ORDER_COLUMNS = ("order_id", "order_ref")
-
-
-@dataclass(frozen=True)
-class Names:
-    users: frozenset[str] = frozenset()  # customer ids and hashed addresses
-    visitors: frozenset[str] = frozenset()
-
-    def __or__(self, other: "Names") -> "Names":
-        return Names(self.users | other.users, self.visitors | other.visitors)
-
-    def __bool__(self) -> bool:
-        return bool(self.users or self.visitors)
-
-
-def among(column: str, values: frozenset[str] | pl.Series) -> pl.Expr:
-    listed = values if isinstance(values, pl.Series) else pl.Series(list(values), dtype=pl.String)
-    return pl.col(column).cast(pl.String).is_in(listed.cast(pl.String).implode()).fill_null(False)
-
-
-def ties(tables: Tables) -> pl.DataFrame:
-    """Each browser, beside each customer who has signed in on it."""
-    pair = ("visitor_id", "user_id")
-    frames = [each for each in (tables.events, tables.sign_ins) if each is not None]
-    found = stacked(*(each.select(pair).cast(pl.String) for each in frames if set(pair) <= set(each.columns)))
-    return (
-        pl.DataFrame(schema=dict.fromkeys(pair, pl.String)) if found is None else found.drop_nulls().unique()
-    )
-
-
-def linked(tables: Tables, names: Names, shared_browsers: bool = False) -> Names:
-    """With their addresses, accounts and browsers. An address that two accounts share names neither."""
-    users = names.users
-    if tables.identities is not None:
-        pairs = tables.identities.select("alias", "user_id").unique().filter(pl.col("alias").is_unique())
-        users |= frozenset(pairs.filter(among("alias", users))["user_id"])
-        users |= frozenset(pairs.filter(among("user_id", users))["alias"])
-    theirs = among("user_id", users)
-    browsers = ties(tables).filter(theirs if shared_browsers else theirs.all().over("visitor_id"))
-    return Names(users, names.visitors | frozenset(browsers["visitor_id"]))
+ORDER_COLUMNS = ("order_id", "order_ref")
 
 
 def their_events(events: pl.DataFrame, names: Names) -> pl.Series:
@@ -59,12 +22,21 @@ def their_events(events: pl.DataFrame, names: Names) -> pl.Series:
     unclaimed = pl.col("user_id").is_null()
     theirs = among("user_id", names.users) | (unclaimed & among("visitor_id", names.visitors))
     named = events.filter(theirs)
-    for column in {"session_id", *_ORDER_COLUMNS} & set(events.columns):
+    for column in {"session_id", *ORDER_COLUMNS} & set(events.columns):
         # Tills reuse their numbers: one that is also somebody else's proves nothing.
         used = among(column, named[column].drop_nulls().unique())
         others = events.filter(used & ~unclaimed & ~among("user_id", names.users))[column]
         theirs |= used & ~among(column, others) & unclaimed & pl.col("visitor_id").is_null()
     return events.select(theirs).to_series()
+
+
+def their_orders(events: pl.DataFrame, names: Names, until: float) -> set[str]:
+    """Return the numbers of the orders that they placed until a time."""
+    theirs = events.filter(their_events(events, names))
+    if "timestamp" in theirs.columns:
+        theirs = theirs.remove(pl.col("timestamp").dt.epoch("us") > (until + DAY) * 1e6)
+    columns = [name for name in ORDER_COLUMNS if name in theirs.columns]
+    return {number for name in columns for number in theirs[name].drop_nulls().cast(pl.String)}
 
 
 def their_rows(tables: Tables, names: Names) -> dict[str, pl.Series]:

@@ -7,7 +7,7 @@ from collections import Counter
 from endcap.data.tables import Tables
 from endcap.errors import DataError
 from endcap.history.events import IncomingEvent
-from endcap.people.shoppers import is_guessable
+from endcap.people.people import is_guessable
 from endcap.platforms.messages import Message, Row, filled_rows, read_message
 
 _WIDGET_ID = re.compile(r"[0-9]{1,20}-[0-9]{1,20}")

@@ -10,11 +10,13 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.types import Receive, Scope, Send
 
-from endcap.people.shoppers import is_guessable
+from endcap.people.people import is_guessable
+from endcap.people.sources import Browser
 from endcap.service.errors import Refusal, documented, json_response
 from endcap.service.limits import MAX_BODY_BYTES, MAX_PUBLIC_BODY_BYTES
 from endcap.service.worker import Service
 from endcap.shop.shop import Shop
+from endcap.throttling import network_of
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -79,13 +81,14 @@ class PublicRoute(APIRoute):
                     "`endcap keys rotate DIR secret`, and give the page the public key.",
                 )
             return await read_body(request, MAX_BODY_BYTES)
-        if wait := service.public_calls.wait(address_of(request)):
+        if wait := service.public_calls.wait(network_of(address_of(request))):
             rate = service.settings.public_rate
             message = f"The public key may make {rate:g} calls a second from one address. Slow down."
             raise Refusal(429, message, {"Retry-After": str(ceil(wait))})
         if self.needs_secret:
             raise Refusal(
-                403, "This call needs the secret key. The public key only asks for lists and sends events."
+                403,
+                "This call needs the secret key. The public key only asks for lists, and sends events and controls.",
             )
         return await read_body(request, MAX_PUBLIC_BODY_BYTES)
 
@@ -100,22 +103,22 @@ class BusyRoute(PublicRoute):
     """Skips FastAPI's dependency solver and its check of the response, which would cost a tenth of a list.
 
     An endpoint with a `body` is a coroutine that returns plain data. Beside the body, it may take only
-    `service`, `trusted` and `address`.
+    `service`, `trusted` and `browser`.
     """
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)
         parameters = get_type_hints(endpoint)
         if "body" in parameters:
-            self._model, self._takes_address = parameters["body"], "address" in parameters
+            self._model, self._takes_browser = parameters["body"], "browser" in parameters
             self.app = self._answer
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         body = self._model.model_validate_json(await self.admit(request) or b"{}")
         arguments = {"service": request.app.state.service, "trusted": scope[TRUSTED]}
-        if self._takes_address:
-            arguments["address"] = address_of(request)
+        if self._takes_browser:
+            arguments["browser"] = await _browser(request)
         await json_response(await self.endpoint(body, **arguments))(scope, receive, send)
 
 
@@ -180,14 +183,14 @@ async def _trusted(request: Request) -> bool:
     return request.scope[TRUSTED]
 
 
-async def _address(request: Request) -> str:
-    return address_of(request)
+async def _browser(request: Request) -> Browser:
+    return Browser(address_of(request), request.headers.get("user-agent", ""))
 
 
 TheService = Annotated[Service, Depends(_service)]
 TheShop = Annotated[Shop, Depends(_shop)]
 Trusted = Annotated[bool, Depends(_trusted)]
-Address = Annotated[str, Depends(_address)]
+TheBrowser = Annotated[Browser, Depends(_browser)]
 
 
 def check_customer(service: Service, user_id: str | None, token: str | None) -> None:

@@ -29,6 +29,7 @@ from endcap.service.routes import (
     products,
     ratings,
     search,
+    sources,
     webhooks,
 )
 from endcap.service.settings import ServiceSettings
@@ -50,7 +51,9 @@ ROUTERS = (
     merchandising.placements,
     experiments.earnings,
     experiments.router,
+    people.public,
     people.router,
+    sources.router,
     models.router,
     imports.router,
     webhooks.router,

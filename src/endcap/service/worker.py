@@ -6,17 +6,16 @@ import logging
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime, timedelta
 from datetime import time as time_of_day
 from threading import Event, Lock, Thread
 
 from endcap.errors import EndcapError
-from endcap.people.erasures import Erasures
+from endcap.people.ledger import Ledger
 from endcap.service.batching import ListBatcher
 from endcap.service.errors import not_ready
 from endcap.service.keys import Keys
-from endcap.service.limits import RateLimiter
 from endcap.service.logs import log
 from endcap.service.metrics import Metrics
 from endcap.service.previews import Previews
@@ -27,6 +26,7 @@ from endcap.shop.privacy import erasure
 from endcap.shop.redis.publishing import finish_withdrawals
 from endcap.shop.shop import Shop
 from endcap.store.folder import Folder
+from endcap.throttling import RateLimiter
 
 _TICK_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
@@ -66,11 +66,14 @@ class Service:
         self.public_calls = RateLimiter(settings.public_rate, settings.public_burst)
         # Events have threads of their own, so that a slow preview or erasure never holds them up.
         self.writers = ThreadPoolExecutor(_WRITERS, "endcap-events")
+        self._eraser = ThreadPoolExecutor(1, "endcap-erasures")
+        self._erasing: Future[erasure.Counts | None] | None = None
         self.nightly = None if settings.retrain_at is None else Nightly(settings.retrain_at, time.time())
         self._shop, self._is_started = shop, False
         self._opening, self._stopping, self._swapped = Lock(), Event(), Event()
         self._upkeep = Thread(target=self._run_upkeep, name="endcap-upkeep", daemon=True)
         self._trainings: list[subprocess.Popen[bytes]] = []
+        self._warned: set[str] = set()
         self._problems: dict[str, str | None] = {}
 
     @property
@@ -94,6 +97,7 @@ class Service:
         self._stopping.set()
         self._upkeep.join()
         self.writers.shutdown()
+        self._eraser.shutdown(cancel_futures=True)  # what is left stays pending, for the next start
         if self._shop is not None:
             self._shop.close()
         gc.unfreeze()
@@ -121,6 +125,19 @@ class Service:
         self._trainings.append(process)
         return process
 
+    def finish_erasures(self) -> Future[erasure.Counts | None]:
+        """Rewrite the files in the background. Erasures that are begun meanwhile share the next run."""
+        self._erasing = self._eraser.submit(self._finish_erasures)
+        return self._erasing
+
+    def _finish_erasures(self) -> erasure.Counts | None:
+        try:
+            return offloaded(erasure.finish_pending, self.shop) if Ledger.of(self.folder).pending else None
+        except Exception as error:
+            cause = {"cause": str(error)} if isinstance(error, EndcapError) else {}
+            log(logging.ERROR, "erasure not finished", error, **cause)
+            raise
+
     def _run_upkeep(self) -> None:
         erasures_at = 0.0
         while not self._stopping.wait(_TICK_SECONDS):
@@ -134,8 +151,8 @@ class Service:
                     self._free_old_model()
                     if time.monotonic() >= erasures_at:
                         erasures_at = time.monotonic() + _RETRY_SECONDS
-                        if Erasures.of(self.folder).pending:
-                            offloaded(erasure.finish_pending, self.shop)
+                        if self._erasing is None or self._erasing.done():
+                            self.finish_erasures()
                         finish_withdrawals(self.shop)
             except Exception as error:
                 cause = {"cause": str(error)} if isinstance(error, EndcapError) else {}
@@ -159,6 +176,9 @@ class Service:
             elif not problem and self._problems.get(part):
                 log(logging.INFO, f"{part} recovered")
             self._problems[part] = problem
+        for warning in set(health.warnings) - self._warned:
+            log(logging.WARNING, "browsing is limited", cause=warning)
+        self._warned = set(health.warnings)
 
     def _watch_trainings(self) -> None:
         for ended in [process for process in self._trainings if process.poll() is not None]:

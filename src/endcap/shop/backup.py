@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from time import time
@@ -11,8 +12,8 @@ from endcap import progress
 from endcap.engine.model_format import load_version
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
-from endcap.people.erasures import ERASED, Erasures
-from endcap.shop.privacy.backups import LABEL, PLACES, remember
+from endcap.people.controls import recall_choices
+from endcap.people.ledger import ERASED, LABEL, PLACES, Ledger, remember_backup
 from endcap.shop.privacy.erasure import finish_pending
 from endcap.shop.redis.keyspace import MARKER
 from endcap.store.drafts import draft_beside
@@ -43,7 +44,7 @@ def backup(path: str | PathLike[str], out: str | PathLike[str], database_url: st
             store.backup(draft / _STORE)
             label = {"format_version": FORMAT_VERSION, "made_at": time(), "shop": str(folder.path.resolve())}
             replace_text(draft / LABEL, json.dumps(label | folder.current()._asdict()))
-        remember(folder, target)
+        remember_backup(folder, target)
 
 
 def restore(
@@ -63,28 +64,34 @@ def restore(
     with reporting_damage(f"The backup {saved.path}", "Restore another."):
         label = read_versioned(saved.path / LABEL)
         versions = [label["model"], *label["kept"]]
-        listed = Erasures.of(saved)
+        listed = Ledger.of(saved)
         with suppress(ModelError):  # another shop may live there now
-            listed = listed.joined(Erasures.of(saved, Path(label["shop"], ERASED)))
+            listed = listed.joined(Ledger.of(saved, Path(label["shop"], ERASED)))
     for file in map(Path, erased):
         if not file.is_file():
             raise ConfigError(
                 f"There is no file {file}. Name the {ERASED} of the shop, or of a later backup."
             )
-        listed = listed.joined(Erasures.of(saved, file))
+        listed = listed.joined(Ledger.of(saved, file))
     with _creating(Path(path).expanduser()) as draft:
         progress.report("Copying the models and the history")
         folder = Folder(draft)
         _copy_files(saved.path, draft, versions)
         pointer = {name: value for name, value in label.items() if name not in _LABEL_FIELDS}
         replace_text(draft / "current.json", json.dumps(pointer))
-        listed.save(folder)
-        remember(folder, saved.path)
-        load_version(folder, folder.current().model, EngineSettings())  # both refuse damaged files
+        listed.add_to(folder)
+        remember_backup(folder, saved.path)
+        data = load_version(
+            folder, folder.current().model, EngineSettings()
+        ).data  # both refuse damaged files
         folder.partitions.verify()
         progress.report("Loading the store")
         with closing(Store.of(folder, database_url)) as store:
             store.restore(saved.path / _STORE)
+            users, visitors = store.people()
+            recall_choices(
+                folder, store, chain(users, data.users, data.users.aliases), chain(visitors, data.visitors)
+            )
         finish_pending(draft, database_url)
         copy_tree(saved.path / MARKER, draft / MARKER)  # last, so that a restore does not need Redis
 

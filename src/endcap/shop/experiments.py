@@ -155,7 +155,7 @@ class Experiments:
         with self._changing(name, author, "waiting", "running") as (experiment, changes):
             changes.update(state="stopped", stopped=_moment(at))
             if experiment.stages:
-                shop.store.persons.forget(VARIANT, experiment_key(name, experiment.started))
+                shop.store.facts.forget(VARIANT, experiment_key(name, experiment.started))
         shop.flush()
         with suppress(ConfigError):  # one that no longer fits the shop must stop all the same
             final = self._results(self._experiment(name), None, False)

@@ -13,6 +13,7 @@ from endcap.errors import ConfigError, did_you_mean
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, model_class, spec_of
 from endcap.options import Options
+from endcap.people.sources import BrowserSettings
 from endcap.readers.options import ReadOptions
 from endcap.store.settings_file import Changes, apply_changes, read_settings, with_nulls
 from endcap.training.settings import TrainSettings
@@ -38,6 +39,7 @@ class ShopSettings(EngineSettings):
     data: DataSettings = DataSettings()
     train: TrainSettings = TrainSettings()
     retrain: RetrainSettings = RetrainSettings()
+    browsers: BrowserSettings = BrowserSettings()
 
     @classmethod
     def of(cls, file: Path, changes: Changes | None = None) -> "ShopSettings":

@@ -1,7 +1,7 @@
 """A shop folder, open. The library, the command line and the service all ask it for their lists."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from time import time
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
@@ -16,16 +16,20 @@ from endcap.engine.pages import serve_page
 from endcap.engine.recommender import Recommender
 from endcap.engine.requests import Id, Recommendations, Request, RequestOptions
 from endcap.engine.serving import Served, serve_answers
-from endcap.errors import StoreError
+from endcap.errors import ConfigError, StoreError
 from endcap.experiments.running import RunningExperiments
 from endcap.experiments.serving import log_record, membership_of
 from endcap.history.events import Receipt
 from endcap.history.history import History
 from endcap.history.recorder import Recorder
 from endcap.history.upkeep import tidy_logs
+from endcap.ids import MAX_ID_LENGTH
 from endcap.models.registry import ModelSpec
-from endcap.people.controls import change_controls, controls_of
-from endcap.people.shoppers import Controls
+from endcap.people.attributes import Value, set_attributes
+from endcap.people.bursts import Sources
+from endcap.people.controls import Controls, ControlsEditor, Dismissals
+from endcap.people.people import People
+from endcap.people.sources import Browser, BrowserLimits
 from endcap.shop.background import BackgroundJobs
 from endcap.shop.batch import Batch, BatchOptions
 from endcap.shop.batch_files import write_lists
@@ -33,6 +37,7 @@ from endcap.shop.batch_requests import RequestTable
 from endcap.shop.live.loader import Loader
 from endcap.shop.live.overlay import Overlay
 from endcap.shop.live.stored_settings import PLACEMENT, RULE, SYNONYM, StoredSettings
+from endcap.shop.redis.keyspace import withdraw
 from endcap.shop.searches import SearchReport, search_report
 from endcap.shop.served_log import ServedLog
 from endcap.shop.settings import ShopSettings
@@ -52,6 +57,7 @@ class Health(NamedTuple):
     trained_at: float
     last_event_at: float | None
     lists_dropped: int  # never logged, because the store was down for long
+    warnings: Sequence[str] = ()  # of what browsers send: all from one address, or no room for it
 
 
 class Shop(Recommender):
@@ -70,6 +76,7 @@ class Shop(Recommender):
         self._recorder, self._served = Recorder(), ServedLog()
         self._jobs = BackgroundJobs()
         self._last_event_at: float | None = None
+        self.browser_limits = BrowserLimits(self.folder, lambda: self.settings.browsers)
 
     def __repr__(self) -> str:
         return f"Shop({str(self.folder.path)!r}, {self.version})"
@@ -145,6 +152,16 @@ class Shop(Recommender):
         return History(self.folder, self.store if self._link.exists else None)
 
     @property
+    def people(self) -> People:
+        """Names, controls and erasures, as the store has them now."""
+        return self._loader.connected().people
+
+    @property
+    def sources(self) -> Sources:
+        """Where browsers' events have come from, and a way to drop a burst."""
+        return Sources(self.folder, self.store)
+
+    @property
     def running(self) -> RunningExperiments:
         return self._loader.current().running
 
@@ -190,11 +207,18 @@ class Shop(Recommender):
         return self.serve([Request.of(user, **options)])[0].to_dict()
 
     def respond_page(
-        self, user: Id | None = None, *, name: str = "home", **options: Unpack[RequestOptions]
+        self,
+        user: Id | None = None,
+        *,
+        name: str = "home",
+        browser: Browser | None = None,
+        **options: Unpack[RequestOptions],
     ) -> dict[str, Any]:
         """Serve and log a `page`, as the body of `POST /v1/pages`."""
         overlay = self._loader.overlay
-        rows = serve_page(overlay, name, Request.of(user, **options))
+        request = Request.of(user, **options)
+        request.browser = browser
+        rows = serve_page(overlay, name, request)
         # An empty row is logged if it is an exposure, or variants would differ in who is counted.
         logged = self._logged([row for row in rows if row.result.items or row.result.experiment], overlay)
         return {"rows": [row.to_dict() for row in logged if row.items]}
@@ -240,16 +264,18 @@ class Shop(Recommender):
         signed: Collection[str] = (),
         *,
         whole_order: OrderVersion | None = None,
+        browser: Browser | None = None,
     ) -> Receipt:
         """Store events, each a dict like `IncomingEvent`. Those that are accepted are durable on return.
 
         A caller that is not `trusted` may send only browsing events, and name only `signed` customers.
+        Its `browser` says where they came from; all that give none count as one source.
         With `whole_order`, they are all that the order now holds, and take the place of its earlier version.
         """
         overlay = self._loader.current()
-        receipt = self._recorder.record(
-            overlay, *overlay.checker.checked(events, trusted, signed), whole_order
-        )
+        sound, rejected = overlay.checker.checked(events, trusted, signed)
+        rejected += self.browser_limits.screen(sound, browser or Browser())
+        receipt = self._recorder.record(overlay, sound, rejected, whole_order)
         if self._link.error and (receipt.accepted or receipt.duplicates):
             with suppress(StoreError):  # the store is back, and the next list must reflect these events
                 self._loader.current(strict=True)
@@ -267,7 +293,7 @@ class Shop(Recommender):
 
     def controls(self, user: Id | None = None, visitor: str | None = None) -> Controls:
         """What a customer, or else a visitor, has dismissed, and whether they have opted out."""
-        return controls_of(self._loader.connected(), user, visitor)
+        return self._controls_editor(user, visitor).read()
 
     def set_controls(
         self,
@@ -275,25 +301,38 @@ class Shop(Recommender):
         visitor: str | None = None,
         *,
         opted_out: bool | None = None,
-        dismiss: Mapping[str, Iterable[Id]] | None = None,
-        restore: Mapping[str, Iterable[Id]] | None = None,
+        dismiss: Dismissals | None = None,
+        restore: Dismissals | None = None,
+        trusted: bool = True,
     ) -> Controls:
-        """`dismiss` and `restore` have lists under "items", "brands" and "categories"."""
-        change_controls(
-            self._loader.connected(), self.folder, user, visitor, opted_out, dismiss or {}, restore or {}
-        )
+        """Change a customer's controls, or else a visitor's, and return them.
+
+        Args:
+            dismiss: Lists under "items", "brands" and "categories", like `restore`.
+            trusted: False for a browser, whose dismissals are limited in number.
+        """
+        editor = self._controls_editor(user, visitor)
+        editor.change(opted_out, dismiss or {}, restore or {}, trusted)
+        if opted_out:
+            withdraw(self.folder, editor.names)
         return self.controls(user, visitor)
 
-    def names_of(self, user: Id) -> list[str]:
-        """Every id under which a customer is stored, in the model or in the store."""
-        shoppers = self._loader.connected().shoppers
-        name = shoppers.name(user)
-        return shoppers.find(name, None, strict=True).names if name else []
+    def update_user(self, user: Id, attributes: Mapping[str, Value]) -> dict[str, Value]:
+        """Store attributes of a customer, over any that were imported, and return all that are stored.
+
+        Rules and lists read them from the next request, and models learn from them at the next training.
+        """
+        if not (name := self.people.name(user)):
+            raise ConfigError(
+                f"Give the customer's id or e-mail address, of up to {MAX_ID_LENGTH} characters."
+            )
+        return set_attributes(self.store, self.folder.hasher, self.people.names(name), attributes)
 
     def health(self) -> Health:
         overlay, link = self._loader.overlay, self._link
         errors = link.error or link.write_error, self._loader.error
-        return Health(*errors, overlay.version, overlay.trained_at, self._last_event_at, self._served.dropped)
+        counts = self._last_event_at, self._served.dropped
+        return Health(*errors, overlay.version, overlay.trained_at, *counts, self.browser_limits.warnings())
 
     def warm(self) -> None:
         """Run every kernel and build every index that a request can need."""
@@ -313,6 +352,7 @@ class Shop(Recommender):
         every(1, loader.refresh_if_changed)
         every(5, self._follow_events)
         every(3, lambda: loader.current(strict=True).teach_bandits())
+        every(5, lambda: loader.overlay.people.controls.save())
         every(2, self.store.seal_due)
         every(3600, lambda: tidy_logs(self.folder, self.store))
 
@@ -321,6 +361,8 @@ class Shop(Recommender):
         self._link.is_watched = False
         with suppress(StoreError):
             self._served.flush(self._loader.overlay)
+            if self._link.is_open:
+                self._loader.current(strict=True).people.controls.save()
         self._link.close()
 
     def refresh(self) -> bool:
@@ -331,11 +373,22 @@ class Shop(Recommender):
         """The last stage of serving: name each list and, in a shop that is started, log it."""
         for each in served:
             each.result.recommendation_id = name = os.urandom(16).hex()
-            if self._link.is_watched:
+            browser = each.assignment.request.browser
+            if self._link.is_watched and (
+                browser is None or self.browser_limits.may_log(browser, len(each.result))
+            ):
                 self._served.add(log_record(each, name, overlay.version))
                 if membership := membership_of(each.assignment):
                     self._served.join([membership])
         return [each.result for each in served]
+
+    def _controls_editor(self, user: Id | None, visitor: str | None) -> ControlsEditor:
+        people, shelf = self.people, self._loader.overlay.engine.shelf
+
+        def product_id(name: str) -> str:
+            return shelf.ids[item] if (item := shelf.find(name)) >= 0 else name
+
+        return ControlsEditor(people, self.folder, self.store, product_id, user, visitor)
 
     def _follow_events(self) -> None:
         self._loader.overlay.follow_trends()

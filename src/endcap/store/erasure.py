@@ -1,117 +1,93 @@
 """All that the store and its sealed partitions hold of one person: found, handed over, or deleted."""
 
 from collections.abc import Collection
-from typing import Any
+from math import inf
+from typing import TYPE_CHECKING, Any
 
 import orjson
 import polars as pl
 import sqlalchemy as sa
 
 from endcap.store.database import Database
-from endcap.store.logs import Log
-from endcap.store.records import ALIAS_OF, ALSO_CALLED, SIGNED_IN, USER, VISITOR, Erased, Standing
-from endcap.store.schema import facts, served
-from endcap.store.tail import Tail
+from endcap.store.records import ALIAS_OF, ALSO_CALLED, ATTRIBUTE, SIGNED_IN, USER, VISITOR
+from endcap.store.schema import served
 
-_NOT_EXPORTED = ("position", "person", "source", "origin", "as_of")
+if TYPE_CHECKING:
+    from endcap.store.store import Store
+
+_NOT_EXPORTED = ("position", "person", "origin", "as_of")
 
 
 class Subject:
-    """A person under all their names. A browser or an address that another customer shares is left out."""
+    """A person under all the names that `Identities` gave. With `until`, only what was received by then."""
 
     def __init__(
         self,
+        store: "Store",
         database: Database,
-        tail: Tail,
-        event_log: Log,
-        served_log: Log,
         users: Collection[str],
         visitors: Collection[str],
+        until: float | None,
     ) -> None:
-        self._database, self._tail, self._event_log, self._served_log = database, tail, event_log, served_log
+        self._store, self._database, self._until = store, database, until
+        self._tail, self._event_log, self._served_log = store.tail, store.event_log, store.served_log
         self.users, self.visitors = set(users), set(visitors)
-        with database.reading() as connection:
-            browsers = self._gather_names(connection)
         self._keys = [USER + user for user in self.users] + [VISITOR + each for each in self.visitors]
-        naming = facts.c.kind.in_((SIGNED_IN, ALIAS_OF, ALSO_CALLED)) & facts.c.value.in_(self.users)
-        self._facts = facts.c.person.in_(self._keys) | naming
-        self._events, self._earlier_events = self._find_events(browsers, list(visitors))
+        browsers = [fact.person for fact in store.facts.naming(SIGNED_IN, self.users)]
+        self._events, self._earlier_events = (
+            rows.filter(self._is_due("received")) for rows in self._find_events(browsers, list(visitors))
+        )
         ordered = pl.concat([self._events, self._earlier_events])
-        self.orders = {*ordered["order_id"].drop_nulls(), *ordered["order_ref"].drop_nulls()}
+        self.orders: set[str] = {*ordered["order_id"].drop_nulls(), *ordered["order_ref"].drop_nulls()}
 
     def export(self) -> dict[str, Any]:
-        held = sa.select(facts.c.kind, facts.c.value).where(
-            facts.c.person.in_(self._keys), facts.c.standing != int(Standing.WITHDRAWN)
-        )
-        with self._database.reading() as connection:
-            controls = connection.execute(held).all()
-        lists = pl.concat([self._served_log.scan_other_stores(), self._served_log.scan()])
+        facts = [fact for own in self._store.facts.of_each(self._keys).values() for fact in own]
         frames = {
             "events": pl.concat([self._earlier_events, self._events.sort("position")]),
-            "lists": lists.filter(self._is_their_list()).collect(),
+            "lists": self._lists().collect(),
         }
         return {
-            "user_ids": sorted(self.users),
-            "visitor_ids": sorted(self.visitors),
             "controls": [
-                {"kind": kind, "value": value}
-                for kind, value in controls
-                if kind not in (SIGNED_IN, ALIAS_OF, ALSO_CALLED)
+                {"kind": fact.kind, "value": fact.value}
+                for fact in facts
+                if fact.kind not in (SIGNED_IN, ALIAS_OF, ALSO_CALLED, ATTRIBUTE)
             ],
+            "attributes": dict(orjson.loads(fact.value) for fact in facts if fact.kind == ATTRIBUTE),
             **{
                 name: orjson.loads(frame.drop(_NOT_EXPORTED, strict=False).write_json())
                 for name, frame in frames.items()
             },
         }
 
-    def delete(self, before: float | None) -> Erased:
-        """With `before`, the person has come back since: their later events stay, and so do their controls.
+    def delete(self) -> tuple[int, int]:
+        """Return how many events and lists went. Facts that are newer than their tombstones stay.
 
         The partitions go first, since the tail and the facts say whose their rows are. Hold `Folder.locked`.
         """
-        is_due = pl.lit(True) if before is None else pl.col("received").dt.epoch("us") <= before * 1e6
-        due = self._events.filter(is_due)
-        sealed = pl.concat([due, self._earlier_events.filter(is_due)])
-        if sealed.height:
+        store, events = self._store, pl.concat([self._events, self._earlier_events])
+        if events.height:
             identity = pl.struct("position", "received")  # positions alone repeat between stores
-            self._event_log.remove_sealed(identity.is_in(sealed.select(identity).to_series().implode()))
-        lists = served.c.user_id.in_(self.users) | (
+            self._event_log.remove_sealed(identity.is_in(events.select(identity).to_series().implode()))
+        if lists := self._lists().select(pl.len()).collect().item():
+            self._served_log.remove_sealed(self._is_their_list() & self._is_due("time"))
+        theirs = served.c.user_id.in_(self.users) | (
             served.c.user_id.is_(None) & served.c.visitor_id.in_(self.visitors)
         )
-        sealed_lists = self._is_their_list()
-        if before is not None:
-            lists &= served.c.time <= before
-            sealed_lists &= pl.col("time").dt.epoch("us") <= before * 1e6
-        self._served_log.remove_sealed(sealed_lists)
+        digests = [store.digest("user", name) for name in self.users]
+        digests += [store.digest("visitor", name) for name in self.visitors]
         with self._database.writing() as writing:
-            self._tail.delete(due["position"].to_list())
-            writing.execute(sa.delete(served).where(lists))
-            if due.height == self._events.height:
-                writing.execute(sa.delete(facts).where(self._facts))
-        return Erased(sorted(self.users), sorted(self.visitors), sorted(self.orders))
+            self._tail.delete(self._events["position"].to_list())
+            writing.execute(sa.delete(served).where(theirs, served.c.time <= (self._until or inf)))
+            positions = [each.position for each in store.tombstones_of(digests).values()]
+            store.facts.erase(self._keys, self.users, min(positions, default=writing.position))
+        return events.height, lists
 
-    def _gather_names(self, connection: sa.Connection) -> list[str]:
-        """Add their aliases and their own browsers. Returns every browser that they have signed in on."""
-        fact = facts.c
+    def _lists(self) -> pl.LazyFrame:
+        lists = pl.concat([self._served_log.scan_other_stores(), self._served_log.scan()])
+        return lists.filter(self._is_their_list(), self._is_due("time"))
 
-        def values(kind: str, person: str) -> set[str]:
-            return set(
-                connection.scalars(sa.select(fact.value).where(fact.person == person, fact.kind == kind))
-            )
-
-        for user in list(self.users):
-            if len(owners := values(ALIAS_OF, USER + user)) == 1:
-                self.users |= owners
-        for user in list(self.users):
-            for alias in values(ALSO_CALLED, USER + user):
-                if values(ALIAS_OF, USER + alias) <= self.users:
-                    self.users.add(alias)
-        signed_in = sa.select(fact.person).where(fact.kind == SIGNED_IN, fact.value.in_(self.users))
-        browsers = list(connection.scalars(signed_in))
-        for browser in browsers:
-            if values(SIGNED_IN, browser) <= self.users:
-                self.visitors.add(browser.removeprefix(VISITOR))
-        return browsers
+    def _is_due(self, clock: str) -> pl.Expr:
+        return pl.col(clock).dt.epoch("us") <= (self._until or inf) * 1e6
 
     def _find_events(self, browsers: list[str], named: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Return their events of this store, and of any that the shop used before it."""

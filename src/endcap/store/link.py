@@ -54,6 +54,10 @@ class StoreLink:
         return self._store
 
     @property
+    def is_open(self) -> bool:
+        return self._store is not None
+
+    @property
     def exists(self) -> bool:
         """Only reading makes no store, and imports no SQLAlchemy: the folder may be read-only."""
         return self._store is not None or isinstance(self._address, str) or os.access(self._address, os.F_OK)

@@ -11,6 +11,10 @@ ITEM, BRAND, CATEGORY, OPTED_OUT = "item", "brand", "category", "opted_out"
 SIGNED_IN = "signed_in"  # of a visitor: the customer who took over its visit
 ALIAS_OF, ALSO_CALLED = "alias_of", "also_called"  # of an e-mail address, and of its customer
 VARIANT = "variant"  # of an experiment, which the person first met
+ATTRIBUTE = "attribute"  # of a customer
+DISMISSALS = (ITEM, BRAND, CATEGORY)
+CONTROLS = (*DISMISSALS, OPTED_OUT)
+MOST_DISMISSALS = 500  # that browsers may give one person, since each of their requests reads them all
 
 RULES_APART = "\n"  # between the names of rules that acted on one slot
 
@@ -21,6 +25,16 @@ ORDER_KINDS = ("purchase", "return", CANCEL, VOID)
 
 # A record's `origin`. One that was sent to the API has none.
 EXPORT, WEBHOOK = "export", "webhook"
+
+
+def person_key(user: str | None, visitor: str | None) -> str | None:
+    return USER + user if user else VISITOR + visitor if visitor else None
+
+
+def by_kind(keys: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the customers' ids and the visitors' among people's keys."""
+    users, visitors = ([key[len(mark) :] for key in keys if key.startswith(mark)] for mark in (USER, VISITOR))
+    return users, visitors
 
 
 class RetentionClass(IntEnum):
@@ -84,13 +98,21 @@ class LogMark(NamedTuple):
 
 class Head(NamedTuple):
     position: int  # of the newest entry in the log
-    changed: int  # of the newest that every worker has to apply: an item, a document, an opt-out, an erasure
+    changed: int  # of the newest that every worker has to apply: an item, a document, a control, an erasure
 
 
 class Fact(NamedTuple):
     kind: str
     value: str
     standing: int = Standing.HOLDS
+
+
+class StoredFact(NamedTuple):
+    person: str  # their key
+    kind: str
+    value: str
+    standing: int
+    position: int
 
 
 class RecentEvent(NamedTuple):
@@ -115,13 +137,6 @@ class Handover(NamedTuple):
     browser: str
     customer: str
     position: int
-
-
-class Trail(NamedTuple):
-    """What the store holds under one key."""
-
-    events: Sequence[RecentEvent] = ()
-    facts: Sequence[Fact] = ()
 
 
 class ItemChange(NamedTuple):
@@ -150,12 +165,6 @@ class Document(NamedTuple):
 class Tombstone(NamedTuple):
     time: float
     position: int
-
-
-class Erased(NamedTuple):
-    users: list[str]
-    visitors: list[str]
-    orders: list[str]
 
 
 class ServedList(NamedTuple):

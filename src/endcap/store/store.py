@@ -19,22 +19,20 @@ from endcap.store.documents import Documents
 from endcap.store.drafts import draft_beside
 from endcap.store.email_hashes import digest
 from endcap.store.erasure import Subject
+from endcap.store.facts import Facts
 from endcap.store.files import replace_text, replacing
 from endcap.store.folder import Folder
 from endcap.store.logs import EVENT_LOG, SERVED_LOG, Log
 from endcap.store.partitions import EVENTS
-from endcap.store.people import People
 from endcap.store.records import (
     OPTED_OUT,
-    USER,
-    VISITOR,
-    Erased,
     Head,
     ItemChange,
     LogMark,
     NewEvent,
     ServedList,
     Tombstone,
+    by_kind,
 )
 from endcap.store.sqlite import SQLite
 from endcap.store.tail import Tail
@@ -55,7 +53,7 @@ class Store:
         self._database, self._folder = _database_at(address), folder
         self.documents = Documents(self._database)
         self.tail = Tail(self._database)
-        self.persons = People(self._database, self.tail)
+        self.facts = Facts(self._database)
         self.event_log = Log(EVENT_LOG, self._database, folder.partitions)
         self.served_log = Log(SERVED_LOG, self._database, folder.partitions)
 
@@ -102,9 +100,15 @@ class Store:
             writing.position = max(writing.position, self.event_log.sealed_to())
             positions = self.tail.append(events)
             stored = [(at, event) for at, event in zip(positions, events, strict=True) if at is not None]
-            if handovers := self.persons.note(stored, signs_in):
+            if handovers := self.facts.note(stored, signs_in):
                 self.tail.hand_over(handovers)
         return positions
+
+    def note(self, events: Sequence[NewEvent]) -> None:
+        """Store what events say of people, and not the events."""
+        with self._database.writing() as writing:
+            if handovers := self.facts.note([(writing.next(), event) for event in events]):
+                self.tail.hand_over(handovers)
 
     def events(
         self,
@@ -199,7 +203,7 @@ class Store:
 
     def people(self) -> tuple[list[str], list[str]]:
         """Return every customer and every visitor with an event, a control or a served list."""
-        users, visitors = map(set, _by_kind(self.persons.everyone()))
+        users, visitors = map(set, by_kind(self.facts.people()))
         for log in (self.event_log, self.served_log):
             for rows in (log.scan(columns=["user_id", "visitor_id"]), log.scan_other_stores()):
                 named = rows.select("user_id", "visitor_id").unique().collect()
@@ -209,30 +213,20 @@ class Store:
 
     def opted_out(self) -> tuple[list[str], list[str]]:
         """The customers and the visitors."""
-        return _by_kind([person for person, _, standing in self.persons.facts(OPTED_OUT) if standing])
+        return by_kind([fact.person for fact in self.facts.of_kind(OPTED_OUT) if fact.standing])
 
-    def export(self, users: Collection[str], visitors: Collection[str] = ()) -> dict[str, Any]:
-        return self._subject(users, visitors).export()
+    def subject(
+        self, users: Collection[str], visitors: Collection[str], until: float | None = None
+    ) -> Subject:
+        """Return what is held under one person's names: all, or what was received until they were erased."""
+        return Subject(self, self._database, users, visitors, until)
 
-    def _subject(self, users: Collection[str], visitors: Collection[str]) -> Subject:
-        return Subject(self._database, self.tail, self.event_log, self.served_log, users, visitors)
-
-    def erase(
-        self, users: Collection[str], visitors: Collection[str] = (), before: float | None = None
-    ) -> Erased:
-        """Delete a person under all their names, leaving only keyed hashes of those."""
-        moment = time() if before is None else before
-        with self._folder.locked():
-            # The tombstones come first, so that no event of theirs arrives between the search and the deletion.
-            found = self._subject(users, visitors)
-            named = ("user", found.users), ("visitor", found.visitors)
-            self.add_tombstones({self.digest(kind, name): moment for kind, names in named for name in names})
-            erased = self._subject(users, visitors).delete(before)
+    def scrub(self) -> None:
+        """Leave no bytes of deleted rows in the database's files."""
         self._database.scrub()
-        return erased
 
     def digest(self, kind: str, name: str) -> str:
-        """How a tombstone names a "user" or a "visitor"."""
+        """Return how a tombstone names a "user" or a "visitor"."""
         return digest(self._folder.hasher.key, kind, name)
 
     def tombstones(self, after: int = 0) -> dict[str, Tombstone]:
@@ -240,11 +234,22 @@ class Store:
         with self._database.reading() as connection:
             return {name: Tombstone(*rest) for name, *rest in connection.execute(query)}
 
-    def add_tombstones(self, times: Mapping[str, float]) -> None:
+    def add_tombstones(self, times: Mapping[str, float]) -> set[str]:
+        """Store when each digest was erased, and return those for which that is news."""
         with self._database.writing() as writing:
-            position = writing.next_change()
-            rows = [{"digest": name, "time": at, "position": position} for name, at in times.items()]
-            self._database.upsert(writing, schema.tombstones, rows)
+            known = self.tombstones_of(times)
+            new = {name: at for name, at in times.items() if name not in known or known[name].time < at}
+            if new:
+                position = writing.next_change()
+                rows = [{"digest": name, "time": at, "position": position} for name, at in new.items()]
+                self._database.upsert(writing, schema.tombstones, rows)
+        return set(new)
+
+    def tombstones_of(self, digests: Collection[str]) -> dict[str, Tombstone]:
+        table = schema.tombstones
+        queries = (sa.select(table).where(table.c.digest.in_(run)) for run in in_runs(list(digests)))
+        with self._database.reading() as connection:
+            return {name: Tombstone(*rest) for query in queries for name, *rest in connection.execute(query)}
 
     def backup(self, path: Path) -> None:
         """The store at one moment, as one SQLite file, while writers carry on."""
@@ -285,11 +290,6 @@ def _copy(source: Database, target: Database) -> None:
             everything = sa.select(table).execution_options(yield_per=_COPIED_AT_ONCE)
             for rows in reading.execute(everything).partitions():
                 target.insert(writing.connection, table, list(map(tuple, rows)))
-
-
-def _by_kind(keys: Sequence[str]) -> tuple[list[str], list[str]]:
-    users, visitors = ([key[len(mark) :] for key in keys if key.startswith(mark)] for mark in (USER, VISITOR))
-    return users, visitors
 
 
 def _database_at(address: str | Path) -> Database:

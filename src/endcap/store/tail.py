@@ -14,11 +14,11 @@ from endcap.store.records import (
     ORDER_KINDS,
     SIGNED_IN,
     USER,
-    VISITOR,
     Handover,
     NewEvent,
     RecentEvent,
     RetentionClass,
+    person_key,
 )
 from endcap.store.schema import events, facts
 
@@ -39,10 +39,6 @@ _HAND_OVER = (
     .where(events.c.person == sa.bindparam("browser"), events.c.known < sa.bindparam("at"))
     .values(person=sa.bindparam("customer"), known=sa.bindparam("at"))
 )
-
-
-def person_key(user: str | None, visitor: str | None) -> str | None:
-    return USER + user if user else VISITOR + visitor if visitor else None
 
 
 def _recent_query() -> sa.Executable:
@@ -144,6 +140,13 @@ class Tail:
             for run in in_runs(positions):
                 retired = sa.update(events).values(retention=int(RetentionClass.NONE))
                 writing.execute(retired.where(events.c.position.in_(run)))
+
+    def retire_people(self, people: Sequence[str], until: float) -> None:
+        """Keep what was received of these people until a time out of their next lists."""
+        retired = sa.update(events).values(retention=int(RetentionClass.NONE))
+        with self._database.writing() as writing:
+            for run in in_runs(people):
+                writing.execute(retired.where(events.c.person.in_(run), events.c.received <= until))
 
     def delete(self, positions: Sequence[int]) -> None:
         with self._database.writing() as writing:

@@ -44,7 +44,7 @@ def test_every_replica_gives_a_person_the_same_variant(folder, database_url):
         shop.flush()
         assert shop.experiments.people("t").height == 200
         shop.experiments.stop("t")
-        assert variant(replica, visitor="v1") is None and not shop.store.persons.facts(VARIANT)
+        assert variant(replica, visitor="v1") is None and not shop.store.facts.of_kind(VARIANT)
 
 
 @pytest.mark.parametrize("stored_first", [True, False])
@@ -131,13 +131,13 @@ def test_opt_outs_and_erasure_hold(shop, folder):
     shop.experiments.create("t", PINNED)
     assert all(variant(shop, user) for user in ("tea-buyer0", "tea-buyer1", "tea-buyer2"))
     shop.flush()
-    assert VARIANT in [each["kind"] for each in shop.store.export(["tea-buyer1"])["controls"]]
+    assert VARIANT in [each["kind"] for each in shop.store.subject(["tea-buyer1"], []).export()["controls"]]
     shop.set_controls("tea-buyer0", opted_out=True)
     erasure.erase(folder, "tea-buyer1")
     assert variant(shop, "tea-buyer0") is variant(shop, "tea-buyer1") is None
     shop.flush()
     assert shop.experiments.people("t").height == 1
-    assert "u:tea-buyer1" not in [person for person, *_ in shop.store.persons.facts(VARIANT)]
+    assert "u:tea-buyer1" not in [person for person, *_ in shop.store.facts.of_kind(VARIANT)]
 
 
 def model_of(shop, name):

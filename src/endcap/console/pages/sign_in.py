@@ -8,6 +8,8 @@ from fastapi import Response
 from endcap.console.web.calls import TheCall
 from endcap.console.web.routing import page_router
 from endcap.console.web.sessions import ROOT, SESSION, SIGN_IN, Session, admits, is_ticket
+from endcap.service.access import address_of
+from endcap.throttling import network_of
 
 router = page_router()
 
@@ -20,7 +22,7 @@ def form(call: TheCall) -> Response:
 @router.post("/sign-in")
 async def sign_in(call: TheCall) -> Response:
     request = call.request
-    if wait := request.app.state.sign_ins.wait(request.client.host if request.client else ""):
+    if wait := request.app.state.sign_ins.wait(network_of(address_of(request))):
         return call.render(
             "sign_in.html", 429, problem=f"Too many tries. Wait {ceil(wait)} s, and try again."
         )

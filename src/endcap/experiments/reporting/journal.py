@@ -11,11 +11,13 @@ import polars as pl
 
 from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DAY, PURCHASE
+from endcap.data.identities import AliasIndex, Identities
+from endcap.data.tables import Tables
 from endcap.history.attributable import COLUMNS, Attributable, attributable
 from endcap.history.history import History
+from endcap.people.links import live_aliases
 from endcap.store.folder import Folder
 from endcap.store.partitions import IMPRESSIONS
-from endcap.store.records import ALIAS_OF, USER
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -221,13 +223,9 @@ class Journal:
     @cached_property
     def _aliases(self) -> pl.DataFrame:
         """An e-mail address and the one customer whose it is."""
-        users = self._shelf.data.users
-        pairs = [(alias, users[row]) for alias, row in users.aliases.items()]
-        pairs += [
-            (person.removeprefix(USER), owner) for person, owner, _ in self._store.persons.facts(ALIAS_OF)
-        ]
-        frame = pl.DataFrame(pairs, {"user": pl.String, "own": pl.String}, orient="row").unique()
-        return frame.unique("user", keep="none").select(user=key("user", _USER), own=key("own", _USER))
+        sources = AliasIndex(self._shelf.data.users).frame(), live_aliases(self._store)
+        aliases = Identities.of(*(Tables(identities=pairs) for pairs in sources)).aliases
+        return aliases.select(user=key("alias", _USER), own=key("user_id", _USER))
 
     def _under_own_names(self, rows: pl.DataFrame) -> pl.DataFrame:
         if self._aliases.is_empty():

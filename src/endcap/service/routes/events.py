@@ -2,14 +2,16 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, SkipValidation
 
 from endcap.history.events import IncomingEvent
 from endcap.ids import id_text
+from endcap.people.sources import Browser
 from endcap.platforms.messages import seconds_of
-from endcap.service.access import TheService, Trusted, browsers_visitor, public_router
+from endcap.service.access import TheBrowser, TheService, Trusted, browsers_visitor, public_router
 from endcap.service.errors import Refusal
 from endcap.service.limits import MAX_BATCH, MAX_PUBLIC_BATCH
 from endcap.service.schemas import RequestBody, Token
@@ -51,13 +53,15 @@ class EventsResponse(BaseModel):
 
 
 @router.post("/events", response_model=EventsResponse)
-async def record_events(body: EventsRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
+async def record_events(
+    body: EventsRequest, service: TheService, trusted: Trusted, browser: TheBrowser
+) -> dict[str, Any]:
     """Store events. The next list reflects them. The public key may send only browsing events."""
-    return await stored(service, body.events, trusted, body.user_token)
+    return await stored(service, body.events, trusted, browser, body.user_token)
 
 
 async def stored(
-    service: Service, events: list[Any], trusted: bool, token: str | None = None
+    service: Service, events: list[Any], trusted: bool, browser: Browser, token: str | None = None
 ) -> dict[str, Any]:
     shop, arrived = service.shop, time.time()
     signed: set[str] = set()
@@ -70,7 +74,9 @@ async def stored(
         named = {each["user_id"] for each in events if isinstance(each, dict) and "user_id" in each}
         signed = {user for user in named if token and service.keys.is_signed(user, token)}
     loop = asyncio.get_running_loop()
-    receipt = await loop.run_in_executor(service.writers, shop.record, events, trusted, signed)
+    receipt = await loop.run_in_executor(
+        service.writers, partial(shop.record, events, trusted, signed, browser=browser)
+    )
     first = events[0] if events and isinstance(events[0], dict) else {}
     happened = seconds_of(first.get("timestamp")) or arrived
     service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), happened)

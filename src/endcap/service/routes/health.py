@@ -7,6 +7,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
+from endcap.people.ledger import Ledger
+from endcap.people.sources import LOW_DISK, ONE_SOURCE
 from endcap.service.access import METRICS_PATH, TheService, TheShop, api_router, secret_router
 from endcap.service.errors import documented
 from endcap.service.metrics import Gauges
@@ -58,5 +60,17 @@ def _of_shop(shop: Shop) -> Gauges:
         "endcap_last_event_age_seconds": ("Since the last event arrived.", age(health.last_event_at)),
         "endcap_store_up": ("0 while the store fails.", not health.store_error),
         "endcap_model_load_failed": ("1 while a newer model cannot be loaded.", bool(health.model_error)),
+        "endcap_one_source": (
+            "1 while nearly all visitors share one address.",
+            ONE_SOURCE in health.warnings,
+        ),
+        "endcap_disk_low": (
+            "1 while browsing is refused to keep room for orders.",
+            LOW_DISK in health.warnings,
+        ),
+        "endcap_erasures_pending": (
+            "1 until every erasure is finished.",
+            bool(Ledger.of(shop.folder).pending),
+        ),
         "endcap_unlogged_lists": ("Lists that this worker served and could not log.", health.lists_dropped),
     }

@@ -19,6 +19,7 @@ from endcap.engine.requests import (
 )
 from endcap.merchandising.reasons import Reason
 from endcap.service.access import (
+    TheBrowser,
     TheService,
     TheShop,
     Trusted,
@@ -180,18 +181,25 @@ class PageResponse(BaseModel):
 
 
 @router.post("/recommend", response_model=ListResponse)
-async def recommend(body: ListRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
+async def recommend(
+    body: ListRequest, service: TheService, trusted: Trusted, browser: TheBrowser
+) -> dict[str, Any]:
     """One list, for any placement. Every field is optional."""
     request = Request.of(**body.asked(service, trusted))
+    request.browser = None if trusted else browser
     answer = (await service.lists.respond(service.shop, request)).to_dict()
     service.metrics.served(answer)
     return answer
 
 
 @router.post("/pages", response_model=PageResponse)
-async def page(body: PageRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
+async def page(
+    body: PageRequest, service: TheService, trusted: Trusted, browser: TheBrowser
+) -> dict[str, Any]:
     """Several titled rows, with no product twice. `n` is the length of a row."""
-    answer = service.shop.respond_page(name=body.name, **body.asked(service, trusted))
+    answer = service.shop.respond_page(
+        name=body.name, browser=None if trusted else browser, **body.asked(service, trusted)
+    )
     for row in answer["rows"]:
         service.metrics.served(row)
     return answer
@@ -202,12 +210,13 @@ async def similar_items(
     item_id: Annotated[str, Path(max_length=MAX_ID_LENGTH, pattern=NO_NUL)],
     service: TheService,
     trusted: Trusted,
+    browser: TheBrowser,
     n: Annotated[int, Query(ge=1, le=MAX_N)] = 10,
     filter: Text | None = None,
 ) -> Response:
     """Alternatives to a product, for nobody in particular."""
     body = ListRequest(placement="similar", item_id=item_id, n=n, filter=filter)
-    return json_response(await recommend(body, service, trusted))
+    return json_response(await recommend(body, service, trusted, browser))
 
 
 @explaining.post("/explain", response_model=Explanation)

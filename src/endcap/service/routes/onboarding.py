@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from endcap.service.access import TheService, TheShop, Trusted, check_customer, public_router
+from endcap.service.access import TheBrowser, TheService, TheShop, Trusted, check_customer, public_router
 from endcap.service.errors import Refusal
 from endcap.service.routes.events import EventsResponse, stored
 from endcap.service.schemas import Id, Person, RequestBody, Token
@@ -46,7 +46,7 @@ def onboarding_choices(shop: TheShop, n: Annotated[int, Query(ge=1, le=100)] = 1
 
 @router.post("/onboarding", response_model=EventsResponse)
 async def onboarding_answers(
-    body: OnboardingAnswers, service: TheService, trusted: Trusted
+    body: OnboardingAnswers, service: TheService, trusted: Trusted, browser: TheBrowser
 ) -> dict[str, Any]:
     """Store a newcomer's picks as events. Their next list follows them."""
     if body.user_id is None and body.visitor_id is None:
@@ -58,4 +58,4 @@ async def onboarding_answers(
         lambda: engine.onboarding.events(body.items, body.categories, body.disliked)
     )
     events = [{**who, "item_id": pick.item, "event": pick.kind} for pick in picks]
-    return await stored(service, events, trusted, body.user_token)
+    return await stored(service, events, trusted, browser, body.user_token)

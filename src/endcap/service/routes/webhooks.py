@@ -127,6 +127,7 @@ def _deliver(service: Service, topic: str, body: bytes, sent_at: str = "") -> We
         return WebhookResponse(updated=_PRODUCTS[topic](shop, message, as_of))
     if topic == _REDACTION:
         shopify_customers.take_redaction(shop, message)
+        service.finish_erasures()
         return WebhookResponse()
     receipt = _ORDERS[topic](shop, message)
     service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), arrived)

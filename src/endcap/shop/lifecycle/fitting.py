@@ -24,7 +24,8 @@ from endcap.history.index import earlier_people
 from endcap.history.snapshot import Snapshot
 from endcap.merchandising.controls import without_people
 from endcap.models.popularity import Popular
-from endcap.people.erasures import Erasures
+from endcap.people.controls import opted_out_of
+from endcap.people.ledger import Ledger
 from endcap.shop.lifecycle.live_catalogue import with_item_changes
 from endcap.shop.live.stored_settings import stored_in, with_stored
 from endcap.shop.settings import ShopSettings
@@ -45,7 +46,7 @@ class TrainingInputs:
     data: Dataset
     settings: ShopSettings
     serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
-    erased: Erasures  # those that `data` obeys
+    erased: Ledger  # those that `data` obeys
     unsold_arrivals: list[str]
     plans: tuple[Plan, ...]  # of the experiments that are under way
 
@@ -55,12 +56,12 @@ class TrainingInputs:
         settings: ShopSettings,
         store: "Store | None",
         new: NewImport | None = None,
-        erased: Erasures | None = None,
+        erased: Ledger | None = None,
         on_read: Callable[[Dataset], None] | None = None,
     ) -> "TrainingInputs":
         """Read the history, as it would be with a `new` import that obeys `erased`. Hold `folder.training()`."""
         if erased is None:
-            erased = Erasures.of(folder).finished()
+            erased = Ledger.of(folder).finished()
         progress.report("Reading the history")
         history = History(folder, store).sealed_snapshot(new)
         listed = history.side_tables()
@@ -70,8 +71,8 @@ class TrainingInputs:
         if on_read:
             on_read(data)
         serving = settings.for_engine()
-        if store and any(opted_out := store.opted_out()):
-            data = without_people(data, *opted_out)
+        if opted_out := opted_out_of(folder, store, data):
+            data = without_people(data, opted_out.users, opted_out.visitors)
         if store and (stored := stored_in(store)):
             serving = with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
         plans = tuple(each.plan for each in open_experiments(store)) if store else ()

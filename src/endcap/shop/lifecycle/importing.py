@@ -16,7 +16,7 @@ from endcap.errors import ConfigError, HeldBackError, ModelError, Remedy
 from endcap.history.history import History, Import
 from endcap.history.imports import NewImport, hashed
 from endcap.models.registry import ModelSpec
-from endcap.people.erasures import Erasures, without_erased
+from endcap.people.ledger import Ledger, without_erased
 from endcap.readers import read_tables
 from endcap.readers.options import ReadOptions, Source
 from endcap.shop.lifecycle import retraining
@@ -77,7 +77,7 @@ def train_into(
         settings.chosen_model()
         _refuse_if_pointless(folder, request)
         with compute.limit_threads(settings.train.threads):
-            erased = Erasures.of(folder).finished()
+            erased = Ledger.of(folder).finished()
             new = None if request.is_empty else read_import(folder, request, settings, erased)
             inputs = TrainingInputs.gather(folder, settings, store, new, erased, on_read)
             serving = None
@@ -123,9 +123,7 @@ def _refuse_if_pointless(folder: Folder, request: ImportRequest) -> None:
         )
 
 
-def read_import(
-    folder: Folder, request: ImportRequest, settings: ShopSettings, erased: Erasures
-) -> NewImport:
+def read_import(folder: Folder, request: ImportRequest, settings: ShopSettings, erased: Ledger) -> NewImport:
     """Read an export as the shop's earlier ones were read, and leave out whoever has been erased."""
     progress.report("Reading the export")
     remembered = {} if request.replace else History(folder).remembered_columns()

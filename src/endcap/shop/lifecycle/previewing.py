@@ -7,7 +7,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.tables import Tables
 from endcap.engine.model_format import load_version
 from endcap.errors import ModelError
-from endcap.people.erasures import Erasures
+from endcap.people.ledger import Ledger
 from endcap.shop.lifecycle.checks import broken_data
 from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.lifecycle.importing import ImportRequest, read_import
@@ -39,7 +39,7 @@ class ImportPreview:
 def preview_import(folder: Folder, request: ImportRequest) -> ImportPreview:
     """Read an export into the history as `train_into` does, and stop before the training."""
     with folder.training_alone(), existing_store(folder) as store:
-        settings, erased = ShopSettings.of(folder.settings), Erasures.of(folder).finished()
+        settings, erased = ShopSettings.of(folder.settings), Ledger.of(folder).finished()
         new = read_import(folder, request, settings, erased)
         inputs = TrainingInputs.gather(folder, settings, store, new, erased)
         with suppress(ModelError):  # there is no model yet, or it is damaged

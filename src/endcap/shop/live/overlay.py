@@ -25,14 +25,18 @@ from endcap.experiments.variants import warm_variants
 from endcap.history.events import EventChecker
 from endcap.history.recorder import IsErased
 from endcap.models.base import Model
-from endcap.people.shoppers import Shoppers, is_guessable
+from endcap.people.attributes import ATTRIBUTE_NAME, attribute_names
+from endcap.people.bursts import DROPPED
+from endcap.people.people import People, is_guessable
 from endcap.shop.live import stored_settings
+from endcap.shop.live.enriching import enrich, keys_in
 from endcap.shop.live.trends import Trends
+from endcap.shop.redis import keyspace
 from endcap.shop.settings import ShopSettings
 from endcap.store.files import MANIFEST
 from endcap.store.folder import Folder
 from endcap.store.link import StoreLink
-from endcap.store.records import OPTED_OUT, Document
+from endcap.store.records import Document
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -54,7 +58,7 @@ class Overlay(LiveState):
         self.stored: list[Document] = []
         self._experiments: list[Document] = []
         self.problems: stored_settings.Problems = {}
-        self.shoppers = Shoppers(self.engine.data, folder, link)
+        self.people = People(self.engine.data, folder, link)
         self.catalogue = LiveCatalogue(self.engine, folder)
         self.trends: Trends | None = None  # until the store has been reached
         self.position = self._changed = 0  # how far the log is known to go, and how far it is applied
@@ -132,7 +136,7 @@ class Overlay(LiveState):
     def teach_bandits(self) -> None:
         """Let the bandits learn from what has been logged."""
         if self.link.exists:
-            forgotten = frozenset(self.shoppers.tombstones.values()), frozenset(self.shoppers.opted_out)
+            forgotten = frozenset(self.people.tombstones.values()), frozenset(self.people.controls.opted_out)
             self.bandits.learn(self.running, self.link.store, forgotten)
 
     def follow_trends(self) -> None:
@@ -145,12 +149,12 @@ class Overlay(LiveState):
     @contextmanager
     def writing(self) -> Iterator[tuple["Store", IsErased]]:
         """A transaction, and a test for erased people that is right for as long as it lasts."""
-        store, shoppers = self.link.store, self.shoppers
+        store = self.link.store
         try:
             with store.transaction() as writing:
                 if writing.changed != self._changed:
-                    shoppers.tombstones.update(store.tombstones(self._changed))
-                yield store, shoppers.is_erased
+                    self._follow_people(store)
+                yield store, self.people.is_erased
         except StoreError as error:
             self.link.write_error = str(error)
             raise
@@ -160,16 +164,17 @@ class Overlay(LiveState):
         warm(self.engine)
         warm_variants(self.engine)
         self.engine.onboarding.items()
-        self.shoppers.warm()
+        self.people.warm()
         self.checker.checked([{}], True, ())
         self.follow_trends()
 
     def _fill(self, request: Request, strict: bool) -> Who:
-        if self.trends is not None:
-            return self.shoppers.fill(request, strict)
-        if self.link.exists:  # never reached, so anybody may have opted out or been erased
-            request.user = request.visitor = None
-        elif not request.trusted and is_guessable(request.visitor):
+        if self.link.exists:
+            who = enrich(self.people, self.data, request, strict)
+            return (
+                NOBODY if self.trends is None else who
+            )  # if it was never reached, anybody may have been erased
+        if not request.trusted and is_guessable(request.visitor):
             request.visitor = None
         return NOBODY
 
@@ -177,35 +182,39 @@ class Overlay(LiveState):
         """Return which of many requests need enriching, with one look-up for them all."""
         if not self.position:
             return [at for at, request in enumerate(requests) if not request.trusted]
-        keys = [self.shoppers.keys_of(request) for request in requests]
-        live = self.link.store.persons.having_trails([key for own in keys for key in own])
+        keys = [keys_in(self.people, request) for request in requests]
+        store, everybody = self.link.store, [key for own in keys for key in own]
+        live = store.tail.having_events(everybody) | store.facts.having_any(everybody)
         return [
             at
             for at, own in enumerate(keys)
-            if not requests[at].trusted or not live.isdisjoint(own) or self.shoppers.has_tombstone(own)
+            if not requests[at].trusted or not live.isdisjoint(own) or self.people.is_withheld(own)
         ]
 
     def _apply(self, store: "Store") -> None:
         with self._applying:
-            after, changed, shoppers = self._changed, store.head().changed, self.shoppers
+            after, changed = self._changed, store.head().changed
             if changed == after and self.trends is not None:
                 return
             if changed < after:  # the database was put back to a backup
                 after = 0
-            shoppers.tombstones.update(store.tombstones(after))
-            for person, _, standing in store.persons.facts(OPTED_OUT, after):
-                (shoppers.opted_out.add if standing else shoppers.opted_out.discard)(person)
+            self._follow_people(store)
             self.catalogue.apply(store, after)
-            if store.documents.kinds_changed(after) & {*stored_settings.KINDS, EXPERIMENT}:
+            edited = store.documents.kinds_changed(after)
+            if edited & {*stored_settings.KINDS, EXPERIMENT, ATTRIBUTE_NAME}:
+                self.data.user_attributes.awaited = attribute_names(store)
                 self.stored, self._experiments = (
                     stored_settings.stored_in(store),
                     store.documents.all(EXPERIMENT),
                 )
                 self._apply_settings()
-            if self.trends is None:
-                shoppers.trained_to = store.position_of(self.data.origin and self.data.origin.log)
-                self.trends = Trends(self.engine.shelf, self.engine.models, shoppers.trained_to)
+            if self.trends is None or DROPPED in edited:
+                self.trends = Trends(self.engine.shelf, self.engine.models, self.people)
             self._changed = changed
+
+    def _follow_people(self, store: "Store") -> None:
+        if self.people.follow(store):
+            keyspace.withdraw_later(self._folder)
 
     def _apply_settings(self) -> None:
         self.engine, self.problems = stored_settings.with_stored(self.engine, self.file, self.stored)

@@ -1,81 +1,137 @@
 """Erasing one person from the store, the imported history, every kept model and Redis.
 
-Their hashed names go on the folder's list first, as pending. Whatever is cut short after that is finished later.
+`begin_erasure` takes a moment in a shop of any size, and the erasure holds from then on. It leaves the person's
+hashed names pending in the ledger. `finish_pending` rewrites the files, and can be repeated if it is cut short.
 """
 
 import shutil
+from collections import defaultdict
 from contextlib import closing
-from dataclasses import replace
 from os import PathLike
 from time import time
 
 from endcap import progress
+from endcap.data.identities import Names
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import forget_in_index, forget_in_version
 from endcap.errors import ModelError
 from endcap.history.history import History
-from endcap.people.erasures import USER, VISITOR, Erasures, without_erased
-from endcap.people.person_rows import Names
-from endcap.shop.privacy.backups import tell_backups
-from endcap.shop.privacy.personal_data import all_names, history_of, kept_engines, named
+from endcap.people.held_controls import forget_saved
+from endcap.people.ledger import USER, VISITOR, Ledger, distinct, names_in, tell_backups, without_erased
+from endcap.people.person_rows import their_orders
+from endcap.shop.privacy.personal_data import history_of, identities_of, kept_engines, named
 from endcap.shop.redis import keyspace
+from endcap.shop.shop import Shop
 from endcap.store.folder import Folder
+from endcap.store.records import ATTRIBUTE, CONTROLS, OPTED_OUT, VARIANT
 from endcap.store.store import Store
+
+Counts = dict[str, int]  # of what was erased, by place
+
+_PLACES = ("live_events", "served_lists", "imported_events", "models", "published_lists")
 
 
 def erase(
     path: str | PathLike[str], user: object = None, visitor: object = None, database_url: str | None = None
-) -> dict[str, int]:
-    """Returns how much was found, by place. It does not wait for a running retraining, which obeys it too."""
+) -> Counts:
+    """Erase a person, and return once it is finished. A training that is running obeys it, and is not waited for."""
     folder = Folder(path)
     folder.current()
     asked = named(folder, user, visitor)
-    with folder.locked(), closing(Store.of(folder, database_url)) as store:
-        progress.report("Finding the person")
-        engines = kept_engines(folder)
-        names = all_names(asked, history_of(folder), engines, store)
-        live = store.export(names.users, names.visitors)
-        earlier = Erasures.of(folder)
-        listed = earlier.adding(names, time())
-        listed.save(folder)
-        store.erase(names.users, names.visitors)
-        if earlier.pending:
-            _erase_in_store(store, earlier.unfinished())
-        found = _finish(folder, listed, engines, None if earlier.pending else names)
-    return {"live_events": len(live["events"]), "served_lists": len(live["lists"]), **found}
+    with closing(Store.of(folder, database_url)) as store:
+        _mark(folder, store, asked)
+    return finish_pending(path, database_url) or dict.fromkeys(_PLACES, 0)
 
 
-def finish_pending(path: str | PathLike[str], database_url: str | None = None) -> bool:
-    """Complete the erasures that a crash or an outage cut short, or that a restored backup predates."""
+def begin_erasure(shop: Shop, user: object = None, visitor: object = None) -> None:
+    """Make a person a stranger from the next request on. `finish_pending` has to follow."""
+    asked = named(shop.folder, user, visitor)
+    names = shop.people.all_names(asked)
+    _mark(shop.folder, shop.store, names)
+    tell_backups(shop.folder)
+    keyspace.withdraw(shop.folder, names)
+
+
+def finish_pending(path: str | PathLike[str], database_url: str | None = None) -> Counts | None:
+    """Complete the erasures that have been begun, or that a restored backup predates. None if there are none."""
     folder = Folder(path)
-    if not Erasures.of(folder).pending:
-        return False
+    if not Ledger.of(folder).pending:
+        return None
     with folder.locked(), closing(Store.of(folder, database_url)) as store:
-        if not (listed := Erasures.of(folder)).pending:  # it was under way, and has ended while this waited
-            return False
-        _erase_in_store(store, listed.unfinished())
-        _finish(folder, listed, kept_engines(folder), None)
-    return True
+        if not (
+            begun := Ledger.of(folder).unfinished()
+        ).erased:  # another process has finished them meanwhile
+            return None
+        tell_backups(folder)
+        found, engines = dict.fromkeys(_PLACES, 0), kept_engines(folder)
+        erased, names = _erase_in_store(folder, store, begun, engines, found)
+        tell_backups(folder)
+        _erase_in_files(folder, erased, engines, found)
+        if keyspace.options_of(folder):
+            with keyspace.connected() as redis:
+                there = redis.people()
+                found["published_lists"] = redis.withdraw(
+                    names | erased.erased_among(there.users, there.visitors)
+                )
+        Ledger.update(folder, lambda ledger: ledger.having_finished(erased))
+    return found
 
 
-def _erase_in_store(store: Store, erased: Erasures) -> None:
-    users, visitors = store.people()
-    for user, moment in erased.dates(USER, users).items():
-        store.erase([user], before=moment)
-    for visitor, moment in erased.dates(VISITOR, visitors).items():
-        store.erase([], [visitor], before=moment)
-    store.add_tombstones(erased.times)  # so that a webhook that is sent again is refused
+def _mark(folder: Folder, store: Store, names: Names, moment: float | None = None) -> Ledger:
+    """Put names in the ledger, and take from them whatever a request would read. Return their erasure alone."""
+    keys = sorted(names.keys())
+    with (
+        store.transaction()
+    ):  # so that each event of theirs comes before the moment, or is checked against it
+        erasure = Ledger(folder.hasher).erasing(names, time() if moment is None else moment)
+        opted_out = names_in(store.facts.of_each(keys, [OPTED_OUT]))
+        Ledger.update(folder, lambda ledger: ledger.noting(opted_out).joined(erasure))
+        if added := store.add_tombstones(erasure.erased):
+            keys = [key for key in keys if erasure.digest_of(key) in added]
+            store.facts.delete(keys, [*CONTROLS, ATTRIBUTE, VARIANT])
+            store.tail.retire_people(keys, max(erasure.erased.values()))
+    return erasure
 
 
-def _finish(
-    folder: Folder, listed: Erasures, engines: dict[str, Engine], names: Names | None
-) -> dict[str, int]:
-    """`names` are those of all who are pending, if they are at hand."""
-    tell_backups(folder, listed)
-    erased = replace(listed.unfinished(), names=names)
-    found = {"imported_events": 0, "models": 0, "published_lists": 0}
+def _erase_in_store(
+    folder: Folder, store: Store, begun: Ledger, engines: dict[str, Engine], found: Counts
+) -> tuple[Ledger, Names]:
+    """Find who the digests are, and erase them under all their names. Return that whole erasure, and the names."""
+    progress.report("Finding the person")
+    history = history_of(folder)
+    identities = identities_of(history, engines, store)
+    users, visitors = map(set, store.people())
+    users.update(
+        distinct(history, "user_id", "alias"), identities.aliases["alias"], identities.aliases["user_id"]
+    )
+    visitors.update(distinct(history, "visitor_id"))
+    by_moment: dict[float, Names] = defaultdict(Names)
+    for user, moment in begun.dates(USER, users).items():
+        by_moment[moment] |= Names(users=frozenset([user]))
+    for visitor, moment in begun.dates(VISITOR, visitors).items():
+        by_moment[moment] |= Names(visitors=frozenset([visitor]))
+    erased, everybody = begun, Names()
+    progress.report("Erasing from the live events")
+    for moment, asked in sorted(by_moment.items()):
+        names = identities.all_names(asked)
+        everybody |= names
+        # Their other names and their orders go into the ledger first, as the rows that tell of them are about to go.
+        erased = erased.joined(_mark(folder, store, names, moment))
+        subject = store.subject(names.users, names.visitors, moment)
+        erased = erased.erasing(Names(), moment, subject.orders | their_orders(history.events, names, moment))
+        erased.add_to(folder)
+        events, lists = subject.delete()
+        found["live_events"] += events
+        found["served_lists"] += lists
+    store.add_tombstones(erased.erased)  # so that a webhook that is sent again is refused
+    store.scrub()
+    return erased, everybody
+
+
+def _erase_in_files(folder: Folder, erased: Ledger, engines: dict[str, Engine], found: Counts) -> None:
     folder.prune()
     shutil.rmtree(folder.uploads, ignore_errors=True)  # an export that waits in the console may name them
+    forget_saved(folder, erased.erased)
     progress.report("Erasing from the imported history")
     found["imported_events"] = History(folder).rewrite_imports(lambda tables: without_erased(tables, erased))
     was_indexed = forget_in_index(folder, erased)
@@ -83,14 +139,6 @@ def _finish(
         progress.report(f"Erasing from {version}")
         found["models"] += forget_in_version(folder, version) or was_indexed
     _drop_unreadable(folder, engines)
-    if keyspace.options_of(folder):
-        with keyspace.connected() as redis:
-            if names is None:
-                there = redis.people()
-                names = erased.among(there.users, there.visitors)
-            found["published_lists"] = redis.withdraw(names)
-    replace(listed, pending=frozenset()).save(folder)
-    return found
 
 
 def _drop_unreadable(folder: Folder, readable: dict[str, Engine]) -> None:

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from os import PathLike
 from typing import Any
 
+from endcap.data.identities import AliasIndex, Identities, Names
 from endcap.data.tables import Tables, stacked
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
@@ -14,8 +15,11 @@ from endcap.errors import ConfigError, ModelError
 from endcap.history.history import History
 from endcap.ids import id_text
 from endcap.models.stored import Stored
-from endcap.people.person_rows import Names, linked, rows_of, their_rows
+from endcap.people.ledger import Ledger
+from endcap.people.links import stored_links
+from endcap.people.person_rows import rows_of, their_rows
 from endcap.store.folder import Folder
+from endcap.store.records import OPTED_OUT
 from endcap.store.store import Store
 
 _ABOUT_PEOPLE = ("events", "users", "identities", "sign_ins")
@@ -51,19 +55,12 @@ def kept_engines(folder: Folder) -> dict[str, Engine]:
     return engines
 
 
-def all_names(names: Names, history: Tables, engines: dict[str, Engine], store: Store) -> Names:
+def identities_of(history: Tables, engines: dict[str, Engine], store: Store) -> Identities:
     """An export may tie an address to an account, and a live event that account to a browser."""
-    while True:
-        more = linked(history, names)
-        for users in (engine.data.users for engine in engines.values()):
-            rows = set(users.known(more.users))
-            aliases = [alias for alias, row in users.aliases.items() if row in rows]
-            more |= Names(frozenset([*aliases, *(users[row] for row in rows)]))
-        held = store.export(more.users, more.visitors)
-        more |= Names(frozenset(held["user_ids"]), frozenset(held["visitor_ids"]))
-        if more == names:
-            return names
-        names = more
+    indexed = [
+        Tables(identities=AliasIndex(engine.data.users).frame()) for engine in list(engines.values())[-1:]
+    ]
+    return Identities.of(history, stored_links(store), *indexed)
 
 
 def export(
@@ -73,12 +70,15 @@ def export(
     folder = Folder(path)
     history, engines = history_of(folder), kept_engines(folder)
     with closing(Store.of(folder, database_url)) as store:
-        names = all_names(named(folder, user, visitor), history, engines, store)
-        live = store.export(names.users, names.visitors)
+        names = identities_of(history, engines, store).all_names(named(folder, user, visitor))
+        live = store.subject(names.users, names.visitors).export()
+    if Ledger.of(folder).opted_out_among(names.users, names.visitors):
+        opt_out = {"kind": OPTED_OUT, "value": ""}
+        live["controls"] += [opt_out] * (opt_out not in live["controls"])
     rows = their_rows(history, names)
     return {
-        "user_ids": live.pop("user_ids"),
-        "visitor_ids": live.pop("visitor_ids"),
+        "user_ids": sorted(names.users),
+        "visitor_ids": sorted(names.visitors),
         "imported": {
             name: json.loads(getattr(history, name).filter(rows[name]).write_json()) for name in rows
         },

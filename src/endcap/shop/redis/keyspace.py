@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from endcap.data.identities import Names
 from endcap.errors import ConfigError, EndcapError, StoreError
-from endcap.people.person_rows import Names
 from endcap.store.folder import Folder
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ UNWITHDRAWN = "published.stale"  # beside it: Redis may hold the list of somebod
 _DRAFT_SECONDS = 86_400  # what a killed publisher left
 _RETIRED_SECONDS = 600  # for readers that took the old version just before the switch
 _TIMEOUT_SECONDS = 5.0
+_HASTY_SECONDS = 0.3  # where a shopper or a webhook waits, and what fails is tried again
 _PER_SCAN = 10_000
 _NEVER_EXPIRES = -1  # as TTL reports it
 _HASH_TAG = re.compile(r"[^{]*\{[^}]+\}")  # the first braces, with something between them
@@ -133,7 +134,14 @@ def withdraw(folder: Folder, names: Names) -> None:
     """Delete these people's lists, if the shop has published any. What fails is left to `finish_withdrawals`."""
     if options_of(folder) is not None:
         try:
-            with connected() as redis:
+            with connected(_HASTY_SECONDS) as redis:
                 redis.withdraw(names)
         except EndcapError:
+            withdraw_later(folder)
+
+
+def withdraw_later(folder: Folder) -> None:
+    """Leave word for `finish_withdrawals`, if the shop has published any lists."""
+    if options_of(folder) is not None:
+        with suppress(PermissionError):  # a replica may have the folder read-only
             (folder.path / UNWITHDRAWN).touch()

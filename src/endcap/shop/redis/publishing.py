@@ -17,14 +17,15 @@ import orjson
 
 from endcap import progress
 from endcap.arrays import Floats
+from endcap.data.identities import Names
 from endcap.engine.engine import Engine
 from endcap.engine.parts import with_parts
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError
 from endcap.models.registry import create
 from endcap.models.stored import ABOUT_PRODUCTS
-from endcap.people.erasures import Erasures
-from endcap.people.person_rows import Names
+from endcap.people.controls import opted_out_of
+from endcap.people.ledger import Ledger
 from endcap.shop.redis.keyspace import MARKER, UNWITHDRAWN, Keyspace, connected, options_of
 from endcap.shop.shop import Shop
 from endcap.store.files import replace_text
@@ -47,13 +48,13 @@ def publish(
     Request(n=n)
     with connected() as redis:
         Folder(path).current()
-        obeyed = Erasures.of(Folder(path)).finished()  # by any model that is loaded after this line
+        obeyed = Ledger.of(Folder(path)).finished()  # by any model that is loaded after this line
         with closing(Shop(path, database_url=database_url)) as shop:
             return _publish(shop, redis, placements, n, obeyed)
 
 
 def _publish(
-    shop: Shop, redis: Keyspace, placements: Sequence[str], n: int, obeyed: Erasures
+    shop: Shop, redis: Keyspace, placements: Sequence[str], n: int, obeyed: Ledger
 ) -> dict[str, Any]:
     folder, settings = shop.folder, shop.engine.settings
     stored = {name: own for name, own in settings.placements.items() if own.mode != "live"}
@@ -82,7 +83,7 @@ def _publish(
         "dimensions": vectors.shape[1],
     }
     with folder.locked():
-        redis.withdraw(_opted_out(shop) | Erasures.of(folder).since(obeyed).in_data(shop.engine.data))
+        redis.withdraw(_opted_out(shop) | Ledger.of(folder).since(obeyed).in_data(shop.engine.data))
         redis.switch(version, meta)
     return meta
 
@@ -100,8 +101,8 @@ def finish_withdrawals(shop: Shop) -> None:
 
 
 def _opted_out(shop: Shop) -> Names:
-    users, visitors = shop.store.opted_out()
-    return Names(frozenset(name for user in users for name in shop.names_of(user)), frozenset(visitors))
+    listed = opted_out_of(shop.folder, shop.store, shop.engine.data)
+    return Names(listed.users.union(*map(shop.people.names, listed.users)), listed.visitors)
 
 
 def _lists(shop: Shop, placement: str, n: int, with_scores: bool) -> Iterator[Fields]:

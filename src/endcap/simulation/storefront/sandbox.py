@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from endcap import progress
-from endcap.shop.privacy.backups import PLACES
+from endcap.people.ledger import PLACES
 from endcap.shop.redis.keyspace import MARKER
 from endcap.store import ELSEWHERE
 from endcap.store.folder import Folder

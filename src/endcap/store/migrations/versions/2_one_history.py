@@ -19,6 +19,7 @@ def upgrade() -> None:
     _upgrade_events()
     _unpack_served_lists()
     _add_mailings()
+    _bound_dismissals()
     op.drop_table("endcap_segments")
     op.execute("DELETE FROM endcap_facts WHERE kind = 'modified_at'")
     op.create_index("endcap_facts_by_value", "endcap_facts", ["value", "kind"])
@@ -69,3 +70,15 @@ def _unpack_served_lists() -> None:
                 {name: orjson.dumps(cell).decode() for name, cell in row.items() if type(cell) is list}
             )
         connection.execute(sa.insert(served), rows)
+
+
+def _bound_dismissals() -> None:
+    """Browsers could store any number, and each of that visitor's requests reads them all. The newest stay."""
+    op.execute("""
+        DELETE FROM endcap_facts WHERE (person, kind, value) IN (
+            SELECT person, kind, value FROM (
+                SELECT person, kind, value, row_number() OVER (PARTITION BY person ORDER BY position DESC) AS nth
+                FROM endcap_facts WHERE kind = 'item' AND person LIKE 'v:%'
+            ) AS dismissals WHERE nth > 1000
+        )
+    """)
