@@ -12,6 +12,7 @@ from endcap.data.placements import PLACEMENTS, POLICIES
 from endcap.data.queries import Event
 from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
+from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.models.popularity import Popular
 from endcap.models.registry import create
@@ -154,3 +155,10 @@ def test_a_title_is_text_in_a_notebook():
 def test_a_bad_request_gets_a_message(asked):
     with pytest.raises(ConfigError):
         shop({"u1": "A"}, "AB").recommend(**asked)
+
+
+def test_a_model_in_the_settings_that_has_yet_to_be_trained_is_a_doubt():
+    engine = shop({"u1": "AB", "u2": "BC"}, "ABC")
+    settings = EngineSettings.parse({"placements": {"cart": {"model": "als"}}})
+    (doubt,) = Engine(engine.data, engine.models, engine.fallback, settings).doubts()
+    assert doubt.startswith("The model 'als' has not been trained for 'cart'") and "endcap retrain" in doubt

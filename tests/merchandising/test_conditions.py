@@ -131,7 +131,7 @@ def test_a_condition_matches_what_it_does_in_sqlite(shop, text):
         ("brand * 2 > 1", "brand holds text"),
         ("tags = 'sale'", "'sale' IN tags"),
         ("price = NULL", "IS NULL"),
-        ("shop.price > 1", "anchor., user. or context."),
+        ("shop.price > 1", "anchor., cart., user. or context."),
         ("user.favorite = 'a'", "Did you mean 'favourite'"),
         ("price < 3; DROP TABLE items", "';' cannot be used"),
         ("price IN (SELECT 1)", "character"),

@@ -26,6 +26,7 @@ COMMANDS = (
     "evaluate",
     "audit",
     "rules",
+    "pairs",
     "synonyms",
     "searches",
     "metrics",

@@ -159,6 +159,8 @@ def _rule_as_reason(claim: Claim, shelf: Shelf, templates: Mapping[str, str]) ->
     """Return the reason where a rule is the reason. A product that meets a quota keeps the model's."""
     if claim.stage == "sponsored" or (claim.stage == "new" and "created_at" in shelf):
         return plain_reason(claim.stage, templates)
+    if claim.stage == "curated":
+        return plain_reason("editorial", templates)
     if claim.rule is None or claim.stage not in ("pin", "collection"):
         return None
     own = claim.rule.rule.reason

@@ -145,7 +145,7 @@ class Engine(Recommender):
             settings: Replaces all of them.
             sections: Each replaces that section of endcap.toml whole, as in `diversity={"dial": 0.5}`.
 
-        New rules are checked against the catalogue first.
+        New rules are checked against the catalogue first, and a model that is not trained is refused.
         """
         before = self.settings
         settings = settings or before
@@ -153,7 +153,7 @@ class Engine(Recommender):
             kept = {name: getattr(settings, name) for name in settings.model_fields_set}
             settings = type(settings).parse(kept | sections)
         live = self._live.under(settings)
-        live.pipelines.check_new_rules(before)
+        live.pipelines.check_changes(before)
         return self.following(live)
 
     def with_rules(self, rules: Iterable[Rule | Mapping[str, Any]]) -> "Engine":
@@ -162,10 +162,15 @@ class Engine(Recommender):
         return self.with_settings(rules=parsed)
 
     def doubts(self) -> list[str]:
-        """Return a sentence for each enabled rule that names an unknown product, or acts on none."""
+        """Return a sentence for each enabled rule that names an unknown product, or acts on none.
+
+        Each placement whose model has yet to be trained gets one too.
+        """
         pipelines = self._live.current()
         with pipelines.shelf.steady:
-            return [doubt for bound in pipelines.rules if bound.rule.enabled and (doubt := bound.doubt())]
+            doubts = [doubt for bound in pipelines.rules if bound.rule.enabled and (doubt := bound.doubt())]
+        untrained = filter(None, map(pipelines.untrained_model, pipelines.settings.placements))
+        return doubts + [f"{problem} Run `endcap retrain`." for problem in untrained]
 
     def update_items(
         self, changes: Mapping[str, Mapping[str, Any]], aliases: Mapping[str, str] | None = None

@@ -10,7 +10,7 @@ from endcap.data.placements import Policy
 from endcap.engine.indexing import indexed
 from endcap.engine.placements import Pipelines
 from endcap.engine.requests import Recommendations, Request, id_list
-from endcap.engine.serving import LiveState, Served, serve_answers
+from endcap.engine.serving import LiveState, Served, enriched, serve_answers
 from endcap.engine.settings import EngineSettings, PageRow
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.merchandiser import RuleContext
@@ -55,7 +55,7 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
     if request.placement or request.cursor or request.facets:
         raise ConfigError("A page takes no placement, cursor or facets: its rows name their placements.")
     pipelines = live.current()
-    (request,) = live.enrich([request])
+    (request,) = enriched(live, pipelines, [request])
     templates = pipelines.settings.reasons.templates_for(request.context)
     specs = [row for row in _rows_of(pipelines.settings, name) if pipelines.can_serve(row.placement)]
     with pipelines.shelf.steady:
@@ -75,7 +75,7 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
         if row.about or (row.title is None and policy.fallback_row_title is None):
             # Bestsellers that fill a list, or pins alone, would make its title untrue.
             kept = [item for item in answer if not item.fallback]
-            answer.items = kept if any(item.placed_by == "model" for item in kept) else []
+            answer.items = kept if any(item.placed_by in ("model", "curated") for item in kept) else []
         answer.title = _title(row, policy, answer, templates, theme)
         answer.next_cursor = None
         rows.append(served)

@@ -18,6 +18,7 @@ from endcap.merchandising.bound_rules import BoundRule, check_against_catalogue,
 from endcap.merchandising.merchandiser import GATES, Merchandiser
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.registry import create, spec_of
 from endcap.models.rhythms import rhythms_of
 from endcap.models.search import Search
 from endcap.models.stored import Stored
@@ -54,10 +55,31 @@ class Pipelines:
         """Return the same models under other settings."""
         return Pipelines(self.shelf, self.models, self.fallback, settings)
 
-    def check_new_rules(self, before: EngineSettings) -> None:
-        """Refuse any rule that `before` lacks and that cannot work with today's catalogue."""
+    def check_changes(self, before: EngineSettings) -> None:
+        """Refuse any rule, pair or choice of model that `before` lacks, and that cannot work today."""
+        for name, own in self.settings.placements.items():
+            was = before.placements.get(name)
+            if (was is None or was.model != own.model) and (problem := self.untrained_model(name)):
+                raise ConfigError(
+                    f"{problem} Set it in endcap.toml and run `endcap retrain`, or try it in an experiment."
+                )
+        if self.settings.pairs != before.pairs:
+            self.settings.pairs.check_against(self.shelf)
         new = [rule for rule in self.settings.rules if rule not in before.rules]
         check_against_catalogue(self.rules, new, self.shelf)
+
+    def untrained_model(self, placement: str) -> str | None:
+        """Say so, if the settings give a placement a model other than the one that it has."""
+        own = self.settings.placements[placement]
+        if own.model in (None, "auto"):
+            return None
+        wanted, model = spec_of(create(own.model)), self._model_of(placement) or self.fallback
+        serving = model.config.model if isinstance(model, Stored) else spec_of(model)
+        settings = {"name": serving["name"]} | create(serving).config.model_dump(mode="json") | serving
+        if all(settings.get(key) == value for key, value in wanted.items()):
+            return None
+        lacking = "has not been trained" + " with these settings" * (wanted["name"] == serving["name"])
+        return f"The model {wanted['name']!r} {lacking} for {placement!r}, which {serving['name']!r} serves."
 
     def can_serve(self, placement: str) -> bool:
         """Whether it has a model, or can do with bestsellers."""
@@ -101,6 +123,7 @@ class Pipelines:
             diversity=settings.diversity_of(placement),
             sensitive=settings.sensitive,
             settings=merchandising,
+            curated=getattr(settings.pairs, kind, None),
         )
         is_precomputed = isinstance(model, Stored) and not model.config.hybrid
         takes_taste = policy.ordered_by and not (model.reads_person or isinstance(model, Stored))

@@ -9,7 +9,6 @@ from endcap.arrays import Indices
 from endcap.data.events import CLICK, VIEW
 from endcap.data.queries import Eligible
 from endcap.engine.pipeline import Pipeline, RankedLists, Rows
-from endcap.engine.requests import Request
 from endcap.merchandising.reranking.arranging import Ranking
 from endcap.models.base import Evidence, Why
 
@@ -32,8 +31,8 @@ class RecentlyViewed(Pipeline):
         items = np.full((len(rows.queries), depth), -1, np.int32)
         for row in range(len(items)):
             left_out = set(eligible.excluded[row].tolist())
-            if rows.requests and isinstance(request := rows.requests[row], Request):
-                left_out.add(self.shelf.find(request.item))
+            if rows.requests:
+                left_out.add(self.shelf.find(rows.requests[row].item))
             viewed = dict.fromkeys(islice(self._views(rows, row), _MOST_VIEWS))
             kept = [item for item in viewed if eligible.allowed[item] and item not in left_out][:depth]
             items[row, : len(kept)] = kept

@@ -85,7 +85,6 @@ class RequestOptions(TypedDict, total=False):
 class Request(BaseRequest):
     """A request for one list."""
 
-    item: str | None = None
     placement: str | None = None
     n: int = USUAL_N
     exclude: Sequence[str] = ()
@@ -126,7 +125,7 @@ class Request(BaseRequest):
             fields["n"], fields["has_n"] = USUAL_N, False
         fields["item"] = None if item is None else str(item)
         fields["text"] = fields.pop("query", None)
-        return Request(user, **fields)
+        return Request(user, **fields, names_customer=user is not None)
 
     def astuple(self) -> tuple[Any, ...]:
         """Return the arguments that would make it again."""
@@ -191,7 +190,7 @@ class Recommendation:
     reason: Reason
     sponsored: bool = False
     fallback: bool = False  # it fills a slot that the placement's model had nothing for
-    placed_by: str = "model"  # or fallback, rule:NAME, price_spread, serendipity, exploration
+    placed_by: str = "model"  # or fallback, rule:NAME, curated, price_spread, serendipity, exploration
     moved_by: tuple[str, ...] = ()  # rule:NAME, visit, diversity, cap_gave_way
     due_at: datetime | None = None  # in `buy_again`: when the person is likely to need it
     group: Any = None  # with `group_by`: the category, brand or other value that it stands for

@@ -16,6 +16,7 @@ from endcap.engine.pipeline import Pipeline
 from endcap.engine.placements import Pipelines
 from endcap.engine.requests import Recommendations, Request
 from endcap.engine.settings import EngineSettings
+from endcap.merchandising.controls import unknown_attributes
 from endcap.models.base import Model
 
 Result = TypeVar("Result")
@@ -145,7 +146,7 @@ def serve(
     pipelines = pipelines or live.current(strict)
     assignments = [
         live.assign(request, purpose) or Assignment(request, pipelines[request.chosen_placement])
-        for request in live.enrich(requests, strict)
+        for request in enriched(live, pipelines, requests, strict)
     ]
 
     def run(pipeline: Pipeline, alike: Sequence[Request]) -> list[Result]:
@@ -168,6 +169,19 @@ def serve(
     for (_, places), rendered in zip(blocks, done, strict=True):
         results.update(zip(places, rendered, strict=True))
     return [Served(assignment, results[at]) for at, assignment in enumerate(assignments)]
+
+
+def enriched(
+    live: LiveState, pipelines: Pipelines, requests: Sequence[Request], strict: bool = False
+) -> Sequence[Request]:
+    """The first stage. What a browser says of a customer does not override what the shop knows."""
+    own = [
+        replace(each, attributes=unknown_attributes(each, pipelines.shelf.data))
+        if each.attributes and not each.trusted and each.who is None
+        else each
+        for each in requests
+    ]
+    return live.enrich(own, strict)
 
 
 def serve_answers(

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from endcap.data.placements import PLACEMENTS, POLICIES, Mode, PlacementKind
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.conditions.parsing import parse
+from endcap.merchandising.pairs import CuratedPairs
 from endcap.merchandising.reasons import ReasonSettings
 from endcap.merchandising.rules import Rule, contradiction
 from endcap.merchandising.sensitive import Sensitive
@@ -49,6 +50,7 @@ class EngineSettings(Options):
 
     placements: dict[str, PlacementSettings] = {}  # noqa: RUF012
     rules: tuple[Rule, ...] = ()
+    pairs: CuratedPairs = CuratedPairs()
     diversity: Diversity = Diversity()
     merchandising: Merchandising = Merchandising()
     sensitive: Sensitive = Sensitive()

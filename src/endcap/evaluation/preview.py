@@ -15,7 +15,7 @@ from endcap.display import Block, Displayed, Table, as_json_data
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError, did_you_mean
-from endcap.merchandising.conditions.parsing import CONTEXT, parse
+from endcap.merchandising.conditions.parsing import CONTEXT, DAYS_SINCE_MAILED, QUERY, parse
 from endcap.merchandising.rules import Rule
 from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.intervals import Estimate, clustered, estimate
@@ -164,6 +164,7 @@ def _blind_spots(rule: Rule) -> list[str]:
     """A rule that depends on what only a live request says may seem to cost nothing."""
     names = {name for text in (rule.where, rule.audience) if text for name in parse(text).positions}
     unknown = sorted(f"{CONTEXT}.{name.attribute}" for name in names if name.scope == CONTEXT)
+    unknown += [name.attribute for name in (QUERY, DAYS_SINCE_MAILED) if name in names]
     if not unknown:
         return []
     return [

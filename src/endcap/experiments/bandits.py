@@ -122,7 +122,7 @@ def candidates(engine: Engine, plan: Plan) -> Mask:
     shelf = engine.shelf
     if plan.where:
         condition = condition_on(shelf, plan.where, shelf.names, ())
-        return condition.mask(shelf, (None,) * len(condition.expression.given))
+        return condition.mask(shelf, condition.blanks)
     events = shelf.of_data(
         lambda data: np.bincount(data.histories.items, minlength=data.n_items), "event counts"
     )

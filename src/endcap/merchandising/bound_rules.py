@@ -9,7 +9,7 @@ from endcap.arrays import Mask
 from endcap.catalogue.shelf import Shelf
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.conditions.evaluation import Condition, Values
-from endcap.merchandising.conditions.parsing import parse
+from endcap.merchandising.conditions.parsing import CART, QUERY, parse, spelling
 from endcap.merchandising.controls import USER_FACTS, RequestValues
 from endcap.merchandising.rules import SIGNALS, Rule
 
@@ -34,9 +34,10 @@ class BoundRule:
         self._starts = rule.starts.timestamp() if rule.starts else -inf
         self._ends = rule.ends.timestamp() if rule.ends else inf
         names = [*shelf.names, *_MAY_BE_HIDDEN]
+        of_the_cart = [name for name in shelf.names if spelling(name) != QUERY.attribute]
         try:
             self.where = condition_on(shelf, rule.where, names, ()) if rule.where else None
-            self._audience = condition_on(shelf, rule.audience, (), ()) if rule.audience else None
+            self._audience = condition_on(shelf, rule.audience, of_the_cart, ()) if rule.audience else None
             self.by = SIGNALS[rule.by] if rule.by and rule.action != "cap" else rule.by
             if self.by and self.by not in names:
                 hint = " A margin needs the columns `price` and `cost`." * (self.by == "margin")
@@ -46,7 +47,7 @@ class BoundRule:
             self.reads = set(self.where.reads if self.where else ())
             self.reads.update(filter(None, [self.by, "age_days" if self.action == "new" else None]))
             self.hidden = [name for name in self.reads if name not in shelf]
-            self.given = self.where.expression.given if self.where else ()
+            self.given = self.where.given if self.where else ()
             self._try_out()
         except ConfigError as error:
             raise ConfigError(f"Rule {rule.name!r}: {error}") from None
@@ -55,9 +56,9 @@ class BoundRule:
     def _try_out(self) -> None:
         """A mistake of type shows only on reading, and must not wait for a shopper."""
         if self._audience:
-            self._audience.holds(self._shelf, (None,) * len(self._audience.expression.given))
+            self._audience.holds(self._shelf, self._audience.blanks)
         if not self.hidden:
-            self.mask((None,) * len(self.given))
+            self.mask(self.where.blanks if self.where else ())
 
     def state(self, given: RequestValues, now: float) -> Values | None:
         """The request's values that it reads, or None if it is not in force."""
@@ -71,8 +72,11 @@ class BoundRule:
                 return None
         if self.where is None or not self.given:
             return ()
-        values, needed = given.of(self.where), self.where.expression.needed
-        lacking = None in values and any(values[self.given.index(name)] is None for name in needed)
+        values, optional = given.of(self.where), self.where.expression.optional
+        lacking = any(
+            (value is None or (value == () and name.scope == CART)) and name not in optional
+            for name, value in zip(self.given, values, strict=True)
+        )
         return None if lacking and self.rule.if_unknown == "skip" else values
 
     def mask(self, values: Values) -> Mask:

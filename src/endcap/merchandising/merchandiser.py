@@ -1,6 +1,6 @@
 """One placement's rules: what each request may be shown, and the plan of its slots."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from time import time
@@ -29,6 +29,7 @@ from endcap.merchandising.settings import PUBLIC, Diversity, Merchandising
 
 RuleStates = tuple[Values | None, ...]  # `BoundRule.state` of each rule that is not constant
 
+_UNSIGNED = "A browser's filter on what a customer has done needs `user_id`, with its signed `user_token`."
 _MOST_NAMED = 30  # columns, in a message
 GATES = ("block", "filter")
 _IS_GLANCE = np.isin(np.arange(256), (VIEW, CLICK, PICK_CATEGORY))  # by kind of event; it opens no topic
@@ -55,6 +56,7 @@ class RuleContext(NamedTuple):
     boosts: RuleStates = ()
     offset: int = 0  # the slots of earlier pages
     explore: Explore = ()
+    curated: tuple[int, ...] = ()  # the shop's own choice of products for this one
 
 
 _PLAIN = RuleContext(Restrictions((), 0))
@@ -107,7 +109,9 @@ class Merchandiser:
         diversity: Diversity,
         sensitive: Sensitive,
         settings: Merchandising,
+        curated: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
+        self._curated = curated
         self.policy, self.shelf, self.diversity, self.settings = policy, shelf, diversity, settings
         self._sensitive, self._bestsellers = sensitive, bestsellers
         self._public = {*PUBLIC, *settings.public}
@@ -116,7 +120,7 @@ class Merchandiser:
         self._slots = _RuleStage(bound for bound in rules if bound.action not in (*GATES, *STRENGTHS))
         self.has_slot_rules = any(bound.rule.fixed_positions for bound in rules)
         self._blocks = any(bound.action == "block" for bound in rules)
-        self._varies = not all(bound.is_constant for bound in rules)
+        self._varies = bool(curated) or not all(bound.is_constant for bound in rules)
         self._gates_read = {"available", "title", "category", "brand", *self._gates.reads}
         self._slots_read = {"price_tier", *self._slots.reads}
         self._plans_read = self._slots_read | self._boosts.reads
@@ -165,6 +169,7 @@ class Merchandiser:
                     boosts=self._boosts.states(given, moment),
                     offset=offset,
                     explore=tuple((position, _listed(names)) for position, names in explored),
+                    curated=self._curated_for(request) if request and self._curated else (),
                 )
             )
         return contexts
@@ -270,10 +275,10 @@ class Merchandiser:
 
         def claims() -> SlotPlan:
             share = self.settings.sponsored_share
-            return planner().plan(self.slot_rules(context), self.diversity, share, explored)
+            return planner().plan(self.slot_rules(context), self.diversity, share, explored, context.curated)
 
         def whole() -> SlotPlan:
-            key = self, "claims", n, context.slots, context.offset, *explored
+            key = self, "claims", n, context.slots, context.offset, context.curated, *explored
             planned = shelf.cached(key, self._slots_read, claims)
             return planned.completed(shelf, self._boosts.in_force(context.boosts), context.explore)
 
@@ -282,7 +287,22 @@ class Merchandiser:
             return planned.completed(shelf, self._boosts.in_force(context.boosts), ())
         if explored:
             return whole()
-        return shelf.cached((self, n, context.slots, context.boosts, context.offset), self._plans_read, whole)
+        key = self, n, context.slots, context.boosts, context.offset, context.curated
+        return shelf.cached(key, self._plans_read, whole)
+
+    def _curated_for(self, request: BaseRequest) -> tuple[int, ...]:
+        shelf = self.shelf
+
+        def by_product() -> dict[int, tuple[int, ...]]:
+            table: dict[int, tuple[int, ...]] = {}
+            for name, others in (self._curated or {}).items():
+                item = shelf.find(name)  # two names may be variants of one product
+                table[item] = tuple(dict.fromkeys([*table.get(item, ()), *shelf.known(others)]))
+            table.pop(-1, None)
+            return table
+
+        name = request.viewed[-1] if request.item is None and request.viewed else request.item
+        return shelf.cached((self, "curated"), (), by_product).get(shelf.find(name), ())
 
     def _closed_topics(self, queries: Queries) -> list[int]:
         """Return, for each row, the sensitive topics that its person has not chosen."""
@@ -308,6 +328,8 @@ class Merchandiser:
         if request.filter and not str(request.filter).isspace():
             of_users = tuple(request.attributes or ()) if request.trusted else None
             condition = self._condition(request.filter, of_users)
+            if condition.reads_past and not (request.trusted or request.names_customer):
+                raise ConfigError(_UNSIGNED)
             visible = given if request.trusted else replace(given, for_browser=True)
             filters.append((condition, visible.of(condition)))
         closed = restrictions.closed_topics

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from endcap.ids import id_text
-from endcap.merchandising.conditions.parsing import CONTEXT, USER, parse
+from endcap.merchandising.conditions.parsing import CART, CONTEXT, QUERY, USER, parse
 from endcap.options import Options
 
 MAX_RULES = 500
@@ -47,7 +47,7 @@ class Rule(Options):
     where: str | None = None
     items: Annotated[tuple[str, ...], Field(max_length=10_000)] = ()
     placements: tuple[str, ...] = ()  # names or kinds; none means all
-    audience: str | None = None  # a condition on user. and context.
+    audience: str | None = None  # a condition on user., cart., context. and query
     starts: datetime | None = None
     ends: datetime | None = None
     enabled: bool = True
@@ -129,9 +129,15 @@ class Rule(Options):
         if self.audience:
             audience = parse(self.audience)
             for name, at in audience.positions.items():
-                if name.scope not in (USER, CONTEXT):
-                    audience.fail(f"An audience is about people: write user.{name.attribute} or context.", at)
+                if name.scope not in (USER, CONTEXT, CART) and name != QUERY:
+                    advice = f"write user.{name.attribute}, cart.{name.attribute}, context. or query"
+                    audience.fail(f"An audience is about people: {advice}.", at)
         return None
+
+    @property
+    def reads_query(self) -> bool:
+        """Whether it is about particular searches."""
+        return any(QUERY in parse(text).positions for text in (self.where, self.audience) if text)
 
     @property
     def is_dated(self) -> bool:

@@ -1,6 +1,7 @@
 """A batch's input: a table with a request in each row."""
 
 import json
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
@@ -27,7 +28,7 @@ COLUMNS = ("request_id", *IDS, *_LISTS, "query")
 
 def read_requests(source: RequestTable) -> pl.DataFrame:
     """A frame or a file, under the names of `COLUMNS`. Every row has a `request_id`."""
-    return _checked(_frame_of(source))
+    return _checked(frame_of(source, COLUMNS, "requests"))
 
 
 def requests_of(rows: pl.DataFrame, shelf: Shelf, **common: Any) -> list[Request]:
@@ -45,20 +46,21 @@ def requests_of(rows: pl.DataFrame, shelf: Shelf, **common: Any) -> list[Request
     ]
 
 
-def _frame_of(source: RequestTable) -> pl.DataFrame:
+def frame_of(source: RequestTable, columns: Sequence[str], what: str) -> pl.DataFrame:
+    """Return a frame as it is, or read a small table that has some of these columns."""
     if isinstance(source, pl.DataFrame):
         return source
     if not isinstance(source, str | PathLike):
         return as_polars(source)
     path = Path(source)
     if not path.is_file():
-        raise DataError(f"There is no file {path}. Check the path of the requests.")
+        raise DataError(f"There is no file {path}. Check the path of the {what}.")
     try:
         if path.suffix.lower() == ".parquet":
             return pl.read_parquet(path, glob=False)
         if path.suffix.lower() in JSON_LINES:
             return pl.read_ndjson(path.read_bytes(), infer_schema_length=None)
-        return _with_numbered_requests(read_cells(path, COLUMNS))
+        return _with_numbered_requests(read_cells(path, columns))
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"{path} cannot be read ({cause}). Give Parquet, CSV or JSON Lines.") from None

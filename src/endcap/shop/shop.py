@@ -37,6 +37,7 @@ from endcap.shop.batch_requests import RequestTable
 from endcap.shop.live.loader import Loader
 from endcap.shop.live.overlay import Overlay
 from endcap.shop.live.stored_settings import PLACEMENT, RULE, SYNONYM, StoredSettings
+from endcap.shop.pairs import Pairs
 from endcap.shop.redis.keyspace import withdraw
 from endcap.shop.searches import SearchReport, search_report
 from endcap.shop.served_log import ServedLog
@@ -72,6 +73,7 @@ class Shop(Recommender):
             StoredSettings(RULE, loader.current),
             StoredSettings(PLACEMENT, loader.current),
         )
+        self.pairs = Pairs(loader.current)
         self.synonyms = StoredSettings(SYNONYM, loader.current)
         self._recorder, self._served = Recorder(), ServedLog()
         self._jobs = BackgroundJobs()

@@ -38,7 +38,7 @@ def matches(shelf: Shelf, where: str, items: Sequence[str]) -> Matches | None:
     mask[shelf.known(items)] = True
     if where:
         condition = condition_on(shelf, where, shelf.names, ())
-        if condition.expression.given:
+        if condition.given:
             return None
         mask &= condition.mask(shelf)
     return Matches(int(mask.sum()), int((mask & shelf.offered).sum()), len(mask), bestsellers(shelf, mask, 3))

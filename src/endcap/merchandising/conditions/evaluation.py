@@ -5,19 +5,21 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Mask
+from endcap.arrays import Array, Mask
 from endcap.catalogue.columns import Scalar, Tags, Texts, is_blank, scalar
 from endcap.catalogue.shelf import Shelf
 from endcap.ids import id_text
-from endcap.merchandising.conditions.parsing import CONDITIONS, ITEM, Expression, Name, name_of
+from endcap.merchandising.conditions.parsing import CONDITIONS, ITEM, OF_THE_PAST, Expression, Name, name_of
+from endcap.merchandising.conditions.past import NO_PAST, Past
 
-Values = tuple[Scalar, ...]  # of `Expression.given`
+Values = tuple[Scalar | Past, ...]  # of `Condition.given`
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "eq": operator.eq,
@@ -37,7 +39,28 @@ class Condition:
     """An expression whose names have been found among a shop's columns."""
 
     expression: Expression
-    columns: Mapping[Name, str]
+    columns: Mapping[Name, str]  # of all its names but the built-in ones
+
+    @cached_property
+    def given(self) -> tuple[Name, ...]:
+        """The names whose values come with a request."""
+        return tuple(name for name in self.expression.positions if not self.is_of_products(name))
+
+    @cached_property
+    def reads_past(self) -> bool:
+        """Whether it reads what the person has bought, viewed or been mailed."""
+        return any(name in OF_THE_PAST and name not in self.columns for name in self.given)
+
+    @cached_property
+    def blanks(self) -> Values:
+        """The values of a request that says nothing."""
+        return tuple(
+            NO_PAST if name in OF_THE_PAST and name not in self.columns else None for name in self.given
+        )
+
+    def is_of_products(self, name: Name) -> bool:
+        """Whether the name is a column of the products that are listed."""
+        return name.scope == ITEM and name in self.columns
 
     @cached_property
     def reads(self) -> frozenset[str]:
@@ -63,7 +86,7 @@ class _Evaluation:
 
     def __init__(self, condition: Condition, shelf: Shelf, values: Values) -> None:
         self._condition, self._shelf = condition, shelf
-        self._values = dict(zip(condition.expression.given, values, strict=True))
+        self._values = dict(zip(condition.given, values, strict=True))
         self._fail = condition.expression.fail
 
     def where(self, node: Any, wanted: bool) -> Any:
@@ -77,7 +100,7 @@ class _Evaluation:
         if key in ("in", "like", "ilike"):
             # These are the dear tests, so each outlives a change of price, or of the anchor.
             names = [name_of(each) for each in node.walk() if each.key == "column"]
-            if all(name.scope == ITEM for name in names):
+            if all(map(self._condition.is_of_products, names)):
                 reads = [self._condition.columns[name] for name in names]
                 return self._shelf.cached(
                     (self._condition, id(node), wanted), reads, lambda: self._test(node, wanted)
@@ -87,7 +110,7 @@ class _Evaluation:
     def _test(self, node: Any, wanted: bool) -> Any:
         key, wanted = node.key, wanted != bool(node.args.get("negate"))
         if key in _COMPARISONS:
-            return self._compare(key if wanted else _OPPOSITES[key], node.this, node.expression)
+            return self._compare_any(key, node.this, node.expression, wanted)
         if key == "between":
             low, high = node.args["low"], node.args["high"]
             if wanted:
@@ -115,12 +138,7 @@ class _Evaluation:
     def _value(self, node: Any) -> Any:
         key = node.key
         if key == "column":
-            name = name_of(node)
-            return (
-                self._shelf.column(self._condition.columns[name])
-                if name.scope == ITEM
-                else self._values[name]
-            )
+            return self._named(node)
         if key == "literal":
             return node.this.strip().lower() if node.is_string else self._as_number(node.this, node)
         if key in ("paren", "lower", "upper"):  # text is compared without regard to case anyway
@@ -136,6 +154,19 @@ class _Evaluation:
         if key in CONDITIONS:
             self._fail("A value is needed here. Join comparisons with AND or OR.", node)
         return float(node.this) if key == "boolean" else None
+
+    def _named(self, node: Any) -> Any:
+        name = name_of(node)
+        if name not in self._values:
+            return self._shelf.column(self._condition.columns[name])
+        if not isinstance(value := self._values[name], Past):
+            return value
+        if name.scope != ITEM:
+            self._fail(f"This is a set of products. Write item_id IN user.{name.attribute}.", node)
+        return self._days_since(value)
+
+    def _days_since(self, past: Past) -> Array:
+        return past.days_since(len(self._shelf))
 
     def _number(self, node: Any, flag: bool = False) -> Any:
         value = self._value(node)
@@ -164,8 +195,24 @@ class _Evaluation:
             return str(node.this).strip().lower()
         return None if value is None or isinstance(value, tuple) else id_text(value)
 
+    def _compare_any(self, key: str, first: Any, second: Any, wanted: bool) -> Any:
+        """A comparison with several values, such as the cart's brands, holds if it does for one; <> if = for none."""
+        sides = self._value(first), self._value(second)
+        if not any(isinstance(side, tuple) for side in sides):
+            return self._compare_values(key if wanted else _OPPOSITES[key], first, second, *sides)
+        if key == "neq":
+            key, wanted = "eq", not wanted
+        pairs = product(*(side if isinstance(side, tuple) else [side] for side in sides))
+        found = (
+            self._compare_values(key if wanted else _OPPOSITES[key], first, second, *pair) for pair in pairs
+        )
+        return reduce(_either, found, False) if wanted else reduce(_both, found, True)
+
     def _compare(self, key: str, first: Any, second: Any) -> Any:
-        compare, left, right = _COMPARISONS[key], self._value(first), self._value(second)
+        return self._compare_values(key, first, second, self._value(first), self._value(second))
+
+    def _compare_values(self, key: str, first: Any, second: Any, left: Any, right: Any) -> Any:
+        compare = _COMPARISONS[key]
         for node, value in ((first, left), (second, right)):
             if isinstance(value, Tags):
                 self._fail(f"This holds a list. Write 'sale' IN {node.name or 'tags'}.", node)
@@ -192,6 +239,10 @@ class _Evaluation:
 
     def _among(self, node: Any, wanted: bool) -> Any:
         nodes = [node.args["field"]] if node.args.get("field") else node.expressions
+        if len(nodes) == 1 and nodes[0].key == "column" and name_of(nodes[0]).scope != ITEM:
+            past = self._values[name_of(nodes[0])]
+            if isinstance(past, Past):
+                return self._among_past(node.this, past, wanted)
         sought, choices = self._value(node.this), [(self._value(each), each) for each in nodes]
         if isinstance(sought, Tags):
             self._fail("This holds a list. Write 'sale' IN tags OR 'new' IN tags.", node.this)
@@ -216,6 +267,22 @@ class _Evaluation:
         numbers = [self._as_number(value, at, isinstance(number, np.ndarray)) for value, at in choices]
         return (np.isin(number, numbers) == wanted) & (number == number)
 
+    def _among_past(self, node: Any, past: Past, wanted: bool) -> Any:
+        """`item_id IN user.bought`, or the same for one id, or for a column such as `brand`."""
+        had = self._days_since(past) < np.inf
+        name = name_of(node) if node.key == "column" else None
+        if name and self._condition.is_of_products(name) and self._condition.columns[name] == "item_id":
+            return had if wanted else ~had
+        sought = self._value(node)
+        if isinstance(sought, Texts):
+            return (np.isin(sought.codes, sought.codes[had]) == wanted) & (sought.codes >= 0)
+        if isinstance(sought, np.ndarray | Tags | tuple):
+            self._fail("An id, or a column of text such as item_id or brand, is needed here.", node)
+        if (text := self._as_text(sought, node)) is None:
+            return False
+        ids = self._shelf.column("item_id")
+        return isinstance(ids, Texts) and bool(had[ids.among([text])].any()) == wanted
+
     def _like(self, node: Any, wanted: bool) -> Any:
         value, typed = self._value(node.this), node.expression
         if not typed.is_string or isinstance(value, np.ndarray | Tags):
@@ -232,10 +299,11 @@ class _Evaluation:
                 lambda names: names.str.contains(parts[1:-1] if literal else pattern, literal=literal)
             )
             return found if wanted else ~found & (value.codes >= 0)
-        if (text := self._as_text(value, node.this)) is None:
+        if value is None:
             return False
+        texts = [self._as_text(each, node.this) for each in (value if isinstance(value, tuple) else [value])]
         # The same engine as for columns: it takes linear time on any pattern.
-        return pl.Series([text]).str.contains(pattern)[0] == wanted
+        return pl.Series(texts, dtype=pl.String).str.contains(pattern).any() == wanted
 
 
 def _swapped(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

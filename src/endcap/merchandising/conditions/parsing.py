@@ -12,7 +12,7 @@ MAX_DEPTH = 10
 MAX_OPERATORS = 100
 MAX_PATTERNS = 10
 
-ITEM, ANCHOR, USER, CONTEXT = "", "anchor", "user", "context"
+ITEM, ANCHOR, CART, USER, CONTEXT = "", "anchor", "cart", "user", "context"
 
 _OPERATORS = set("AND OR NOT IN IS LIKE ILIKE BETWEEN EQ NEQ LT LTE GT GTE PLUS DASH STAR SLASH".split())  # noqa: SIM905
 _OPERANDS = {"STRING", "NUMBER", "IDENTIFIER", "NULL", "TRUE", "FALSE", "COMMA", "DOT", "L_PAREN", "R_PAREN"}
@@ -33,6 +33,15 @@ class Name(NamedTuple):
     attribute: str  # in lower case
 
 
+QUERY = Name(ITEM, "query")
+DAYS_SINCE_BOUGHT, DAYS_SINCE_MAILED = Name(ITEM, "days_since_bought"), Name(ITEM, "days_since_mailed")
+BOUGHT, VIEWED = Name(USER, "bought"), Name(USER, "viewed")
+CART_TOTAL, CART_COUNT = Name(CART, "total"), Name(CART, "count")
+OF_THE_PAST = frozenset({DAYS_SINCE_BOUGHT, DAYS_SINCE_MAILED, BOUGHT, VIEWED})
+# endcap works these out for each request, unless the shop has a column of the same name.
+BUILT_IN = OF_THE_PAST | {QUERY, CART_TOTAL, CART_COUNT}
+
+
 def spelling(attribute: str) -> str:
     return attribute.strip().lower().replace(" ", "_")
 
@@ -47,8 +56,7 @@ class Expression:
     text: str
     tree: Any  # of sqlglot nodes, all on the allow-list; it is interpreted, never run
     positions: dict[Name, int]  # where each name first stands
-    given: tuple[Name, ...]  # the names whose values come with a request
-    needed: frozenset[Name]  # those of them that it does not test with IS NULL
+    optional: frozenset[Name]  # those that it tests with IS
 
     def fail(self, problem: str, at: Any) -> NoReturn:
         """`at` is a node or an offset."""
@@ -57,16 +65,25 @@ class Expression:
         _fail(self.text, problem, at)
 
     def resolve(self, attributes: Iterable[str], of_users: Collection[str] | None) -> dict[Name, str]:
-        """The column behind each name, among those that the caller may see. None closes `user.` altogether."""
+        """The column behind each name that has one, among those that the caller may see.
+
+        `of_users` is None for a caller who may see no attribute of a customer.
+        """
         of_items = {spelling(name): name for name in attributes}
         known = {ITEM: of_items, ANCHOR: of_items, USER: {spelling(name): name for name in of_users or ()}}
+        known[CART] = {key: name for key, name in of_items.items() if Name(CART, key) not in BUILT_IN}
         columns = {}
         for name, at in self.positions.items():
+            if name in BUILT_IN and name.attribute not in known[name.scope]:
+                continue
             if name.scope == USER and of_users is None:
                 self.fail("A customer's attributes need the secret key.", at)
             if name.scope != CONTEXT and name.attribute not in known[name.scope]:
-                names = known[name.scope]
-                hint = did_you_mean(name.attribute, names) or f" There are: {', '.join(list(names)[:30])}."
+                names = [
+                    *known[name.scope],
+                    *sorted(each.attribute for each in BUILT_IN if each.scope == name.scope),
+                ]
+                hint = did_you_mean(name.attribute, names) or f" There are: {', '.join(names[:30])}."
                 whose = "customer" if name.scope == USER else "product"
                 if name.scope == USER:
                     hint += f" A value that only the request knows is context.{name.attribute}."
@@ -111,20 +128,23 @@ def parse(text: str) -> Expression:
     if tree is None:
         _fail(text, "This is no condition. Write one like price < 20.", 0)
     positions: dict[Name, int] = {}
-    needed: set[Name] = set()
     optional: set[Name] = set()
-    expression = Expression(text, tree, positions, (), frozenset())
+    expression = Expression(text, tree, positions, frozenset())
     for node in tree.dfs():
         if node.key not in CONDITIONS | _VALUES and node.key not in _FUNCTIONS:
             expression.fail("This is not part of the language of conditions.", node)
         if node.key == "column":
             name = node.meta["name"] = Name(node.table.lower(), spelling(node.name))
-            if node.db or node.this.key != "identifier" or name.scope not in (ITEM, ANCHOR, USER, CONTEXT):
-                expression.fail("A name with a dot starts with anchor., user. or context.", node)
+            if (
+                node.db
+                or node.this.key != "identifier"
+                or name.scope not in (ITEM, ANCHOR, CART, USER, CONTEXT)
+            ):
+                expression.fail("A name with a dot starts with anchor., cart., user. or context.", node)
             positions.setdefault(name, min(part.meta.get("start", 0) for part in node.parts))
-            (optional if node.parent and node.parent.key == "is" else needed).add(name)
-    given = tuple(name for name in positions if name.scope != ITEM)
-    return Expression(text, tree, positions, given, frozenset(given) & needed - optional)
+            if node.parent and node.parent.key == "is":
+                optional.add(name)
+    return Expression(text, tree, positions, frozenset(optional))
 
 
 def _tokens(text: str) -> list[Any]:

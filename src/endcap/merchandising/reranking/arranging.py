@@ -174,10 +174,10 @@ def _with_reserves(rules: Merchandiser, plan: SlotPlan, ranking: Ranking, eligib
         if claim.size:
             reserves.append(np.full((rows, claim.size), -1, np.int32))
             fill_in_order(reserves[-1], claim.reserve, eligible.allowed, excluded.offsets, excluded.items)
+            if not (rules.policy.pads or claim.adds):
+                reserves[-1][(reserves[-1][:, :, None] != ranking.items[:, None, :]).all(axis=2)] = -1
     pool = np.concatenate([*reserves, ranking.items], axis=1)
     first = plan.reserved
-    if not rules.policy.pads:
-        pool[:, :first][(pool[:, :first, None] != ranking.items[:, None, :]).all(axis=2)] = -1
     scores, filled = np.zeros(pool.shape, np.float32), np.ones(pool.shape, np.bool_)
     scores[:, first:], filled[:, first:] = ranking.scores, ranking.filled
     return Ranking(pool, scores, filled)

@@ -10,7 +10,7 @@ import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask
 from endcap.catalogue.shelf import Shelf
-from endcap.data.placements import Policy
+from endcap.data.placements import Policy, Seeds
 from endcap.kernels.arranging import DIVERSITY, GAVE_WAY
 from endcap.merchandising.bound_rules import BoundRule
 from endcap.merchandising.conditions.evaluation import Values
@@ -32,13 +32,14 @@ _USUAL_COVER, _GLUT = 60, 240  # days of stock, between which an overstock boost
 class Claim(NamedTuple):
     """A call on some slots."""
 
-    stage: str  # a rule's action, or price_spread, serendipity or exploration
+    stage: str  # a rule's action, or curated, price_spread, serendipity or exploration
     rule: BoundRule | None
     members: Mask | None  # None where they differ from row to row, or only the reserve counts
     reserve: Indices  # where to look beyond the ranking
     in_order: bool = False  # the reserve alone, in its own order
     size: int = 0  # its columns of the pool
     position: int = 0  # that an exploration asked for
+    adds: bool = False  # it may bring a product that the model lacks into a list that is never padded
 
 
 class Boost(NamedTuple):
@@ -152,7 +153,12 @@ class SlotPlanner:
         self._due: list[Indices] = []
 
     def plan(
-        self, rules: RulesInForce, diversity: Diversity, sponsored_share: float, explored: Iterable[int]
+        self,
+        rules: RulesInForce,
+        diversity: Diversity,
+        sponsored_share: float,
+        explored: Iterable[int],
+        curated: Sequence[int] = (),
     ) -> SlotPlan:
         plan, n = self._plan, self._plan.n
         sponsored: set[int] = set()
@@ -167,6 +173,8 @@ class SlotPlanner:
                     sponsored.update([at for at in slots if at not in sponsored][:room])
                     slots = [at for at in slots if at in sponsored]
                 self._add(self._claim_of(bound, values), slots, fixed=True, over_caps=action != "sponsored")
+        claim = Claim("curated", None, None, np.array(curated, np.int32), in_order=True, adds=True)
+        self._add(claim, sorted(self._free)[: len(curated)], fixed=True, over_caps=True)
         for bound, values in rules:
             rule = bound.rule
             if rule.action in ("quota", "new"):
@@ -226,7 +234,7 @@ class SlotPlanner:
         plan = self._plan
         if not slots or (claim.in_order and not len(claim.reserve)):
             return
-        if not claim.in_order and not self._policy.pads:
+        if not (claim.in_order or claim.adds or self._policy.pads):
             claim = claim._replace(reserve=_NO_RESERVE)
         start, size = plan.reserved, min(len(claim.reserve), len(slots) + self._offset + _SPARE, _MOST_SPARE)
         plan.reserved += size
@@ -249,7 +257,8 @@ class SlotPlanner:
             return self._bestsellers[mask.take(self._bestsellers)]
 
         reserve = shelf.cached((bound, values, "reserve"), bound.reads, members)
-        return Claim(bound.action, bound, None if in_order else mask, reserve, in_order)
+        adds = self._policy.seeds is Seeds.QUERY and bound.action in _FIXED_ORDER and bound.rule.reads_query
+        return Claim(bound.action, bound, None if in_order else mask, reserve, in_order, adds=adds)
 
     def _buckets(self, bound: BoundRule, values: Values) -> Indices:
         def make() -> Indices:

@@ -1,4 +1,4 @@
-"""Rules, placements and synonyms: the read-only ones of endcap.toml, joined by those that are kept in the store."""
+"""Rules, placements, synonyms and pairs: the read-only ones of endcap.toml, joined by those in the store."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings, PlacementSettings
 from endcap.errors import ConfigError, ConflictError, NotFoundError, did_you_mean
+from endcap.merchandising.pairs import CuratedPairs
 from endcap.merchandising.rules import Rule
 from endcap.merchandising.synonyms import Synonym
 from endcap.options import Options
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
     from endcap.shop.live.overlay import Overlay
     from endcap.store.store import Store
 
-RULE, PLACEMENT, SYNONYM = "rule", "placement", "synonym"
-KINDS = (PLACEMENT, RULE, SYNONYM)  # in this order, since a rule may name a placement
+RULE, PLACEMENT, SYNONYM, PAIRS = "rule", "placement", "synonym", "table"
+PAIRS_NAME = "pairs"  # the one table
+KINDS = (PLACEMENT, RULE, SYNONYM, PAIRS)  # in this order, since a rule may name a placement
 Problems = dict[tuple[str, str], str]  # by kind and name
 
 _MAX_NAME_LENGTH = 100
@@ -70,6 +72,7 @@ def merged(file: EngineSettings, stored: list[Document]) -> EngineSettings:
     settings = EngineSettings.parse(
         kept
         | {"rules": tuple(named[RULE].values()), "placements": named[PLACEMENT], "synonyms": named[SYNONYM]}
+        | named[PAIRS]
     )
     for name in settings.placements:
         settings.kind_of(name)
@@ -79,12 +82,16 @@ def merged(file: EngineSettings, stored: list[Document]) -> EngineSettings:
 def _parsed(kind: str, name: str, body: Mapping[str, Any]) -> Options:
     if kind == RULE:
         return Rule.parse({**body, "name": name})
-    return (PlacementSettings if kind == PLACEMENT else Synonym).parse(body, f"the {kind} {name!r}")
+    return {PLACEMENT: PlacementSettings, SYNONYM: Synonym, PAIRS: CuratedPairs}[kind].parse(
+        body, f"the {kind} {name!r}"
+    )
 
 
 def _in_file(file: EngineSettings, kind: str) -> Mapping[str, Options]:
     if kind == RULE:
         return {rule.name: rule for rule in file.rules}
+    if kind == PAIRS:
+        return {PAIRS_NAME: file.pairs} if file.pairs.together or file.pairs.similar else {}
     return file.placements if kind == PLACEMENT else file.synonyms
 
 
