@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from endcap.shop.backup import backup
 from endcap.shop.lifecycle.importing import ImportRequest, train_into, undo_import
 from endcap.shop.lifecycle.retraining import retrain
-from endcap.shop.privacy.erasure import erase
+from endcap.shop.privacy.erasure import erase, finish_pending
 from endcap.shop.shop import Shop
 from endcap.store.folder import Folder
 
@@ -27,6 +27,7 @@ JOBS = {
     "retrain": lambda path: retrain(path, force=True),
     "undo": undo_import,
     "erase": erase,
+    "finish": finish_pending,
     "backup": backup,
 }
 

@@ -37,7 +37,7 @@ from endcap.history import upkeep
 from endcap.shop.backup import backup, restore
 from endcap.shop.lifecycle.importing import undo_import
 from endcap.shop.lifecycle.retraining import retrain
-from endcap.shop.privacy.erasure import erase
+from endcap.shop.privacy.erasure import begin_erasure, erase, finish_pending
 from endcap.store.records import OrderVersion
 
 CUSTOMERS = ["ann", "bob", "cat", "dan", "eve"]
@@ -69,6 +69,7 @@ class Told:
     versions: list = field(default_factory=list)  # each with its source: "api", "webhook" or an import's id
     imports: dict = field(default_factory=lambda: {"1": False})  # those not undone: did it replace?
     views: list = field(default_factory=list)  # the browser's owner, and whether it is known to be theirs
+    dismissed: set = field(default_factory=set)  # customers and products
 
     def standing_imports(self):
         last_replacement = max((int(name) for name, replaces in self.imports.items() if replaces), default=0)
@@ -208,6 +209,45 @@ class Trading(RuleBasedStateMachine):
         self.shop.set_controls(customer, opted_out=True)
         self.opted_out.add(customer)
 
+    @rule(customer=customers)
+    def opt_in_again(self, customer):
+        self.shop.set_controls(customer, opted_out=False)
+        if customer in self.opted_out:
+            self.opted_out.remove(customer)
+            self.are_lists_current = False  # a training may have left them out
+
+    @precondition(lambda self: self.opted_out)
+    @rule(pick=picks)
+    def browse_after_opting_out(self, pick):
+        customer = sorted(self.opted_out)[pick % len(self.opted_out)]
+        assert not self.shop.record([{"event": "view", "user_id": customer, "item_id": "A"}]).accepted
+
+    @rule(customer=customers, item=st.sampled_from("ABCDE"), is_restored=st.booleans())
+    def dismiss_or_restore(self, customer, item, is_restored):
+        if customer not in self.erased:
+            self.shop.set_controls(customer, **{"restore" if is_restored else "dismiss": {"items": [item]}})
+            (self.told.dismissed.discard if is_restored else self.told.dismissed.add)((customer, item))
+
+    @rule(customer=customers, dies_at=deaths)
+    def erase_in_the_background(self, customer, dies_at):
+        begin_erasure(self.shop, customer)
+        self.erased.add(customer)
+        if dies_at is not None:
+            self.killed("finish", at=dies_at)
+
+    @rule()
+    def finish_the_erasures(self):
+        finish_pending(self.path, self.shop.database_url)
+        assert not set(self.shop.store.events()["user_id"]) & self.erased
+
+    @rule(pick=picks, names_buyer=st.booleans())
+    def refund_an_erased_order(self, pick, names_buyer):
+        if theirs := [order for order in self.orders if order.customer in self.erased]:
+            order = theirs[pick % len(theirs)]
+            refund = {"event": "return", "order_id": order.number, "item_id": "A"}
+            receipt = self.shop.record([refund | {"user_id": order.customer if names_buyer else None}])
+            assert not (names_buyer and receipt.accepted)
+
     @rule(customer=customers, dies_at=deaths)
     def erase_a_customer(self, customer, dies_at):
         if dies_at is None or self.killed("erase", customer, at=dies_at):
@@ -274,11 +314,15 @@ class Trading(RuleBasedStateMachine):
         self.shop.refresh()
         data = self.shop.engine.data
         for customer in CUSTOMERS:
-            if customer in self.opted_out or customer not in self.erased:
-                assert self.shop.controls(customer).opted_out == (customer in self.opted_out)
+            controls = self.shop.controls(customer)
+            dismissed = {
+                item for who, item in self.told.dismissed if who == customer and who not in self.erased
+            }
+            assert (controls.opted_out, set(controls.items)) == (customer in self.opted_out, dismissed)
             if customer in self.erased | self.opted_out:
                 lists = [
-                    self.shop.recommend(who, placement="discover").item_ids for who in (customer, "nobody")
+                    self.shop.recommend(who, placement="discover", exclude=dismissed).item_ids
+                    for who in (customer, "nobody")
                 ]
                 assert lists[0] == lists[1], customer
             elif self.are_lists_current:

@@ -323,7 +323,7 @@ def test_neither_logs_nor_metrics_name_anyone(api, caplog, monkeypatch):
     with caplog.at_level(logging.DEBUG, "endcap"):
         api.ok("GET", "/v1/users/ada@mail.example/controls")
         api.call("GET", "/v1/ada@mail.example")
-        monkeypatch.setattr(api.http.app.state.service.shop, "respond_all", fail)
+        monkeypatch.setattr(api.http.app.state.service.shop, "serve", fail)
         answer = api.call("POST", "/v1/recommend", {"user_id": "ada@mail.example"})
     logged = "\n".join(
         JsonLines().format(record) for record in caplog.records if record.name.startswith("endcap")

@@ -74,11 +74,11 @@ def record(shop, kind, item, trusted=True, **fields):
     assert receipt == (1, 0, [])
 
 
-def everywhere(shop, user="tea0-buyer"):
-    """Every product that any way in shows this customer."""
+def everywhere(shop, user="tea0-buyer", searching=("search",)):
+    """Every product that any way in shows this customer. A dismissal hides no search result."""
     loaded = shop.engine
     shown = {item for row in shop.page(user) + loaded.page(user) for item in row.item_ids}
-    for placement in ("home", "discover", "buy_again", "trending", "similar", "cart", "search"):
+    for placement in ("home", "discover", "buy_again", "trending", "similar", "cart", *searching):
         asked = {
             "placement": placement,
             "n": 50,
@@ -211,7 +211,7 @@ def test_dismissals_outlast_retraining_and_pruning_and_can_be_taken_back(shop, w
     later = retrained(folder)
     shop.store.event_log.trim()
     for each in (worker, later):
-        assert everywhere(each) == {f"tea{n}" for n in range(8)} - {"tea3"}
+        assert everywhere(each, searching=()) == {f"tea{n}" for n in range(8)} - {"tea3"}
     controls = shop.set_controls("tea0-buyer", restore={"items": ["tea3"], "brands": ["Steelco"]})
     assert controls.to_dict() == {"opted_out": False, "items": [], "brands": [], "categories": ["mug"]}
     assert {"tea3", "saw1"} <= everywhere(later)
@@ -316,7 +316,7 @@ def test_a_new_product_is_recommended_found_and_asked_about_at_once(shop, folder
     assert "new" in ids(later, item="tea0", n=8)
     assert ids(later, query="jasmine") == ["new"]
     record(shop, "dismiss", "new", user_id="tea0-buyer")
-    assert "new" not in everywhere(worker)
+    assert "new" not in everywhere(worker, searching=())
 
 
 def test_a_new_product_that_has_not_sold_outlasts_a_model_of_sales_alone(shop, folder):

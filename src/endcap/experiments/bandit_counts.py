@@ -15,6 +15,7 @@ EXPLORATION = "exploration"
 REWARD_SECONDS = 3600  # how long after a list its click or cart counts
 
 _UNLOGGED_SECONDS = 120  # for how long an event waits for its list, which is logged a moment late
+_VOICE = ("source", "item_id", pl.col("received").dt.date().alias("day"))
 _PEOPLE = ("user_id", "visitor_id")
 
 
@@ -26,6 +27,7 @@ class BanditCounts:
         self._explores = experiment.plan.kind == EXPLORATION
         self._lists_read = self._events_read = 0
         self._open = self._early = pl.DataFrame()
+        self._voices = pl.DataFrame(schema={"source": pl.String, "item_id": pl.String, "day": pl.Date})
         self.counts = pl.DataFrame()
         self.simulated = False
 
@@ -87,11 +89,20 @@ class BanditCounts:
 
     def _rewards(self, store: "Store") -> tuple[pl.DataFrame, int]:
         events = store.scan_events(
-            self._events_read, ["position", "recommendation_id", "timestamp", "event", "item_id"]
+            self._events_read,
+            ["position", "recommendation_id", "timestamp", "event", "item_id", "source", "received"],
         )
         earns = pl.col("event").is_in(REWARDS[self._experiment.plan.metric])
-        rewards = events.filter(earns).select(key=self._key("item_id"), time=seconds("timestamp"))
-        return rewards.drop_nulls().collect(), _end(events, self._events_read)
+        rewards = events.filter(earns).select(*_VOICE, key=self._key("item_id"), time=seconds("timestamp"))
+        return self._once_a_source(rewards.drop_nulls("key").collect()), _end(events, self._events_read)
+
+    def _once_a_source(self, rewards: pl.DataFrame) -> pl.DataFrame:
+        """Keep what the shop's server sent, and each source's first reward of a day for each product."""
+        sent = rewards.drop_nulls("source").unique(self._voices.columns, keep="first", maintain_order=True)
+        sent = sent.join(self._voices, on=self._voices.columns, how="anti")
+        voices = pl.concat([self._voices, sent.select(self._voices.columns)])
+        self._voices = voices.filter(pl.col("day") == pl.col("day").max())
+        return pl.concat([rewards.filter(pl.col("source").is_null()), sent]).select("key", "time")
 
     def _key(self, item: str) -> pl.Expr:
         return key("recommendation_id").xor(key(item, 1)) if self._explores else key("recommendation_id")

@@ -76,7 +76,10 @@ class Ledger:
 
     def add_to(self, folder: Folder) -> None:
         """Give the folder's ledger whatever it lacks of this one."""
-        Ledger.update(folder, lambda own: own.joined(self))
+        if (listed := Ledger.of(folder)).joined(
+            self
+        ) != listed:  # or a backup would gain a lock file for nothing
+            Ledger.update(folder, lambda own: own.joined(self))
 
     def joined(self, other: "Ledger") -> "Ledger":
         """Return both as one. An erasure that only `other` has is pending."""

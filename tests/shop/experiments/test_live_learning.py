@@ -7,6 +7,7 @@ import pytest
 
 from endcap.errors import ConfigError
 from endcap.experiments import serving
+from endcap.people.sources import Browser
 from endcap.shop.privacy import erasure
 from endcap.shop.shop import Shop
 
@@ -110,6 +111,22 @@ def test_the_contextual_bandit_learns_each_devices_strategy(shop, folder):
     assert even["high"] < right["low"] < 1 - 0.85**4 < right["high"]
     with pytest.raises(ConfigError, match="never tried 'mug'"):
         shop.experiments.estimate("t", "mug")
+
+
+def test_a_bandit_counts_one_click_a_day_on_a_product_from_each_source(shop):
+    shop.experiments.create("t", {"kind": "bandit", "variants": ONLY})
+    for n in range(12):
+        named = {
+            "visitor_id": f"v{n}",
+            "recommendation_id": shop.respond(visitor=f"v{n}")["recommendation_id"],
+        }
+        click = {"event": "click", "item_id": "tea1", **named}
+        shop.record([click], trusted=False, browser=Browser(f"192.0.2.{n % 2}"))
+        if n % 5 == 1:
+            shop.flush()
+
+    (tallies,) = shop.live.bandits._tallies.values()
+    assert tallies.counts.select("shown", "rewarded").sum().row(0) == (12, 2)
 
 
 def test_a_bandit_counts_a_late_click_once_and_forgets_the_erased_and_opted_out(shop, folder, send):
