@@ -23,6 +23,7 @@ COMMANDS = (
     "recommend",
     "explain",
     "batch",
+    "audience",
     "evaluate",
     "audit",
     "rules",

@@ -9,7 +9,7 @@ from endcap.cli.flags import ShopFolder
 from endcap.cli.output import AsJson, note, print_json, print_table, say
 from endcap.errors import ConfigError
 
-_GROUPINGS = ("placement", "model", "version", "rule", "day")
+_GROUPINGS = ("placement", "model", "version", "rule", "mailing", "day")
 _COLUMNS = (
     *("lists", "click_through_rate", "add_to_cart_rate", "conversion_rate"),
     *("attributed_revenue", "order_value", "return_rate", "shown_share"),
@@ -21,7 +21,7 @@ def metrics(
     days: Annotated[int, typer.Option(metavar="N", help="How many days, in UTC, today included.")] = 30,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="placement, model, version, rule or day; repeat it."),
+        typer.Option(metavar="NAME", help="placement, model, version, rule, mailing or day; repeat it."),
     ] = None,
     window: Annotated[float, typer.Option(metavar="DAYS", help="How long a list can earn credit.")] = 7.0,
     attribution: Annotated[
@@ -54,7 +54,7 @@ def metrics(
         )
         headers = "", "Whole shop (rates per visitor)", "Recommendations (rates per list)"
         print_table(f"The last {days} days{marked}", headers, zip(*columns, strict=True))
-        for name in by or ("placement", "model", "rule"):
+        for name in by or ("placement", "model", "rule", "mailing"):
             if rows := [
                 [row.get("name", row.get("day")), *cells(row, _COLUMNS)] for row in report[f"by_{name}"]
             ]:

@@ -194,7 +194,11 @@ class Merchandiser:
 
     def allowed_for_anyone(self) -> Mask:
         """Return what passes the rules that hold whoever asks, and whenever."""
-        return self.allowed(Restrictions((None,) * len(self._gates.varying), 0))
+        return self.allowed(self.restrictions_of_anyone())
+
+    def restrictions_of_anyone(self) -> Restrictions:
+        """Return those that hold whoever asks, and whenever."""
+        return Restrictions((None,) * len(self._gates.varying), 0)
 
     def gates(self, restrictions: Restrictions, only_own: bool = False) -> Iterator[Gate]:
         """Yield each test that a product must pass; with `only_own`, just those that differ by request."""

@@ -16,6 +16,7 @@ from endcap.service.errors import refusal_for, response_for
 from endcap.service.middleware import ReportingMiddleware
 from endcap.service.openapi import give_unique_titles
 from endcap.service.routes import (
+    audience,
     events,
     experiments,
     health,
@@ -48,6 +49,7 @@ ROUTERS = (
     items.router,
     onboarding.router,
     ratings.router,
+    audience.router,
     merchandising.rules,
     merchandising.placements,
     pairs.router,

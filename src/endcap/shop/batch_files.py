@@ -14,14 +14,19 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
+def checked_path(out: str | PathLike[str]) -> Path:
+    path = Path(out)
+    if path.suffix.lower() not in (".parquet", ".csv", *JSON_LINES) or path.is_dir():
+        raise ConfigError(
+            f"{path} names no kind of file that endcap writes. End it in .parquet, .csv or .jsonl."
+        )
+    return path
+
+
 def write_lists(blocks: Iterable[pl.DataFrame], out: str | PathLike[str]) -> None:
     """The file appears whole or not at all."""
-    path = Path(out)
+    path = checked_path(out)
     suffix = path.suffix.lower()
-    if suffix not in (".parquet", ".csv", *JSON_LINES) or path.is_dir():
-        raise ConfigError(
-            f"{path} names no kind of file that batch writes. End it in .parquet, .csv or .jsonl."
-        )
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft, draft.open("wb") as file:
         parts = []

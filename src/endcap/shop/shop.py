@@ -236,16 +236,34 @@ class Shop(Recommender):
         placement: str | None = None,
         n: int = 10,
         filter: str | None = None,
+        context: Mapping[str, Any] | None = None,
         wide: bool = False,
+        keep: str | Sequence[str] = (),
+        mailing: str | None = None,
+        due_within: float | None = None,
     ) -> pl.DataFrame:
         """Return many lists as a frame, with a row for each slot.
 
         Args:
             requests: A frame or a file with a request in each row. By default, every customer or product.
-            placement: The kind of list, as in `recommend`. So are `n` and `filter`.
+            placement: The kind of list, as in `recommend`. So are `n`, `filter` and `context`.
             wide: Give a row for each list instead, with the titles, prices and links of its products.
+            keep: Columns of the requests to pass through, such as a first name.
+            mailing: Its name. The lists gain reasons and ids, take part in A/B tests, and are logged.
+            due_within: Make the mailing a reminder of the products that fall due in this many days.
         """
-        batch = Batch(self._loader.overlay, requests, placement=placement, n=n, filter=filter, wide=wide)
+        batch = Batch(
+            self._loader.overlay,
+            requests,
+            placement=placement,
+            n=n,
+            filter=filter,
+            context=context,
+            wide=wide,
+            keep=keep,
+            mailing=mailing,
+            due_within=due_within,
+        )
         return pl.concat(batch.blocks())
 
     def write_batch(
@@ -258,6 +276,34 @@ class Shop(Recommender):
         batch = Batch(self._loader.overlay, requests, **options)
         write_lists(batch.blocks(), out)
         return batch
+
+    def audience(
+        self,
+        items: Id | Sequence[Id],
+        n: int = 1000,
+        *,
+        include_buyers: bool = False,
+        among: RequestTable | None = None,
+        placement: str = "home",
+    ) -> pl.DataFrame:
+        """Return the customers most likely to buy any of `items`, best first: user_id, rank, score and reason.
+
+        A score is the customer's chance of buying, as a multiple of the average customer's. Customers who have
+        opted out, or dismissed one of the products, are never included.
+
+        Args:
+            items: Product or variant ids. They need not have been sold yet.
+            n: The most customers to return.
+            include_buyers: Also return those who have bought one of them before.
+            among: A frame or a file whose `user_id` column has the only customers to choose from.
+            placement: The list whose rules apply.
+        """
+        from endcap.shop.audience import Audience
+
+        overlay = self._loader.overlay
+        return Audience(
+            overlay, items, n, include_buyers=include_buyers, among=among, placement=placement
+        ).customers
 
     def record(
         self,

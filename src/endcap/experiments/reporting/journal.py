@@ -184,7 +184,9 @@ class Journal:
     @cached_property
     def _viewers(self) -> pl.DataFrame:
         """Of every served list."""
-        return self._served.select("time", "simulated", **named()).collect()
+        return self._served.select(
+            "time", "simulated", mailed=pl.col("mailing").is_not_null(), **named()
+        ).collect()
 
     @cached_property
     def _events(self) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -215,7 +217,8 @@ class Journal:
 
     @cached_property
     def _sightings(self) -> pl.DataFrame:
-        return _first_each_day(pl.concat([self._events[1], self._viewers], how="diagonal"))
+        on_site = self._viewers.remove("mailed")  # to be sent a list is no visit
+        return _first_each_day(pl.concat([self._events[1], on_site], how="diagonal"))
 
     def _code(self, column: str) -> pl.Expr:
         return pl.col(column).cast(self._catalogue.dtype)

@@ -1,4 +1,4 @@
-"""What the served lists showed and earned, by placement, model, version and rule."""
+"""What the served lists showed and earned, by placement, model, version, rule and mailing."""
 
 import polars as pl
 
@@ -9,9 +9,15 @@ from endcap.store.records import RULES_APART
 
 DAY_NUMBER = (pl.col("time") // DAY).cast(pl.Int32)
 WHOLE = pl.lit(0, pl.Int32)  # the name of the one group that holds everything
-GROUPINGS = ("placement", "model", "version", "rule")
+GROUPINGS = ("placement", "model", "version", "rule", "mailing")
 
-_NAMED_BY = {"placement": "placement", "model": "strategy", "version": "model"}
+_NAMED_BY = {
+    # Few mailed lists are ever opened, so they would drag down the rates of their placement on the site.
+    "placement": pl.when(pl.col("mailing").is_null()).then("placement").otherwise(pl.lit("mailings")),
+    "model": pl.col("strategy"),
+    "version": pl.col("model"),
+    "mailing": pl.col("mailing"),
+}
 _RULED = pl.col("rules").cast(pl.List(pl.Categorical))
 
 
@@ -19,7 +25,7 @@ def served_between(journal: Journal, start: float, stop: float = float("inf")) -
     """Return the lists of a time, with a column for each grouping."""
     # A hold-out's empty answers are exposures, not lists.
     wanted = pl.col("time").is_between(start, stop, "left") & (pl.col("items").list.len() > 0)
-    labels = [pl.col(column).cast(pl.Categorical).alias(name) for name, column in _NAMED_BY.items()]
+    labels = [column.cast(pl.Categorical).alias(name) for name, column in _NAMED_BY.items()]
     lists = journal.lists(wanted, *labels, "id", "fallback", "items", _RULED)
     return lists.with_columns(day=DAY_NUMBER, all=WHOLE)
 
@@ -34,6 +40,7 @@ def actions_since(journal: Journal, start: float) -> pl.DataFrame:
 def figures_of(lists: pl.DataFrame, credits: pl.DataFrame, measures: Measures) -> dict[str, pl.DataFrame]:
     """Return a table for each of `GROUPINGS`, "day" and "all". What a list leads to counts on the day of the list."""
     tables = measures.of_lists(lists, credits, [*_NAMED_BY, "day", "all"])
+    tables["mailing"] = tables["mailing"].drop_nulls("name")
     # A rule's row takes the slots that it placed or moved in a list as a list of their own.
     slots = _ruled_slots(lists)
     parts = slots.group_by("list", "rule").agg(items="item").with_row_index("part")

@@ -39,6 +39,7 @@ class MetricsResponse(BaseModel):
     by_model: list[dict[str, Any]]
     by_version: list[dict[str, Any]]
     by_rule: list[dict[str, Any]]
+    by_mailing: list[dict[str, Any]]
     by_day: list[dict[str, Any]]
     incremental: list[dict[str, Any]] = Field(description="From hold-out groups alone.")
 
