@@ -3,6 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 from time import time
 
+from contextlib import closing
+from endcap.store.folder import Folder
+from endcap.store.store import Store
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -200,6 +203,17 @@ def test_only_impressions_and_lists_expire_and_no_position_is_used_again(store):
     assert store.events(columns=["position", "item_id"]).rows() == [(1, "A"), (3, "C"), (4, "D")]
     assert store.served()["recommendation_id"].to_list() == ["new"]
     assert len(store.facts.of("u:ada")) == 1
+
+
+def test_a_store_that_has_lost_most_of_its_rows_gives_back_their_room(tmp_path):
+    def size_after(work):
+        with closing(Store.of(Folder(tmp_path))) as store:
+            work(store)
+        return (tmp_path / "store" / "live.db").stat().st_size
+
+    full = size_after(lambda store: (store.append([event("A" * 200)] * 5000), store.seal()))
+    assert size_after(lambda store: store.event_log.trim()) >= full
+    assert size_after(Store.shrink) < full / 10
 
 
 def test_rows_that_are_not_sealed_are_never_trimmed(store):

@@ -96,6 +96,10 @@ class Database(ABC):
         """Leave no bytes of deleted rows in the database's files."""
 
     @abstractmethod
+    def shrink(self) -> None:
+        """Give the disk back its room, if most of the rows have been deleted."""
+
+    @abstractmethod
     def exclusive(self, name: str) -> AbstractContextManager[bool]:
         """True for the one process, on any machine, that gets this lock. It does not wait."""
 

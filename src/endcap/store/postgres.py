@@ -100,6 +100,9 @@ class Postgres(Database):
             for table in (schema.events, schema.facts, schema.served):
                 connection.execute(f"VACUUM {table.name}")
 
+    def shrink(self) -> None:
+        """That is left to autovacuum, since `VACUUM FULL` would keep readers waiting too."""
+
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:
         with self._reporting():

@@ -23,6 +23,7 @@ PRAGMAS = {"journal_mode": "wal", "synchronous": 2, "secure_delete": 1, "wal_aut
 _PATIENCE_SECONDS = 30
 _WRITER_CACHE_KB = 16_000  # holds the pages of a large commit, which would otherwise be written twice
 _ROWS_PER_STATEMENT = 128
+_MOST_COPIED_BYTES = 2**28  # a second or two
 
 
 class SQLite(Database):
@@ -117,6 +118,18 @@ class SQLite(Database):
                     raise StoreError(
                         f"A long read of {self.name} keeps deleted rows in its write-ahead log. Try again."
                     )
+
+    def shrink(self) -> None:
+        """SQLite reuses free pages, and never hands them back. Writers wait while what is left is copied."""
+        with self.reading() as connection:
+            pages, free, page_bytes = (
+                connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
+                for name in ("page_count", "freelist_count", "page_size")
+            )
+        if free > pages / 2 and (pages - free) * page_bytes <= _MOST_COPIED_BYTES:
+            with self._reporting(), self._writer, self.engine.connect() as connection, self._turn():
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:

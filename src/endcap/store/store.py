@@ -201,6 +201,10 @@ class Store:
                     self.served_log.trim(_IS_NOT_MAILED)
         return LogMark(self.identity, self.event_log.sealed_to())
 
+    def shrink(self) -> None:
+        """Give the disk back its room, if most of the rows have been deleted."""
+        self._database.shrink()
+
     def people(self) -> tuple[list[str], list[str]]:
         """Return every customer and every visitor with an event, a control or a served list."""
         users, visitors = map(set, by_kind(self.facts.people()))

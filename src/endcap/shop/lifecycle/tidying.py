@@ -29,6 +29,7 @@ def tidy_after_training(folder: Folder, store: "Store | None", limits: RetrainSe
         if store:
             tidy_logs(folder, store)
             _expire(folder, store, limits.keep_log_days)
+            store.shrink()
     except (EndcapError, OSError) as error:
         return [f"The history could not be tidied: {error}"]
     return []
