@@ -46,3 +46,13 @@ def test_a_year_of_steady_traffic_leaves_the_store_no_larger_than_a_month(folder
         listed = report["recommendations"]
         assert listed["lists"] == listed["clicks"] == report["shop"]["impressions"] / 4 == VISITS * len(days)
         assert shop.controls("u1").opted_out
+
+
+@pytest.mark.slow
+def test_events_older_than_the_window_that_models_learn_from_are_deleted(folder):
+    start = time.time()
+    for day in (0, 70, 100):
+        with time_machine.travel(start + day * DAY), Shop(folder) as shop:
+            shop.record([{"user_id": f"day {day}", "item_id": item} for item in "AB"])
+    with time_machine.travel(start + 300 * DAY), Shop.train(folder, settings={"window_days": 10}) as shop:
+        assert set(shop.store.events()["user_id"]) == {"day 70", "day 100"}

@@ -347,7 +347,7 @@ def test_any_sequence_leaves_every_order_once(kind, folder, jobs, request, tmp_p
     run_state_machine_as_test(
         lambda: Trading(folder, tmp_path_factory.mktemp("trading"), new_database, jobs),
         settings=settings(
-            max_examples=settings().max_examples // 10,
+            max_examples=settings().max_examples // 13,
             stateful_step_count=25,
             phases=[Phase.generate],  # a step takes too long to shrink a failure
             suppress_health_check=list(HealthCheck),

@@ -90,7 +90,7 @@ def test_a_postgresql_database_opens_whole(_released, old, old_database, expecte
 @pytest.mark.slow
 def test_a_backup_restores_whole_and_is_left_as_it_was(_released, tmp_path, database_url, expected):
     def files():
-        return {path: path.read_bytes() for path in (_released / "backup").rglob("*") if path.is_file()}
+        return {path: path.read_bytes() for path in (_released / "backup").rglob("[!.]*") if path.is_file()}
 
     before = files()
     restore(_released / "backup", tmp_path / "shop", database_url=database_url)

@@ -1,11 +1,9 @@
 """One suite, on SQLite and on PostgreSQL."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from time import time
 
-from contextlib import closing
-from endcap.store.folder import Folder
-from endcap.store.store import Store
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata

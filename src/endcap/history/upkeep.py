@@ -66,6 +66,13 @@ def expire_logs(folder: Folder, store: "Store", before: float, totals: pl.DataFr
         store.served_log.expire(SERVED, before)
 
 
+def expire_events(folder: Folder, store: "Store", before: float) -> None:
+    """Delete the live events from before a time, in a shop whose models learn from a window of days."""
+    with folder.locked():
+        store.event_log.trim(schema.events.c.received < before)
+        store.event_log.expire(EVENTS, before)
+
+
 def finalise_imports(folder: Folder, before: float) -> None:
     """Give up undoing the imports from before a time, and delete what they superseded. Hold `Folder.training`."""
     partitions = folder.partitions

@@ -1,5 +1,6 @@
 """A consistent copy of a running shop, and a new shop folder made from one."""
 
+import gc
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -110,6 +111,7 @@ def _creating(target: Path, shop: Folder | None = None) -> Iterator[Path]:
     with draft_beside(target, shop.path if shop else None) as draft:
         draft.mkdir(mode=0o700)
         yield draft
+        gc.collect()  # closes the models that were read there: Windows renames no folder with a mapped file
         for each in (*draft.rglob("*"), draft):
             sync(each)
         draft.replace(target)

@@ -94,7 +94,7 @@ def train_into(
             if store and new and new.tables.items is not None:
                 listed_at = request.as_of or _written_at(request.items, min)
                 supersede(store, new.tables, listed_at, inputs.history.side_tables())
-            tidy_after_training(folder, store, settings.retrain)
+            tidy_after_training(folder, store, settings.retrain, settings.data.window_days)
         return History(folder).imports()[-1] if new else None
 
 

@@ -110,7 +110,7 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
             return Outcome("held back", before, reasons + tidy_after_training(folder, store, limits))
         version = inputs.switch_to(engine)
         del engine, inputs, serving
-        problems = tidy_after_training(folder, store, limits)
+        problems = tidy_after_training(folder, store, limits, settings.data.window_days)
         try:
             republish(folder, database_url)
         except EndcapError as error:

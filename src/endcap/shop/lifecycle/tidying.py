@@ -13,7 +13,7 @@ from endcap.errors import EndcapError
 from endcap.experiments.reporting.journal import Journal
 from endcap.experiments.reporting.totals import daily_totals
 from endcap.experiments.variant_models import starts_of_tests
-from endcap.history.upkeep import expire_logs, finalise_imports, oldest_expiring, tidy_logs
+from endcap.history.upkeep import expire_events, expire_logs, finalise_imports, oldest_expiring, tidy_logs
 from endcap.shop.settings import RetrainSettings
 from endcap.store.folder import Folder
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from endcap.store.store import Store
 
 
-def tidy_after_training(folder: Folder, store: "Store | None", limits: RetrainSettings) -> list[str]:
+def tidy_after_training(
+    folder: Folder, store: "Store | None", limits: RetrainSettings, window_days: float | None = None
+) -> list[str]:
     """Return what went wrong, since the training stands all the same. Hold `folder.training()`."""
     progress.report("Tidying the history")
     try:
@@ -29,15 +31,24 @@ def tidy_after_training(folder: Folder, store: "Store | None", limits: RetrainSe
         if store:
             tidy_logs(folder, store)
             _expire(folder, store, limits.keep_log_days)
+            if window_days:
+                kept_from = _kept_from(
+                    store, store.last_received() or 0.0, max(window_days, limits.keep_log_days)
+                )
+                expire_events(folder, store, kept_from)
             store.shrink()
     except (EndcapError, OSError) as error:
         return [f"The history could not be tidied: {error}"]
     return []
 
 
+def _kept_from(store: "Store", end: float, days: float) -> float:
+    return min([end - days * DAY, *starts_of_tests(store)])
+
+
 def _expire(folder: Folder, store: "Store", keep_days: float) -> None:
     """Turn old impressions and served lists into daily totals, unless a running test needs them."""
-    before = min([time() - keep_days * DAY, *starts_of_tests(store)])
+    before = _kept_from(store, time(), keep_days)
     if keep_days >= 1:  # whole days, so that each day's visitors are counted once
         before -= before % DAY
     if oldest_expiring(folder) >= before:
