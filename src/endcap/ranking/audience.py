@@ -244,7 +244,7 @@ class _Customers:
         gaps = np.zeros((len(self.sizes), len(targets)), np.float32)
         if np.isnan(log_prices).all():
             return gaps
-        middling = np.float32(np.nanmedian(log_prices))
+        middling = float(np.nanmedian(log_prices))
         usual = (self.lasting @ np.nan_to_num(log_prices, nan=middling) + middling) / (self.sizes + 1)
         for at, prices in enumerate(targets):
             if len(prices):

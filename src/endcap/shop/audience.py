@@ -56,7 +56,7 @@ class Audience:
         among: RequestTable | None = None,
         placement: str = "home",
     ) -> None:
-        if not isinstance(n, Integral) or not 1 <= n <= MAX_CUSTOMERS:
+        if not isinstance(n, (int, Integral)) or not 1 <= n <= MAX_CUSTOMERS:
             raise ConfigError(f"n must be a whole number from 1 to {MAX_CUSTOMERS:,}, not {n!r}.")
         self._overlay, self._include_buyers = overlay, include_buyers
         self._pipeline = pipeline = overlay.current(strict=True)[placement]

@@ -23,7 +23,7 @@ from endcap.experiments.serving import log_record, membership_of
 from endcap.shop.live.overlay import Overlay
 from endcap.store.records import ServedList
 
-OF_SLOTS = pl.Schema({"reason": pl.String, "fallback": pl.Boolean, "due_at": pl.Datetime("us", "UTC")})
+OF_SLOTS = pl.Schema({"reason": pl.String(), "fallback": pl.Boolean(), "due_at": pl.Datetime("us", "UTC")})
 OF_LISTS = pl.Schema({"recommendation_id": pl.String, "fallback": pl.Boolean})
 
 _LOGGED_AT_ONCE = 2000  # so that no event waits long for the store
