@@ -5,10 +5,12 @@ import time
 import polars as pl
 import pytest
 
+from endcap import Shop
 from endcap.data.events import DAY
 from endcap.data.queries import Event
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError
+from endcap.store.records import ServedList
 
 COLUMNS = {
     "brand": ["Acme", "Acme", "Bolt", "Bolt", "Cove", None],
@@ -160,3 +162,23 @@ def test_a_browsers_attributes_override_nothing(shop):
 def test_a_mistake_is_refused_when_the_rule_is_made(shop, condition, message):
     with pytest.raises(ConfigError, match=message):
         shop.with_rules([{"name": "wrong", "action": "block", "where": condition}])
+
+
+def test_a_shop_looks_up_its_mailings_under_any_name_of_the_customer(tmp_path):
+    orders = pl.DataFrame({"user_id": ["ann", "bob", "bob"], "item_id": ["A", "B", "C"]})
+    users = pl.DataFrame({"user_id": ["ann"], "email": ["ann@example.com"]})
+    with Shop.train(tmp_path / "shop", orders, users=users, model="popular") as shop:
+        mailed = [("1", ago(40), ["B", "C"]), ("2", ago(3), ["B"])]
+        shop.store.log_served(
+            [
+                ServedList(
+                    name, at, "ann", None, "home", "v", False, items, ["model"] * len(items), mailing="news"
+                )
+                for name, at, items in mailed
+            ]
+        )
+        asked = {"placement": "rank", "filter": "days_since_mailed BETWEEN 30 AND 50"}
+        assert shop.recommend("ann", **asked).item_ids == ["C"] and not shop.recommend("bob", **asked)
+        shop.rules.save("rest", {"action": "block", "where": "days_since_mailed < 14"})
+        assert sorted(shop.recommend("ann@example.com", placement="rank").item_ids) == ["A", "C"]
+        assert sorted(shop.batch(placement="rank").filter(user_id="ann")["item_id"]) == ["A", "C"]

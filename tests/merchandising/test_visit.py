@@ -108,3 +108,9 @@ def test_a_customers_own_tastes_order_what_goes_with_their_cart(shop):
     lists = {tuple(shop.recommend(f"u{person}", **asked).item_ids) for person in range(0, 60, 4)}
     assert len(lists) > 1
     assert shop.recommend("u0", opted_out=True, **asked).item_ids == shop.recommend(**asked).item_ids
+
+
+def test_a_newcomers_picks_steer_a_model_that_reads_only_purchases():
+    engine = endcap.train(read(), "buy-again", backtest=False)
+    answer = engine.recommend(events=[Event("doormat2", "pick")])
+    assert count(answer) >= 2 and "Because you picked green doormat" in [item.reason.text for item in answer]

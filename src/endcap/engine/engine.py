@@ -154,6 +154,7 @@ class Engine(Recommender):
             settings = type(settings).parse(kept | sections)
         live = self._live.under(settings)
         live.pipelines.check_changes(before)
+        live.pipelines.check_new_models(before)
         return self.following(live)
 
     def with_rules(self, rules: Iterable[Rule | Mapping[str, Any]]) -> "Engine":

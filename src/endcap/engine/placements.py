@@ -56,17 +56,20 @@ class Pipelines:
         return Pipelines(self.shelf, self.models, self.fallback, settings)
 
     def check_changes(self, before: EngineSettings) -> None:
-        """Refuse any rule, pair or choice of model that `before` lacks, and that cannot work today."""
+        """Refuse any rule or pair that `before` lacks, and that cannot work with today's catalogue."""
+        if self.settings.pairs != before.pairs:
+            self.settings.pairs.check_against(self.shelf)
+        new = [rule for rule in self.settings.rules if rule not in before.rules]
+        check_against_catalogue(self.rules, new, self.shelf)
+
+    def check_new_models(self, before: EngineSettings) -> None:
+        """Refuse to give a placement a model that has not been trained for it."""
         for name, own in self.settings.placements.items():
             was = before.placements.get(name)
             if (was is None or was.model != own.model) and (problem := self.untrained_model(name)):
                 raise ConfigError(
                     f"{problem} Set it in endcap.toml and run `endcap retrain`, or try it in an experiment."
                 )
-        if self.settings.pairs != before.pairs:
-            self.settings.pairs.check_against(self.shelf)
-        new = [rule for rule in self.settings.rules if rule not in before.rules]
-        check_against_catalogue(self.rules, new, self.shelf)
 
     def untrained_model(self, placement: str) -> str | None:
         """Say so, if the settings give a placement a model other than the one that it has."""

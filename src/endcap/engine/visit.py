@@ -23,6 +23,8 @@ from endcap.models.base import Model, Why
 from endcap.models.fixed_order import FixedOrder
 
 _WEIGHTS = {"view": 1.0, "click": 1.0, "wishlist": 1.5, "cart": 1.5, "search": 2.0}
+_PICKS = ("pick", "pick_category")  # a newcomer's answers, which name their own reason
+_WEIGHTS |= dict.fromkeys(_PICKS, 1.5)
 _HALF_LIFE_SECONDS = 20 * 60
 _LONGEST_VISIT_SECONDS = 6 * _HALF_LIFE_SECONDS
 _STEP_DECAY = 0.8  # for each action that came later
@@ -52,12 +54,14 @@ class Interest:
     weight: float
     seed: int  # the latest product that showed it, or -1 for a search
     query: str | None = None
+    was_picked: bool = False
 
     def why(self, item: int, types: Indices) -> Why:
         """Return the evidence for a product that it moved. Only one of the same type is called similar."""
         if self.seed < 0:
             return Why.MATCHES
-        return Why.RESEMBLES if types[item] == types[self.seed] >= 0 else Why.ALSO_LIKED
+        is_alike = types[item] == types[self.seed] >= 0
+        return Why.RESEMBLES if is_alike and not self.was_picked else Why.ALSO_LIKED
 
 
 @dataclass(slots=True, eq=False)
@@ -117,9 +121,8 @@ class VisitPrior:
             if kind == "search" and query and self.search:
                 key, item = query, -1
             elif item >= 0 and follows_products and item not in seeds:
-                seeds.append(
-                    item
-                )  # only its latest action counts, so a dismissal or a removal undoes the rest
+                # Only its latest action counts, so a dismissal or a removal undoes the rest.
+                seeds.append(item)
                 key = int(tables.types[item]) if tables.types[item] >= 0 else -1 - item
                 if kind == "purchase":
                     satisfied.add(key)
@@ -128,7 +131,8 @@ class VisitPrior:
             else:
                 continue
             weight = _WEIGHTS[kind] * recency * 0.5 ** (age / _HALF_LIFE_SECONDS)
-            interests.setdefault(key, Interest(0.0, item, query if item < 0 else None)).weight += weight
+            interest = Interest(0.0, item, query if item < 0 else None, was_picked=kind in _PICKS)
+            interests.setdefault(key, interest).weight += weight
             recency *= _STEP_DECAY
         if not interests:
             return None

@@ -183,9 +183,9 @@ class RequestValues:
 
     def _of_user(self, column: str) -> Scalar:
         data, request, row = self.shelf.data, self.request, self.row
-        given = _looked_up(request.attributes if request else self.queries.attributes[row], column)
-        if given is not None:
-            return given
+        given = request.attributes if request else self.queries.attributes[row]
+        if given and spelling(column) in map(spelling, map(str, given)):
+            return _looked_up(given, column)  # a null blanks the imported value
         person = data.person(request) if request and request.opted_out else int(self.queries.users[row])
         is_customer = 0 <= person < len(data.users)
         if not is_customer and column not in USER_FACTS:

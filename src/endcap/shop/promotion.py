@@ -56,7 +56,7 @@ def _save_settings(
     own = {entry.name: entry.body for entry in shop.placements.list()}
     if changes := variant.model_dump(mode="json", include={"model", "diversity"}, exclude_none=True):
         for placement in placements:
-            shop.placements.save(placement, own.get(placement, {}) | changes, author)
+            shop.placements.save(placement, own.get(placement, {}) | changes, author, model_follows=True)
     staying, saved = set(), {}  # each rule is saved once, so that one undo takes it back
     for name in rules.keys() & {*variant.without_rules, *(rule.name for rule in variant.rules)}:
         applies = rules[name].get("placements") or dict.fromkeys([*PLACEMENTS, *settings.placements])

@@ -24,6 +24,7 @@ from endcap.experiments.serving import assign, lasting_variant
 from endcap.experiments.variants import warm_variants
 from endcap.history.events import EventChecker
 from endcap.history.recorder import IsErased
+from endcap.merchandising.conditions.parsing import DAYS_SINCE_MAILED
 from endcap.models.base import Model
 from endcap.people.attributes import ATTRIBUTE_NAME, attribute_names
 from endcap.people.bursts import DROPPED
@@ -116,6 +117,10 @@ class Overlay(LiveState):
             if requests[at].who is None:
                 enriched[at] = request = requests[at].copy()
                 request.who = self._fill(request, strict)
+        if self._reads_mailings or any(
+            request.filter and _names_mailings(request.filter) for request in requests
+        ):
+            self._add_mailings(enriched, strict)
         return enriched
 
     def assign(self, request: Request, purpose: Purpose) -> Assignment | None:
@@ -178,6 +183,30 @@ class Overlay(LiveState):
             request.visitor = None
         return NOBODY
 
+    def _add_mailings(self, requests: list[Request], strict: bool) -> None:
+        """Look up what each customer was mailed, under any of their names, with one query for them all."""
+        link, names = self.link, {}
+        if not link.exists or (link.error and not strict):
+            return
+        try:
+            for at, request in enumerate(requests):
+                if request.mailed is None and (name := self.people.name(request.user)):
+                    # Only someone with live state can have an alias that the index lacks.
+                    names[at] = {
+                        name,
+                        *(self.people.names if request.who else self.people.indexed_names)(name),
+                    }
+            found = link.store.last_mailed(list(set().union(*names.values()))) if names else {}
+        except StoreError as error:
+            link.failed(error)
+            if strict:
+                raise
+            return
+        for at, own in names.items():
+            requests[at] = request = requests[at].copy()
+            mailings = [each for name in own for each in found.get(name, {}).items()]
+            request.mailed = dict(sorted(mailings, key=lambda each: each[1]))
+
     def _with_live_state(self, requests: Sequence[Request]) -> list[int]:
         """Return which of many requests need enriching, with one look-up for them all."""
         if not self.position:
@@ -219,7 +248,14 @@ class Overlay(LiveState):
     def _apply_settings(self) -> None:
         self.engine, self.problems = stored_settings.with_stored(self.engine, self.file, self.stored)
         self.running = RunningExperiments(self.engine, self._experiments)
+        conditions = self.engine.settings.model_dump_json(include={"rules", "pages"})
+        self._reads_mailings = _names_mailings(f"{conditions} {[each.body for each in self._experiments]}")
         self.pipelines = self.engine.live.pipelines
+
+
+def _names_mailings(text: object) -> bool:
+    """Whether conditions may read `days_since_mailed`. A false alarm costs one query."""
+    return DAYS_SINCE_MAILED.attribute in str(text).lower()
 
 
 @lru_cache(256)

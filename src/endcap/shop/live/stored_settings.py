@@ -123,11 +123,22 @@ class StoredSettings:
         return entries[name]
 
     def save(
-        self, name: str, body: Mapping[str, Any], author: str | None = None, version: int | None = None
+        self,
+        name: str,
+        body: Mapping[str, Any],
+        author: str | None = None,
+        version: int | None = None,
+        *,
+        model_follows: bool = False,
     ) -> StoredSetting:
-        """With the `version` that was read (0 for none), somebody else's later change is not overwritten."""
+        """Add it, or replace the one of that name.
+
+        Args:
+            version: The one that was read (0 for none), so that somebody else's later change is not overwritten.
+            model_follows: Accept a placement whose model is not trained, since the caller will see to that.
+        """
         plain = _plain(_parsed(self._kind, name, body))
-        with self._changing(name) as store:
+        with self._changing(name, needs_models=not model_follows) as store:
             saved = store.documents.put(self._kind, name, plain, author=author, version=version)
         return StoredSetting(name, plain, "store", saved.version)
 
@@ -155,7 +166,7 @@ class StoredSettings:
         return self._current().link.store.documents.history(self._kind, name)
 
     @contextmanager
-    def _changing(self, name: str) -> Iterator["Store"]:
+    def _changing(self, name: str, needs_models: bool = False) -> Iterator["Store"]:
         if not name.isprintable() or name != name.strip() or not 0 < len(name) <= _MAX_NAME_LENGTH:
             raise ConfigError(
                 f"A {self._kind}'s name is 1 to {_MAX_NAME_LENGTH} printable characters, unpadded."
@@ -169,7 +180,10 @@ class StoredSettings:
             yield store
             aside = problems.keys() - {changed}
             after = [each for each in stored_in(store) if (each.kind, each.name) not in aside]
-            before.with_settings(merged(overlay.file, after))
+            pipelines = before.live.pipelines.under(merged(overlay.file, after))
+            pipelines.check_changes(before.settings)
+            if needs_models:
+                pipelines.check_new_models(before.settings)
 
     def list(self) -> list[StoredSetting]:
         overlay, kind = self._current(), self._kind
