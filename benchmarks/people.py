@@ -17,6 +17,7 @@ from rich.table import Table
 from endcap.people.sources import Browser, BrowserLimits
 from endcap.service.app import create_app
 from endcap.service.settings import ServiceSettings
+from endcap.shop.privacy.erasure import begin_erasure
 from endcap.shop.shop import Shop
 from endcap.simulation.synthetic import SyntheticShop
 
@@ -112,6 +113,22 @@ def flood(folder: Path) -> Iterator[Row]:
         )
 
 
+def recording(folder: Path) -> Iterator[Row]:
+    """Once somebody has opted out or been erased, every event is checked against them."""
+    with Shop(folder) as shop:
+        item = shop.engine.shelf.ids[0]
+        for turn, label in enumerate(("Durable events", "With an opt-out and an erasure")):
+            start = time.process_time()
+            for batch in range(100):
+                names = (f"{turn}-{batch}-{n}" for n in range(100))
+                shop.record(
+                    [{"event": "view", "item_id": item, "user_id": each, "event_id": each} for each in names]
+                )
+            yield f"{label}, in batches of 100", f"{10_000 / (time.process_time() - start):,.0f} a CPU second"
+            shop.set_controls("private", opted_out=True)
+            begin_erasure(shop, "gone")
+
+
 def rigging(folder: Path) -> Iterator[Row]:
     with Shop(folder) as shop:
         anchor = shop.recommend().item_ids[0]
@@ -159,6 +176,7 @@ def main() -> None:
         rows: list[Row] = []
         if given.only != "erasure":
             rows += [*flood(Path(scratch, "small")), *rigging(Path(scratch, "small"))]
+            rows += recording(Path(scratch, "small"))
         if given.only != "public":
             rows += erasure(Path(scratch, "large"), given.events)
     for row in rows:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from endcap.data.dataset import Dataset
 from endcap.people.controls import TOO_MANY
@@ -82,7 +82,7 @@ def _is_erased(
     if event.event == "purchase" or event.event not in ORDER_KINDS:
         return False
     # A refund is dated today, however old its order. It is kept only if the order is of their new history.
-    lines = [*batch, *store.tail.of_orders(numbers)]
+    lines: list[Any] = [*batch, *store.tail.of_orders(numbers)]
     if any(
         line.event == "purchase"
         and line.timestamp > erased.time

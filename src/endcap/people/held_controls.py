@@ -41,7 +41,8 @@ class HeldControls:
             changes.setdefault(fact.person, []).append(fact)
         for key, own in changes.items():
             digest = self._digest(key)
-            standings = {(fact.kind, fact.value): fact.standing for fact in (*facts.get(digest, ()), *own)}
+            standings = {(fact.kind, fact.value): fact.standing for fact in facts.get(digest, ())}
+            standings |= {(fact.kind, fact.value): fact.standing for fact in own}
             facts[digest] = tuple(Fact(*what, standing) for what, standing in standings.items() if standing)
             if standings.get((OPTED_OUT, "")):
                 opted_out[digest] = key

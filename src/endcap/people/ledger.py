@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from time import time
+from typing import Any
 
 import orjson
 import polars as pl
@@ -253,9 +254,10 @@ def without_erased(tables: Tables, ledger: Ledger) -> Tables:
             theirs.filter(_is_new(tables.events[theirs], names, ledger)), False
         )
     rows["events"] |= refunds
-    return replace(
-        tables, **{name: plain_text(getattr(tables, name).filter(~gone)) for name, gone in rows.items()}
-    )
+    kept: dict[str, Any] = {
+        name: plain_text(getattr(tables, name).filter(~gone)) for name, gone in rows.items()
+    }
+    return replace(tables, **kept)
 
 
 def _is_new(events: pl.DataFrame, names: Names, ledger: Ledger) -> pl.Series:

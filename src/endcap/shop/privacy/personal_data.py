@@ -98,7 +98,10 @@ def _in_model(engine: Engine, names: Names) -> dict[str, Any]:
     def lists() -> Iterator[tuple[str, list[str]]]:
         for name, model in engine.models.items():
             if isinstance(model, Stored) and len(model.by_person[0]):
-                yield name, [data.items[item] for item in model.by_person[0][people].ravel() if item >= 0]
+                yield (
+                    name,
+                    [data.items[item] for item in model.by_person[0][people].ravel().tolist() if item >= 0],
+                )
 
     return {
         "history": [
