@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+NEWEST_PYTHON ?= python3.14
 BIN := $(VENV)/bin
 # A file's tests stay in one process, where they share their trained shops and servers.
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.PHONY: install demo test quick lint format
+.PHONY: install demo test test-lowest test-newest quick lint format
 
 install: $(VENV)/.installed
 
@@ -15,6 +16,20 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(PYTEST) $(PYTEST_ARGS)
+
+# The default install alone, built as a wheel: with the lowest versions that pyproject.toml allows, and on the newest Python.
+test-lowest: $(VENV)/.installed-dev
+	$(call test_install,$(BIN)/python,lowest-direct)
+
+test-newest: $(VENV)/.installed-dev
+	$(call test_install,$(NEWEST_PYTHON),highest)
+
+define test_install
+	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(1) .venv-$@
+	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution $(2) --requirements pyproject.toml
+	$(BIN)/uv pip install --quiet --python .venv-$@ --reinstall-package endcap . httpx hypothesis pytest
+	.venv-$@/bin/python -m pytest --quiet -p no:cacheprovider tests/test_installs.py
+endef
 
 quick: $(VENV)/.installed-dev
 	$(PYTEST) -m "not slow" $(PYTEST_ARGS)

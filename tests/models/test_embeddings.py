@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -9,7 +12,7 @@ from endcap.data.build import build_dataset
 from endcap.data.queries import Visit
 from endcap.data.tables import Tables
 from endcap.errors import ConfigError, DataError, ModelError
-from endcap.models import Content
+from endcap.models import Content, Search
 from endcap.models.factors import unit
 from endcap.models.features import similarity
 
@@ -141,3 +144,25 @@ def test_a_catalogue_cut_into_cells_keeps_nearly_all_neighbours(monkeypatch):
     monkeypatch.setattr(similarity, "_CELL", 50)
     found = similarity._near_vectors(vectors, 10)
     assert (exact[:, :, None] == found[:, None]).any(axis=2).mean() > 0.95
+
+
+@pytest.mark.slow
+def test_a_name_is_looked_for_on_the_hub(tmp_path):
+    """In a fresh process, since the hub's client loads its parts on first use."""
+    program = "from endcap.models.features.pretrained import text_vectors; text_vectors(['mug'], 'any/model')"
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+
+    ended = subprocess.run([sys.executable, "-c", program], env=offline, capture_output=True, text=True)
+
+    assert "ModelError: There is no onnx/model.onnx in 'any/model'" in ended.stderr
+
+
+def test_meaning_fills_in_only_where_the_words_of_a_search_fail(text_model):
+    data = shop(title=["sofa", "mug", "couch", "setter"])
+    model = Search(text_model=text_model).fit(data)
+
+    def found(text):
+        return set(model.matches(data.queries([Visit(text=text)])).items.tolist())
+
+    assert found("settee") == {0, 2, 3}  # and not only the word that it might be a typo of
+    assert found("sofa") == {0}

@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import polars as pl
 import pytest
 
@@ -54,3 +56,27 @@ def test_an_id_in_another_case_is_no_alternative(engine, item, first):
 
 def test_a_filter_is_met_from_the_whole_catalogue(engine):
     assert engine.recommend(item="mug1", filter="price > 50").item_ids == ["gold"]
+
+
+def test_where_shoppers_switch_to_the_bestseller_it_leads_and_the_family_still_follows():
+    """The bestseller costs far more than the other mugs, and is worded least like them."""
+    mugs = {f"Plain stoneware mug {at}": 5.0 for at in range(4)} | {"Gilded mug": 90.0}
+    prices = mugs | {"Wool socks": 5.0, "Oak lamp": 5.0}
+    categories = ["Gifts"] * 6 + ["Lighting"]
+    items = pl.DataFrame({"item_id": list(prices), "title": list(prices), "price": prices.values()})
+    lines = []
+    for person in range(3600):
+        day = datetime(2024, 1, 1) + timedelta(hours=person)
+        lines += [(str(person), list(mugs)[person % 4], day), (f"other{person}", "Oak lamp", day)]
+        if person % 3 == 0 and person < 3600 - 30 * 24:
+            lines += [(str(person), "Gilded mug", day + timedelta(days=30))]
+    events = pl.DataFrame(lines, ["user_id", "item_id", "timestamp"], orient="row")
+    events = events.with_columns(price=pl.col("item_id").replace_strict(prices))
+    data = endcap.read(events, items.with_columns(category=pl.Series(categories)))
+
+    engine = endcap.train(data, placements=["similar"])
+
+    assert engine.models["similar"].name == "similar"
+    assert engine.manifest.backtest[0].verdict != "worse"
+    listed = engine.recommend(item="Plain stoneware mug 0").item_ids
+    assert (listed[0], listed[4]) == ("Gilded mug", "Wool socks")

@@ -167,3 +167,17 @@ def test_a_report_of_no_searches_says_how_to_log_them(ways):
     assert ways.http.get("/v1/searches").json()["commonest"] == []
     assert "`search` event" in ways.cli("searches", ways.folder).out
     assert ways.cli("searches", ways.folder, "--days", 0).code == 2
+
+
+def test_a_pin_and_a_boost_hold_for_their_query_alone(ways):
+    plain = ways.ids(query="sofa")
+    for_query = {"placements": ["search"], "audience": "query = 'mugs'"}
+    ways.shop.rules.save("Cup first", for_query | {"action": "pin", "items": ["Egg Cup"], "position": 1})
+    ways.shop.rules.save(
+        "Raise", for_query | {"action": "boost", "items": plain[-1:], "audience": "query LIKE '%sofas%'"}
+    )
+
+    assert ways.ids(query=" MUGS ")[0] == "Egg Cup"
+    assert "Egg Cup" not in ways.ids(query="red mug")
+    assert ways.ids(query="sofas") == plain[::-1]
+    assert ways.ids(query="sofa") == plain

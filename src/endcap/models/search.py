@@ -256,7 +256,7 @@ class Search(Model, name="search"):
                         yield range(at, stop), self._holding_all(other), _INDIRECT
 
     def _by_words(self, text: str) -> tuple[Postings, bool]:
-        """The matches with the mean weight of the query's words, and whether they hold every word."""
+        """The matches with the mean weight of the query's words, and whether they hold every word with no guess."""
         words = list(dict.fromkeys(self._words(text)))
         if not words:
             return NO_POSTINGS, False
@@ -264,6 +264,7 @@ class Search(Model, name="search"):
         for run, (items, weights), share in self._readings(words, self._stems(words)):
             for at in run if len(items) else ():
                 by_word[at] = _best_of([by_word[at], (items, weights * np.float32(share))])
+        all_known = all(len(items) for items, _ in by_word)
         for at, word in enumerate(words):
             if not len(by_word[at][0]):
                 is_last = at == len(words) - 1
@@ -277,7 +278,7 @@ class Search(Model, name="search"):
         most = max(held.max(initial=0, where=self._offered[items]), (len(words) + 1) // 2)
         kept = held >= most
         weights = sums[kept] - held[kept].astype(np.float32) * np.float32(_PER_WORD)
-        return (items[kept], weights), bool(most == len(words) and kept.any())
+        return (items[kept], weights), bool(all_known and most == len(words) and kept.any())
 
     def _matches(self, text: str | None) -> Postings:
         if not text or not (text := text.strip()):

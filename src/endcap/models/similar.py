@@ -23,7 +23,7 @@ from endcap.models.product_types import product_types
 from endcap.models.registry import create
 from endcap.models.table import TableModel, table_scores, table_top
 
-_SALES_HALF_LIFE_DAYS = 28.0
+_SALES_HALF_LIFE_DAYS = 10.0
 _LEADERS = 100  # the bestsellers of a type, and of a family, that are candidates
 _NEIGHBOURS = 50  # candidates from each part
 _SHORT_LIST = 10  # a filter that leaves fewer candidates than this has every product scored
@@ -55,10 +55,10 @@ class Similar(Hybrid, name="similar"):
     """
 
     class Config(Hybrid.Config):
-        sales: NonNegativeFloat = 1.0  # for each unit of log(1 + recent buyers)
+        sales: NonNegativeFloat = 3.0  # for each unit of log(1 + recent buyers)
         price: NonNegativeFloat = 1.0  # against each unit of log price apart
-        wording: NonNegativeFloat = 3.0  # for a cosine of 1
-        shoppers: NonNegativeFloat = 2.0  # for the closest neighbour in `behaviour`
+        wording: NonNegativeFloat = 2.0  # for a cosine of 1
+        shoppers: NonNegativeFloat = 0.5  # for the closest neighbour in `behaviour`
         content: Part = Field({"name": "content"})
         behaviour: Part = Field({"name": "item-knn"})
 

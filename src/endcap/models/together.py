@@ -21,7 +21,7 @@ _PARTNERS = 300  # of each product or type, by weight, that are kept for scoring
 _ROWS_PER_BLOCK = 2048
 _USUAL_LINES, _MOST_LINES = 100, 1000  # a longer order is a restock, unless a tenth of the shop's are as long
 _LATEST_LINES = 20_000_000  # of a large shop; older orders would add time and no pairs
-_PRIOR_ORDERS = 3.0  # what the pair's types count for, against the pair's own orders
+_PRIOR_ORDERS = 8.0  # what the pair's types count for, against the pair's own orders
 _REPEATED_TYPE = (
     0.5  # after n better partners of its type, one keeps this much of its score to the power n squared
 )

@@ -30,6 +30,18 @@ def phase_of(data: Dataset) -> Phase:
     return "popularity" if (data.interests().lengths > 1).sum() < _FEWEST_SHOPPERS else "collaborative"
 
 
+# Views show what shoppers compare, so they count for more than orders, which mostly show what goes together.
+_SIMILAR_BY_VIEWS = {
+    "name": "similar",
+    "behaviour": "transitions",
+    "sales": 1.0,
+    "wording": 3.0,
+    "shoppers": 2.0,
+}
+# The type's bestsellers, as the baseline has them. Where those run out it goes on to related products, not to any.
+_SIMILAR_BY_SALES = {"name": "similar", "price": 0.0, "wording": 0.0, "shoppers": 0.0}
+
+
 def default_models(data: Dataset) -> dict[str, ModelSpec]:
     """Return models that are sound with any amount of data: sales, and the catalogue where they are silent."""
     has_content = create("content").obstacle(data) is None
@@ -41,7 +53,7 @@ def default_models(data: Dataset) -> dict[str, ModelSpec]:
             return "content"
         return {"name": "weighted", "models": [name, "content"], "weight": weight}
 
-    similar = {"name": "similar", "behaviour": "transitions" if data.has_views else "item-knn"}
+    similar = _SIMILAR_BY_VIEWS if data.has_views else {"name": "similar"}
     personal = with_content("item-knn", weight=0.7)
     return {
         "home": personal,
@@ -69,11 +81,21 @@ def best_single_model(kind: str, config: TrainingConfig, backtest: Backtest, tes
 
 
 def winning_baseline(kind: str, scores: Array, backtest: Backtest) -> ModelSpec | None:
-    """Return the best of the placement's baselines, if it beats these scores of its cases beyond chance."""
+    """Return the best of the placement's baselines, if it beats these scores of its cases beyond chance.
+
+    For `similar` that is its own model, ordered by sales alone, unless the baseline beats that too.
+    """
     specs = baselines_of(kind, backtest.train).values()
     scored = [(backtest.score(kind, backtest.fits(spec)), spec) for spec in specs]
     theirs, best = max(scored, key=lambda pair: pair[0].mean())
-    return best if verdict_on(scores, theirs, backtest.cases(kind).people) == "worse" else None
+    people = backtest.cases(kind).people
+    if verdict_on(scores, theirs, people) != "worse":
+        return None
+    if kind == "similar" and create("similar").obstacle(backtest.train) is None:
+        by_sales = backtest.score(kind, backtest.fits(_SIMILAR_BY_SALES))
+        if verdict_on(by_sales, theirs, people) != "worse":
+            return _SIMILAR_BY_SALES
+    return best
 
 
 def _contenders(kind: str, config: TrainingConfig) -> list[ModelSpec]:

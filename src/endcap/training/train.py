@@ -199,8 +199,10 @@ def _fall_back(selection: Selection, kind: str, model: Model, backtest: Backtest
         return False
     if baseline := winning_baseline(kind, backtest.score(kind, model), backtest):
         selection.replace_model(kind, baseline)
+        name = create(baseline).name
+        winner = "its order by sales alone" if name == shown_name(model) else name
         selection.notes.append(
-            f"For {kind}, {shown_name(model)} clearly lost to {create(baseline).name}, which serves instead."
+            f"For {kind}, {shown_name(model)} clearly lost to {winner}, which serves instead."
         )
     return baseline is not None
 

@@ -16,9 +16,10 @@ from endcap.arrays import Floats
 from endcap.errors import ConfigError, DataError, ModelError
 
 try:
-    import huggingface_hub
     import onnxruntime
     import tokenizers
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
     from PIL import Image, ImageOps
 except ImportError as error:
     raise ConfigError(
@@ -168,6 +169,6 @@ def _find(model: str, name: str) -> Path | None:
     if folder.exists() or folder.is_absolute() or model.startswith("."):
         return folder / name if (folder / name).is_file() else None
     for repository in [model] if "/" in model else [f"{publisher}/{model}" for publisher in _PUBLISHERS]:
-        with suppress(OSError, ValueError, huggingface_hub.errors.EntryNotFoundError):
-            return Path(huggingface_hub.hf_hub_download(repository, name))
+        with suppress(OSError, ValueError, EntryNotFoundError):
+            return Path(hf_hub_download(repository, name))
     return None
