@@ -75,6 +75,7 @@ def test_a_later_import_shows_the_whole_shop_and_can_be_undone(console, page, as
     page.get_by_role("button", name="Train on this export").click(timeout=120_000)
     expect(page.get_by_role("heading", name="Your recommendations are ready")).to_be_visible(timeout=300_000)
     assert console.shop.history.events().collect().height == 121
+    assert console.shop.settings.model == "cooccurrence"
 
     console.open(page, "start")
     assert_accessible(page)

@@ -88,6 +88,7 @@ def describe_join(join: JoinSummary) -> str:
 def example_rows(frame: pl.DataFrame, names: Sequence[str]) -> list[dict[str, str]]:
     """The first rows as they were understood, under those of `names` that they fill."""
     rows = frame.head(_ROWS_SHOWN).with_columns(pl.col(pl.Datetime).dt.strftime("%F %TZ"))
+    rows = rows.with_columns(pl.col(pl.Float64).cast(pl.String).str.strip_suffix(".0"))
     shown = rows.select(
         pl.col(name).cast(pl.String) for name in names if name in rows.columns and rows[name].count()
     )

@@ -120,7 +120,7 @@ def train(call: TheCall) -> Response:
     if replace != seen["replace"] or set(review["doubts"]) - set(seen.get("doubts", ())):
         return call.go(address("start"), "Your changes alter what is imported. Check it, and then train.")
     choices = training.TrainingChoices(
-        call.text("objective", "purchases"), call.text("effort") == "quick", bool(call.text("force"))
+        call.text("objective", "purchases"), call.text("effort", "usual"), bool(call.text("force"))
     )
     if not started(
         folder, lambda: call.service.follow(training.start(folder, choices)), training.PATIENCE

@@ -45,7 +45,8 @@ class Upload:
     def review(self) -> dict[str, Any] | None:
         """How the files were understood, when they were last read."""
         with suppress(FileNotFoundError):
-            return json.loads(self._review.read_bytes())
+            review = json.loads(self._review.read_bytes())
+            return review if "replace" in review else None  # or an earlier release wrote it
         return None
 
     def add(self, subject: Subject, files: list[tuple[str, BinaryIO]]) -> None:

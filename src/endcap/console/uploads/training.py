@@ -15,7 +15,7 @@ from endcap.errors import EndcapError, HeldBackError
 from endcap.shop.lifecycle import retraining, status
 from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.lifecycle.importing import ImportRequest, train_into
-from endcap.shop.settings import ShopSettings
+from endcap.shop.settings import AUTO, ShopSettings
 from endcap.store.folder import Folder
 
 PATIENCE = 100  # seconds for a training to begin, since on a busy server it comes last
@@ -29,10 +29,10 @@ _UNEXPECTED = (
 
 @dataclass(frozen=True)
 class TrainingChoices:
-    """What the owner chose on the review page. Only the objective holds for later trainings."""
+    """What the owner chose on the review page. All holds for later trainings, but a quick effort and `force`."""
 
     objective: str
-    is_quick: bool = False
+    effort: str = "full"  # or "quick", or "usual": with the model that the shop's settings name
     force: bool = False
 
 
@@ -61,7 +61,7 @@ def _train(folder: Folder, choices: TrainingChoices) -> None:
             traceback.print_exc()
             raise EndcapError(_UNEXPECTED) from error
         upload.discard()
-        record.update(state="switched", version=folder.current().model, was_quick=choices.is_quick)
+        record.update(state="switched", version=folder.current().model, was_quick=choices.effort == "quick")
     retraining.republish(folder)
 
 
@@ -70,15 +70,15 @@ def _import(folder: Folder, upload: Upload, choices: TrainingChoices) -> None:
     request = ImportRequest(
         *upload.sources, reading=review["reading"], replace=review["replace"], force=choices.force
     )
+    settings, is_quick = ShopSettings.of(folder.settings), choices.effort == "quick"
     # With a setting named, the new lists are not held back for being worse. Quick ones are expected to be.
-    is_as_before = (
-        choices.objective == ShopSettings.of(folder.settings).train.objective and not choices.is_quick
-    )
+    is_as_before = choices.objective == settings.train.objective and not is_quick
     train_into(
         folder,
         request,
+        model=AUTO if choices.effort == "full" and settings.model != AUTO else None,
         assignments=None if is_as_before else {"train.objective": choices.objective},
-        learn=_quickly if choices.is_quick else TrainingInputs.trained,
+        learn=_quickly if is_quick else TrainingInputs.trained,
     )
 
 
