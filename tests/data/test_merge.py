@@ -69,7 +69,7 @@ def test_stored_orders_join_a_later_catalogue():
 def test_newer_values_win_and_others_stay():
     old = catalogue(id=["a", "b"], title=["Tea", "Mug"], brand=["X", "Y"], available=[True, False])
     merged = merge_tables(old, catalogue(id=["b", "c"], title=["Big mug", "Pot"], stock=[3, 0]))
-    assert merged.items.select("item_id", "title", "brand").rows() == [
+    assert build_dataset(merged).catalogue.frame.select("item_id", "title", "brand").rows() == [
         ("a", "Tea", "X"),
         ("b", "Big mug", "Y"),
         ("c", "Pot", None),

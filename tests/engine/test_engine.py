@@ -51,7 +51,7 @@ def test_what_a_customer_has_does_not_come_back():
 def test_a_bestseller_that_sells_out_after_training_is_in_no_list(placement):
     engine = shop({"u1": "AB", "u2": "BC", "u3": "AB", "u4": "BD"}, "ABCD")
     status = np.where(engine.data.items.ids == "B", Status.UNAVAILABLE, engine.data.status).astype(np.uint8)
-    later = Engine(replace(engine.data, status=status), engine.models, engine.fallback)
+    later = Engine(replace(engine.data, status=status, products=None), engine.models, engine.fallback)
     assert ask(later, placement).item_ids or placement in NEED_MORE
     for user in ("u1", "u2", "nobody"):
         assert "B" not in ask(later, placement, user).item_ids

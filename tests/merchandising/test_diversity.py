@@ -56,8 +56,8 @@ def test_a_serendipity_slot_leaves_the_persons_categories(ordered):
 
 def test_a_list_holds_one_variant_of_a_product_however_many_lead(ordered):
     engine = ordered(group_id=["shirt"] * 250 + ["sock", "sock", None, None])
-    assert top(engine, n=5) == [0, 250, 252, 253]
-    assert top(engine, item="3") == [250, 252, 253]
+    assert engine.recommend(n=5).item_ids == ["shirt", "sock", "252", "253"]
+    assert engine.recommend(item="3").item_ids == ["sock", "252", "253"]
 
 
 def test_a_placement_may_have_its_own_diversity(ordered):

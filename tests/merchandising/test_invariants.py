@@ -22,7 +22,6 @@ products = st.fixed_dictionaries(
         "brand": st.sampled_from(["a", "b", "c", None]),
         "category": st.sampled_from(["x", "y", "z", None]),
         "title": st.sampled_from(["Jumbo bag red", "Jumbo bag blue", "Mug", None]),
-        "group_id": st.sampled_from([None, None, None, "g", "h"]),
         "stock": st.sampled_from([5, 5, 5, 0]),
     }
 )
@@ -85,23 +84,24 @@ def test_precedence(ordered, catalogue, drawn, asked, dial):
         except ConfigError:
             continue
     catalogue = {str(at): product for at, product in enumerate(catalogue)}
-    group = {name: product["group_id"] or name for name, product in catalogue.items()}
+    has_titles = 2 * sum(product["title"] is not None for product in catalogue.values()) > len(catalogue)
     for request, answer in zip(asked, engine.answer([Request(**each) for each in asked]), strict=True):
         barred = [*request["exclude"], *request["cart"], *(event.item for event in request["events"])]
         eligible = {
             name
             for name, product in catalogue.items()
             if product["stock"]
-            and group[name] not in map(group.get, barred)
+            and (product["title"] or not has_titles)
+            and name not in barred
             and (not request["filter"] or WHERE[request["filter"]](product))
             and not (request["dismissed_brands"] and product["brand"] == "c")
             and not (request["dismissed_categories"] and product["category"] == "z")
             and not any(chosen(rule, name, product) for rule in rules if rule["action"] == "block")
             and all(chosen(rule, name, product) for rule in rules if rule["action"] == "filter")
         }
-        n, shown, groups = request["n"], answer.item_ids, {group[name] for name in eligible}
+        n, shown = request["n"], answer.item_ids
         assert set(shown) <= eligible
-        assert len({group[name] for name in shown}) == len(shown) == min(n, len(groups))
+        assert len(set(shown)) == len(shown) == min(n, len(eligible))
         assert (len(shown) < n) == any("eligible" in note and "Only" in note for note in answer.notes)
         assert sum(item.sponsored for item in answer) <= n / 4
         assert [item.score for item in answer] == sorted((item.score for item in answer), reverse=True)
@@ -118,4 +118,4 @@ def test_precedence(ordered, catalogue, drawn, asked, dial):
             answer = engine.recommend(**request, cursor=answer.next_cursor)
             shown += answer.item_ids
         assert set(shown) <= eligible
-        assert sorted(map(group.get, shown)) == sorted(groups)
+        assert sorted(shown) == sorted(eligible)

@@ -70,7 +70,7 @@ def test_a_new_product_can_be_filtered_placed_and_dismissed(shop):
 
 
 def test_a_bad_change_changes_nothing(shop):
-    with pytest.raises(DataError, match="'price'"):
+    with pytest.raises(DataError, match="price must be a number"):
         shop.shelf.update({"0": {"stock": 0}, "N": {"price": "dear"}})
     assert found(shop) == "0123456"
 
@@ -82,6 +82,6 @@ def test_products_may_arrive_while_requests_are_answered(shop):
             for _ in "ab"
         ]
         for at in range(20):
-            shop.shelf.update({f"N{at}": {"price": 1}})
+            shop.shelf.update({f"N{at}": {"title": "New", "price": 1}})
     assert all(each.result() == sorted(each.result()) for each in lists)
     assert len(shop.recommend(n=99)) == 27

@@ -87,7 +87,7 @@ def test_a_catalogue_frame_with_nested_lists_and_bytes(more):
     nested = [[["Home", "Mugs"], ["Gifts"]]]
     data = read(None, pl.DataFrame({"item_id": ["a"], "category": nested, "tags": nested, **more}))
     labels = data.catalogue.frame.select("category", "tags").row(0)
-    assert labels == ("Home, Mugs, Gifts", ["Home", "Mugs", "Gifts"])
+    assert labels == ("Home", ["Home", "Mugs", "Gifts"])
 
 
 def test_an_empty_frame_with_nested_columns():

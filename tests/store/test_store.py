@@ -15,7 +15,7 @@ from endcap.store import schema
 from endcap.store.folder import Folder
 from endcap.store.migrations import VERSION_TABLE
 from endcap.store.partitions import IMPRESSIONS, SERVED
-from endcap.store.records import ItemChange, NewEvent, ServedList
+from endcap.store.records import NewEvent, ServedList
 from endcap.store.store import Store
 
 
@@ -117,14 +117,14 @@ def test_a_flood_of_views_does_not_crowd_out_a_purchase(store):
     assert items_of(store, "u:ada") == ["bought", *["seen"] * 200]
 
 
-def test_only_the_newest_value_of_a_field_is_kept(store):
-    store.change_items(
-        [ItemChange("A", "stock", 1), ItemChange("A", "tags", ["x"]), ItemChange("B", "stock", 2)]
-    )
-    after = store.head().changed
-    store.change_items([ItemChange("A", "stock", None)])
-    assert [each[:3] for each in store.item_changes(after)] == [("A", "stock", None)]
-    assert [each.value for each in store.item_changes(items=["A"])] == [["x"], None]
+def test_changes_to_the_catalogue_are_kept_in_their_order_until_pruned(store):
+    log = store.catalogue_log
+    first, second, third = log.append("a"), log.append("b"), log.append("c", after=50)
+    assert (store.head().changed, third) == (51, 51)
+    assert log.after(first) == [(second, "b"), (third, "c")]
+    assert log.after(0, through=second) == [(first, "a"), (second, "b")]
+    log.prune(second)
+    assert log.after(0) == [(third, "c")]
 
 
 def test_documents_keep_their_history_and_undo_walks_back_through_it(store):

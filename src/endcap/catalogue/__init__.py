@@ -1,1 +1,1 @@
-"""The products as they are now: live changes, attributes as arrays, variants and new products."""
+"""The shop's products, their variants and their offers by market: the one place that knows what is on sale."""

@@ -1,10 +1,11 @@
 """A product attribute as arrays that a condition can test. Numbers, flags and times are float64, NaN if blank."""
 
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,69 @@ class Texts:
         names = pl.concat([self.names, other.names.filter(~other.names.is_in(self.names.implode()))])
         shared = names.is_in(other.names.implode())
         places = dict(zip(names.filter(shared), shared.arg_true(), strict=True))
-        return Texts(np.array([*(places[name] for name in other.names), -1], np.int32)[other.codes], names)
+        codes = np.array([*(places[name] for name in other.names), -1], np.int32)[other.codes]
+        return replace(self, codes=codes, names=names)
+
+
+@dataclass(frozen=True, eq=False)
+class Categories(Texts):
+    """A product is in each of its categories, and in all those above them.
+
+    Each of `names` has a product's main category on its first line, and any others on later ones.
+    """
+
+    def where(self, test: Callable[[pl.Series], pl.Series]) -> Mask:
+        known = pl.Series(list(self._members), dtype=pl.String)
+        return self.among(known.filter(test(known)))
+
+    def among(self, names: Iterable[str]) -> Mask:
+        passed = np.zeros(len(self.names) + 1, np.bool_)
+        for name in names:
+            passed[self._members.get(_spaced(name), [])] = True
+        return passed.take(self.codes)
+
+    def at(self, item: int) -> str | None:
+        text = super().at(item)
+        return text and text.partition("\n")[0]
+
+    def expanded(self) -> pl.Series:
+        return super().expanded().str.extract(r"^([^\n]*)")
+
+    def main(self) -> Texts:
+        """Each product's main category alone."""
+        distinct = _texts(self.names.str.extract(r"^([^\n]*)"))
+        return Texts(np.append(distinct.codes, np.int32(-1))[self.codes], distinct.names)
+
+    @cached_property
+    def _members(self) -> dict[str, list[int]]:
+        members: dict[str, list[int]] = {}
+        for code, text in enumerate(self._listed):
+            for name in _memberships(text):
+                members.setdefault(name, []).append(code)
+        return members
+
+
+def _spaced(path: str) -> str:
+    return re.sub(r"\s*>\s*", " > ", path.strip())
+
+
+@lru_cache(2**16)
+def _memberships(text: str) -> frozenset[str]:
+    """ "kitchen > mugs, gifts" is in "kitchen", "mugs", "kitchen > mugs" and "gifts".
+
+    A comma may also be part of one name, so both readings count, unless the categories came as a list.
+    """
+    main, *listed = text.split("\n")
+    found = set()
+    for path in (main, *(listed or re.split(r"[,|;]", main))):
+        steps = [step for step in _spaced(path).split(" > ") if step]
+        found |= {*steps, *(" > ".join(steps[: depth + 1]) for depth in range(len(steps)))}
+    return frozenset(found)
+
+
+def categories_of(lines: pl.Series) -> Categories:
+    texts = _texts(lines)
+    return Categories(texts.codes, texts.names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +153,12 @@ class Tags:
     size: int
     owners: Indices  # the product of each text
     texts: Texts
+    spread: Indices | None = None  # where the rows are variants: the product of each
 
     def marking(self, chosen: Mask) -> Mask:
         marked = np.zeros(self.size, np.bool_)
         marked[self.owners[chosen]] = True
-        return marked
+        return marked if self.spread is None else marked[self.spread]
 
 
 Column = Array | Texts | Tags
@@ -134,7 +198,9 @@ def is_blank(column: Column) -> Mask:
 
 
 def with_rows(array: Array, size: int, rows: Indices, values: Any, blank: Any) -> Array:
-    """A copy grown to `size`, with new values in `rows`. A request under way keeps the old array."""
+    """A copy grown to `size`, with new values in `rows`; or the array itself, if that is what it holds."""
+    if size == len(array) and np.array_equal(array[rows], values, equal_nan=array.dtype.kind == "f"):
+        return array
     grown = np.concatenate([array, np.full((size - len(array), *array.shape[1:]), blank, array.dtype)])
     grown[rows] = values
     return grown
@@ -144,7 +210,7 @@ def patched(column: Column, size: int, rows: Indices, values: pl.Series) -> Colu
     change: Any = column_of(values)
     if isinstance(column, Texts):
         change = column.recoded(change)
-        return Texts(with_rows(column.codes, size, rows, change.codes, -1), change.names)
+        return replace(change, codes=with_rows(column.codes, size, rows, change.codes, -1))
     if isinstance(column, Tags):
         kept, texts = ~np.isin(column.owners, rows), column.texts.recoded(change.texts)
         codes = np.concatenate([column.texts.codes[kept], texts.codes])
@@ -152,3 +218,10 @@ def patched(column: Column, size: int, rows: Indices, values: pl.Series) -> Colu
             size, np.concatenate([column.owners[kept], rows[change.owners]]), Texts(codes, texts.names)
         )
     return with_rows(column, size, rows, change, np.nan)
+
+
+def spread(column: Column, owners: Indices) -> Column:
+    """A column by product as one by variant."""
+    if isinstance(column, Texts):
+        return replace(column, codes=column.codes.take(owners))
+    return replace(column, spread=owners) if isinstance(column, Tags) else column.take(owners)

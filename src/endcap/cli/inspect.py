@@ -67,22 +67,20 @@ def inspect(
 def _facts(data: "Dataset", shape: "Profile") -> dict[str, Any]:
     import numpy as np
 
+    from endcap.catalogue.evidence import listed_mask, listed_variants
     from endcap.data.availability import Status
 
     tables = data.tables
     assert tables is not None and tables.outcome is not None
     facts: dict[str, Any] = {}
-    if tables.items is not None:
-        listed = tables.items.height
-        variants = tables.variants
+    listed = listed_mask(data.own_catalogue).to_numpy()
+    if tables.products:
         facts = {
             "kind": "items",
-            "items": listed,
-            "variants": listed
-            if variants is None
-            else listed + variants.height - variants["item_id"].n_unique(),
-            "available": listed - int((data.status[:listed] == Status.UNAVAILABLE).sum()),
-            "item_ids": data.items.ids.head(min(listed, _IDS_SHOWN)).to_list(),
+            "items": int(listed.sum()),
+            "variants": listed_variants(data.own_catalogue),
+            "available": int((listed & (data.status != Status.UNAVAILABLE)).sum()),
+            "item_ids": data.items.ids.filter(listed).head(_IDS_SHOWN).to_list(),
         }
     if any(reading.subject == "events" for reading in tables.readings):
         dated = data.has_time and data.n_events
@@ -100,7 +98,7 @@ def _facts(data: "Dataset", shape: "Profile") -> dict[str, Any]:
         if catalogue:
             facts["catalogue"] = catalogue | {
                 "matched_events": data.n_events - tables.outcome.unlisted_events,
-                "matched_items": int((seen < catalogue["items"]).sum()),
+                "matched_items": int(listed[seen].sum()),
                 "missing_items": len(tables.outcome.unlisted),
                 "missing_item_ids": tables.outcome.unlisted[:_IDS_SHOWN],
             }

@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.catalogue import fields as f
+from endcap.catalogue.evidence import with_evidence
+from endcap.catalogue.snapshot import Catalogue
 from endcap.compute import balanced_blocks, even_blocks, run
-from endcap.data.attributes import Attributes, ItemAttributes
-from endcap.data.availability import stated_availability, statuses, stopped_selling
+from endcap.data.attributes import Attributes
 from endcap.data.charges import find_charges
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
@@ -17,12 +19,14 @@ from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
 from endcap.data.numbering import evaluate, positions_in, renumbered
 from endcap.data.people import PeopleIndex, index_people
+from endcap.data.product_view import product_parts
 from endcap.data.products import ProductIndex, index_products
+from endcap.data.sales import sales_evidence, stopped_selling, usual_prices
 from endcap.data.searches import logged_searches
 from endcap.data.spilling import with_columns
-from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables, with_blanks
+from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
-from endcap.kernels.indexing import latest_positive, number_distinct, sort_rows
+from endcap.kernels.indexing import number_distinct, sort_rows
 from endcap.kernels.rows import group_order
 from endcap.store.fingerprints import fingerprints
 
@@ -35,11 +39,15 @@ _MANY_ROWS = 2_000_000
 
 
 def build_dataset(
-    tables: Tables, settings: DataSettings | None = None, earlier: tuple[pl.Series, pl.Series] | None = None
+    tables: Tables,
+    settings: DataSettings | None = None,
+    earlier: tuple[pl.Series, pl.Series] | None = None,
+    catalogue: Catalogue | None = None,
 ) -> Dataset:
     """Number the tables' products and people, and lay their events out by person.
 
-    `earlier` are the customers and the visitors of an earlier dataset, who keep their indices.
+    `earlier` are the customers and the visitors of an earlier dataset, who keep their indices. So do the products
+    of `catalogue`, to which the tables' product lists are applied.
     """
     events = tables.events
     settings = _with_rating_scale(settings or DataSettings(), events)
@@ -48,11 +56,9 @@ def build_dataset(
     events, dating_note = _with_one_clock(events)
     has_time = _has(events, "timestamp")
 
-    products = index_products(tables, kept)
-    catalogue = ItemAttributes(products.frame)
+    products = index_products(events, kept, (catalogue or Catalogue()).apply(tables.products))
     wanted = _kept_by_name(products, settings)
-    titles = catalogue.column("title").fill_null(products.ids.ids)
-    charges = find_charges(titles, products.listed, events, products.of_events, kinds) & ~wanted
+    charges = find_charges(products.titles, products.listed, events, products.of_events, kinds) & ~wanted
     if _has(events, "rating") and not (kinds == PURCHASE).any():
         charges[:] = False  # nothing is sold here, and a film or a book may be called anything
     if charges.any():
@@ -71,35 +77,35 @@ def build_dataset(
     histories.times[strays] = end
     histories = Weigher(settings)(histories, len(people.users) + len(people.visitors))
     paid = _floats(events, "price", rows)
-    stopped = stopped_selling(histories, len(catalogue), end, settings.retire_after_days)
+    catalogue = _with_evidence(
+        products, histories, paid, end if has_time else None, settings, charges, wanted
+    )
     contexts = events.select(name for name in CONTEXT_COLUMNS if _has(events, name))
     if contexts.width and len(rows) > _MANY_ROWS:  # a byte or two for each event, where text takes 16
         contexts = contexts.lazy().cast({each.name: _labels_of(each) for each in contexts}).collect()
     data = Dataset(
         users=people.users,
         visitors=people.visitors,
-        items=products.ids,
         histories=histories,
         paid=paid,
         contexts=contexts[rows] if contexts.width else contexts,
-        catalogue=_priced(catalogue, histories, paid) if _has(events, "price") else catalogue,
         user_attributes=Attributes(people.attributes),
-        status=statuses(stated_availability(catalogue), products.listed, stopped, charges, wanted),
         end=end,
         has_time=has_time,
         has_orders=_has(events, "order_id") or _has(events, "session_id"),
         settings=settings,
         searches=logged_searches(events, people.of_events),
         orders=_order_fingerprints(events, histories, rows),
+        **product_parts(catalogue),
     )
     if settings.window_days and has_time:
         recent = histories.times >= end - settings.window_days * DAY
         set_aside[f"older than the window of {settings.window_days:g} days"] = int((~recent).sum())
         data = data.select(recent)
     unlisted, their_events = [], 0
-    if tables.items is not None:
-        unlisted = products.ids.ids.filter(~charges & (np.arange(len(charges)) >= products.listed)).to_list()
-        their_events = int(np.count_nonzero(data.histories.items >= products.listed))
+    if products.listed.any():
+        unlisted = catalogue.ids.filter(~charges & products.ordered & ~products.listed).to_list()
+        their_events = int(np.count_nonzero(~products.listed[data.histories.items]))
     outcome = BuildSummary(dict(+set_aside), unlisted, their_events, len(strays), latest)
     return replace(data, tables=replace(tables, outcome=outcome, readings=(*tables.readings, *dating_note)))
 
@@ -210,13 +216,37 @@ def _kinds(events: pl.DataFrame, settings: DataSettings, set_aside: Counter[str]
 
 
 def _kept_by_name(products: ProductIndex, settings: DataSettings) -> Mask:
-    wanted = np.zeros(len(products.ids), np.bool_)
+    wanted, catalogue = np.zeros(len(products.listed), np.bool_), products.catalogue
+    if settings.keep_items:
+        catalogue = with_evidence(catalogue, {f.OTHER_IDS: products.from_orders[f.OTHER_IDS]}, None, 0.0)
     for name in settings.keep_items:
-        if (item := products.ids.find(name)) < 0:
-            hint = did_you_mean(name, products.ids.names) or " Give its id as the export spells it."
+        if (item := catalogue.find(name)) < 0:
+            hint = did_you_mean(name, catalogue.ids) or " Give its id as the export spells it."
             raise ConfigError(f"keep_items names {name!r}, which is no item of this shop.{hint}")
         wanted[item] = True
     return wanted
+
+
+def _with_evidence(
+    products: ProductIndex,
+    histories: Histories,
+    paid: Floats,
+    end: float | None,
+    settings: DataSettings,
+    charges: Mask,
+    wanted: Mask,
+) -> Catalogue:
+    """The catalogue with all that these events imply of its products."""
+    size = len(products.listed)
+    sales, ages_known_after = sales_evidence(histories, size, end or 0.0, end is not None)
+    evidence = products.from_orders | sales
+    evidence[f.WAS_SEEN] = sales[f.WAS_SEEN].set(pl.Series(~products.ordered), None)  # type: ignore[arg-type]
+    evidence[f.PRICE] = usual_prices(histories, size, paid)
+    evidence[f.STOPPED_SELLING] = pl.Series(
+        stopped_selling(histories, size, end or 0.0, settings.retire_after_days)
+    )
+    evidence[f.IS_CHARGE], evidence[f.KEPT] = pl.Series(charges), pl.Series(wanted)
+    return with_evidence(products.catalogue, evidence, end, ages_known_after)
 
 
 def _floats(events: pl.DataFrame, column: str, rows: Offsets) -> Floats:
@@ -306,14 +336,3 @@ def _end_of(times: Times, latest: float) -> float:
     long_silence = max(14 * DAY, 50 * (tail[0] - start) / len(times))
     silences = np.flatnonzero(np.diff(tail) > long_silence)
     return float(tail[silences[0]]) if len(silences) else latest
-
-
-def _priced(catalogue: ItemAttributes, histories: Histories, paid: Floats) -> ItemAttributes:
-    """Where the catalogue gives no price, the last one paid."""
-    last = pl.Series(
-        latest_positive(histories.items, len(catalogue), histories.times, paid), nan_to_null=True
-    )
-    frame = with_blanks(catalogue.frame, pl.Float64, "price")
-    return ItemAttributes(
-        frame.with_columns(pl.col("price").fill_null(last.cast(pl.String).cast(pl.Float64)))
-    )

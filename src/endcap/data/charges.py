@@ -67,11 +67,11 @@ def _matches(titles: pl.Series, pattern: str) -> Mask:
     return words.str.contains(pattern).fill_null(False).to_numpy(writable=True)
 
 
-def find_charges(titles: pl.Series, listed: int, events: pl.DataFrame, items: Indices, kinds: Codes) -> Mask:
-    """Marks products, of which the first `listed` are the catalogue's. `items` may hold -1."""
+def find_charges(titles: pl.Series, listed: Mask, events: pl.DataFrame, items: Indices, kinds: Codes) -> Mask:
+    """Marks products, of which the `listed` are the catalogue's. `items` may hold -1."""
     charges = names_a_charge(titles) | _only_credited(titles, items, kinds)
-    charges[[item for item in _added_to_most_orders(events, items, kinds) if item >= listed]] = True
-    charges[listed:] |= _matches(titles[listed:], _PLACEHOLDER)
+    charges[[item for item in _added_to_most_orders(events, items, kinds) if not listed[item]]] = True
+    charges[~listed] |= _matches(titles.filter(~listed), _PLACEHOLDER)
     charges[_always_given_away(events, items, kinds)] = True
     return charges
 

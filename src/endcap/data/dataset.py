@@ -10,14 +10,19 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask
+from endcap.catalogue.evidence import of_frame, with_evidence
+from endcap.catalogue.fields import OTHER_IDS
+from endcap.catalogue.snapshot import Catalogue
 from endcap.data.attributes import Attributes, ItemAttributes
-from endcap.data.availability import Status, stopped_selling
+from endcap.data.availability import Status, availabilities_of
 from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
 from endcap.data.packed import PackedFrame
+from endcap.data.product_view import aliases_by_product
 from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
+from endcap.data.sales import sales_evidence, stopped_selling
 from endcap.data.searches import SEARCH_SCHEMA
 from endcap.data.tables import Tables
 from endcap.display import as_html, to_pandas
@@ -38,6 +43,7 @@ class IndexOrigin(NamedTuple):
     folder: Path
     log: LogMark | None  # how much of the live log it holds
     fitted_on: str | None  # the index's name, if the model was fitted on just this one
+    catalogue_log: LogMark | None = None  # how much of the log of changes `products` holds
 
 
 class _Restated(NamedTuple):
@@ -52,7 +58,7 @@ class _Restated(NamedTuple):
 class Dataset:
     """Rows of `histories` are people: customers first, then visitors, then guests who have no id."""
 
-    STAYS_HOME: ClassVar = ("tables",)  # the largest part, and of no use to a cluster's workers
+    STAYS_HOME: ClassVar = ("tables", "products")  # the largest parts, and of no use to a cluster's workers
 
     users: IdMap
     visitors: IdMap
@@ -73,6 +79,8 @@ class Dataset:
     orders: Array = field(default_factory=lambda: np.empty((0, 2), np.uint64))
     origin: IndexOrigin | None = None
     tables: Tables | None = None  # what it was built from; absent from a part of it, and once loaded
+    # What `items`, `catalogue` and `status` show. A backtest's past has none.
+    products: Catalogue | None = None
 
     def __repr__(self) -> str:
         return f"Dataset({self.n_events:,} events, {self.n_customers:,} customers, {self.n_items:,} products)"
@@ -217,10 +225,26 @@ class Dataset:
             Status.OFFERED,
         ).astype(np.uint8)
         frame = self.catalogue.frame.drop("stock", "available", "price", "compare_at_price", strict=False)
-        past = replace(past, end=end, status=status, catalogue=ItemAttributes(frame))
+        past = replace(past, end=end, status=status, catalogue=ItemAttributes(frame), products=None)
         if not np.isnan(past.prices).all():
             frame = frame.with_columns(price=pl.Series(past.prices, nan_to_null=True).cast(pl.Float64))
         return replace(past, catalogue=ItemAttributes(frame))
+
+    @cached_property
+    def own_catalogue(self) -> Catalogue:
+        """What an engine of this dataset serves from: `products`, or else one made of `catalogue` and `status`."""
+        return self.products or self._catalogue_of_frame({})
+
+    def lasting_catalogue(self) -> Catalogue:
+        """Return `own_catalogue` with each product's other ids too, for a folder."""
+        return self.products or self._catalogue_of_frame({OTHER_IDS: aliases_by_product(self.items)})
+
+    def _catalogue_of_frame(self, evidence: dict[str, pl.Series]) -> Catalogue:
+        catalogue = of_frame(self.catalogue.frame, availabilities_of(self.status))
+        sales, ages_known_after = sales_evidence(self.histories, self.n_items, self.end, self.has_time)
+        return with_evidence(
+            catalogue, sales | evidence, self.end if self.has_time else None, ages_known_after
+        )
 
     def before(self, moment: float) -> "Dataset":
         return self.past(self.histories.times <= moment, moment)
@@ -256,15 +280,17 @@ class Dataset:
                 found[order] = None, self.visitors[person - customers]
         return found
 
-    def queries(self, visits: Sequence[Visit]) -> Queries:
+    def queries(self, visits: Sequence[Visit], items: IdMap | None = None) -> Queries:
+        """Return the visits as models read them. `items` may know more of the products' ids than `self.items`."""
+        items = self.items if items is None else items
         people = np.array([self.person(visit) for visit in visits], np.int32)
-        viewed = [self.items.known(visit.viewed) for visit in visits]
-        cart = [self.items.known(visit.cart) for visit in visits]
+        viewed = [items.known(visit.viewed) for visit in visits]
+        cart = [items.known(visit.cart) for visit in visits]
         recent = [
             event
             for row, visit in enumerate(visits)
             if visit.events or viewed[row] or cart[row]
-            for event in self._recent(row, visit, viewed[row], cart[row])
+            for event in self._recent(row, visit, viewed[row], cart[row], items)
         ]
         if recent:
             history = Histories(*extended(self.histories.arrays, people, np.array(recent, float)))
@@ -352,12 +378,14 @@ class Dataset:
             if code not in (IMPRESSION, SEARCH)
         }
 
-    def _recent(self, row: int, visit: Visit, viewed: list[int], cart: list[int]) -> list[tuple[float, ...]]:
+    def _recent(
+        self, row: int, visit: Visit, viewed: list[int], cart: list[int], items: IdMap
+    ) -> list[tuple[float, ...]]:
         """The visit's events as (row, item, time, kind, value, basket)."""
         rows: list[tuple[float, ...]] = []
         baskets: dict[str | None, int] = {None: CURRENT_BASKET}
         for event in visit.events:
-            item, kind = self.items.find(event.item), self._kind_codes.get(event.kind)
+            item, kind = items.find(event.item), self._kind_codes.get(event.kind)
             if item >= 0 and kind is not None:
                 # Whatever follows the training data happens at the model's present.
                 time = self.end if event.time is None else min(event.time, self.end)

@@ -299,7 +299,7 @@ def _undated(data: Dataset, hidden: Mask) -> Split:
 
 
 def _offering(data: Dataset, items: Mask) -> Dataset:
-    return replace(data, status=np.where(items, Status.OFFERED, data.status).astype(np.uint8))
+    return replace(data, status=np.where(items, Status.OFFERED, data.status).astype(np.uint8), products=None)
 
 
 def _require_share(share: float) -> None:

@@ -7,6 +7,8 @@ from typing import ClassVar, Literal, Self
 
 import polars as pl
 
+from endcap.catalogue.changes import Change
+from endcap.catalogue.patches import of_table
 from endcap.data.spilling import filtered, where
 from endcap.errors import Remedy
 
@@ -47,6 +49,7 @@ class Reading:
     date_order: str | None = None  # where the dates showed it, or were told it
     saved_at: float | None = None  # when its file was last written; none for a frame, database or pipe
     kept: int = 0
+    variants: int = 0  # of a product list
     set_aside: dict[str, int] = field(default_factory=dict)  # reason -> rows
     notes: list[str] = field(default_factory=list)
     joins: list[JoinSummary] = field(default_factory=list)
@@ -86,28 +89,31 @@ class Tables:
         PERSON_COLUMNS, `timestamp`, `event`, `quantity`, `price`, `rating`, `dwell`, `query`, `event_id`,
         `order_ref` (a platform's second id for the order), CONTEXT_COLUMNS, and what the line says of its
         product: `variant_id`, `sku`, `title`, `category`, `brand`.
-    items: one row a product; `item_id`, the standard item columns (`tags` is a list) and any attribute.
+    items: only for tables made in code: one row a product, with endcap's columns. It becomes one of `products`.
     users: one row a customer; `user_id` and any attribute.
-    variants: one row for each thing that a shopper can pick; its product's `item_id`, and `variant_id`,
-        `sku`, `product_ref` (a platform's second id for the product), `name`, `price`, `stock`, `available`.
+    products: the product lists, as changes to the catalogue.
     identities: `alias`, an e-mail address of the customer `user_id`.
     sign_ins: `visitor_id` and the `user_id` that it signed in as, where no event shows it.
     voided: the `order_id` of orders that are no purchase, with an `item_id` if only that line is void;
         `final` unless it may yet be paid.
     """
 
-    FRAMES: ClassVar = ("events", "items", "users", "variants", "identities", "sign_ins", "voided")
+    FRAMES: ClassVar = ("events", "users", "identities", "sign_ins", "voided")
 
     events: pl.DataFrame = field(default_factory=_no_events)
     items: pl.DataFrame | None = None
     users: pl.DataFrame | None = None
-    variants: pl.DataFrame | None = None
+    products: tuple[Change, ...] = ()
     identities: pl.DataFrame | None = None
     sign_ins: pl.DataFrame | None = None
     voided: pl.DataFrame | None = None
     readings: tuple[Reading, ...] = ()
     outcome: BuildSummary | None = None  # set on `Dataset.tables`
     read_at: float = field(default_factory=time)  # what a shop recorded after this is newer
+
+    def __post_init__(self) -> None:
+        if self.items is not None:
+            vars(self).update(products=(*self.products, of_table(self.items)), items=None)
 
     @property
     def mapping(self) -> dict[str, str]:

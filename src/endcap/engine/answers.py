@@ -7,15 +7,16 @@ from math import isnan
 from typing import NamedTuple
 
 from endcap.arrays import Floats, Indices
-from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import Seeds
 from endcap.engine.fields import add_fields
 from endcap.engine.indexing import lists_of
+from endcap.engine.offers import offers_of
 from endcap.engine.pipeline import Pipeline, RankedLists, SlotOrigin, Trace
 from endcap.engine.requests import Recommendation, Recommendations, Request, cursor_after, shown_before
 from endcap.engine.totals import add_totals
 from endcap.merchandising.reasons import Reason, plain_reason, reason_for
 from endcap.merchandising.reranking.slots import Claim
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Why
 
 _BY_CATEGORY = Why.POPULAR_IN_CATEGORY.value
@@ -104,6 +105,9 @@ def _answer(
         )
         for item, score, reason, (placed_by, moved_by, claim) in slots
     ]
+    if shelf.assortment.has_offers:
+        for slot, offer in zip(items, offers_of(pipeline, lists, row), strict=True):
+            slot.offer = offer
     if policy.only_bought and pipeline.repurchases:
         visit = lists.batch.visits[row] if lists.batch.visits else None
         due_times = pipeline.repurchases.due_times(

@@ -5,7 +5,6 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.placements import Exclusion
 from endcap.data.queries import Queries
@@ -24,6 +23,7 @@ from endcap.engine.summary import summary_blocks
 from endcap.merchandising.conditions.parsing import parse
 from endcap.merchandising.reasons import Reason
 from endcap.merchandising.rules import Rule
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
 
@@ -173,12 +173,12 @@ class Engine(Recommender):
         untrained = filter(None, map(pipelines.untrained_model, pipelines.settings.placements))
         return doubts + [f"{problem} Run `endcap retrain`." for problem in untrained]
 
-    def update_items(
-        self, changes: Mapping[str, Mapping[str, Any]], aliases: Mapping[str, str] | None = None
-    ) -> None:
+    def update_items(self, changes: Mapping[str, Mapping[str, object]]) -> None:
         """Change products in memory, as `shelf.update` does, and recommend new ones through their content."""
-        self.shelf.update(changes, aliases)
-        introduce(self.shelf, self.models.values(), changes)
+        with self.shelf.changing:
+            before = self.shelf.catalogue
+            self.shelf.update(changes)
+            introduce(self.shelf, self.models.values(), before)
 
     def warm_filters(self) -> None:
         """Load the parser and the usual columns now, so that no shopper's first filter waits for them."""

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from endcap.data.availability import Status
+from endcap.arrays import Indices
+from endcap.catalogue.offers import Availability
 from endcap.data.events import DISMISS
 from endcap.data.placements import Exclusion
 from endcap.display import Block, Displayed, Table
@@ -20,11 +21,6 @@ from endcap.merchandising.merchandiser import Gate
 
 Outcome = Literal["passed", "stopped", "raised", "lowered", "placed"]
 
-_OFF_SALE = {
-    Status.RETIRED: "It has stopped selling, and nothing is known of its stock. `data.keep_items` keeps it.",
-    Status.NOT_A_PRODUCT: "It was taken for postage or a fee. `data.keep_items` keeps it.",
-    Status.UNLISTED: "It is in the orders, but not in the catalogue.",
-}
 # By stage: what to say of a product that passes, and of one that is stopped.
 _GATES = {
     "block": ("The rule {name!r} does not block it.", "The rule {name!r} blocks it."),
@@ -134,11 +130,11 @@ class _TraceReader:
         return Explanation(name, title, self._pipeline.placement, position, verdict, steps)
 
     def _availability(self) -> Step:
-        shelf, item = self._shelf, self._item
-        if shelf.offered[item]:
+        if self._pipeline.rules.on_sale[self._item]:
             return Step("availability", "passed", "It is available.")
-        status = shelf.data.status[item] if item < shelf.data.n_items else Status.UNAVAILABLE
-        return Step("availability", "stopped", _OFF_SALE.get(status, "It is sold out or hidden."))
+        state = self._shelf.assortment.availability(self._item)
+        text = "The shop hides it from search." if state == Availability.ON_SALE else state.sentence
+        return Step("availability", "stopped", text)
 
     def _gate(self, gate: Gate) -> Step:
         passed, stopped = _GATES[gate.stage]
@@ -150,14 +146,18 @@ class _TraceReader:
 
     def _exclusion(self) -> Iterator[Step]:
         """Yield the first cause for which the history or the request left it out."""
-        groups, batch = self._pipeline.rules.products.variants.groups, self._trace.lists.batch
-        group, found = groups[self._item], list(self._trace.exclusions)
+        successors, batch = self._shelf.assortment.successors, self._trace.lists.batch
+        found = list(self._trace.exclusions)
+
+        def holds_it(items: Indices) -> bool:
+            return self._item in (items if successors is None else successors[items])
+
         if batch.earlier is not None:
             found.append((Exclusion.EARLIER_PAGE, batch.earlier.items))
-        if found := [(cause, items) for cause, items in found if group in groups[items]]:
+        if found := [(cause, items) for cause, items in found if holds_it(items)]:
             cause, items = min(found, key=lambda pair: list(_EXCLUSIONS).index(pair[0]))
             history = batch.queries.history
-            if group in groups[dismissed := history.items[history.kinds == DISMISS]]:
+            if holds_it(dismissed := history.items[history.kinds == DISMISS]):
                 cause, items = Exclusion.DISMISSED, dismissed
             which = "it" if self._item in items else "a variant of it"
             yield Step("history", "stopped", _EXCLUSIONS[cause].format(which))
@@ -230,9 +230,6 @@ class _TraceReader:
     def _moves(self) -> Iterator[Step]:
         """Yield what moved each lower-ranked product past it."""
         moves, plan, item = self._trace.moves, self._plan, self._item
-        if self._slot is None and (twin := moves.removed_by(item)) is not None:
-            yield Step("variants", "stopped", f"The list holds its variant {self._shelf.ids[twin]}.")
-            return
         passed: dict[tuple[int, str | None], int] = {}  # counts, by cause and rule
         for other, cause in moves.passed_by(item):
             if cause == RANKED or other not in self._listed[: self._slot]:

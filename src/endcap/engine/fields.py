@@ -7,16 +7,17 @@ from typing import Any
 
 import polars as pl
 
+from endcap.catalogue.attributes import DERIVED
 from endcap.catalogue.columns import value_at
-from endcap.catalogue.derived import DERIVED
-from endcap.catalogue.shelf import Shelf
+from endcap.catalogue.fields import CURRENCY
 from endcap.engine.requests import Recommendation, Request
 from endcap.errors import ConfigError
 from endcap.merchandising.merchandiser import Merchandiser
 from endcap.merchandising.settings import PUBLIC
+from endcap.merchandising.shelf import Shelf
 
 _ALWAYS_THERE = ("item_id", "title")
-_OWN_NAMES = frozenset(Recommendation.__slots__) - {"fields", *_ALWAYS_THERE}
+_OWN_NAMES = frozenset(Recommendation.__slots__) - {"fields", "offer", *_ALWAYS_THERE}
 
 
 def add_fields(
@@ -29,25 +30,28 @@ def add_fields(
             raise ConfigError(
                 f"`fields`: Each item has a {name!r} of its own. Rename that column to ask for it."
             )
-        if name in PUBLIC and name not in shelf:
+        if name == CURRENCY:  # a market may have one where no product has
+            columns[name] = name
+        elif name in PUBLIC and name not in shelf:
             columns[name] = None  # a page can ask for a picture without knowing whether the shop has any
         elif name not in _ALWAYS_THERE:
             columns[name] = rules.column_named(name, request.trusted, "fields")
     grouped = request.group_by and rules.column_named(request.group_by, request.trusted, "group_by")
     for slot, item in zip(slots, items, strict=False):
+        variant = slot.offer.variant if slot.offer else -1
         slot.fields = {
-            name: column and _value(shelf, column, item) for name, column in columns.items()
+            name: column and _value(shelf, column, item, variant) for name, column in columns.items()
         } or None
         if grouped:
             group = _value(shelf, grouped, item)
             slot.group = group[0] if isinstance(group, list) else group
 
 
-def _value(shelf: Shelf, name: str, item: int) -> Any:
+def _value(shelf: Shelf, name: str, item: int, variant: int = -1) -> Any:
     """Return it as the shop wrote it, in a type that JSON has."""
     if name == "available":
         return bool(shelf.offered[item])
-    value = shelf.value(name, item)
+    value = shelf.assortment.value(name, item, variant)
     if value is None and name in DERIVED:
         value = value_at(shelf.column(name), item)
     if isinstance(value, pl.Series):

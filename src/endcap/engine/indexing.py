@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from endcap.catalogue.new_products import LEADS
-from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DISMISS
 from endcap.data.placements import RARE_REPEATS, Excludes, Exclusion, Policy, Seeds
 from endcap.data.queries import Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.pipeline import Pipeline, QueryBatch, RankedLists, Trace
 from endcap.engine.requests import MAX_ITEMS, MAX_PUBLIC_N, Request, shown_before
+from endcap.merchandising.cold_items import LEADS
+from endcap.merchandising.shelf import Shelf
 
 _CROWDING_SLOTS = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
 
@@ -30,6 +30,14 @@ def length_of(policy: Policy, request: Request) -> int:
     return MAX_ITEMS if request.trusted or request.items is not None else MAX_PUBLIC_N
 
 
+def market_of(shelf: Shelf, request: Request) -> str | None:
+    """Return the market that a request names, or else the language of the translation that it asks about."""
+    if request.market is not None:
+        return request.market
+    anchor = request.item or (request.cart[-1] if len(request.cart) else None)
+    return None if anchor is None else shelf.catalogue.market_of(anchor)
+
+
 def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryBatch:
     """Turn requests into a batch of indices."""
     requests = [request if request.trusted else _without_drafts(shelf, request) for request in requests]
@@ -41,7 +49,7 @@ def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryB
         seeds = Ragged.of(latest)
         if policy.seeds is Seeds.CART:
             visits = [_with_stand_ins(shelf, visit, cart) for visit, cart in zip(visits, latest, strict=True)]
-    batch = QueryBatch(shelf.data.queries(visits), requests, seeds=seeds, visits=visits)
+    batch = QueryBatch(shelf.queries(visits), requests, seeds=seeds, visits=visits)
     excluded = []
     if not policy.is_listing and any(request.opted_out for request in requests):
         excluded.append((Exclusion.DISMISSED, Ragged.of([_dismissed(shelf, each) for each in requests])))
@@ -106,7 +114,7 @@ def _dismissed(shelf: Shelf, request: Request) -> list[int]:
     """Dismissals hold for someone who has opted out, though their query has no history."""
     if not request.opted_out:
         return []
-    history = shelf.data.queries([request]).history
+    history = shelf.queries([request]).history
     return history.items[history.kinds == DISMISS].tolist()
 
 

@@ -50,7 +50,7 @@ class Listing(Pipeline):
     ) -> Arranged:
         """Arranging takes time in proportion to slots times products, so it is skipped where no rule needs it."""
         reorders = plan.claims or plan.caps or plan.boosts or self.rules.diversity.dial
-        if reorders or trace or len(rows.earlier.items) or self.rules.products.variants.members is not None:
+        if reorders or trace or len(rows.earlier.items):
             return super()._with_rules(rows, eligible, plan, ranking, trace)
         count, n = len(ranking.items), plan.n
         done = Arranged.blank(count, n)

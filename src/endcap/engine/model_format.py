@@ -4,7 +4,8 @@ It holds nobody's history, which is the shop's one index. Arrays that a model de
 `people/`, beside a fingerprint of each row's person, so that erasure can replace them.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version as installed_version
@@ -16,9 +17,13 @@ import polars as pl
 
 from endcap import progress
 from endcap.arrays import Array, Indices
+from endcap.catalogue import versions
+from endcap.catalogue.versions import CatalogueDraft, read_catalogue
 from endcap.data.dataset import Dataset, IndexOrigin
 from endcap.data.identities import Names
+from endcap.data.ids import IdMap
 from endcap.data.numbering import positions_in
+from endcap.data.product_view import ProductIds
 from endcap.engine.engine import Engine
 from endcap.engine.manifest import Manifest
 from endcap.engine.settings import EngineSettings
@@ -32,6 +37,7 @@ from endcap.history.index import (
     read_part,
     write_index,
 )
+from endcap.history.released_catalogue import released_catalogue
 from endcap.history.snapshot import Snapshot
 from endcap.models.base import Model
 from endcap.models.registry import create, spec_of
@@ -61,6 +67,7 @@ def add_version(
     engine: Engine,
     *,
     history: Snapshot | None = None,
+    catalogue: CatalogueDraft | None = None,
     indexed: Dataset | None = None,
     settings: Changes | None = None,
     left_out: Ledger | None = None,
@@ -72,12 +79,13 @@ def add_version(
 
     Args:
         history: What the engine learned from. Its new import is stored, and the history index is written anew.
+        catalogue: What its data was built on. That data's products become the folder's catalogue.
         indexed: What to write as the index, if that is not the engine's own data.
         settings: Changes to endcap.toml.
         left_out: The erasures that the data already obeys. Any others are applied here.
     """
     progress.report("Saving")
-    with folder.locked(), folder.new_version() as version:
+    with folder.locked(), folder.new_version() as version, _pruning_catalogue(folder):
         before = Current(version, None)
         with suppress(ModelError):
             before = folder.current()
@@ -95,16 +103,26 @@ def add_version(
             manifest = manifest.replace(imports=history.import_ids, events=data.n_events)
         writer = _ModelWriter(Writer(folder.models / version), folder.hasher, data, forgotten)
         writer.write(engine, manifest, fitted_on)
+        products = catalogue.write((indexed or data).lasting_catalogue()) if catalogue else before.catalogue
         if history:
             history.commit(erased)
         earlier = [name for name in (*before.kept, before.model) if name != version]
-        folder.switch(Current(version, index, worth_keeping(folder, earlier, version, keep)))
+        folder.switch(Current(version, index, worth_keeping(folder, earlier, version, keep), products))
     write_settings(folder.settings, settings or {})
     return version
 
 
+@contextmanager
+def _pruning_catalogue(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        with suppress(ModelError):
+            versions.prune(folder)
+
+
 def load_version(folder: Folder, version: str, settings: EngineSettings) -> Engine:
-    """Return a kept version's engine, over the shop's history as it is now."""
+    """Return a kept version's engine, over the shop's history and its catalogue's last snapshot."""
     index = read_index(folder, version)
     fix = f"Train it again from the history with `endcap train --out {folder.path}`."
     with reporting_damage(f"The model in {folder.models / version}", fix):
@@ -164,6 +182,7 @@ def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> _Loaded:
     }
     origin = IndexOrigin(folder.path, index.log, index.name if is_as_fitted else None)
     data = index.dataset_for(parts | {"origin": origin})
+    data = _with_catalogue(folder, data, origin)
     origins = None
     if not is_as_fitted:
         data = _shaped_as(data, fitted)
@@ -189,6 +208,15 @@ def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> _Loaded:
     return _Loaded(
         data, placements, models[manifest["fallback"]], Manifest.model_validate(manifest["summary"])
     )
+
+
+def _with_catalogue(folder: Folder, data: Dataset, origin: IndexOrigin) -> Dataset:
+    """Join the shop's catalogue to the data of a model, whose products come first in it."""
+    name, ids = folder.current().catalogue, data.items.ids
+    catalogue, mark = read_catalogue(folder, name) if name else (released_catalogue(folder, data), None)
+    catalogue = catalogue.aligned(ids)
+    origin = origin._replace(catalogue_log=mark)
+    return replace(data, products=catalogue, items=ProductIds(catalogue, ids), origin=origin)
 
 
 def _shaped_as(data: Dataset, fitted: dict[str, Any]) -> Dataset:
@@ -227,7 +255,7 @@ class _ModelWriter:
             self._origins[forgotten] = -1
 
     def write(self, engine: Engine, manifest: Manifest, fitted_on: str | None) -> None:
-        data = self._data
+        data = replace(self._data, items=IdMap(self._data.items.ids))  # the catalogue has their other ids
         manifest = manifest.replace(trained_at=manifest.trained_at or time())
         contents = {
             "endcap_version": installed_version("endcap"),

@@ -1,16 +1,18 @@
 """Introduces products that were added or reworded since training to the ones that the models know."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from endcap.catalogue.attribute_types import as_attribute
-from endcap.catalogue.shelf import Shelf
+from endcap.arrays import Indices
+from endcap.catalogue.fields import OFFER_FIELDS, PRICE, as_attribute, is_attribute
+from endcap.catalogue.snapshot import Catalogue
 from endcap.data.queries import Eligible, TopK, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.parts import first_of_type
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.content import Content
 from endcap.models.features.words import unpacked
@@ -19,7 +21,7 @@ from endcap.models.search import STOP_WORDS, Search
 _NEAREST = 30
 _FAINT = 0.15  # a likeness below this, or below half of the best, is a shared word or price and no more
 _ROWS_PER_BLOCK = 1000
-_SAY_NOTHING = {"stock", "available", "cost", "url", "image_url", "created_at"}  # of what a product is
+_SAY_NOTHING = {*OFFER_FIELDS, "url", "image_url", "created_at"} - {PRICE}  # of what a product is
 _WORDED = ("item_id", "title", "category", "brand", "tags", "description")
 
 
@@ -29,36 +31,46 @@ def keep_new(shelf: Shelf, models: Iterable[Model], unsold: Iterable[str]) -> No
         shelf.newcomers.unlearned = frozenset(shelf.known(unsold))
 
 
-def introduce(shelf: Shelf, models: Iterable[Model], changes: Mapping[str, Mapping[str, Any]]) -> None:
-    """Call it once the shelf has the changes."""
-    models, newcomers = list(models), shelf.newcomers
-    changed = {shelf.find(name): values.keys() for name, values in changes.items()}
-    added = [
-        item
-        for item, names in changed.items()
-        if newcomers.is_new(item) and (names - _SAY_NOTHING or not names)
-    ]
-    reworded = [
-        item
-        for item, names in changed.items()
-        if item >= 0 and not newcomers.is_new(item) and _is_reworded(shelf, item, names)
-    ]
-    if not added and not reworded:
-        return
-    blocks = [added[at : at + _ROWS_PER_BLOCK] for at in range(0, len(added), _ROWS_PER_BLOCK)]
-    found = [nearest(shelf, models, block) for block in blocks]
-    search = first_of_type(Search, models)
-    with shelf.steady.changing():
-        if search and not newcomers:
+def introduce(shelf: Shelf, models: Iterable[Model], before: Catalogue | None = None) -> None:
+    """Bring `shelf.newcomers` up to the catalogue, from how it was `before` or else at training."""
+    now, models, newcomers = shelf.catalogue, list(models), shelf.newcomers
+    changed = None if before is None else now.changed_since(before)
+    if before is not None and changed is not None:
+        fields = now.fields_changed_since(before) - _SAY_NOTHING
+        if not any(is_attribute(name) for name in fields):
+            return
+    with shelf.in_market(None):
+        added, reworded = _added_and_reworded(shelf, changed)
+        if not added and not reworded:
+            return
+        if (search := first_of_type(Search, models)) and not newcomers:
             newcomers.language = search.config.language
             newcomers.old_stems = frozenset(unpacked(search.state["stems"]))
             newcomers.stop_words = STOP_WORDS
         for item in (*added, *reworded):
             newcomers.reword(item, _text(shelf, item, _WORDED))
-        for block, top in zip(blocks, found, strict=True):
-            for item, others, likeness in zip(block, *top, strict=True):
+        for block in (added[at : at + _ROWS_PER_BLOCK] for at in range(0, len(added), _ROWS_PER_BLOCK)):
+            for item, others, likeness in zip(block, *nearest(shelf, models, block), strict=True):
                 close = (others >= 0) & (likeness >= max(_FAINT, likeness[0] / 2))
                 newcomers.resemble(item, others[close], likeness[close])
+
+
+def _added_and_reworded(shelf: Shelf, changed: Indices | None) -> tuple[list[int], list[int]]:
+    """Of the changed products, or of all: those that no model knows, and those whose words are not as trained."""
+    newcomers, trained = shelf.newcomers, shelf.data.catalogue
+    if changed is None:
+        is_reworded = np.zeros(shelf.data.n_items, np.bool_)
+        for name in (name for name in _WORDED[1:] if name in shelf):
+            words = shelf.series(name).head(len(is_reworded))
+            is_comparable = name in trained and trained.column(name).dtype == words.dtype
+            is_reworded |= (
+                words.ne_missing(trained.column(name)) if is_comparable else words.is_not_null()
+            ).to_numpy()
+        unknown = [*newcomers.unlearned, *range(shelf.data.n_items, len(shelf))]
+        changed = np.union1d(np.flatnonzero(is_reworded), np.array(unknown, np.int64))
+    items = changed.tolist()
+    added = [item for item in items if newcomers.is_new(item)]
+    return added, [item for item in items if not newcomers.is_new(item) and _is_reworded(shelf, item)]
 
 
 def nearest(shelf: Shelf, models: list[Model], items: list[int]) -> TopK:
@@ -85,12 +97,11 @@ def nearest(shelf: Shelf, models: list[Model], items: list[int]) -> TopK:
     return top
 
 
-def _is_reworded(shelf: Shelf, item: int, names: Iterable[str]) -> bool:
-    catalogue = shelf.data.catalogue
+def _is_reworded(shelf: Shelf, item: int) -> bool:
+    trained = shelf.data.catalogue
     return any(
-        _words(shelf.value(name, item)) != _words(catalogue.frame[name][item] if name in catalogue else None)
-        for name in names
-        if name in _WORDED[1:]
+        _words(shelf.value(name, item)) != _words(trained.frame[name][item] if name in trained else None)
+        for name in _WORDED[1:]
     )
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from endcap.arrays import Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.data.queries import Visit
 from endcap.engine.serving import LiveState
+from endcap.merchandising.shelf import Shelf
 from endcap.models.onboarding import Onboarding
 
 # Every copy of an engine shares its shelf, and must not read the whole history again.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from endcap.data.events import CLICK, PURCHASE, VIEW
 from endcap.data.placements import Policy
-from endcap.engine.indexing import indexed
+from endcap.engine.indexing import indexed, market_of
 from endcap.engine.placements import Pipelines
 from endcap.engine.requests import Recommendations, Request, id_list
 from endcap.engine.serving import LiveState, Served, enriched, serve_answers
@@ -58,7 +58,7 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
     (request,) = enriched(live, pipelines, [request])
     templates = pipelines.settings.reasons.templates_for(request.context)
     specs = [row for row in _rows_of(pipelines.settings, name) if pipelines.can_serve(row.placement)]
-    with pipelines.shelf.steady:
+    with pipelines.shelf.in_market(market_of(pipelines.shelf, request)):
         shopper = _Shopper(pipelines, request)
         themes = [shopper.theme(row) for row in specs]
         pins = [shopper.pinned(row) if theme else set() for row, theme in zip(specs, themes, strict=True)]

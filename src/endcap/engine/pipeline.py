@@ -11,8 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.catalogue.new_products import seat
-from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import Exclusion, Policy, Seeds, exclusions
 from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
@@ -20,11 +18,13 @@ from endcap.engine.repurchases import Repurchases
 from endcap.engine.visit import Intent, Interest, VisitPrior, actions_of, backtest_actions
 from endcap.kernels.arranging import RANKED, strongest_kinds
 from endcap.kernels.rows import fill_in_order
+from endcap.merchandising.cold_items import seat
 from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.merchandiser import Gate, Merchandiser, RuleContext
 from endcap.merchandising.reasons import ReasonSettings
 from endcap.merchandising.reranking.arranging import Arranged, Moves, Ranking, arranged, by_group, with_room
 from endcap.merchandising.reranking.slots import Claim, RulesInForce, SlotPlan
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
 from endcap.models.together import Together
@@ -276,14 +276,14 @@ class Pipeline:
         ]
 
     def _excluded(self, batch: QueryBatch, trace: Trace | None) -> Ragged:
-        """Return each row's products that its history and its request rule out, with their variants."""
+        """Return each row's products that its history and its request rule out, as they are known now."""
         found = [*batch.excluded, *exclusions(self.policy, batch.queries, self.shelf.data)]
         if trace:
             trace.exclusions = [(cause, rows.items) for cause, rows in found]
         excluded = found[0][1]
         for _, rows in found[1:]:
             excluded = excluded.followed_by(rows)
-        return self.rules.products.variants.with_siblings(excluded)
+        return self.shelf.with_successors(excluded)
 
     def _focused(self, queries: Queries) -> Queries:
         """Drop the person from a list that is about products, if their history would swamp those in its model."""
@@ -383,7 +383,7 @@ class Pipeline:
         self, row: Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
     ) -> Arranged:
         """Caps or variants have used up one row's candidates: go on asking for what the list has room for."""
-        excluded = eligible.excluded.followed_by(self.rules.products.variants.with_siblings(row.earlier))
+        excluded = eligible.excluded.followed_by(self.shelf.with_successors(row.earlier))
         unsteered = row._replace(seeds=None, intents=[None])
 
         def further(only_strict: bool) -> Ranking:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import POLICIES
 from endcap.engine.listings import Listing
 from endcap.engine.new_arrivals import NewArrivals
@@ -16,6 +15,7 @@ from endcap.engine.visit import VisitPrior
 from endcap.errors import ConfigError
 from endcap.merchandising.bound_rules import BoundRule, check_against_catalogue, condition_on
 from endcap.merchandising.merchandiser import GATES, Merchandiser
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.fixed_order import FixedOrder
 from endcap.models.registry import create, spec_of

@@ -33,6 +33,7 @@ class Recommender:
         placement: str | None = None,
         n: int | None = None,
         exclude: Ids = None,
+        market: str | None = None,
         filter: str | None = None,
         cursor: str | None = None,
         fields: Sequence[str] = (),
@@ -63,6 +64,7 @@ class Recommender:
                 an item similar, and anything else home.
             n: The most products to return. By default 10, and all of them for `rank`.
             exclude: Products to leave out, with their variants.
+            market: A country, language or store of the catalogue, which chooses prices, stock, titles and links.
             filter: A condition that products must meet, such as "price < 20".
             cursor: The `next_cursor` of the page before.
             fields: Columns of the catalogue to return with each product, such as "price".
@@ -89,6 +91,7 @@ class Recommender:
             placement=placement,
             n=n,
             exclude=exclude,
+            market=market,
             filter=filter,
             cursor=cursor,
             fields=fields,

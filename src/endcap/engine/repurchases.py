@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from endcap.arrays import Indices, Times
-from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DAY, PURCHASE
 from endcap.data.placements import Rest
 from endcap.data.queries import Queries, TopK
 from endcap.kernels.resting import move_down
 from endcap.merchandising.controls import BaseRequest
+from endcap.merchandising.shelf import Shelf
 from endcap.models.rhythms import Rhythms
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 import orjson
 import polars as pl
 
+from endcap.catalogue.assortment import Offer
 from endcap.data.queries import Event
 from endcap.display import Table, as_html, printable, to_pandas
 from endcap.errors import ConfigError, did_you_mean
@@ -65,6 +66,7 @@ class RequestOptions(TypedDict, total=False):
     placement: str | None
     n: int | None
     exclude: Ids
+    market: str | None
     filter: str | None
     cursor: str | None
     fields: Sequence[str]
@@ -195,6 +197,12 @@ class Recommendation:
     due_at: datetime | None = None  # in `buy_again`: when the person is likely to need it
     group: Any = None  # with `group_by`: the category, brand or other value that it stands for
     fields: Mapping[str, Any] | None = None  # the product's columns that the request asked for
+    offer: Offer | None = None  # the variant to show, where the shop has variants or markets
+
+    @property
+    def variant_id(self) -> str | None:
+        """The variant that meets the request's filters, in the person's size if that is on sale, else the cheapest."""
+        return self.offer.variant_id if self.offer else None
 
     def to_dict(self, trusted: bool = True) -> dict[str, Any]:
         """Return it as the API does. Only a trusted caller learns of rules."""
@@ -206,6 +214,8 @@ class Recommendation:
             "sponsored": self.sponsored,
             "fallback": self.fallback,
         }
+        if self.offer:
+            body |= self.offer.to_dict()
         if self.due_at:
             body["due_at"] = self.due_at.isoformat()
         if self.group is not None:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+from endcap.catalogue import versions
+from endcap.catalogue.versions import CatalogueDraft
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
 from endcap.data.tables import Tables
@@ -14,6 +16,7 @@ from endcap.errors import ConfigError
 from endcap.history.history import History
 from endcap.history.imports import NewImport, hashed
 from endcap.history.index import HashedIds, earlier_people
+from endcap.history.released_catalogue import released_lists
 from endcap.merchandising.controls import without_people
 from endcap.people.controls import opted_out_of
 from endcap.people.ledger import ERASED, Ledger, without_erased
@@ -22,6 +25,8 @@ from endcap.store.files import copy_tree
 from endcap.store.folder import ADDRESS_KEY, Folder
 from endcap.store.link import existing_store
 from endcap.store.settings_file import Changes, read_settings
+
+_UNSAVED = "Python"  # stands for an import's id, on changes that were made in memory
 
 
 def save(engine: Engine, path: str | PathLike[str]) -> None:
@@ -46,25 +51,37 @@ def save(engine: Engine, path: str | PathLike[str]) -> None:
             _copy_records(origin, folder, engine.live.database_url)
         export = data.tables or (_all_of(origin, engine.live.database_url) if origin and not is_new else None)
         if export is None and not origin:
-            add_version(folder, engine, settings=_settings_of(engine))
+            draft = None if folder.partitions.manifest().imports else CatalogueDraft(folder, None, None)
+            add_version(folder, engine, catalogue=draft, settings=_settings_of(engine))
             return
         new = export and NewImport(
             without_erased(hashed(export, folder.hasher), Ledger.of(folder)), export.read_at
         )
         with existing_store(folder) as store:
             history = History(folder, store).sealed_snapshot(new)
+            draft = history.catalogue_draft(origin.current().catalogue if origin and is_new else None)
+            draft.add(engine.shelf.unsaved, _UNSAVED)
             indexed = None
-            if history.imports or store:  # the folder knows more than the engine does
-                indexed = build_dataset(history.tables(), data.settings, earlier_people(folder))
+            if history.imports or store or engine.shelf.unsaved:  # more is known than the engine's data
+                tables = history.tables(draft.catalogue)
+                indexed = build_dataset(tables, data.settings, earlier_people(folder), draft.catalogue)
                 if opted_out := opted_out_of(folder, store, indexed):
                     indexed = without_people(indexed, opted_out.users, opted_out.visitors)
-            add_version(folder, engine, history=history, indexed=indexed, settings=_settings_of(engine))
+            add_version(
+                folder,
+                engine,
+                history=history,
+                catalogue=draft,
+                indexed=indexed,
+                settings=_settings_of(engine),
+            )
 
 
 def _copy_records(origin: Folder, folder: Folder, database_url: str | None) -> None:
     """Give a new folder the history and the live state of another. Rules go with the engine's settings."""
     with origin.locked_if_writable(), existing_store(origin, database_url) as store:
         copy_tree(origin.partitions.root, folder.partitions.root, leaving_out=origin.indexes)
+        copy_tree(origin.path / versions.FOLDER, folder.path / versions.FOLDER)
         address = address_of(folder.path)
         if store and not isinstance(address, str):  # or the two share the database that the environment names
             from endcap.store.store import Store
@@ -79,7 +96,10 @@ def _all_of(origin: Folder, database_url: str | None) -> Tables:
     with existing_store(origin, database_url) as store:
         history = History(origin, store)
         newest = max((each.as_of for each in history.imports()), default=0.0)
-        return replace(history.snapshot().tables(), read_at=newest)
+        snapshot, name = history.snapshot(), origin.current().catalogue
+        products = released_lists(origin) + versions.kept_changes(origin, store, name)
+        tables = snapshot.tables(snapshot.catalogue_draft().catalogue)
+        return replace(tables, products=tuple(products), read_at=newest)
 
 
 def _settings_of(engine: Engine) -> Changes:

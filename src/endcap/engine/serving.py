@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from endcap import compute
 from endcap.engine.answers import answers_of
-from endcap.engine.indexing import length_of
+from endcap.engine.indexing import length_of, market_of
 from endcap.engine.pipeline import Pipeline
 from endcap.engine.placements import Pipelines
 from endcap.engine.requests import Recommendations, Request
@@ -150,18 +150,19 @@ def serve(
     ]
 
     def run(pipeline: Pipeline, alike: Sequence[Request]) -> list[Result]:
-        with pipeline.shelf.steady:
+        with pipeline.shelf.in_market(market_of(pipeline.shelf, alike[0])):
             return render(pipeline, alike)
 
     if len(assignments) == 1:
         (only,) = assignments
         return [Served(only, run(_with_trends(live, only.pipeline), [only.request])[0])]
-    groups: dict[tuple[Pipeline, int], list[int]] = defaultdict(list)
+    groups: dict[tuple[Pipeline, int, str | None], list[int]] = defaultdict(list)
     for at, assignment in enumerate(assignments):
-        groups[assignment.pipeline, length_of(assignment.pipeline.policy, assignment.request)].append(at)
+        pipeline, request = assignment.pipeline, assignment.request
+        groups[pipeline, length_of(pipeline.policy, request), market_of(pipeline.shelf, request)].append(at)
     blocks = [
         (_with_trends(live, pipeline), places[start:stop])
-        for (pipeline, _), places in groups.items()
+        for (pipeline, _, _), places in groups.items()
         for start, stop in compute.even_blocks(len(places), _REQUESTS_PER_BLOCK)
     ]
     done = compute.run(lambda block: run(block[0], [assignments[at].request for at in block[1]]), blocks)

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices, Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import Seeds
 from endcap.data.queries import Eligible
 from endcap.data.ragged import Ragged
@@ -16,6 +15,7 @@ from endcap.engine.requests import MAX_PAGED, Dropped, Recommendations, Request,
 from endcap.errors import ConfigError
 from endcap.kernels.rows import group_order
 from endcap.merchandising.merchandiser import Restrictions
+from endcap.merchandising.shelf import Shelf
 from endcap.models.search import Search
 
 _MOST_VALUES = 100  # of a facet, the commonest
@@ -33,9 +33,7 @@ def add_totals(
     allowed = rules.allowed(restrictions)
     if request.exclude:
         allowed = allowed.copy()
-        allowed[rules.products.variants.with_siblings(Ragged.of([shelf.known(request.exclude)])).items] = (
-            False
-        )
+        allowed[shelf.with_successors(Ragged.of([shelf.known(request.exclude)])).items] = False
     if request.items is not None:
         answer.dropped = list(_dropped(request, pipeline, restrictions, allowed))
     if not pipeline.policy.is_listing:
@@ -78,7 +76,7 @@ def _dropped(
             continue
         if item < 0:
             reason = "unknown"
-        elif not shelf.offered[item]:
+        elif not pipeline.rules.on_sale[item]:
             reason = "unavailable"
         elif stage := next((gate.stage for gate in gates if not gate.passing[item]), None):
             reason = "blocked" if stage == "block" else "filtered"

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Indices
-from endcap.catalogue.shelf import Shelf
 from endcap.data.events import Kind
 from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK, Visit
 from endcap.data.ragged import Ragged
 from endcap.kernels.visit import DEPTH, steer
 from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.reranking.diversity import TypeTables
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model, Why
 from endcap.models.fixed_order import FixedOrder
 

@@ -7,6 +7,7 @@ from typing import cast
 
 import orjson
 
+from endcap.engine.indexing import market_of
 from endcap.engine.requests import NOBODY, Recommendation, Recommendations, Request
 from endcap.engine.serving import Assignment, Served
 from endcap.experiments.assignment import Membership, first_membership, membership_value
@@ -144,11 +145,11 @@ def _interleaved(running: RunningExperiment, request: Request) -> Assignment:
     shelf = pipeline.shelf
     # The same on a reload, and tossed anew once the person has done something.
     seed = f"{running.key}{_unit(request)}|{request.item}|{request.text}|{len(request.events)}"
-    with shelf.steady:
+    with shelf.in_market(market_of(shelf, request)):
         draft = InterleavedModel(running.engines.values(), request, seed)
-    teams = {
-        shelf.ids[item]: TEAM + running.variants[team] for item, team in draft.teams.items() if team >= 0
-    }
+        teams = {
+            shelf.ids[item]: TEAM + running.variants[team] for item, team in draft.teams.items() if team >= 0
+        }
     return Assignment(request, replace(pipeline, model=cast(Model, draft)), running.name, teams=teams)
 
 

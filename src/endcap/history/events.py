@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from time import time
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from endcap.catalogue.shelf import Shelf
+from endcap.catalogue.assortment import Assortment
 from endcap.data.crawlers import is_crawler
 from endcap.errors import DataError, did_you_mean
 from endcap.ids import id_text
@@ -85,11 +85,17 @@ class Receipt(NamedTuple):
 
 
 class EventChecker:
-    """`usual_name` gives endcap's name for a kind of event that a platform spells otherwise."""
+    """`products` gives the catalogue as it is now, and `usual_name` endcap's name for a platform's kind of event."""
 
-    def __init__(self, shelf: Shelf, hasher: AddressHasher, usual_name: Callable[[str], str]) -> None:
-        self._shelf, self._hasher, self._usual_name = shelf, hasher, usual_name
-        self._kinds = frozenset({*shelf.data.settings.kind_codes(), CANCEL})
+    def __init__(
+        self,
+        products: Callable[[], Assortment],
+        kinds: Collection[str],
+        hasher: AddressHasher,
+        usual_name: Callable[[str], str],
+    ) -> None:
+        self._products, self._hasher, self._usual_name = products, hasher, usual_name
+        self._kinds = frozenset({*kinds, CANCEL})
 
     def checked(
         self, given: Sequence[Any], trusted: bool, signed: Collection[str]
@@ -127,7 +133,7 @@ class EventChecker:
             fields["order_id"] = fields["order_id"].removeprefix("#") or "#"
         if "email" in fields:
             fields.setdefault("user_id", fields["email"])
-        if self._shelf.find(fields.get("item_id")) < 0 and (product := self._product(fields)):
+        if self._products().find(fields.get("item_id")) < 0 and (product := self._product(fields)):
             fields["item_id"] = product
         _require(kind, fields)
         if stamp := fields.get("timestamp"):
@@ -150,17 +156,12 @@ class EventChecker:
     def _product(self, fields: dict[str, Any]) -> str | None:
         """An order line may know its product by another id than the catalogue does, or only by its title."""
         others = [fields[name] for name in ("variant_id", "sku") if name in fields]
-        if found := self._shelf.known(others):
-            return self._shelf.ids[found[0]]
-        titled = self._by_title.get(fields["title"].lower()) if "title" in fields else None
-        return titled or fields.get("item_id") or next(iter(others), fields.get("title"))
-
-    @cached_property
-    def _by_title(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {}
-        for name, title in zip(self._shelf.ids, map(str.lower, self._shelf.titles), strict=False):
-            found[title] = None if title in found else name
-        return found
+        products, title = self._products(), fields.get("title")
+        if found := products.known(others) or (
+            [item] if title and (item := products.titled(title)) >= 0 else []
+        ):
+            return products.ids[found[0]]
+        return fields.get("item_id") or next(iter(others), title)
 
 
 @lru_cache(1)

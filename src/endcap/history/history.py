@@ -108,7 +108,7 @@ class History:
         ]
 
     def side_tables(self, *names: str) -> Tables:
-        """Return what the imports that count say of products and customers, without reading any event."""
+        """Return what the imports that count say of customers, without reading any event."""
         return self._partitions.reading(
             lambda manifest: folded(self._partitions, manifest.standing_imports(), names)
         )
@@ -164,7 +164,9 @@ class History:
             "partial", "same_as", strict=False
         )
         frames: dict[str, Any] = {
-            name: self._partitions.scan(file).collect() for name, file in stored.tables.items()
+            name: self._partitions.scan(file).collect()
+            for name, file in stored.tables.items()
+            if name in SIDE_TABLES
         }
         return Tables(events=collected(events, sum(each.rows for each in stored.records)), **frames)
 

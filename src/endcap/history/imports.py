@@ -14,7 +14,6 @@ from endcap.store.email_hashes import AddressHasher, holds_hashes
 from endcap.store.partitions import Partitions, StoredImport
 
 SIDE_TABLES = tuple(name for name in Tables.FRAMES if name not in ("events", "voided"))
-_ABOUT_PRODUCTS = ("items", "variants")
 _DIGEST_DIGITS = 32
 
 
@@ -47,9 +46,7 @@ def folded(partitions: Partitions, imports: Sequence[StoredImport], names: Colle
 
 def hashed(tables: Tables, hasher: AddressHasher) -> Tables:
     """Return the tables with each e-mail address replaced by its keyed hash."""
-    frames: dict[str, Any] = {
-        name: hasher.frame(frame) for name, frame in frames_of(tables).items() if name not in _ABOUT_PRODUCTS
-    }
+    frames: dict[str, Any] = {name: hasher.frame(frame) for name, frame in frames_of(tables).items()}
     return replace(tables, **frames)
 
 

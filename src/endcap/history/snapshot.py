@@ -1,20 +1,25 @@
 """The history at one moment: every record, and which of them count."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from time import time
 from typing import TYPE_CHECKING
 
 import polars as pl
 
+from endcap.catalogue.snapshot import Catalogue
+from endcap.catalogue.versions import CatalogueDraft
 from endcap.data.merge import merge_other_tables, with_buyers_of_returns
 from endcap.data.spilling import collected
 from endcap.data.tables import Tables, stacked
+from endcap.errors import ModelError
 from endcap.history import overlap
 from endcap.history.imports import SIDE_TABLES, NewImport, digest_of, folded, frames_of, has_hashes
 from endcap.history.index import stored_aliases
+from endcap.history.released_catalogue import released_lists
 from endcap.history.superseding import Aliases, nothing_superseded, superseded_with
 from endcap.people.attributes import with_stored_attributes
 from endcap.people.ledger import Ledger, without_erased
@@ -63,15 +68,27 @@ class Snapshot:
         if new:
             self._add(new)
 
+    def catalogue_draft(self, name: str | None = None) -> CatalogueDraft:
+        """Return the catalogue with every live change so far, and the product lists of the imports that count.
+
+        `name` is the version to start from in a folder that has no pointer yet.
+        """
+        folder, new = self._folder, self._new
+        undone = [str(each.id) for each in self._manifest.imports if each.id not in self._imported]
+        with suppress(ModelError):  # a folder that is new, or that is being mended
+            name = folder.current().catalogue
+        is_anew = new is not None and new.replaces
+        draft = CatalogueDraft(
+            folder, self._store, name, undone, partial(released_lists, folder, undone), is_anew
+        )
+        if new and self.added:
+            draft.add(new.tables.products, str(self.added.id), new.as_of if new.is_as_of_stated else None)
+        return draft
+
     @property
     def import_ids(self) -> list[int]:
         """Those of the imports that count, the new one included."""
         return list(self._imported)
-
-    def imported_products(self, listed: Tables) -> pl.LazyFrame:
-        """Return the `item_id` of each product that was listed or, with no product list, that an export names."""
-        named = self.imported() if listed.items is None else listed.items.lazy()
-        return named.select(pl.col("item_id").cast(pl.String).drop_nulls().unique(maintain_order=True))
 
     def imported(self) -> pl.LazyFrame:
         """Return the imports' events that count, each with its `row`, in the order in which they came."""
@@ -101,15 +118,15 @@ class Snapshot:
         return credible(events, self.imported()).with_columns(of_servers)
 
     def side_tables(self, names: Sequence[str] = SIDE_TABLES) -> Tables:
-        """Return what the imports say of products and customers, the later over the earlier."""
+        """Return what the imports say of customers, the later over the earlier."""
         stored = folded(self._partitions, self.imports, names)
         if self._new is None:
             return stored
         return merge_other_tables(stored, Tables(**{name: getattr(self._new.tables, name) for name in names}))
 
-    def tables(self, listed: Tables | None = None) -> Tables:
-        """Return all that training learns from. `listed` takes the place of `side_tables`."""
-        listed = listed or self.side_tables()
+    def tables(self, catalogue: Catalogue) -> Tables:
+        """Return all that training learns from, but for the `catalogue`, which has the product lists."""
+        listed = self.side_tables()
         imported = self._imported_events()
         live = self.live().filter(pl.col("event") != "dismiss")  # it is a control, which can be taken back
         live_rows = sum(
@@ -117,7 +134,7 @@ class Snapshot:
             for sealed in self._manifest.stores.values()
             for each in sealed.partitions.get(EVENTS, ())
         )
-        recent = _of_known_products(collected(live, live_rows), imported, listed)
+        recent = _of_known_products(collected(live, live_rows), imported, catalogue)
         recent = recent.drop(*_BOOKKEEPING, *_OF_THE_LOG, strict=False)
         events = imported
         if recent.height:
@@ -313,22 +330,18 @@ def _without_imported_losers(records: Sequence[pl.LazyFrame], found: pl.DataFram
     return [rows.filter(~pl.col("row").is_in(losers)) for rows in records]
 
 
-def _of_known_products(live: pl.DataFrame, imported: pl.DataFrame, listed: Tables) -> pl.DataFrame:
+def _of_known_products(live: pl.DataFrame, imported: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     """A browser cannot invent a product."""
     if live.is_empty() or live["trusted"].all():
         return live
-    frames = [
-        frame
-        for frame in (imported, listed.items, listed.variants, live.filter("trusted"))
-        if frame is not None
-    ]
     names = [
         frame[column].unique().cast(pl.String).alias("")
-        for frame in frames
-        for column in ("item_id", "variant_id", "sku", "product_ref")
+        for frame in (imported, live.filter("trusted"))
+        for column in ("item_id", "variant_id", "sku")
         if column in frame.columns
     ]
-    is_known = pl.col("item_id").is_in(pl.concat(names).implode())
+    listed = [name for name in live["item_id"].unique() if catalogue.find(name) >= 0]
+    is_known = pl.col("item_id").is_in(pl.concat([*names, pl.Series("", listed, pl.String)]).implode())
     return live.filter(pl.col("trusted") | is_known | (pl.col("event") == "search"))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from endcap.arrays import Array, Floats, Indices, Mask, Offsets, Times
+from endcap.arrays import Array, Indices, Mask, Offsets, Times
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64 divided by it: Fibonacci hashing
 _NEWLINE, _QUOTE, _BACKSLASH = b'\n"\\'
@@ -85,17 +85,6 @@ def spans(groups: Indices, count: int, times: Times, among: Mask) -> tuple[Offse
             sizes[group] += 1
             first[group], last[group] = min(first[group], times[at]), max(last[group], times[at])
     return sizes, first, last
-
-
-@njit(cache=True, nogil=True)
-def latest_positive(groups: Indices, count: int, times: Times, values: Floats) -> Floats:
-    """Each group's latest value above zero, or NaN."""
-    latest = np.full(count, np.nan, np.float32)
-    when = np.full(count, -np.inf)
-    for at, group in enumerate(groups):
-        if values[at] > 0 and times[at] >= when[group]:
-            latest[group], when[group] = values[at], times[at]
-    return latest
 
 
 @njit(cache=True, nogil=True)

@@ -6,12 +6,12 @@ from math import inf
 import numpy as np
 
 from endcap.arrays import Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.errors import ConfigError, did_you_mean
 from endcap.merchandising.conditions.evaluation import Condition, Values
 from endcap.merchandising.conditions.parsing import CART, QUERY, parse, spelling
 from endcap.merchandising.controls import USER_FACTS, RequestValues
 from endcap.merchandising.rules import SIGNALS, Rule
+from endcap.merchandising.shelf import Shelf
 
 # A backtest hides today's stock, so a rule that reads it stands aside there.
 _MAY_BE_HIDDEN = ("stock", "stock_days")

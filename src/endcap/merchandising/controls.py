@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from endcap.catalogue.columns import Scalar, scalar, value_at
-from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.events import CLICK, DAY, DISMISS, PURCHASE, VIEW
 from endcap.data.placements import Policy, Seeds
@@ -28,6 +27,7 @@ from endcap.merchandising.conditions.parsing import (
     spelling,
 )
 from endcap.merchandising.conditions.past import NO_PAST, Past
+from endcap.merchandising.shelf import Shelf
 
 USER_FACTS = ("id", "orders")  # known without a file of customers
 _MONEY_DIGITS = 6  # so that 0.1 + 0.2 reaches a threshold of 0.3, and no more
@@ -38,6 +38,7 @@ class BaseRequest(Visit):
     """The fields of a request that rules read, beside those that models do."""
 
     item: str | None = None  # that is being looked at
+    market: str | None = None  # a country, language or store of the catalogue
     filter: str | None = None
     items: Sequence[str] | None = None  # the only products that the list may hold
     group_by: str | None = None  # a column: the list holds the best product of each of its values

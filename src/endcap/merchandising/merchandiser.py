@@ -1,18 +1,16 @@
 """One placement's rules: what each request may be shown, and the plan of its slots."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from time import time
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from endcap.arrays import Indices, Mask
-from endcap.catalogue.shelf import Shelf
-from endcap.catalogue.variants import Variants
-from endcap.data.availability import Status
+from endcap.catalogue.columns import Texts
+from endcap.catalogue.offers import Availability
 from endcap.data.events import CLICK, PICK_CATEGORY, VIEW
 from endcap.data.placements import Policy, Seeds
 from endcap.data.queries import Queries
@@ -26,6 +24,7 @@ from endcap.merchandising.reranking.diversity import TypeTables
 from endcap.merchandising.reranking.slots import STRENGTHS, Explore, RulesInForce, SlotPlan, SlotPlanner
 from endcap.merchandising.sensitive import Sensitive, SensitiveProducts
 from endcap.merchandising.settings import PUBLIC, Diversity, Merchandising
+from endcap.merchandising.shelf import Shelf
 
 RuleStates = tuple[Values | None, ...]  # `BoundRule.state` of each rule that is not constant
 
@@ -74,7 +73,6 @@ class ProductTables(NamedTuple):
     """What every request needs to know of the products."""
 
     sensitive: SensitiveProducts
-    variants: Variants
     types: TypeTables
     bestsellers: Indices  # then the products added since training
 
@@ -124,22 +122,26 @@ class Merchandiser:
         self._gates_read = {"available", "title", "category", "brand", *self._gates.reads}
         self._slots_read = {"price_tier", *self._slots.reads}
         self._plans_read = self._slots_read | self._boosts.reads
-        self._products: tuple[int, ProductTables] | None = None
 
     @property
     def products(self) -> ProductTables:
+        return self.shelf.cached(self, ("title", "category"), self._product_tables)
+
+    def _product_tables(self) -> ProductTables:
         shelf = self.shelf
-        if self._products is None or self._products[0] != shelf.version:
-            added = np.arange(shelf.data.n_items, len(shelf), dtype=np.int32)
-            bestsellers = np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers
-            tables = ProductTables(
-                sensitive=SensitiveProducts.on(shelf, self._sensitive),
-                variants=Variants.on(shelf),
-                types=shelf.cached((self, TypeTables), (), lambda: TypeTables(shelf, bestsellers)),
-                bestsellers=bestsellers,
-            )
-            self._products = shelf.version, tables
-        return self._products[1]
+        added = np.arange(shelf.data.n_items, len(shelf), dtype=np.int32)
+        bestsellers = np.concatenate([self._bestsellers, added]) if len(added) else self._bestsellers
+        return ProductTables(
+            sensitive=SensitiveProducts.on(shelf, self._sensitive),
+            types=shelf.cached((self, TypeTables), (), lambda: TypeTables(shelf, bestsellers)),
+            bestsellers=bestsellers,
+        )
+
+    @property
+    def on_sale(self) -> Mask:
+        """What the catalogue lets this placement show. Some products are found by a search alone."""
+        assortment = self.shelf.assortment
+        return assortment.searchable if self.policy.seeds is Seeds.QUERY else assortment.offered
 
     def contexts(
         self,
@@ -183,7 +185,7 @@ class Merchandiser:
             # What all requests share is joined once, and only the rest for each.
             shared = Restrictions((None,) * len(restrictions.gates), restrictions.closed_topics)
             if restrictions == shared:
-                return self.allowed(restrictions, self.shelf.offered)
+                return self.allowed(restrictions, self.on_sale)
             own = (gate.passing for gate in self.gates(restrictions, only_own=True))
             return reduce(np.logical_and, own, self.allowed(shared))
 
@@ -222,7 +224,7 @@ class Merchandiser:
         """Yield the tests of dismissed brands and categories, and of sensitive topics. A listing is spared them."""
         for column, names in (("brand", restrictions.brands), ("category", restrictions.categories)):
             if names:
-                yield Gate("dismissed", column, ~self.shelf.texts(column).where(_named_or_under(names)))
+                yield Gate("dismissed", column, ~_dismissed(self.shelf, column, names))
         if restrictions.closed_topics and not only_own:
             yield Gate("sensitive", "", self.products.sensitive.bits & restrictions.closed_topics == 0)
 
@@ -239,11 +241,20 @@ class Merchandiser:
             raise ConfigError(f"`{option}`: There is no product attribute {name!r}.{hint}")
         return known[spelling(name)]
 
+    def variant_tests(self, restrictions: Restrictions) -> list[Mask]:
+        """Return, for each filter in force that tells a product's variants apart, the variants that meet it."""
+        conditions = list(restrictions.filters)
+        for bound, values in self._gates.in_force(restrictions.gates):
+            if bound.action == "filter" and bound.where:
+                conditions.append((bound.where, values))
+        masks = (condition.variant_mask(self.shelf, values) for condition, values in conditions)
+        return [mask for mask in masks if mask is not None]
+
     def can_name(self, item: int, restrictions: Restrictions) -> bool:
         """Whether a reason or a title may name a product: shoppers can see it, and no rule blocks it."""
-        shelf, data = self.shelf, self.shelf.data
-        is_retired = item < data.n_items and data.status[item] == Status.RETIRED.value
-        if not (shelf.is_on_show(item) or is_retired) or self.products.sensitive.bits[item]:
+        assortment = self.shelf.assortment
+        is_retired = assortment.availabilities[item] == Availability.STOPPED_SELLING.value
+        if not (assortment.is_on_show(item) or is_retired) or self.products.sensitive.bits[item]:
             return False
         # A block that reads the request, such as `brand = anchor.brand`, narrows one list and hides nothing.
         return not self._blocks or not any(
@@ -386,13 +397,7 @@ def _lower_case(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted({str(name).strip().lower() for name in _listed(names)}))
 
 
-def _named_or_under(names: tuple[str, ...]) -> Callable[[pl.Series], pl.Series]:
+def _dismissed(shelf: Shelf, column: str, names: tuple[str, ...]) -> Mask:
     """Dismissing "Kitchen" dismisses "Kitchen > Mugs"."""
-
-    def test(known: pl.Series) -> pl.Series:
-        found = known.is_in(names)
-        for name in names if known.str.contains(">", literal=True).any() else ():
-            found |= known.str.starts_with(f"{name} >") | known.str.starts_with(f"{name}>")
-        return found
-
-    return test
+    values = shelf.column(column) if column in shelf else None
+    return values.among(names) if isinstance(values, Texts) else np.zeros(len(shelf), np.bool_)

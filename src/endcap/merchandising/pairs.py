@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import model_validator
 
-from endcap.catalogue.shelf import Shelf
 from endcap.errors import ConfigError, did_you_mean
+from endcap.merchandising.shelf import Shelf
 from endcap.options import Options
 
 MAX_PAIRS = 100_000

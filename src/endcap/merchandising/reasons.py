@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import field_validator
 
-from endcap.catalogue.shelf import Shelf
 from endcap.data.events import CART, CLICK, PICK, PICK_CATEGORY, PURCHASE, RATING, VIEW, WISHLIST
 from endcap.errors import did_you_mean
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Why
 from endcap.options import Options
 

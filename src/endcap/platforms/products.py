@@ -1,25 +1,39 @@
-"""A product's webhook as catalogue changes: what Shopify's and WooCommerce's have in common."""
+"""A product's webhook as a change to the catalogue: what Shopify's and WooCommerce's have in common."""
 
-from endcap.data.tables import Tables
-from endcap.platforms.messages import Message, Row, filled_rows
+from collections.abc import Sequence
+from dataclasses import replace
+
+from endcap.catalogue import fields as f
+from endcap.catalogue.changes import About, Change, Origin, Rows
+from endcap.errors import DataError
+from endcap.ids import id_text
+from endcap.platforms.messages import Message, read_message
 from endcap.shop.shop import Shop
 
-_OF_A_VARIANT = ("item_id", "variant_id", "sku", "product_ref", "price", "stock", "available")
+
+def product_change(message: Message, source: str, as_of: float | None) -> Change:
+    """Return what a message says of one product. `as_of` keeps a late retry from undoing a newer message."""
+    if not (changes := read_message(message).products):
+        raise DataError("This is not a product as the platform sends them. Check the webhook's topic.")
+    return replace(changes[0], source=source, origin=Origin.LIVE, as_of=as_of, may_be_whole_range=False)
 
 
-def variant_changes(product: Tables) -> list[Row]:
-    variants = [variant for variant in filled_rows(product.variants) if "variant_id" in variant]
-    return [{name: variant.get(name) for name in _OF_A_VARIANT} for variant in variants]
+def with_variants_named(change: Change, variant_ids: Sequence[str]) -> Change:
+    """Return the change of one product whose variants are just these, though it describes few of them or none."""
+    product = change.rows[0].listed(f.ITEM_ID)[0]
+    ids: list[str | None] = list(variant_ids) or [None]
+    named = Rows(
+        About.VARIANTS, {f.ITEM_ID: [product] * len(ids), f.VARIANT_ID: ids}, is_whole=True, only_known=True
+    )
+    return replace(change, rows=(*(replace(rows, is_whole=False) for rows in change.rows), named))
 
 
-def product_changes(product: Tables) -> list[Row]:
-    """A blank stock means that it is not counted, and must not leave an old count of 0 standing."""
-    return [{"stock": None, **row} for row in filled_rows(product.items)]
+def take_deletion(source: str, shop: Shop, message: Message, as_of: float | None) -> int:
+    """Take a product off sale. All that the message holds is the platform's number for it.
 
-
-def take_product_deletion(shop: Shop, message: Message, as_of: float | None) -> int:
-    """Take a product off sale. All that the message holds is the platform's number for the product."""
-    number = str(message.get("id"))
-    if shop.engine.shelf.find(number) < 0:
-        return 0
-    return shop.update_items([{"item_id": number, "available": False}], as_of)
+    Returns 0 if no product is known by that number. The deletion then waits until one is.
+    """
+    if not isinstance(number := message.get("id"), str | int):
+        raise DataError("This deletion has no id. Check the webhook's topic.")
+    after = shop.change_catalogue(Change(source, Origin.LIVE, deleted=(id_text(number),), as_of=as_of))
+    return int(id_text(number) not in after.unmatched_deletions())

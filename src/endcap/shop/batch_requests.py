@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
 import polars as pl
 
-from endcap.catalogue.shelf import Shelf
 from endcap.engine.requests import Request
 from endcap.errors import DataError, did_you_mean
 from endcap.ids import id_text
+from endcap.merchandising.shelf import Shelf
 from endcap.readers import read_cells
 from endcap.readers.containers.frames import as_polars
 from endcap.shop.batch_files import JSON_LINES

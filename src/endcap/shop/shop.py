@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 import polars as pl
 
 from endcap import progress
+from endcap.catalogue.changes import Change
+from endcap.catalogue.description import ProductRecord, describe
+from endcap.catalogue.patches import patch
+from endcap.catalogue.snapshot import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.display import as_html
 from endcap.engine.engine import Engine
@@ -335,9 +339,22 @@ class Shop(Recommender):
         All or nothing. `as_of` is when the values were true, so that a late message undoes no newer one.
         """
         if items:
-            self._loader.current(strict=True).catalogue.save(self.store, items, as_of)
-            self._loader.current()
+            self.change_catalogue(patch(items, as_of))
         return len(items)
+
+    def change_catalogue(self, change: Change) -> Catalogue:
+        """Store a change from a platform or an API call, whole or not at all, and return the catalogue after it."""
+        after = self._loader.connected().catalogue.save(self.store, change)
+        self._loader.current()
+        return after
+
+    def item(self, item_id: Id, market: str | None = None) -> ProductRecord:
+        """Return what is stored of a product, where each value came from, and why it is or is not on sale.
+
+        Raises:
+            NotFoundError: No product has this id, variant id or SKU.
+        """
+        return describe(self._loader.current().engine.shelf.catalogue, item_id, market)
 
     def controls(self, user: Id | None = None, visitor: str | None = None) -> Controls:
         """What a customer, or else a visitor, has dismissed, and whether they have opted out."""

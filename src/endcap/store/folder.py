@@ -1,8 +1,9 @@
 """The layout of a shop folder, and the one rename that switches its model and its history index.
 
 endcap.toml       settings
-current.json      which model and which history index are in use
+current.json      which model, catalogue and history index are in use
 models/v000002/   a model version
+catalogue/        snapshots of the catalogue, and the product lists that made them
 history/          every import, and the live events that have been sealed
 history/index/    each person's events as arrays, which requests map
 keys/             readable by the owner alone
@@ -45,6 +46,7 @@ class Current(NamedTuple):
     model: str
     index: str | None  # none in a read-only folder of format 1, whose models each hold their own
     kept: tuple[str, ...] = ()  # the other models, the one that served last at the end
+    catalogue: str | None = None  # none in a folder of format 1, until it is next trained
 
 
 class Folder:
@@ -73,7 +75,12 @@ class Folder:
                 upgrade_folder(self.path)
             pointer = read_versioned(self._pointer)
         with reporting_damage(str(self._pointer), START_AGAIN):
-            return Current(pointer["model"], pointer.get("index"), tuple(pointer.get("kept", ())))
+            return Current(
+                pointer["model"],
+                pointer.get("index"),
+                tuple(pointer.get("kept", ())),
+                pointer.get("catalogue"),
+            )
 
     def versions(self) -> list[str]:
         """The kept models, oldest first."""

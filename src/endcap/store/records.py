@@ -139,19 +139,6 @@ class Handover(NamedTuple):
     position: int
 
 
-class ItemChange(NamedTuple):
-    item_id: str
-    field: str
-    value: Any
-    variant: str = ""  # none for the product itself
-    time: float | None = None  # when it became true; by default, now
-    position: int = 0  # the store sets it
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return self.item_id, self.variant, self.field
-
-
 class Document(NamedTuple):
     kind: str
     name: str

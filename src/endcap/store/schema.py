@@ -78,14 +78,11 @@ facts = Table(
     sqlite_with_rowid=False,
 )
 
-items = Table(
-    "endcap_items",
+catalogue_changes = Table(
+    "endcap_catalogue_changes",
     metadata,
-    *(Column(name, Text, primary_key=True) for name in ("item_id", "variant", "field")),
-    Column("value", Text, nullable=False),  # JSON
-    Column("time", Double, nullable=False),
-    Column("position", BigInteger, nullable=False),
-    Index("endcap_items_by_position", "position"),
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("body", Text, nullable=False),  # JSON
 )
 
 documents = Table(

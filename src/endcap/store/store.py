@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from functools import partial
 from pathlib import Path
-from time import time
 from typing import Any, Self
 
 import orjson
@@ -14,6 +13,7 @@ import sqlalchemy as sa
 
 from endcap.errors import ConfigError
 from endcap.store import DATABASE_URL, ELSEWHERE, address_of, logs, schema
+from endcap.store.catalogue_log import CatalogueLog
 from endcap.store.database import Database, Writing, in_runs
 from endcap.store.documents import Documents
 from endcap.store.drafts import draft_beside
@@ -27,7 +27,6 @@ from endcap.store.partitions import EVENTS
 from endcap.store.records import (
     OPTED_OUT,
     Head,
-    ItemChange,
     LogMark,
     NewEvent,
     ServedList,
@@ -52,6 +51,7 @@ class Store:
     def __init__(self, address: str | Path, folder: Folder) -> None:
         self._database, self._folder = _database_at(address), folder
         self.documents = Documents(self._database)
+        self.catalogue_log = CatalogueLog(self._database)
         self.tail = Tail(self._database)
         self.facts = Facts(self._database)
         self.event_log = Log(EVENT_LOG, self._database, folder.partitions)
@@ -131,30 +131,6 @@ class Store:
         sealed = self._folder.partitions.manifest().stores.get(self.identity)
         times = [each.latest for each in sealed.partitions.get(EVENTS, ()) if each.latest] if sealed else []
         return self.tail.last_received() or max(times, default=None)
-
-    def change_items(self, changes: Sequence[ItemChange]) -> None:
-        """Only the newest value of each field is kept."""
-        with self._database.writing() as writing:
-            now, position = time(), writing.next_change()
-            rows = [
-                each._replace(
-                    value=orjson.dumps(each.value).decode(), time=each.time or now, position=position
-                )._asdict()
-                for each in changes
-            ]
-            self._database.upsert(writing, schema.items, rows)
-
-    def item_changes(self, after: int = 0, items: Sequence[str] | None = None) -> list[ItemChange]:
-        """Oldest first, of these products or of all."""
-        table = schema.items
-        query = sa.select(*(table.c[name] for name in ItemChange._fields)).where(table.c.position > after)
-        queries = (
-            [query] if items is None else [query.where(table.c.item_id.in_(run)) for run in in_runs(items)]
-        )
-        with self._database.reading() as connection:
-            rows = [row for each in queries for row in connection.execute(each)]
-        changes = [ItemChange(item, field, orjson.loads(value), *rest) for item, field, value, *rest in rows]
-        return sorted(changes, key=lambda change: change.position)
 
     def log_served(self, lists: Sequence[ServedList]) -> None:
         with self._database.writing() as writing:

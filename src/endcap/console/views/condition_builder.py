@@ -6,10 +6,10 @@ from math import isfinite
 import polars as pl
 
 from endcap.catalogue.columns import Tags, Texts
-from endcap.catalogue.shelf import Shelf
 from endcap.console.views.text_search import holding, searchable
 from endcap.errors import ConfigError
 from endcap.merchandising.conditions.parsing import spelling
+from endcap.merchandising.shelf import Shelf
 from endcap.quoting import quoted
 from endcap.store.email_hashes import HASH_PREFIX
 

@@ -7,9 +7,9 @@ from zlib import crc32
 import numpy as np
 
 from endcap.arrays import Array, Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.console.views.text_search import holding, searchable
 from endcap.data.dataset import Dataset
+from endcap.merchandising.shelf import Shelf
 
 _PICTURE = re.compile(r"https://[^\s\\]+|/[^\s\\]+", re.IGNORECASE)
 _PAGE = re.compile(r"https?://[^\s\\]+", re.IGNORECASE)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from endcap.catalogue.shelf import Shelf
 from endcap.console.views.customers import regulars
 from endcap.console.views.products import Product, bestsellers, product
 from endcap.engine.requests import Recommendations
 from endcap.merchandising.bound_rules import condition_on
 from endcap.merchandising.rules import Rule
+from endcap.merchandising.shelf import Shelf
 from endcap.shop.shop import Shop
 
 _LIST_LENGTH, _TRIES = 10, 12

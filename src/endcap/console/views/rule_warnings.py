@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from endcap.catalogue.shelf import Shelf
 from endcap.console.views.rule_examples import matches
 from endcap.merchandising.rules import Rule
+from endcap.merchandising.shelf import Shelf
 
 _SHOWING = ("pin", "collection", "sponsored", "quota", "boost", "filter")  # they need a product on sale
 

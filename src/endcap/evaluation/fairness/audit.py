@@ -9,8 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from endcap import progress
 from endcap.arrays import Array, Indices, Mask
-from endcap.catalogue.derived import FULL_PRICES
-from endcap.catalogue.shelf import Shelf
+from endcap.catalogue.attributes import FULL_PRICES
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.placements import POLICIES, TRAINED_PLACEMENTS, Seeds
@@ -21,6 +20,7 @@ from endcap.errors import ConfigError, DataError
 from endcap.evaluation.fairness.groups import FOUR_FIFTHS, Measure, compare, partitions
 from endcap.evaluation.fairness.results import Audit, Breadth, Concentration
 from endcap.kernels.rows import best_in_rows
+from endcap.merchandising.shelf import Shelf
 from endcap.metrics.disparity import gini
 from endcap.metrics.intervals import difference, estimate
 from endcap.metrics.variety import diversity, mean_of_lists, traits_of

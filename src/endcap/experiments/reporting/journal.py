@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DAY, PURCHASE
 from endcap.data.identities import AliasIndex, Identities
 from endcap.data.tables import Tables
 from endcap.history.attributable import COLUMNS, Attributable, attributable
 from endcap.history.history import History
+from endcap.merchandising.shelf import Shelf
 from endcap.people.links import live_aliases
 from endcap.store.folder import Folder
 from endcap.store.partitions import IMPRESSIONS

@@ -13,11 +13,12 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Mask
+from endcap.catalogue.assortment import VariantColumns
 from endcap.catalogue.columns import Scalar, Tags, Texts, is_blank, scalar
-from endcap.catalogue.shelf import Shelf
 from endcap.ids import id_text
 from endcap.merchandising.conditions.parsing import CONDITIONS, ITEM, OF_THE_PAST, Expression, Name, name_of
 from endcap.merchandising.conditions.past import NO_PAST, Past
+from endcap.merchandising.shelf import Shelf
 
 Values = tuple[Scalar | Past, ...]  # of `Condition.given`
 
@@ -67,14 +68,30 @@ class Condition:
         return frozenset(column for name, column in self.columns.items() if name.scope == ITEM)
 
     def mask(self, shelf: Shelf, values: Values = ()) -> Mask:
-        """The products for which it is true. Shared: do not write."""
+        """The products for which it is true: of one with variants, all of it for one that is on sale.
+
+        Shared: do not write.
+        """
 
         def make() -> Mask:
-            found = _Evaluation(self, shelf, values).where(self.expression.tree, True)
-            return found if isinstance(found, np.ndarray) else np.full(len(shelf), found)
+            if (variants := shelf.variants) and (met := self.variant_mask(shelf, values)) is not None:
+                return variants.products_with(met)
+            return self._rows(shelf, values)
 
         # One that varies by request is kept only in what is made of it, or the two would compete for the cache.
         return make() if values else shelf.cached((self.expression.text, ()), self.reads, make)
+
+    def variant_mask(self, shelf: Shelf, values: Values = ()) -> Mask | None:
+        """The variants for which it is true. None if it reads nothing in which a product's variants may differ."""
+        if (variants := shelf.variants) is None or not variants.differ_in(self.reads):
+            return None
+        return variants.cached(
+            (self.expression.text, values), self.reads, lambda: self._rows(variants, values)
+        )
+
+    def _rows(self, table: Shelf | VariantColumns, values: Values) -> Mask:
+        found = _Evaluation(self, table, values).where(self.expression.tree, True)
+        return found if isinstance(found, np.ndarray) else np.full(len(table), found)
 
     def holds(self, shelf: Shelf, values: Values) -> bool:
         """For a condition that reads no attribute of the products listed."""
@@ -84,7 +101,7 @@ class Condition:
 class _Evaluation:
     """One evaluation. A literal of the wrong type is an error; a request's value of the wrong type is blank."""
 
-    def __init__(self, condition: Condition, shelf: Shelf, values: Values) -> None:
+    def __init__(self, condition: Condition, shelf: Shelf | VariantColumns, values: Values) -> None:
         self._condition, self._shelf = condition, shelf
         self._values = dict(zip(condition.given, values, strict=True))
         self._fail = condition.expression.fail
@@ -166,6 +183,8 @@ class _Evaluation:
         return self._days_since(value)
 
     def _days_since(self, past: Past) -> Array:
+        if isinstance(variants := self._shelf, VariantColumns):
+            return past.days_since(variants.n_products)[variants.owners]
         return past.days_since(len(self._shelf))
 
     def _number(self, node: Any, flag: bool = False) -> Any:

@@ -67,11 +67,6 @@ class Moves:
     candidates: Indices = field(init=False)
     record: Indices = field(init=False)  # as `arrange` describes it
 
-    def removed_by(self, item: int) -> int | None:
-        """Return the listed variant that took the product out, if one did."""
-        found = self.record[-1, :-1][self.candidates == item]
-        return next((other for other in found.tolist() if other not in (RANKED, item)), None)
-
     def passed_by(self, item: int) -> list[tuple[int, int]]:
         """Return each slot's product, with the cause for which it passed this one, or RANKED."""
         if not len(columns := np.flatnonzero(self.candidates == item)):
@@ -95,7 +90,7 @@ def arranged(
     """
     pool, scores, filled = _with_reserves(rules, plan, ranking, eligible) if plan.reserved else ranking
     (rows, width), history = pool.shape, queries.history
-    variants, tables, dial = rules.products.variants, rules.products.types, rules.diversity.dial
+    tables, dial = rules.products.types, rules.diversity.dial
     places = pool.astype(np.intp)  # or each `take` would convert them anew
     lift = plan.lift(places) if plan.boosts else _NOTHING
     familiar = _NOTHING
@@ -129,7 +124,7 @@ def arranged(
             familiar,
             tables.types,
             tables.families,
-            _NO_GROUPS if variants.members is None else variants.groups,
+            _NO_GROUPS,
             dial,
             earlier.offsets,
             earlier.items,
@@ -158,8 +153,8 @@ def by_group(ranking: Ranking, groups: Indices) -> Ranking:
 def with_room(rules: Merchandiser, plan: SlotPlan, done: Arranged, only_strict: bool = False) -> Mask:
     """Return the products that one row's list could still take without passing a cap or repeating a product."""
     placed = done.items[(done.items >= 0) & ((done.causes != GAVE_WAY) | only_strict)]
-    groups = rules.products.variants.groups
-    room = ~np.isin(groups, groups[placed])
+    room = np.ones(len(rules.shelf), np.bool_)
+    room[placed] = False
     for cap in plan.caps:
         if cap.strict or not only_strict:
             buckets, counts = np.unique(cap.buckets[placed], return_counts=True)

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices, Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
 from endcap.data.ragged import Ragged
 from endcap.kernels.rows import group_order
+from endcap.merchandising.shelf import Shelf
 from endcap.models.product_types import product_types
 
 _DESCRIBING = ("product_type", "title", "category", "brand")

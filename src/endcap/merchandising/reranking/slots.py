@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.data.placements import Policy, Seeds
 from endcap.kernels.arranging import DIVERSITY, GAVE_WAY
 from endcap.merchandising.bound_rules import BoundRule
 from endcap.merchandising.conditions.evaluation import Values
 from endcap.merchandising.reranking.diversity import TypeTables
 from endcap.merchandising.settings import NO_DIVERSITY, Diversity
+from endcap.merchandising.shelf import Shelf
 
 RulesInForce = Sequence[tuple[BoundRule, Values]]
 Explore = tuple[tuple[int, tuple[str, ...]], ...]

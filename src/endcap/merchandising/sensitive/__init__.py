@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from endcap.arrays import Array, Mask
-from endcap.catalogue.shelf import Shelf
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
 from endcap.merchandising.sensitive.topics import TOPICS, Classifier, classifier
+from endcap.merchandising.shelf import Shelf
 from endcap.options import Options
 
 

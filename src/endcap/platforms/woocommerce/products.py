@@ -1,15 +1,20 @@
 """WooCommerce's products and variations."""
 
-from endcap.platforms.messages import Message, read_message
-from endcap.platforms.products import product_changes, variant_changes
+from endcap.platforms.messages import Message
+from endcap.platforms.products import product_change, take_deletion, with_variants_named
 from endcap.shop.shop import Shop
+
+_SOURCE = "WooCommerce"
 
 
 def take_product(shop: Shop, message: Message, as_of: float | None) -> int:
-    """Store a product or a variation. `as_of` keeps a retry that arrives late from undoing a newer message."""
-    tables = read_message(message)
-    if message.get("parent_id"):  # one variation, which says nothing of the others
-        return shop.update_items(variant_changes(tables), as_of)
-    products = product_changes(tables)
-    shop.update_items(variant_changes(tables) + products, as_of)
-    return len(products)
+    """Store a product, or one variation. A variable product gives only the ids of its variations."""
+    change = product_change(message, _SOURCE, as_of)
+    if message.get("type") == "variable" and isinstance(variations := message.get("variations"), list):
+        change = with_variants_named(change, [str(each) for each in variations])
+    shop.change_catalogue(change)
+    return 1
+
+
+def take_product_deletion(shop: Shop, message: Message, as_of: float | None) -> int:
+    return take_deletion(_SOURCE, shop, message, as_of)

@@ -13,6 +13,8 @@ from endcap.readers.formats import (
 
 SHEET_FORMATS = (
     shopify_orders.ORDERS,
+    shopify_products.INVENTORY,
+    shopify_products.TRANSLATIONS,
     shopify_products.PRODUCTS,
     woocommerce_products.PRODUCTS,
     merchant.FEED,

@@ -5,11 +5,19 @@ from collections.abc import Collection
 
 import polars as pl
 
+from endcap.catalogue.fields import market_name
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.values.cells import CellParser
 from endcap.readers.values.text import BLANK, one_spelling
 
 PREFIX = "attribute:"  # until the standard columns have been read
+BY_MARKET = "market:"  # then a field and a market, as in "market:price:germany"
+_FIELDS_BY_MARKET = {
+    **{name: name for name in ("price", "sale_price", "compare_at_price", "currency", "stock")},
+    **{name: name for name in ("title", "description", "category", "url", "image_url")},
+    "included": "@included",
+}
+_UNITS = r"(per )?\d* ?(unit|each|piece|item|pack|box|case|[km]?g|lbs?|oz|[cm]?l|lit(re|er)|[cm]?m[23²³]?|day|month)"
 _RESERVED = (
     "item_id", "user_id", "title", "description", "category", "brand", "tags", "price", "cost", "stock",
     "available", "group_id", "created_at", "image_url", "url",
@@ -27,12 +35,24 @@ def attribute_columns(sheet: Sheet, used: Collection[int], wanted: str) -> dict[
     """Positions of the other headers that match `wanted`, under their names as attributes."""
     columns: dict[str, int] = {}
     for at, header in enumerate(sheet.headers):
+        if at not in used and (of_market := _of_a_market(header)):
+            columns[of_market] = at
+            continue
         name = attribute_name(header)
         if name and at not in used and re.search(wanted, header, re.IGNORECASE):
             while PREFIX + name in columns:
                 name += "_2"
             columns[PREFIX + name] = at
     return columns
+
+
+def _of_a_market(header: str) -> str | None:
+    """The column's name, if the header is like "Price / Germany" or "stock:london", and not like "Price / kg"."""
+    parts = re.fullmatch(r"\s*([a-z _-]+?)\s*[/:@]\s*(\w.*?)\s*", header.lower())
+    if parts is None or re.fullmatch(f"{_UNITS}|(token|float)(_seq)?", parts[2]):
+        return None
+    field = _FIELDS_BY_MARKET.get(re.sub(r"[ -]", "_", parts[1]))
+    return field and f"{BY_MARKET}{field}:{market_name(parts[2])}"
 
 
 def read_attributes(cells: CellParser, rows: pl.DataFrame) -> list[pl.Series]:

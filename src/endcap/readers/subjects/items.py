@@ -1,151 +1,167 @@
-"""Any catalogue's rows, under endcap's names, made into products and their variants."""
-
-from itertools import takewhile
+"""Any product list's rows, under endcap's names, made into a change to the catalogue."""
 
 import polars as pl
 
+from endcap.catalogue import fields as f
+from endcap.catalogue.changes import Change, Origin
 from endcap.data.tables import Tables
-from endcap.data.variants import summed_up
-from endcap.readers.subjects.attributes import read_attributes
-from endcap.readers.subjects.prices import FULL_PRICE, current_prices, with_full_prices
+from endcap.readers.headers.vocabulary import fold
+from endcap.readers.subjects.attributes import PREFIX, read_attributes
+from endcap.readers.subjects.markets import MARKET, in_markets
+from endcap.readers.subjects.prices import read_prices
+from endcap.readers.subjects.variants import GROUP, IS_VARIANT, OPTION, ROW_ID, ListKind, with_products
 from endcap.readers.values.cells import CellParser
 from endcap.readers.values.dates import read_times
-from endcap.readers.values.text import as_labels, one_spelling, without_markup
+from endcap.readers.values.text import as_labels, keywords, one_spelling, without_markup
 
 KEY_COLUMNS = ("item_id", "sku", "variant_id", "title")  # the first that a row fills is its id
-_OTHER_IDS = ("variant_id", "sku", "product_ref")
-_STOCKED = ("price", "stock", "available")
+KIND = "list_kind"  # a column in which a format gives its `ListKind`
+
+_IDS = {"variant_id": f.VARIANT_ID, "sku": f.SKU, "product_ref": f.NUMBER, "group_id": GROUP}
+_AS_THEY_COME = {
+    "name": f.ORDER_NAME,
+    "options": f.OPTIONS,
+    "is_variant": IS_VARIANT,
+    "needs_price": f.NEEDS_PRICE,
+}
+_ABOUT_STOCK = "stock|sold|order"
+_WITHDRAWN = "discontinued|retired|hidden|deleted|draft|archived|disabled|inactive|unpublished"
+_SAY_WHAT_IS_SOLD = (f.STOCK, f.IN_STOCK, f.AVAILABLE, f.STATUS, f.TRACKED)
 
 
 def read_items(cells: CellParser, rows: pl.DataFrame) -> Tables:
-    """Besides the common columns, a format may give `name` (a variant's, on an order line) and `is_variant`."""
+    """Read a product list. Besides the common columns, a format may give these:
+
+    `is_variant`; `options` and `name`, which are a variant's own label and what an order line calls it; a column
+    for each option, as `option:size`; `variant_image`; `categories`, a list; the flags `in_stock`, `tracked`,
+    `backorder`, `shared_stock` and `needs_price`; `publish_at`; and `list_kind`.
+    """
     reading = cells.reading
+    kind = ListKind(rows[KIND][0]) if KIND in rows.columns and rows.height else ListKind.TABLE
+    given = set(rows.columns)
     rows = rows.with_columns(
-        *(cells.ids(rows, name) for name in ("item_id", "group_id", *_OTHER_IDS)),
-        *(cells.text(rows, name) for name in ("title", "name")),
+        *(cells.ids(rows, name) for name in ("item_id", *_IDS)), cells.text(rows, "title")
     ).with_columns(item_id=pl.coalesce(KEY_COLUMNS))
     rows = reading.without(
         rows, ~pl.col("item_id").fill_null("").str.contains("[^[:punct:]]"), "no product id"
     )
-    described = pl.DataFrame([rows["title"], *_descriptions(cells, rows), *read_attributes(cells, rows)])
-    product = _product_of(rows)
-    grouped = product != rows["item_id"]
-    is_parent = (
-        ~grouped & rows["group_id"].is_null() & rows["item_id"].is_in(product.filter(grouped).implode())
+    cells.learn_decimal(rows, f.PRICE, f.COST, f.SALE_PRICE, f.FULL_PRICE)
+    fields = {
+        **{attribute.name: attribute for attribute in read_attributes(cells, _without_standard_names(rows))},
+        ROW_ID: rows["item_id"],
+        **{field: rows[name] for name, field in (_IDS | _AS_THEY_COME).items() if name in given},
+        **{name: rows[name] for name in rows.columns if name.startswith(OPTION)},
+        **_descriptions(cells, rows, given),
+        **read_prices(cells, rows),
+        **_status(cells, rows),
+        **read_stock(cells, rows),
+    }
+    table = with_products(pl.DataFrame(fields), kind)
+    tables, products, variants = in_markets(cells, rows, table, kind)
+    reading.kept, reading.variants = products, variants
+    if variants > products:
+        reading.notes.append(f"{variants:,} variants roll up to their products")
+    says_what_is_sold = any(name in fields and fields[name].count() for name in _SAY_WHAT_IS_SOLD)
+    is_described = "title" in fields and fields["title"].count() > 0 and kind != ListKind.TRANSLATIONS
+    change = Change(
+        source=reading.name,
+        origin=Origin.IMPORT,
+        rows=tuple(rows.relisting() if is_described and says_what_is_sold else rows for rows in tables),
+        as_of=reading.saved_at,
+        may_be_whole_range=is_described and says_what_is_sold,
+        follows_renames=kind == ListKind.SHOPIFY,
     )
-    is_variant = rows["is_variant"] if "is_variant" in rows.columns else ~is_parent
-    offers = rows.select(
-        "sku",
-        "product_ref",
-        item_id=product,
-        variant_id=pl.coalesce("variant_id", pl.when(grouped).then("item_id")),
-        name=pl.coalesce("name", pl.when(grouped | is_parent).then("title")),
-        **_offer(cells, rows, product, is_variant),
-    )
-    if product.is_unique().all():
-        items = pl.DataFrame([product]).hstack(described).hstack(offers.select(_STOCKED))
-    else:
-        items = _rolled_up(described, offers, is_variant)
-    items = with_full_prices(cells, rows, items, offers)
-    variants = offers.filter(is_variant)
-    # A parent's own SKU names the product too.
-    parents = offers.filter(~is_variant).select("item_id", ref="sku").drop_nulls().unique("item_id")
-    variants = variants.with_columns(
-        pl.col("product_ref").fill_null(pl.col("item_id").replace_strict(*parents, default=None))
-    )
-    if variants.height > items.height:
-        reading.notes.append(f"{variants.height:,} variants roll up to their products")
-    if not {"available", "published", "discontinued"} & set(
-        rows.columns
-    ):  # the count alone decides, now and later
-        items = items.with_columns(pl.when(pl.col("stock").is_null()).then("available"))
-    reading.kept = items.height
-    items = items.select(name for name in items.columns if name == "item_id" or items[name].count())
-    plain = variants.height == items.height and not any(
-        variants[name].count() for name in (*_OTHER_IDS, "name")
-    )
-    return Tables(items=items, variants=None if plain else variants, readings=(reading,))
+    return Tables(products=(change,), readings=(reading,))
 
 
-def _product_of(rows: pl.DataFrame) -> pl.Series:
-    """A row's group, which may be given as its parent's SKU; else the row itself."""
-    skus = (
-        rows.filter(pl.col("group_id").is_null())
-        .select("sku", "item_id")
-        .drop_nulls()
-        .unique("sku", keep="first")
-    )
-    group = pl.col("group_id")
-    if not (rows["item_id"] == "0").any():
-        group = group.replace("0", None)  # a database's way to say "no parent"
-    parent = pl.when(group.is_in(rows["item_id"].implode())).then(group).otherwise(group.replace(*skus))
-    return rows.select(item_id=pl.coalesce(parent, "item_id")).to_series()
+def _without_standard_names(rows: pl.DataFrame) -> pl.DataFrame:
+    """A column that a plain table keeps as an attribute too, or that has a standard name, is read as that field."""
+    taken = [
+        name for name in (*f.STANDARD_TYPES, MARKET) if name not in (f.FULL_PRICE, f.CURRENCY, "categories")
+    ]
+    return rows.drop([PREFIX + name for name in taken], strict=False)
 
 
-def _descriptions(cells: CellParser, rows: pl.DataFrame) -> list[pl.Series]:
-    columns = [one_spelling(cells.text(rows, name)) for name in ("category", "brand")]
-    columns += [cells.text(rows, name) for name in ("url", "image_url")]
-    columns += [without_markup(cells.text(rows, "description")), _tags(cells, rows)]
-    cells.learn_decimal(rows, "price", "cost", "sale_price", FULL_PRICE)
-    columns.append(cells.numbers(rows, "cost"))
-    if "created_at" in rows.columns:
-        columns.append(read_times(cells, rows, "created_at"))
-    return columns
+def _descriptions(cells: CellParser, rows: pl.DataFrame, given: set[str]) -> dict[str, pl.Series]:
+    """A column with nothing in it is left out, since a file that has lost it must not blank the whole range."""
+    columns = {name: cells.text(rows, name) for name in ("title", "url", "image_url", "variant_image")}
+    columns |= {name: one_spelling(cells.text(rows, name)) for name in ("category", "brand")}
+    columns |= {"description": without_markup(cells.text(rows, "description")), "tags": _tags(cells, rows)}
+    if isinstance(rows.schema.get("category"), pl.List | pl.Array):
+        listed = as_labels(rows["category"])
+        columns |= {"category": listed.list.first(), "categories": listed}
+    elif "categories" in given:
+        columns["categories"] = rows["categories"]
+    elif PREFIX + "categories" in given:
+        columns["categories"] = _labels(cells, rows, PREFIX + "categories")
+    columns |= {name: read_times(cells, rows, name) for name in ("created_at",) if name in given}
+    if "publish_at" in given:
+        columns[f.PUBLISH_AT] = read_times(cells, rows, "publish_at")
+    is_message = cells.reading.saved_at is None and cells.reading.format.endswith("(JSON)")
+    return {name: each for name, each in columns.items() if each.count() or (is_message and name in given)}
 
 
 def _tags(cells: CellParser, rows: pl.DataFrame) -> pl.Series:
-    if isinstance(rows.schema.get("tags"), pl.List | pl.Array):
-        return as_labels(rows["tags"])
-    text = cells.text(rows, "tags").str.replace_all(r"""^\[['"]?|['"]?\]$|['"](,) ?['"]""", "$1")
+    return _labels(cells, rows, "tags")
+
+
+def _labels(cells: CellParser, rows: pl.DataFrame, name: str) -> pl.Series:
+    if isinstance(rows.schema.get(name), pl.List | pl.Array):
+        return as_labels(rows[name])
+    text = cells.text(rows, name).str.replace_all(r"""^\[['"]?|['"]?\]$|['"](,) ?['"]""", "$1")
     return text.str.extract_all(r"[^,;|\s]([^,;|]*[^,;|\s])?")
 
 
-def _offer(
-    cells: CellParser, rows: pl.DataFrame, product: pl.Series, is_variant: pl.Series
-) -> dict[str, pl.Series]:
-    """Each row's price, stock, and whether it can be ordered: null where the file does not say."""
-    said = cells.flags(rows, "available")
-    if (
-        rows.schema.get("stock") in (pl.String, pl.Boolean)
-        and not cells.text(rows, "stock").str.contains(r"\d").any()
-    ):
-        said = said.fill_null(cells.flags(rows, "stock"))  # "in stock", where a count was expected
-        rows = rows.drop("stock")
-    stock = cells.numbers(rows, "stock")
-    published = cells.flags(rows, "published", strict=False)
-    hidden = (~published).fill_null(False) | cells.flags(rows, "discontinued", strict=False).fill_null(False)
-    hidden |= product.is_in(product.filter(hidden & ~is_variant).implode())
-    return {
-        "price": current_prices(cells, rows),
-        "stock": stock,
-        "available": said.fill_null(stock > 0).fill_null(published).set(hidden, False),
+def _status(cells: CellParser, rows: pl.DataFrame) -> dict[str, pl.Series]:
+    """Whether each row is published, and where it is shown. Blank where the file does not say."""
+    fields = {}
+    if "published" in rows.columns:
+        words = keywords(cells.text(rows, "published"))
+        flags = cells.flags(rows, "published", strict=False)
+        by_flag = flags.replace_strict({True: f.ACTIVE, False: f.DRAFT}, default=None, return_dtype=pl.String)
+        fields[f.STATUS] = words.zip_with(words.is_in(f.STATUSES).fill_null(False), by_flag)
+    if "visibility" in rows.columns:
+        words = keywords(cells.text(rows, "visibility"))
+        fields[f.VISIBILITY] = words.set(~words.is_in(f.VISIBILITIES).fill_null(False), None)  # type: ignore[arg-type]
+    if "discontinued" in rows.columns:
+        fields[f.DISCONTINUED] = cells.flags(rows, "discontinued", strict=False).fill_null(False)
+    return fields
+
+
+def read_stock(cells: CellParser, rows: pl.DataFrame) -> dict[str, pl.Series]:
+    """The count, any word on stock, and the shop's own switch, which new stock does not lift."""
+    flags = {
+        "tracked": f.TRACKED,
+        "backorder": f.BACKORDER,
+        "shared_stock": f.SHARED_STOCK,
+        "in_stock": f.IN_STOCK,
     }
-
-
-def _rolled_up(described: pl.DataFrame, offers: pl.DataFrame, is_variant: pl.Series) -> pl.DataFrame:
-    """One row a product. A parent row describes it, and its variants price and stock it."""
-    rows = described.with_columns(offers["item_id"], _variant=is_variant)
-    titles = pl.col("title").filter(pl.col("_variant") == pl.col("_variant").min())
-    items = (
-        rows.sort("_variant", maintain_order=True)
-        .group_by("item_id")
-        .agg(pl.exclude("_variant").first(ignore_nulls=True), _first=titles.min(), _last=titles.max())
-    )
-    differing = items.filter(pl.col("_first") != pl.col("_last")).select(
-        "item_id", "title", "_first", "_last"
-    )
-    shared = [_shared_title(*titles) for titles in differing.drop("item_id").iter_rows()]
-    items = items.update(differing.select("item_id", title=pl.Series(shared, dtype=pl.String)), on="item_id")
-    childless = ~offers["item_id"].is_in(offers["item_id"].filter(is_variant).implode())
-    totals = summed_up(offers.filter(is_variant | childless))
-    order = offers.select(pl.col("item_id").unique(maintain_order=True))
-    for part in (items.drop("_first", "_last"), totals):
-        order = order.join(part, on="item_id", how="left", maintain_order="left")
-    return order
-
-
-def _shared_title(usual: str, first: str, last: str) -> str:
-    """ "Percale Sheet" from "Percale Sheet, Blue" and "Percale Sheet, White"."""
-    words = takewhile(lambda pair: pair[0] == pair[1], zip(first.split(), last.split(), strict=False))
-    stem = " ".join(word for word, _ in words).rstrip(" ,/|(-\u2013")
-    return stem if 3 * len(stem) >= len(usual) else usual
+    fields = {
+        field: cells.flags(rows, name, strict=name == "in_stock")
+        for name, field in flags.items()
+        if name in rows.columns
+    }
+    if "stock" in rows.columns:
+        is_text = rows.schema["stock"] in (pl.String, pl.Boolean)
+        written = cells.text(rows, "stock") if is_text else None
+        if written is not None and written.count() and not written.str.contains(r"\d").any():
+            fields[f.IN_STOCK] = cells.flags(rows, "stock")  # "in stock", where a count was expected
+        elif (counts := cells.numbers(rows, "stock")).count() or f.IN_STOCK in fields:
+            fields[f.STOCK] = counts
+    if "available" not in rows.columns:
+        return fields
+    said, words = cells.flags(rows, "available"), keywords(cells.text(rows, "available"))
+    header = fold(cells.reading.columns.get("available", ""))
+    is_withdrawn = words.str.contains(f"^({_WITHDRAWN})$").fill_null(False)
+    table = pl.DataFrame({"said": said, "stock": fields.get(f.STOCK, said.clear(len(said)).cast(pl.Float64))})
+    flag, is_empty = pl.col("said"), (pl.col("stock") <= 0).fill_null(False)
+    if "stock" in header or "availability" in header or words.str.contains(_ABOUT_STOCK).any():
+        fields[f.IN_STOCK] = said.fill_null(fields[f.IN_STOCK]) if f.IN_STOCK in fields else said
+        if is_withdrawn.any():
+            fields[f.LISTED] = pl.select(pl.when(is_withdrawn).then(False)).to_series()
+        return fields
+    # Unavailable with none left is only sold out; available with none left is a backorder.
+    fields[f.AVAILABLE] = table.select(pl.when(flag | ~is_empty | is_withdrawn).then(flag)).to_series()
+    if f.STOCK in fields:
+        fields[f.IN_STOCK] = table.select(pl.when(flag & is_empty).then(True)).to_series()
+    return fields

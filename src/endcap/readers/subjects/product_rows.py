@@ -140,11 +140,6 @@ def _with_statuses(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
         is_active = cells.meanings(rows, "discontinued", {"active": "active|current"}).is_not_null()
         said = cells.text(rows, "discontinued").str.contains(r"\w")
         rows = rows.with_columns(discontinued=said & marks.ne_missing("no") & ~is_active)
-    if "visibility" in rows.columns:
-        rows = rows.with_columns(
-            discontinued=pl.col("visibility").eq_missing("hidden")
-            | cells.flags(rows, "discontinued").fill_null(False)
-        )
     for name in ("available", "stock"):
         if rows.schema.get(name) == pl.String:
             rows = rows.with_columns(cells.meanings(rows, name, codes.AVAILABILITIES).fill_null(rows[name]))

@@ -61,6 +61,10 @@ class ShopperRequest(RequestBody):
         default=None, description="Product columns to return on each item, such as `price` and `image_url`."
     )
     exclude: Ids | None = None
+    market: Id | None = Field(
+        default=None,
+        description="A country, language or store of the catalogue. It chooses prices, stock and titles.",
+    )
     filter: Text | None = Field(default=None, description="A condition on products, such as `price < 20`.")
     opted_out: bool = Field(
         default=False, description="For this request, use nothing of the person's history."
@@ -81,6 +85,7 @@ class ShopperRequest(RequestBody):
             "viewed": self.viewed,
             "n": self.n,
             "exclude": self.exclude,
+            "market": self.market,
             "filter": self.filter,
             "context": self.context,
             "attributes": self.attributes,
@@ -151,6 +156,14 @@ class ListedItem(BaseModel):
     group: str | float | bool | None = Field(
         default=None, description="With `group_by`: the value it stands for."
     )
+    variant_id: str | None = Field(
+        default=None,
+        description="The variant to show. Like the next four, only with variants or markets.",
+    )
+    price: float | None = None
+    currency: str | None = None
+    image_url: str | None = None
+    url: str | None = None
     placed_by: str | None = Field(default=None, description="The model or rule. Only for the secret key.")
     moved_by: list[str] | None = Field(default=None, description="Only for the secret key.")
 
@@ -213,9 +226,10 @@ async def similar_items(
     browser: TheBrowser,
     n: Annotated[int, Query(ge=1, le=MAX_N)] = 10,
     filter: Text | None = None,
+    market: Id | None = None,
 ) -> Response:
     """Alternatives to a product, for nobody in particular."""
-    body = ListRequest(placement="similar", item_id=item_id, n=n, filter=filter)
+    body = ListRequest(placement="similar", item_id=item_id, n=n, filter=filter, market=market)
     return json_response(await recommend(body, service, trusted, browser))
 
 

@@ -10,17 +10,19 @@ from endcap.service.schemas import Id, RequestBody
 
 router = public_router("Lists", busy=True)
 
-_DETAILS = ("price", "brand", "category", "description", "image_url", "url")
+_DETAILS = ("price", "currency", "brand", "category", "description", "image_url", "url")
 
 
 class ProductsRequest(RequestBody):
     item_ids: Annotated[list[Id], Field(max_length=MAX_PUBLIC_N)]
+    market: Id | None = None
 
 
 class ProductCard(BaseModel):
     item_id: str
     title: str
     price: float | None
+    currency: str | None
     brand: str | None
     category: str | None
     description: str | None
@@ -36,10 +38,11 @@ class ProductsResponse(BaseModel):
 async def product_cards(body: ProductsRequest, service: TheService, trusted: Trusted) -> dict[str, Any]:
     """Prices, pictures and links. The public key gets only products on sale, since another may be a draft."""
     shelf = service.shop.engine.shelf
-    cards = [
-        {"item_id": shelf.ids[item], "title": shelf.titles[item]}
-        | {name: shelf.value(name, item) for name in _DETAILS}
-        for item in shelf.known(body.item_ids)
-        if trusted or shelf.offered[item]
-    ]
+    with shelf.in_market(body.market):
+        cards = [
+            {"item_id": shelf.ids[item], "title": shelf.titles[item]}
+            | {name: shelf.value(name, item) for name in _DETAILS}
+            for item in shelf.known(body.item_ids)
+            if trusted or shelf.offered[item] or shelf.assortment.searchable[item]
+        ]
     return {"items": cards}

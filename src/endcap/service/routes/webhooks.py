@@ -14,7 +14,6 @@ from starlette.concurrency import run_in_threadpool
 
 from endcap.history.events import Receipt
 from endcap.platforms.messages import Message, seconds_of
-from endcap.platforms.products import take_product_deletion
 from endcap.platforms.shopify import customers as shopify_customers
 from endcap.platforms.shopify import orders as shopify_orders
 from endcap.platforms.shopify import products as shopify_products
@@ -48,11 +47,11 @@ _ORDERS: dict[str, Callable[[Shop, Message], Receipt]] = {
 _PRODUCTS: dict[str, Callable[[Shop, Message, float | None], int]] = {
     "products/create": shopify_products.take_product,
     "products/update": shopify_products.take_product,
-    "products/delete": take_product_deletion,
+    "products/delete": shopify_products.take_product_deletion,
     "product.created": woocommerce_products.take_product,
     "product.updated": woocommerce_products.take_product,
     "product.restored": woocommerce_products.take_product,
-    "product.deleted": take_product_deletion,
+    "product.deleted": woocommerce_products.take_product_deletion,
 }
 _REDACTION = "customers/redact"
 _PING = re.compile(rb"webhook_id=\d+")

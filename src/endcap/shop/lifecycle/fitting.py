@@ -4,14 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-import polars as pl
-
 from endcap import progress
+from endcap.catalogue.conflicts import import_notes
+from endcap.catalogue.evidence import unsold_arrivals
+from endcap.catalogue.versions import CatalogueDraft
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
-from endcap.data.events import PURCHASE
-from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import add_version
 from endcap.engine.settings import EngineSettings
@@ -26,7 +24,6 @@ from endcap.merchandising.controls import without_people
 from endcap.models.popularity import Popular
 from endcap.people.controls import opted_out_of
 from endcap.people.ledger import Ledger
-from endcap.shop.lifecycle.live_catalogue import with_item_changes
 from endcap.shop.live.stored_settings import stored_in, with_stored
 from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Folder
@@ -43,6 +40,7 @@ class TrainingInputs:
 
     folder: Folder
     history: Snapshot
+    catalogue: CatalogueDraft
     data: Dataset
     settings: ShopSettings
     serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
@@ -64,10 +62,12 @@ class TrainingInputs:
             erased = Ledger.of(folder).finished()
         progress.report("Reading the history")
         history = History(folder, store).sealed_snapshot(new)
-        listed = history.side_tables()
-        imported = history.imported_products(listed)
-        tables = history.tables(with_item_changes(listed, imported, store) if store else listed)
-        data = build_dataset(tables, settings.data, None if new and new.replaces else earlier_people(folder))
+        draft = history.catalogue_draft()
+        tables = history.tables(draft.catalogue)
+        if listing := next((each for each in tables.readings if each.subject == "items"), None):
+            listing.notes += import_notes(draft.conflicts, draft.catalogue)
+        earlier = None if new and new.replaces else earlier_people(folder)
+        data = build_dataset(tables, settings.data, earlier, draft.catalogue)
         if on_read:
             on_read(data)
         serving = settings.for_engine()
@@ -76,8 +76,8 @@ class TrainingInputs:
         if store and (stored := stored_in(store)):
             serving = with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
         plans = tuple(each.plan for each in open_experiments(store)) if store else ()
-        arrivals = _unsold_arrivals(imported, listed, tables, data)
-        return TrainingInputs(folder, history, data, settings, serving, erased, arrivals, plans)
+        arrivals = unsold_arrivals(data.own_catalogue)
+        return TrainingInputs(folder, history, draft, data, settings, serving, erased, arrivals, plans)
 
     def trained(self) -> Engine:
         options = self.settings.train.model_dump(exclude_unset=True)
@@ -94,15 +94,11 @@ class TrainingInputs:
         """Store the new import, the history index and the engine, and return the version that now serves."""
         keep = self.settings.retrain.keep_models
         return add_version(
-            self.folder, engine, history=self.history, settings=changes, left_out=self.erased, keep=keep
+            self.folder,
+            engine,
+            history=self.history,
+            catalogue=self.catalogue,
+            settings=changes,
+            left_out=self.erased,
+            keep=keep,
         )
-
-
-def _unsold_arrivals(imported: pl.LazyFrame, listed: Tables, with_live: Tables, data: Dataset) -> list[str]:
-    """Return the products that no export has listed, and that nobody has bought."""
-    if with_live.items is None or with_live.items is listed.items:
-        return []
-    names, events = with_live.items["item_id"], data.histories
-    added = data.items.encode(names.filter(~names.is_in(imported.collect()["item_id"].implode())))
-    unsold = added[(added >= 0) & ~np.isin(added, events.items[events.kinds == PURCHASE])]
-    return [data.items[item] for item in unsold.tolist()]

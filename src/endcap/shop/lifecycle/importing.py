@@ -22,7 +22,6 @@ from endcap.readers.options import ReadOptions, Source
 from endcap.shop.lifecycle import retraining
 from endcap.shop.lifecycle.checks import broken_data, worse_lists
 from endcap.shop.lifecycle.fitting import TrainingInputs
-from endcap.shop.lifecycle.live_catalogue import supersede
 from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.settings import ShopSettings, changes_for
 from endcap.store.folder import Folder, reporting_full_disk
@@ -91,9 +90,6 @@ def train_into(
             if serving and not (model or assignments or engine.manifest.updates):
                 _hold_back_for(worse_lists(engine, serving, settings.retrain, settings.train.objective))
             inputs.switch_to(engine, changes)
-            if store and new and new.tables.items is not None:
-                listed_at = request.as_of or _written_at(request.items, min)
-                supersede(store, new.tables, listed_at, inputs.history.side_tables())
             tidy_after_training(folder, store, settings.retrain, settings.data.window_days)
         return History(folder).imports()[-1] if new else None
 
@@ -129,7 +125,7 @@ def read_import(folder: Folder, request: ImportRequest, settings: ShopSettings, 
     remembered = {} if request.replace else History(folder).remembered_columns()
     given = settings.read.model_dump(exclude_unset=True) | dict(request.reading) | {"remembered": remembered}
     options = ReadOptions.parse(given)
-    as_of = request.as_of or _written_at(request.events, max)
+    as_of = request.as_of or _written_at(request.events)
     export = read_tables(request.events, request.items, request.users, options, settings=settings.data)
     if request.replace:
         _refuse_to_lose_every_order(folder, export)
@@ -160,10 +156,10 @@ def _hold_back_for(reasons: list[str]) -> None:
         )
 
 
-def _written_at(source: "Source | None", choose: Callable[[list[float]], float]) -> float:
-    """Return when the files of a source were written. A frame or a query is as of now."""
+def _written_at(source: "Source | None") -> float:
+    """Return when the last file of a source was written. A frame or a query is as of now."""
     now = time()
-    return min(choose([file.stat().st_mtime for file in _files_of(source)] or [now]), now)
+    return min(max([file.stat().st_mtime for file in _files_of(source)] or [now]), now)
 
 
 def _files_of(source: "Source | None") -> Iterator[Path]:

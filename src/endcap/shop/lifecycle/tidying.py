@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from endcap import progress
+from endcap.catalogue import versions
 from endcap.data.events import DAY
 from endcap.engine.model_format import load_version
 from endcap.engine.settings import EngineSettings
@@ -31,6 +32,8 @@ def tidy_after_training(
         if store:
             tidy_logs(folder, store)
             _expire(folder, store, limits.keep_log_days)
+            with folder.locked():
+                versions.prune(folder, store)
             if window_days:
                 kept_from = _kept_from(
                     store, store.last_received() or 0.0, max(window_days, limits.keep_log_days)

@@ -7,7 +7,6 @@ from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
-from endcap.catalogue.changes import LiveCatalogue
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
@@ -30,6 +29,7 @@ from endcap.people.attributes import ATTRIBUTE_NAME, attribute_names
 from endcap.people.bursts import DROPPED
 from endcap.people.people import People, is_guessable
 from endcap.shop.live import stored_settings
+from endcap.shop.live.catalogue import LiveCatalogue
 from endcap.shop.live.enriching import enrich, keys_in
 from endcap.shop.live.trends import Trends
 from endcap.shop.redis import keyspace
@@ -60,7 +60,7 @@ class Overlay(LiveState):
         self._experiments: list[Document] = []
         self.problems: stored_settings.Problems = {}
         self.people = People(self.engine.data, folder, link)
-        self.catalogue = LiveCatalogue(self.engine, folder)
+        self.catalogue = LiveCatalogue(self.engine)
         self.trends: Trends | None = None  # until the store has been reached
         self.position = self._changed = 0  # how far the log is known to go, and how far it is applied
         self._applying = RLock()
@@ -81,7 +81,8 @@ class Overlay(LiveState):
 
     @cached_property
     def checker(self) -> EventChecker:
-        return EventChecker(self.engine.shelf, self._folder.hasher, _usual_name)
+        shelf, kinds = self.engine.shelf, self.data.settings.kind_codes()
+        return EventChecker(lambda: shelf.assortment, kinds, self._folder.hasher, _usual_name)
 
     def catch_up(self, strict: bool = False) -> None:
         """One small query when nothing is new. Unless `strict`, a store that is down leaves things as they were."""
@@ -225,10 +226,10 @@ class Overlay(LiveState):
             after, changed = self._changed, store.head().changed
             if changed == after and self.trends is not None:
                 return
-            if changed < after:  # the database was put back to a backup
+            if is_restored := changed < after:  # the database was put back to a backup
                 after = 0
             self._follow_people(store)
-            self.catalogue.apply(store, after)
+            self.catalogue.catch_up(store, from_start=is_restored)
             edited = store.documents.kinds_changed(after)
             if edited & {*stored_settings.KINDS, EXPERIMENT, ATTRIBUTE_NAME}:
                 self.data.user_attributes.awaited = attribute_names(store)

@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Floats
-from endcap.catalogue.shelf import Shelf
 from endcap.data.events import DAY
 from endcap.data.identities import among
+from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.popularity import Trending, surprise
 from endcap.models.stored import Stored

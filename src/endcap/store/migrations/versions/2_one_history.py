@@ -1,5 +1,6 @@
 """Events become the tail of one history, whose older rows are sealed into the shop folder."""
 
+from collections import defaultdict
 from io import BytesIO
 
 import orjson
@@ -14,12 +15,17 @@ _FROM_WEBHOOK = (
     "(event_id LIKE 'shopify:%' OR event_id LIKE 'woocommerce:%') AND event IN ('purchase', 'cancel')"
 )
 
+_ANY_VARIANT = "any variant is available"
+_OF_A_VARIANT = {"variant_id": "@variant_id", "sku": "@sku", "price": "price", "stock": "stock"}
+_SWITCHED_OFF = 7  # of `Availability`
+
 
 def upgrade() -> None:
     _upgrade_events()
     _unpack_served_lists()
     _add_mailings()
     _bound_dismissals()
+    _upgrade_item_changes()
     op.drop_table("endcap_segments")
     op.execute("DELETE FROM endcap_facts WHERE kind = 'modified_at'")
     op.create_index("endcap_facts_by_value", "endcap_facts", ["value", "kind"])
@@ -82,3 +88,58 @@ def _bound_dismissals() -> None:
             ) AS dismissals WHERE nth > 1000
         )
     """)
+
+
+def _upgrade_item_changes() -> None:
+    """The newest value of each field becomes a log of changes, each at the position where it was stored."""
+    log = op.create_table(
+        "endcap_catalogue_changes",
+        sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("body", sa.Text, nullable=False),
+    )
+    query = (
+        "SELECT item_id, variant, field, value, time, position FROM endcap_items ORDER BY position, item_id"
+    )
+    stored = op.get_bind().execute(sa.text(query)).all()
+    # With each change to a variant, the product got the sum of its variants, which is now worked out.
+    summed = {(row.item_id, row.time) for row in stored if row.variant or row.field == _ANY_VARIANT}
+    values: dict[int, dict[tuple[str, str], dict[str, object]]] = defaultdict(lambda: defaultdict(dict))
+    times: dict[int, float] = {}
+    for row in stored:
+        is_sum = not row.variant and row.field in ("price", "stock") and (row.item_id, row.time) in summed
+        if not is_sum and row.field != _ANY_VARIANT:
+            values[row.position][row.item_id, row.variant][row.field] = orjson.loads(row.value)
+            times[row.position] = max(times.get(row.position, 0.0), row.time)
+    changes, newest = [], max(times.values(), default=0.0)
+    for position, by_product in values.items():
+        rows = [each for key, fields in by_product.items() for each in _as_rows(*key, fields)]
+        change = {"source": "a live change, stored by endcap 0.2", "origin": "live", "rows": rows}
+        body = orjson.dumps(change | {"as_of": times[position], "received": newest})
+        changes.append({"position": position, "body": body.decode()})
+    op.bulk_insert(log, changes)
+    op.drop_table("endcap_items")
+
+
+def _as_rows(item_id: str, variant: str, fields: dict[str, object]) -> list[dict[str, object]]:
+    def table(about: str, values: dict[str, object]) -> dict[str, object]:
+        return {
+            "about": about,
+            "values": {name: [value] for name, value in ({"item_id": item_id} | values).items()},
+        }
+
+    is_available, stock = fields.get("available"), fields.get("stock")
+    is_counted = isinstance(stock, int | float) and stock > 0
+    if variant:
+        own = {"@variant_id": variant} | {
+            ours: fields[name] for name, ours in _OF_A_VARIANT.items() if name in fields
+        }
+        if is_available is not None and not (is_available and is_counted):
+            own["@in_stock"] = is_available
+        numbered = [table("products", {"@number": number})] if (number := fields.get("product_ref")) else []
+        return [*numbered, table("either", own | {"@variant_id": own["@variant_id"] or variant})]
+    own = {name: value for name, value in fields.items() if name not in ("available", "product_ref", "sku")}
+    if is_available is False:  # why was not recorded, so any later word on its state takes over
+        own["@fixed"] = _SWITCHED_OFF
+    elif is_available:
+        own |= {"@available": True} | ({"@in_stock": True} if "stock" in fields and not is_counted else {})
+    return [table("either", own)]

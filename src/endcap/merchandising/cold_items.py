@@ -23,7 +23,7 @@ _MOST_MATCHES = 100
 
 
 class Newcomers:
-    """Changes while the shelf does, so a request sees one state of both."""
+    """One writer changes it while requests read it, so a set or dictionary is copied before it is gone through."""
 
     def __init__(self, known: int) -> None:
         self._known = known
@@ -104,7 +104,7 @@ class Newcomers:
         for word, stem in zip(words, stems_of(words, self.language), strict=True):
             is_known = self._holders.get(stem) or stem in self.old_stems
             stems = [stem] if is_known else self._guesses(word, word == typed[-1])
-            held.update({item for each in stems for item in self._holders.get(each, ())})
+            held.update({item for each in stems for item in tuple(self._holders.get(each, ()))})
         needed = max(*held.values(), (len(words) + 1) // 2, 0) if alone else len(words)
         found = sorted(item for item, count in held.items() if count >= needed)
         return dict.fromkeys(found[-_MOST_MATCHES:], 0)
@@ -131,7 +131,7 @@ class Newcomers:
 
     def _guesses(self, word: str, unfinished: bool) -> list[str]:
         if self._spellings is None:
-            words = sorted({each for own in self._words.values() for each in own})
+            words = sorted({each for own in list(self._words.values()) for each in own})
             self._spellings = words, Speller(words, 2)
         words, speller = self._spellings
         return stems_of([words[at] for at in speller.guesses(word, unfinished)], self.language)
@@ -152,7 +152,8 @@ def seat(
         place = max(int(places[item]), taken + 1, free_from if is_new(item) else 0)
         if place >= len(items) and len(ranked) >= len(items):
             break
-        if item in barred or not eligible.allowed[item]:
+        # One may have been added since this request began.
+        if item in barred or item >= len(eligible.allowed) or not eligible.allowed[item]:
             continue
         if item in ranked:
             if (was := ranked.index(item)) <= place:

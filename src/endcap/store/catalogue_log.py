@@ -1,0 +1,40 @@
+"""The live changes to the catalogue, in the order in which they were made."""
+
+import sqlalchemy as sa
+
+from endcap.store import schema
+from endcap.store.database import Database
+
+_TABLE = schema.catalogue_changes
+
+
+class CatalogueLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def append(self, body: str, after: int = 0) -> int:
+        """Store a change durably, and return its position, which is beyond `after`."""
+        with self._database.writing() as writing:
+            # A database that was put back to its own backup would give out positions that a snapshot holds.
+            writing.position = max(writing.position, after)
+            position = writing.next_change()
+            self._database.insert(writing.connection, _TABLE, [(position, body)])
+        return position
+
+    def after(self, position: int, through: int | None = None) -> list[tuple[int, str]]:
+        """Return the position and the body of each later change, oldest first."""
+        query = sa.select(_TABLE).where(_TABLE.c.position > position).order_by(_TABLE.c.position)
+        if through is not None:
+            query = query.where(_TABLE.c.position <= through)
+        with self._database.reading() as connection:
+            return [(at, body) for at, body in connection.execute(query)]
+
+    def count_after(self, position: int) -> int:
+        query = sa.select(sa.func.count()).where(_TABLE.c.position > position)
+        with self._database.reading() as connection:
+            return connection.scalar(query) or 0
+
+    def prune(self, through: int) -> None:
+        """Delete the changes that every kept snapshot holds."""
+        with self._database.writing() as writing:
+            writing.execute(sa.delete(_TABLE).where(_TABLE.c.position <= through))
