@@ -48,6 +48,8 @@ def test_a_later_product_gets_a_known_type_or_none():
         ("Tasse en grès", None, "tasse"),
         ("Lunch box with cutlery", None, "box"),
         ("Organic T-Shirt - Large", None, "tshirt"),
+        ("Tube of 12 pencils", None, "pencils"),
+        ("Heart of wicker", None, "heart"),
     ],
 )
 def test_one_title_alone_is_read_by_its_form(title, brand, name):
@@ -94,3 +96,12 @@ def test_a_phrase_that_opens_many_titles_outweighs_their_last_words():
     types = ProductTypes.learn(pl.DataFrame({"title": [*titles, "PENCILS OWL DESIGN"]}))
 
     assert names(types) == [*["jumbo bag"] * len(titles), "pencils"]
+
+
+def test_a_noun_is_one_type_whether_it_is_written_as_one_word_or_two():
+    titles = ["Fox tablecloth", "Tartan table cloths", "Anchor dish cloth", "Fox table"]
+    types = ProductTypes.learn(pl.DataFrame({"title": titles}))
+
+    assert types.codes[0] == types.codes[1] != types.codes[2]
+    assert types.families[0] == types.families[1] == types.families[2] != types.families[3]
+    assert types.of_new(pl.DataFrame({"title": ["Daisy table cloth"]})).types[0] == types.codes[0]

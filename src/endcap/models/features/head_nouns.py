@@ -18,7 +18,8 @@ from endcap.models.features.words import BREAK, stemmed, without_markup, words_b
 LAST, FIRST, INSIDE, AFTER = range(4)
 _POSITION_ODDS = np.array([1.0, 0.12, 0.25, 0.02])  # of being the head noun
 
-_PACK = r"(?i)\b(?:set|pack|box|pair|bag|lot|case) (?:of|de)\b"
+# What a product comes in. So is any first word before "of" and a number, as in "tube of 12 pencils".
+_PACK = r"(?i)\b(?:set|pack|box|pair|bag|lot|case) (?:of|de)\b|^\s*\p{L}+ (?:of|de) \d+\b"
 _BREAKS = (
     r"(?i)[,(|]| [-\u2013\u2014] "
     r"| (?:with|w|for|in|of|by|from|mit|für|aus|avec|pour|en|de|du|à|con|para|per|di|da|com|em|met|voor|van) "
@@ -52,6 +53,7 @@ class HeadNouns:
 
     odds: pl.DataFrame  # of each `stem` being a head noun, wherever it stands
     phrases: pl.Series
+    compounds: dict[str, str]  # words that are also written as two, with the second's stem: notebook, book
 
     @classmethod
     def learn(
@@ -67,7 +69,8 @@ class HeadNouns:
         """
         words = _with_odds(_title_words(titles, brands), traits)
         odds = words.group_by("stem").agg(pl.col("odds").log().mean().exp())
-        learned = cls(odds, words.filter("splits")["pair"].unique())
+        split = words.filter(pl.col("joined").is_in(pl.col("singular").implode())).sort("stem")
+        learned = cls(odds, words.filter("splits")["pair"].unique(), dict(split["joined", "stem"].rows()))
         return learned, learned._heads(words, len(titles))
 
     def of(self, titles: pl.Series, brands: pl.Series) -> pl.DataFrame:
@@ -80,18 +83,30 @@ class HeadNouns:
         odds = words["odds"] * _POSITION_ODDS[words["position"].to_numpy()]
         best = words.sort(odds, maintain_order=True).unique("row", keep="last")
         in_phrase = pl.col("pair").is_in(self.phrases.implode())
+        is_split = pl.col("joined").is_in(list(self.compounds)).fill_null(False)
+        compound = (
+            pl.when(is_split)
+            .then("joined")
+            .when(pl.col("singular").is_in(list(self.compounds)))
+            .then("singular")
+        )
         best = best.select(
             "row",
-            noun="stem",
-            phrase=pl.when(in_phrase).then("pair").otherwise("stem"),
-            name=pl.when("is_phrase").then("written_pair").otherwise("word"),
+            noun=pl.col("singular").replace_strict(
+                self.compounds, default=pl.col("stem"), return_dtype=pl.String
+            ),
+            phrase=pl.when(in_phrase & ~is_split).then("pair").otherwise(pl.coalesce(compound, "stem")),
+            name=pl.when(is_split | pl.col("is_phrase")).then("written_pair").otherwise("word"),
         )
         rows = pl.select(row=pl.int_range(count, dtype=pl.UInt32))
         return rows.join(best, on="row", how="left", maintain_order="left").drop("row")
 
 
 def _title_words(titles: pl.Series, brands: pl.Series) -> pl.DataFrame:
-    """The words that could be a head noun: `row`, `word`, `stem`, `position`, and the `pair` that each ends."""
+    """The words that could be a head noun: `row`, `word`, `stem`, `position`, and the `pair` that each ends.
+
+    `singular` is the word with no final s, and `joined` is the same of the pair, as one word.
+    """
     text = without_markup(titles).str.replace_all(_PACK, " ").str.replace_all(_BREAKS, f" {BREAK} ")
     text = text.str.replace_all(_PATTERN, f" {BREAK} ${{1}}")
     text = text.str.replace_all(r"\b(\p{L})-(\p{L})", "${1}${2}")  # T-shirt
@@ -107,10 +122,13 @@ def _title_words(titles: pl.Series, brands: pl.Series) -> pl.DataFrame:
     ends_main = row.ne_missing(row.shift(-1)) | pl.col("part").ne_missing(pl.col("part").shift(-1))
     position = pl.when(~in_main).then(AFTER).when(ends_main).then(LAST).when(starts_row).then(FIRST)
     is_adjacent = ~starts_row & (pl.col("place").diff() == 1)
+    singular = word.str.strip_suffix("s")
     return words.with_columns(stem=stemmed(words["word"], "english")).select(
         "row",
         "word",
         "stem",
+        singular=singular,
+        joined=pl.when(is_adjacent).then(word.shift(1) + singular),
         position=position.otherwise(INSIDE),
         pair=pl.when(is_adjacent).then(pl.col("stem").shift(1) + " " + pl.col("stem")),
         written_pair=pl.when(is_adjacent).then(word.shift(1) + " " + word),
