@@ -3,6 +3,7 @@ import shutil
 import socket
 import time
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 from threading import Thread
 
@@ -12,6 +13,7 @@ import uvicorn
 from endcap import Shop
 from endcap.console.app import make_served_app
 
+_PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -33,16 +35,34 @@ def clean_environment():
 
 
 @pytest.fixture(scope="package")
-def browser():
-    """Closed with the package, since it holds this thread's event loop."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program or not find_spec("playwright"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium or playwright is missing")
+def browsers():
+    """Launches a browser when first named. Closed with the package, since it holds this thread's event loop."""
+    if not find_spec("playwright"):
+        _missing("playwright")
     from playwright.sync_api import expect, sync_playwright
+
+    @cache
+    def launched(name):
+        program = next(filter(None, map(shutil.which, _PROGRAMS[name])), None) or _missing(name)
+        if name == "chromium":
+            return playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        return playwright.firefox.launch(
+            channel="moz-firefox", executable_path=program, firefox_user_prefs={"network.dns.disabled": True}
+        )
 
     expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        yield launched
+
+
+def _missing(name):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is missing")
+
+
+@pytest.fixture
+def browser(browsers, request):
+    """Chromium, unless the test has `browser` as an indirect parameter or TEST_BROWSER names another."""
+    return browsers(getattr(request, "param", os.environ.get("TEST_BROWSER", "chromium")))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Overview, Experiments, Models and Install, in the order of a shop's first weeks."""
 
 import json
+import re
 import shlex
 import time
 
@@ -9,6 +10,7 @@ import pytest
 
 from endcap.console.views.health import concerns_in
 from endcap.console.views.series import Point, Series
+from endcap.console.web.remedies import for_owner
 from endcap.simulation import simulate
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -48,9 +50,9 @@ def test_an_experiment_is_made_kept_when_invalid_ramped_and_stopped(console, pag
     assert (plan["placements"], plan["traffic"]) == (["trending"], 0.2)
     assert plan["variants"]["With the rule"]["rules"][0]["enabled"]
 
-    page.get_by_label("Taking part").fill("60")
+    page.get_by_label("New shoppers who join").fill("60")
     page.get_by_role("button", name="Set").click()
-    expect(page.locator(".notice")).to_contain_text("60% of shoppers")
+    expect(page.locator(".notice")).to_contain_text("60% of new shoppers")
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Stopped")
@@ -67,7 +69,7 @@ def test_traffic_fills_the_overview_and_decides_an_experiment(console, page, ass
     console.open(page, "?days=7")
     expect(page.locator(".series .big")).to_have_text(
         [
-            f"{listed['attributed_revenue']:,.0f}",
+            f"{listed['attributed_revenue']:,.2f}",
             f"{listed['click_through_rate']:.1%}",
             f"{listed['conversion_rate']:.1%}",
         ]
@@ -131,6 +133,42 @@ def test_every_page_fits_a_phone_and_reads_in_the_dark(console, page, assert_acc
         page.evaluate("document.body.style.letterSpacing = '0.12em'")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     assert_accessible(page)
+
+
+def test_no_page_speaks_of_flags_code_or_fractions_of_days(console, page):
+    jargon = re.compile(
+        r"(?<!\S)--[a-z]|`|\b[a-z]+_[a-z_]+\b|Error\b|\d\.\d+ days|cooccurrence|item-knn|\bals\b"
+    )
+    tests = [f"experiments/view?name={each['name']}" for each in console.shop.experiments.list()]
+    for path in (
+        "",
+        "rules",
+        "search",
+        "experiments",
+        "experiments/new",
+        "models",
+        "start",
+        "preview",
+        *tests,
+    ):
+        expect(console.open(page, path).locator(".tall")).to_have_count(0)
+        assert not [line for line in page.inner_text("main").splitlines() if jargon.search(line)], path
+
+
+@pytest.mark.parametrize(
+    ("message", "worded"),
+    [
+        ("It was not saved. Run `endcap retrain`.", "It was not saved. Choose “Retrain now” under Models."),
+        ("It is too large. Train with --set window_days=180.", "It is too large."),
+        (
+            "For buy_again, the ranker did not beat item-knn, which is kept.",
+            "For “Buy again”, the ranker did not beat “Products with the same buyers”, which is kept.",
+        ),
+        ("The test 'als against ease' has ended.", "The test 'als against ease' has ended."),
+    ],
+)
+def test_a_message_is_worded_for_the_owner(message, worded):
+    assert for_owner(message) == worded
 
 
 def test_many_fallbacks_or_no_clicks_are_a_concern():

@@ -38,10 +38,32 @@ def test_a_customers_lists_are_the_shops_own(console, page, assert_accessible):
     in_cart = page.locator("#scene [name=cart]").input_value()
     expect(page.locator(".product .name")).to_have_text(titles(shop.recommend("C0157", cart=[in_cart], n=12)))
 
-    page.get_by_role("link", name="Search").click()
+    page.get_by_label("Placement").get_by_role("link", name="Search").click()
     page.get_by_label("What the shopper types").fill("mug")
     page.keyboard.press("Enter")
     expect(page.locator(".product .name").first).to_contain_text("Mug")
+
+
+def test_a_list_reacts_to_views_that_are_added_to_the_visit(console, page, assert_accessible):
+    shop, names = console.shop, page.locator(".product .name")
+    console.open(page, "preview?user=C0003")
+    before = names.all_inner_texts()
+    page.get_by_label("Add a view, and see").fill("P0001")
+    page.locator(".menu .line").first.click()
+
+    expect(names).to_have_text(titles(shop.recommend("C0003", viewed=["P0001"], n=12)))
+    assert names.all_inner_texts() != before
+    assert_accessible(page)
+    page.get_by_role("link", name="Recently viewed").click()
+    expect(names.first).to_contain_text("Chamomile Tea")
+    page.get_by_role("link", name="Listing").click()
+    page.get_by_label("The page's category").fill("Tea & Coffee")
+    page.keyboard.press("Enter")
+    listing = shop.recommend(
+        "C0003", placement="rank", filter="category = 'Tea & Coffee'", viewed=["P0001"], n=12
+    )
+    expect(names).to_have_text(titles(listing))
+    assert len(listing) == 12
 
 
 def test_block_ask_why_not_and_undo(console, page, assert_accessible):
@@ -170,3 +192,19 @@ def test_a_pin_that_nobody_will_see_says_so(console, page):
         page.get_by_role("dialog").get_by_role("button", name="Pin").click()
         page.get_by_role("button", name="Pin it").click()
         expect(page.locator(".notice")).to_contain_text(outcome)
+
+
+def test_a_market_has_its_own_prices_and_range(console, page):
+    first, second = console.shop.recommend(n=2).item_ids
+    console.shop.update_items(
+        [
+            {"item_id": first, "market": "se", "price": 129.5, "currency": "SEK"},
+            {"item_id": second, "market": "se", "stock": 0},
+        ]
+    )
+    sold_out = console.shop.engine.shelf.titles[console.shop.engine.shelf.find(second)]
+    console.open(page, "preview").get_by_label("Market").select_option("se")
+    page.get_by_role("button", name="Show", exact=True).click()
+
+    expect(page.locator(".facts b").first).to_have_text("129.50 SEK")
+    expect(page.get_by_role("region", name="The list")).not_to_contain_text(sold_out)

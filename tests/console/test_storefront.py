@@ -38,6 +38,13 @@ def demo(synthetic, serving, tmp_path_factory):
             yield SimpleNamespace(url=url, shop=service.shop, samples=app.state.samples, keys=service.keys)
 
 
+@pytest.fixture
+def page(page):
+    """A shopper who has accepted cookies."""
+    page.context.add_init_script("localStorage['endcap-demo-consent'] ??= 'accepted'")
+    return page
+
+
 def heading(page, name):
     return page.get_by_role("heading", name=name)
 
@@ -51,8 +58,10 @@ def test_the_home_page_follows_a_click(demo, page, assert_accessible):
 
     page.locator("[part=link]").nth(2).click()
     expect(page.locator("#product h1")).to_have_text(title)
-    expect(heading(page, "Goes well with")).to_be_visible()
-    assert len(set(page.locator("[part=title]").all_inner_texts())) == 12  # two rows, and no product twice
+    expect(heading(page, "You may also like")).to_be_visible()
+    expect(page.locator("endcap-row[state]")).to_have_count(2)
+    shown = page.locator("[part=title]").all_inner_texts()
+    assert len(set(shown)) == len(shown) >= 6
     assert_accessible(page)
     page.locator("header .logo").click()
     expect(heading(page, "Picked for you")).to_be_visible()
@@ -79,6 +88,49 @@ def test_a_cart_becomes_an_order_on_a_phone(demo, page, assert_accessible):
         event="purchase", visitor_id=page.evaluate("endcap.shopper().visitor_id")
     )
     assert orders.select("item_id", "quantity", "simulated").rows() == [("P0002", 3, True)]
+
+
+def test_the_banner_decides_what_is_remembered(demo, page, assert_accessible):
+    page.goto(demo.url)
+    page.evaluate("localStorage.clear(); localStorage['endcap-demo-consent'] = ''")
+    page.get_by_role("button", name="Cookies").click()
+    assert_accessible(page)
+    page.get_by_role("button", name="Refuse").click()
+    page.goto(f"{demo.url}/product?id=P0002")
+    page.get_by_role("button", name="Add to cart").click()
+    page.get_by_role("link", name="View your cart").click()
+    page.get_by_role("button", name="Place a pretend order").click()
+    expect(page.get_by_text("Thank you")).to_be_visible()
+    assert page.evaluate("endcap.shopper()") == {}
+
+    page.get_by_role("contentinfo").get_by_role("link", name="Your privacy").click()
+    expect(page.get_by_role("checkbox")).to_be_checked()
+    expect(page.get_by_role("button", name="Accept")).to_be_hidden()
+    assert_accessible(page)
+
+
+def test_two_tabs_share_a_cart_and_too_many_are_refused(demo, page):
+    def add(tab, item):
+        tab.goto(f"{demo.url}/product?id={item}")
+        tab.get_by_role("button", name="Add to cart").click()
+        expect(tab.get_by_text("Added.")).to_be_visible()
+
+    add(page, "P0002")
+    page.goto(f"{demo.url}/cart")
+    quantities = page.get_by_role("spinbutton")
+    expect(quantities).to_have_count(1)
+    add(page.context.new_page(), "P0003")
+    expect(quantities).to_have_count(2)
+
+    quantities.first.fill("150")
+    page.get_by_role("button", name="Place a pretend order").click()
+    expect(quantities.first).to_be_focused()
+    quantities.first.fill("15")
+    page.get_by_role("button", name="Place a pretend order").click()
+    expect(page.get_by_text("Thank you")).to_be_visible()
+    visitor = page.evaluate("endcap.shopper().visitor_id")
+    ordered = demo.shop.store.events().filter(event="purchase", visitor_id=visitor)
+    assert sorted(ordered.select("item_id", "quantity").rows()) == [("P0002", 15), ("P0003", 1)]
 
 
 def test_search_categories_and_what_is_missing(demo, page, assert_accessible):

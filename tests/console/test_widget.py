@@ -1,5 +1,6 @@
 import re
 import shutil
+from html import escape
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +14,12 @@ from endcap.service.settings import ServiceSettings
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
+# Shoppers use every browser.
+in_firefox_too = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+
 MARKUP = "<img src=x onerror=alert(1)> & <b>mug</b>"
 ROW = '<endcap-row placement="similar" item="P0001" n="4" heading="More"></endcap-row>'
+HOME = '<endcap-row page="home"></endcap-row>'
 DOCS = (Path(__file__).parents[2] / "docs" / "getting-started.md").read_text(encoding="utf-8")
 
 
@@ -82,6 +87,7 @@ def test_cards_tell_the_public_nothing_private(site):
     assert [each["item_id"] for each in cards("secret")] == ["P0001", "draft"]
 
 
+@in_firefox_too
 def test_a_row_reports_what_is_seen_and_clicked(site, page, show, assert_accessible):
     with page.expect_response("**/v1/recommend") as asked:
         show(attributes='data-consent="true" data-link="/p/{id}" data-currency="EUR"')
@@ -105,6 +111,16 @@ def test_a_row_reports_what_is_seen_and_clicked(site, page, show, assert_accessi
     assert click["recommendation_id"] == seen[0]["recommendation_id"] == answer["recommendation_id"]
 
 
+def test_a_mailings_link_reports_its_click(site, page, show):
+    show(attributes='data-consent="true"')
+    mailed = site.shop.respond(n=1)
+    item = mailed["items"][0]["item_id"]
+    page.goto(f"{site.url}/?endcap_list={mailed['recommendation_id']}&endcap_item={item}")
+
+    (click,) = stored(site, page, "click")
+    assert (click["item_id"], click["recommendation_id"]) == (item, mailed["recommendation_id"])
+
+
 def test_nothing_is_stored_or_reported_before_consent(site, page, show):
     sent = []
     page.on(
@@ -121,20 +137,160 @@ def test_nothing_is_stored_or_reported_before_consent(site, page, show):
     assert page.evaluate("[localStorage.length, endcap.shopper()]") == [0, {}]
 
 
-def test_not_interested_works_by_keyboard_and_lasts(site, page, show):
+def titles_of(page):
+    return page.locator("[part=title]")
+
+
+def dismiss_first(page):
+    title = titles_of(page).first.inner_text()
+    page.get_by_role("button", name=f"Not interested: {title}", exact=True).first.press("Enter")
+    return title
+
+
+def signed(site, customer):
+    return f'data-user="{customer}" data-token="{site.keys.sign(customer)}"'
+
+
+@in_firefox_too
+def test_a_refusal_reloads_the_rows_and_drops_what_follows(site, page, show):
+    show(f'<endcap-event type="view" item="P0007"></endcap-event>{HOME}', 'data-consent="true"')
+    expect(page.get_by_role("heading", name="Picked for you")).to_be_visible()
+
+    page.evaluate("endcap.consent(false); endcap.track('cart', {item_id: 'P0008'})")
+    expect(page.get_by_role("heading", name="Popular in the shop")).to_be_visible()
+    page.evaluate("endcap.consent(true); endcap.track('cart', {item_id: 'P0009'})")
+    assert [each["item_id"] for each in stored(site, page, "cart")] == ["P0009"]
+
+
+def test_a_signed_customer_who_refuses_cookies_gets_no_personal_rows(site, page, show):
+    show(HOME, signed(site, site.shop.engine.data.users[1]))
+    expect(page.get_by_role("heading", name="Picked for you")).to_be_visible()
+
+    page.evaluate("endcap.consent(false)")
+    expect(page.get_by_role("heading", name="Popular in the shop")).to_be_visible()
+    page.evaluate("endcap.consent(true)")
+    expect(page.get_by_role("heading", name="Picked for you")).to_be_visible()
+
+
+@in_firefox_too
+@pytest.mark.parametrize("attributes", ['data-consent="true"', ""], ids=["with consent", "without"])
+def test_not_interested_clears_every_row_lasts_and_can_be_undone(page, show, attributes, assert_accessible):
+    show(ROW + ROW, attributes)
+    expect(titles_of(page)).to_have_count(8)
+    unwanted = dismiss_first(page)
+    expect(titles_of(page)).to_have_count(6)
+    expect(page.get_by_role("button", name=f"Undo: {unwanted}").first).to_be_focused()
+    assert_accessible(page)
+
+    page.keyboard.press("Enter")
+    expect(titles_of(page)).to_have_count(8)
+    show(ROW, attributes)
+    assert dismiss_first(page) == unwanted
+    expect(titles_of(page)).to_have_count(3)
+    show(ROW, attributes)
+    expect(titles_of(page)).to_have_count(4)
+    assert unwanted not in titles_of(page).all_inner_texts()
+
+
+def test_a_visitors_dismissal_outlasts_an_outage_and_then_reaches_the_service(site, page, show):
     show(attributes='data-consent="true"')
-    titles = page.locator("[part=title]")
-    unwanted = titles.first.inner_text()
+    page.route("**/v1/*", lambda route: route.abort())
+    unwanted = dismiss_first(page)
+    expect(titles_of(page)).to_have_count(3)
 
-    page.get_by_role("button", name=f"Not interested: {unwanted}", exact=True).press("Enter")
-    expect(titles).to_have_count(3)
-    expect(page.get_by_role("button").first).to_be_focused()
-    stored(site, page, "dismiss")
+    page.unroute("**/v1/*")
+    with page.expect_response("**/v1/controls"):
+        show()
+    visitor = page.evaluate("endcap.shopper().visitor_id")
+    assert unwanted not in titles_of(page).all_inner_texts()
+    assert unwanted not in [each.title for each in site.shop.recommend(visitor=visitor, item="P0001")]
+
+
+def test_a_customer_is_told_when_a_dismissal_was_not_saved(site, page, show):
+    show(attributes=signed(site, site.shop.engine.data.users[2]))
+    page.route("**/v1/*", lambda route: route.abort())
+    dismiss_first(page)
+
+    expect(page.get_by_role("alert")).to_contain_text("Not saved")
+    expect(titles_of(page)).to_have_count(4)
+
+
+def test_listings_and_searches_stay_whole(site, page, show):
     show()
-    expect(titles).to_have_count(4)
-    assert unwanted not in titles.all_inner_texts()
+    unwanted = dismiss_first(page)
+    expect(titles_of(page)).to_have_count(3)
+    show(f'<endcap-row query="{escape(unwanted)}"></endcap-row>')
+    expect(titles_of(page).first).to_have_text(unwanted)
+
+    show('<endcap-row placement="rank" filter="price > 0" n="70" layout="grid"></endcap-row>')
+    more, total = (
+        page.get_by_role("button", name="Show more"),
+        site.shop.recommend(placement="rank", filter="price > 0").total,
+    )
+    for shown in range(70, total, 70):
+        expect(titles_of(page)).to_have_count(shown)
+        more.click()
+    expect(titles_of(page)).to_have_count(total)
+    expect(more).to_be_hidden()
+    assert unwanted in titles_of(page).all_inner_texts()
 
 
+@in_firefox_too
+@pytest.mark.parametrize("who", ["customer", "visitor"])
+def test_the_controls_opt_out_and_in_and_undo_a_dismissal(site, page, show, who, assert_accessible):
+    attributes = signed(site, site.shop.engine.data.users[3]) if who == "customer" else 'data-consent="true"'
+    body = f'<endcap-event type="view" item="P0007"></endcap-event><endcap-controls></endcap-controls>{HOME}'
+    own, switch = page.get_by_role("heading", name="Picked for you"), page.get_by_role("checkbox")
+    show(body, attributes)
+    expect(own).to_be_visible()
+    unwanted = dismiss_first(page)
+    expect(page.locator("[part=entry]")).to_contain_text(unwanted)
+    assert_accessible(page)
+
+    switch.uncheck()
+    expect(own).to_have_count(0)
+    show(body, attributes)
+    expect(switch).to_be_enabled()
+    expect(switch).not_to_be_checked()
+    expect(own).to_have_count(0)
+
+    switch.check()
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    page.get_by_role("button", name=f"Show again: {unwanted}").click()
+    expect(page.locator("[part=entry]")).to_have_count(0)
+    show(body, attributes)
+    expect(own).to_be_visible()
+    assert page.evaluate("endcap.controls()") == {
+        "opted_out": False,
+        "dismissed": {"items": [], "brands": [], "categories": []},
+    }
+
+
+def test_a_visitor_id_neither_reveals_nor_reverses_a_customers_choices(site, page, show):
+    attributes = signed(site, site.shop.engine.data.users[4])
+    show('<endcap-event type="view" item="P0007"></endcap-event>' + ROW, f'{attributes} data-consent="true"')
+    page.evaluate("endcap.dismiss('P0009').then(endcap.optOut)")
+
+    show()  # signed out, in the same browser
+    assert page.evaluate("endcap.controls()")["dismissed"]["items"] == []
+    page.evaluate("endcap.restore('P0009').then(endcap.optIn)")
+    show(attributes=attributes)
+    held = page.evaluate("endcap.controls()")
+    assert (held["opted_out"], held["dismissed"]["items"]) == (True, ["P0009"])
+
+
+@in_firefox_too
+def test_a_focused_card_is_wholly_in_view_on_a_phone(page, show):
+    page.set_viewport_size({"width": 390, "height": 740})
+    show(attributes='data-link="/p/{id}"')
+
+    for card in page.locator("[part=card]").all():
+        page.keyboard.press("Tab")
+        expect(card).to_be_in_viewport(ratio=0.98)
+        page.keyboard.press("Tab")
+
+
+@in_firefox_too
 def test_text_stays_text_and_an_address_is_never_a_script(site, page, show):
     odd = {"item_id": "odd", "title": MARKUP, "url": " JavaScript:alert(1)", "image_url": "data:text/html,x"}
     site.shop.update_items([odd, {"item_id": "P0003", "url": "/products/mug"}])
@@ -152,7 +308,7 @@ def test_text_stays_text_and_an_address_is_never_a_script(site, page, show):
 
 def test_a_signed_customer_gets_their_own_rows_and_an_expired_one_a_visitors(site, page, show):
     exec(re.search(r"```python\n(.*?)```", DOCS, re.S)[1], example := {})
-    body = '<endcap-row page="home"></endcap-row>'
+    body = HOME
     own = page.get_by_role("heading", name="Picked for you")
     customer = site.shop.engine.data.users[0]
 

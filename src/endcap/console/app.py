@@ -44,7 +44,13 @@ def make_app(shop: Shop | str | PathLike[str], settings: ServiceSettings | None 
     app.state.traffic = None  # the demo has simulated shoppers
     app.mount(f"{ROOT}/static", StaticFiles(packages=[("endcap.console", "static")]))
     app.add_api_route(f"{ROOT}/charts.css", _chart_styles, include_in_schema=False)
-    for router in (*(page.router for page in _PAGES), _elsewhere, widget.router, pictures.router):
+    for router in (
+        *(page.router for page in _PAGES),
+        install.sample,
+        _elsewhere,
+        widget.router,
+        pictures.router,
+    ):
         app.include_router(router)
     Upload(app.state.service.folder).expire()
     return app

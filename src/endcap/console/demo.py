@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.staticfiles import StaticFiles
 
 from endcap.console.app import make_app
+from endcap.console.views.site import Site
 from endcap.console.web.calls import TheCall, address
 from endcap.console.web.routing import page_router
 from endcap.simulation.storefront import pages, traffic
@@ -37,6 +38,8 @@ def make_demo_app(path: Path, is_made_up: bool) -> FastAPI:
             await run_in_threadpool(shop.engine.onboarding.items)  # slow the first time, and every page asks
             app.state.samples = await run_in_threadpool(make_samples, shop)
             if is_made_up:
+                if not Site.of(shop).currency:
+                    Site(currency=_MADE_UP.currency).save(shop, "demo")
                 app.state.traffic = traffic.Traffic(shop)
                 await run_in_threadpool(app.state.traffic.start)
             yield

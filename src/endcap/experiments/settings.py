@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 from pydantic import Field
 
+from endcap.experiments.reporting.labels import MONEY
 from endcap.options import Options
 
 FEWEST_PEOPLE = 30  # in a variant; below this, a mean is not near enough to normal
@@ -27,7 +28,9 @@ class Metric(Options):
     @property
     def form(self) -> str:
         """The format specification of its values."""
-        return ".1%" if self.once or self.name.endswith("_rate") else ",.2f"
+        if self.once or self.name.endswith("_rate"):
+            return ".1%"
+        return MONEY if self.column == "revenue" else ".2f"
 
 
 class AnalysisSettings(Options):

@@ -20,7 +20,8 @@ router = page_router("preview")
 
 _LIST_LENGTH = 12
 _HISTORY_SHOWN = 30
-_CART_SIZE = 50
+_CART_SIZE = _VISIT_SIZE = 50
+_CATEGORIES_OFFERED = 200
 _FOUND, _MOST_FOUND = 6, 100  # at first, and on request
 
 
@@ -33,12 +34,21 @@ class Scene:
     cart: tuple[str, ...]
     query: str
     placement: str
+    viewed: tuple[str, ...]  # in this visit, oldest first
+    category: str  # whose page a listing is
+    market: str
 
     @staticmethod
     def of(call: Call) -> "Scene":
-        cart = tuple(call.texts("cart")[:_CART_SIZE])
         return Scene(
-            call.text("user"), call.text("item"), cart, call.text("query"), call.text("placement", "home")
+            user=call.text("user"),
+            item=call.text("item"),
+            cart=tuple(call.texts("cart")[:_CART_SIZE]),
+            query=call.text("query"),
+            placement=call.text("placement", "home"),
+            viewed=tuple(call.texts("viewed")[-_VISIT_SIZE:]),
+            category=call.text("category"),
+            market=call.text("market"),
         )
 
     def link(self, page: str = "", product: str = "", action: str = "", **changes: Any) -> str:
@@ -47,6 +57,12 @@ class Scene:
     def without(self, item: str) -> str:
         return self.link(cart=tuple(each for each in self.cart if each != item))
 
+    def viewing(self, item: str) -> str:
+        return self.link(viewed=(*(each for each in self.viewed if each != item), item))
+
+    def unviewed(self, item: str) -> str:
+        return self.link(viewed=tuple(each for each in self.viewed if each != item))
+
     def lacks(self, kind: str) -> bool:
         needed = {
             "buy_again": self.user,
@@ -54,6 +70,8 @@ class Scene:
             "together": self.item,
             "cart": self.cart or self.item,
             "search": self.query,
+            "rank": self.category,
+            "recently_viewed": self.user or self.viewed,
         }
         return not needed.get(kind, True)
 
@@ -65,6 +83,9 @@ class Scene:
             "item": None if kind == "cart" and self.cart else self.item or None,
             "cart": self.cart,
             "query": self.query if kind == "search" else None,
+            "viewed": self.viewed,
+            "filter": f"category = {quoted(self.category)}" if kind == "rank" else None,
+            "market": self.market or None,
             "n": _LIST_LENGTH,
         }
 
@@ -80,6 +101,8 @@ def preview(call: TheCall) -> Response:
             answer = shop.recommend(**scene.asked(kind))
         except ConfigError as error:
             problem = str(error)
+    with shelf.in_market((answer and scene.market) or None):
+        cards = [(slot, product(shelf, slot.item_id)) for slot in answer or ()]
     shopper = customer(shop, scene.user, _HISTORY_SHOWN) if scene.user else None
     return call.render(
         "preview.html",
@@ -89,12 +112,15 @@ def preview(call: TheCall) -> Response:
         answer=answer,
         problem=problem,
         experiment=(running := shop.running.comparing.get(scene.placement)) and running.name,
-        cards=[(slot, product(shelf, slot.item_id)) for slot in answer or ()],
+        cards=cards,
+        markets=[(name, name.upper()) for name in shelf.catalogue.markets],
         shopper=shopper,
         samples=[] if shopper else regulars(shop, 0, 4),
         popular=bestsellers(shelf, shelf.offered, 4) if scene.lacks(kind) else [],
         looking_at=scene.item and product(shelf, scene.item),
         cart=[product(shelf, each) for each in scene.cart],
+        viewed=[product(shelf, each) for each in reversed(scene.viewed)],
+        categories=engine.onboarding.categories(_CATEGORIES_OFFERED) if kind == "rank" else [],
     )
 
 

@@ -8,7 +8,6 @@ from starlette.datastructures import UploadFile
 
 from endcap.console.uploads import training
 from endcap.console.uploads.files import SUBJECTS, Upload
-from endcap.console.uploads.remedies import for_owner
 from endcap.console.uploads.review import code_question
 from endcap.console.web.calls import Call, TheCall, address
 from endcap.console.web.routing import MAX_UPLOAD_BYTES, page_router
@@ -147,9 +146,7 @@ def result(call: TheCall) -> Response:
         return call.go(address("start", tried="yes"))
     call.service.open_shop()
     call.shop.refresh()
-    return call.render(
-        "start/result.html", engine=call.shop.engine, was_quick=state.get("was_quick"), for_owner=for_owner
-    )
+    return call.render("start/result.html", engine=call.shop.engine, was_quick=state.get("was_quick"))
 
 
 def _idle_upload(call: Call) -> Upload:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from endcap.console.uploads.remedies import as_fields, for_owner
 from endcap.console.web import words
+from endcap.console.web.remedies import as_fields, for_owner
 from endcap.data.report import describe_doubts, describe_outcome, example_events
 from endcap.data.tables import JoinSummary, Reading
 from endcap.errors import EndcapError, Remedy

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 
 from endcap import progress
 from endcap.console.uploads.files import Upload
-from endcap.console.uploads.remedies import for_owner
+from endcap.console.web.remedies import for_owner
 from endcap.engine.engine import Engine
 from endcap.errors import EndcapError, HeldBackError
 from endcap.shop.lifecycle import retraining, status

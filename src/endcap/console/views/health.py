@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from prometheus_client.parser import text_string_to_metric_families
 
 from endcap.console.web import words
+from endcap.console.web.remedies import for_owner
 from endcap.console.web.templating import ago
 from endcap.data.events import DAY
 from endcap.service.worker import Service
@@ -32,10 +33,12 @@ def concerns(service: Service) -> Iterator[Concern]:
     health = shop.health()
     if health.store_error:
         remedy = "Lists are still served, but events and changes are refused until it is back."
-        yield Concern("bad", "The database cannot be used", f"{health.store_error} {remedy}")
+        yield Concern("bad", "The database cannot be used", f"{remedy} The server's log says why.")
         return
     if health.model_error:
-        yield Concern("bad", "A newer model or newer settings cannot be loaded", health.model_error, "models")
+        yield Concern(
+            "bad", "A newer model or newer settings cannot be loaded", for_owner(health.model_error), "models"
+        )
     if (last := shop.store.last_received()) is None:
         remedy = "Add the snippet to your shop, so that lists follow what shoppers do and earnings can be measured."
         yield Concern("warn", "No events have arrived yet", remedy, "install")
@@ -43,7 +46,7 @@ def concerns(service: Service) -> Iterator[Concern]:
         remedy = "Check that the snippet is still in your theme, and that its key has not been changed."
         yield Concern("warn", f"The last event arrived {ago(last)}", remedy, "install")
     if (training := status.read(shop.folder))["state"] in words.SETBACKS and not training.get("of_upload"):
-        remedy = " ".join([*training["reasons"], "The earlier model still serves."])
+        remedy = " ".join([*map(for_owner, training["reasons"]), "The earlier model still serves."])
         yield Concern("warn", words.SETBACKS[training["state"]], remedy, "models")
     elif health.trained_at < now - _OLD_SECONDS:
         remedy = "Retrain it, so that it learns from the orders and products since then."
@@ -63,7 +66,7 @@ def concerns_in(figures: Mapping[str, Any]) -> Iterator[Concern]:
         )
         yield Concern("warn", f"{listed['fallback_share']:.0%} of lists are fallbacks", remedy, "install")
     if listed["lists"] >= _ENOUGH_LISTS and not listed["clicks"]:
-        remedy = "Send each list's recommendation_id with the clicks that it leads to, as the widget does."
+        remedy = "Use the widget, or have your developer report each click with the id of its list."
         yield Concern("warn", "Lists are shown, but no clicks on them arrive", remedy, "install")
 
 

@@ -26,6 +26,7 @@ class Product(NamedTuple):
     picture: str | None = None
     url: str | None = None
     on_sale: bool = False
+    currency: str | None = None
 
     @property
     def initials(self) -> str:
@@ -56,7 +57,13 @@ def product_at(shelf: Shelf, item: int) -> Product:
         picture if isinstance(picture, str) and _PICTURE.fullmatch(picture) else None,
         url if isinstance(url, str) and _PAGE.fullmatch(url) else None,
         bool(shelf.offered[item]),
+        shelf.value("currency", item),
     )
+
+
+def usual_currency(shelf: Shelf) -> str:
+    """The code that the catalogue gives its bestseller's price, or nothing."""
+    return next((each.currency or "" for each in bestsellers(shelf, shelf.offered, 1)), "")
 
 
 def find_products(shelf: Shelf, text: str, most: int) -> list[Product]:

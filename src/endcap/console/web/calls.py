@@ -1,6 +1,7 @@
 """One request to the console: what it asked, and the ways to answer it."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
@@ -9,7 +10,8 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import FormData, ImmutableMultiDict
 
-from endcap.console.views.products import product
+from endcap.console.views.products import product, usual_currency
+from endcap.console.views.site import Site
 from endcap.console.web.sessions import NOTICE, ROOT, SESSION, Session
 from endcap.console.web.templating import templates
 from endcap.service.worker import Service
@@ -52,6 +54,13 @@ class Call:
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.session.zone if self.session else "UTC")
+
+    @cached_property
+    def currency(self) -> str:
+        """The code of the shop's currency, or nothing if it is not known."""
+        if not self.service.is_ready:
+            return ""
+        return Site.of(self.shop).currency or usual_currency(self.shop.engine.shelf)
 
     @property
     def is_partial(self) -> bool:

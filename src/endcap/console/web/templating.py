@@ -12,7 +12,11 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, pass_context
 from jinja2.runtime import Context
 
 from endcap.console.web import words
+from endcap.console.web.remedies import for_owner
+from endcap.experiments.reporting.labels import MONEY
 
+_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£"}
+_WHOLE_CURRENCIES = frozenset(("CLP", "ISK", "JPY", "KRW", "PYG", "UGX", "VND", "XAF", "XOF"))
 _SPANS = ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
 
 
@@ -41,7 +45,9 @@ def templates() -> Environment:
         "ago": ago,
         "when": _when,
         "scheduled": _scheduled,
-        "shown": shown,
+        "shown": _shown,
+        "money": _money,
+        "for_owner": for_owner,
     }
     return pages
 
@@ -59,9 +65,23 @@ def ago(moment: float) -> str:
     return "just now" if (seconds := now() - moment) < 5 else f"{span(seconds)} ago"
 
 
-def shown(value: Any, form: str) -> str:
+def money(amount: float, currency: str) -> str:
+    digits = f"{abs(amount):,.{0 if currency in _WHOLE_CURRENCIES else 2}f}"
+    written = f"{_SYMBOLS[currency]}{digits}" if currency in _SYMBOLS else f"{digits} {currency}".strip()
+    return f"-{written}" if round(amount, 2) < 0 else written
+
+
+@pass_context
+def _money(context: Context, amount: float | None, currency: str | None = None) -> str:
+    return money(amount, currency) if currency and amount is not None else _shown(context, amount, MONEY)
+
+
+@pass_context
+def _shown(context: Context, value: Any, form: str) -> str:
     """`form` is a format specification. What is not known is a dash."""
-    return "\N{EN DASH}" if value is None or not isfinite(value) else format(value, form)
+    if value is None or not isfinite(value):
+        return "\N{EN DASH}"
+    return money(value, context["call"].currency) if form == MONEY else format(value, form)
 
 
 @pass_context

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from endcap.experiments.reporting.labels import MONEY
 from endcap.merchandising.settings import Diversity
 
 PLACEMENTS = {
@@ -34,6 +35,7 @@ SIGNALS = {"margin": "margin", "overstock": "overstock", "promotion": "being on 
 EVENTS = {
     "purchase": "Bought",
     "cart": "Added to cart",
+    "cart_remove": "Removed from cart",
     "wishlist": "Saved",
     "click": "Clicked",
     "view": "Viewed",
@@ -46,8 +48,8 @@ EVENTS = {
 MEASURES = {
     "hit_rate": ("Lists with something later chosen", ".1%"),
     "ndcg": ("Accuracy (NDCG)", ".3f"),
-    "revenue": ("Value of what was later chosen, a list", ",.2f"),
-    "margin": ("Margin on what was later chosen, a list", ",.2f"),
+    "revenue": ("Value of what was later chosen, a list", MONEY),
+    "margin": ("Margin on what was later chosen, a list", MONEY),
     "margin_shown": ("Average margin of what is shown", ".1%"),
     "coverage": ("Share of the range shown", ".1%"),
 }
@@ -107,6 +109,18 @@ MODELS = {
     "item2vec": "Products in like company",
     "content": "Alike in name and description",
     "popular": "Bestsellers",
+    "ranker": "Every signal together",
+    "cold-start": "The visit first, then their orders",
+    "weighted": "A blend of models",
+    "buy-again": "Their own past purchases",
+    "popular-by-category": "Bestsellers of the category",
+    "rp3beta": "Niche products with the same buyers",
+    "transitions": "What shoppers go on to",
+    "forecast": "What like shoppers chose lately",
+    "similar": "The same kind of product",
+    "together": "Bought together beyond chance",
+    "trending": "Rising sales",
+    "search": "Words and sales",
 }
 VERDICTS = {
     "better": ("good", "The change is better"),
@@ -119,11 +133,11 @@ NEXT_STEPS = {
     "better": "Promote it to give it to every shopper.",
     "worse": "Stop the experiment to keep the lists as they are.",
     "undecided": "Leave it running. It is safe to look every day, and to act as soon as there is a verdict.",
-    "invalid": "Stop the experiment, mend the cause, and start a new one.",
+    "invalid": "Stop the experiment, fix the cause, and start a new one.",
     None: "Shoppers count from the first list that they are shown.",
 }
 _STAGES = {
-    "price_spread": "Mixing dear and cheap (built in)",
+    "price_spread": "Mixing high and low prices (built in)",
     "serendipity": "Something different (built in)",
     "exploration": "Exploring new products",
 }
@@ -131,6 +145,11 @@ _STAGES = {
 
 def placement(name: str) -> str:
     return PLACEMENTS[name][0] if name in PLACEMENTS else "Every list" if name == "all" else name
+
+
+def model(name: str) -> str:
+    """One that a data scientist chose goes by the name that they know."""
+    return MODELS.get(name, name)
 
 
 def author(name: str | None) -> str:
@@ -146,14 +165,13 @@ def stage(name: str) -> str:
 def variant(settings: Mapping[str, Any]) -> str:
     """What an experiment's variant shows."""
     added = [rule["name"] for rule in settings.get("rules", ())]
-    model = settings.get("model")
-    model = model["name"] if isinstance(model, Mapping) else model
+    spec = settings.get("model")
     changes = [
         *(f"with the rule “{name}”" for name in added),
         *(f"without the rule “{name}”" for name in settings.get("without_rules", ()) if name not in added),
     ]
-    if model:
-        changes.append(f"chosen by the model {model}")
+    if spec:
+        changes.append(f"chosen by the model “{model(spec['name'] if isinstance(spec, Mapping) else spec)}”")
     if diversity := settings.get("diversity"):
         changes.append(f"with a variety of {100 * Diversity(**diversity).dial:.0f}")
     return "no lists" if settings.get("off") else f"the lists {', '.join(changes) or 'unchanged'}"

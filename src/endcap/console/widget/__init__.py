@@ -1,16 +1,23 @@
-"""The script that draws lists in a shop's own pages."""
+"""The scripts that draw lists, and a shopper's controls, in a shop's own pages."""
 
+from functools import cache
 from pathlib import Path
 
-from fastapi import APIRouter, Response
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Request, Response
+from rjsmin import jsmin
 
-SCRIPT = Path(__file__).with_name("widget.js")
+_HEADERS = {"Cache-Control": "public, max-age=3600", "X-Content-Type-Options": "nosniff"}
 
-router = APIRouter()
+router = APIRouter(include_in_schema=False)
 
 
-@router.get("/widget.js", include_in_schema=False)
-async def script() -> Response:
-    headers = {"Cache-Control": "public, max-age=3600", "X-Content-Type-Options": "nosniff"}
-    return FileResponse(SCRIPT, media_type="text/javascript", headers=headers)
+@router.get("/widget.js")
+@router.get("/widget-controls.js")
+async def script(request: Request) -> Response:
+    name = Path(request.scope["route"].path).name
+    return Response(_minified(name), media_type="text/javascript", headers=_HEADERS)
+
+
+@cache
+def _minified(name: str) -> str:
+    return jsmin(Path(__file__).with_name(name).read_text(encoding="utf-8"))

@@ -17,7 +17,9 @@ from endcap.simulation.storefront.shoppers import Sample
 
 router = APIRouter(include_in_schema=False)
 
-_PAGES = {"/": "home"} | {f"/{name}": name for name in ("product", "category", "search", "cart", "picks")}
+_PAGES = {"/": "home"} | {
+    f"/{name}": name for name in ("product", "category", "search", "cart", "picks", "privacy")
+}
 _COOKIE = "endcap_demo_shopper"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' https:; base-uri 'none'; frame-ancestors 'none'",
@@ -33,7 +35,7 @@ class Signage(NamedTuple):
 
 
 class Order(RequestBody):
-    visitor_id: Annotated[Id, Field(min_length=1)]
+    visitor_id: Annotated[Id, Field(min_length=1)] | None = None  # none without consent
     lines: Annotated[dict[Id, Annotated[int, Field(ge=1, le=99)]], Field(max_length=MAX_PUBLIC_BATCH)]
 
 
@@ -70,7 +72,7 @@ async def switch_shopper(request: Request, name: Annotated[str, Form(alias="id")
 @router.post("/order", status_code=204)
 def place_order(request: Request, order: Order, shop: TheShop) -> None:
     shelf, shopper = shop.engine.shelf, _shopper(request)
-    who = {"user_id": shopper.id} if shopper else {"visitor_id": order.visitor_id}
+    who = {"user_id": shopper.id} if shopper else {"visitor_id": order.visitor_id or f"guest-{token_hex(8)}"}
     shared = who | {"event": "purchase", "order_id": f"demo-{token_hex(8)}", "simulated": True}
     items = {name: shelf.find(name) for name in order.lines}
     if any(item < 0 or not shelf.offered[item] for item in items.values()):

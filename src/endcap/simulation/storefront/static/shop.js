@@ -2,6 +2,7 @@
 const { page, shopper } = document.body.dataset;
 const asked = new URLSearchParams(location.search);
 const CART = `endcap-demo-cart-${shopper}`;
+const CONSENT = "endcap-demo-consent";
 const MOST_OF_ONE = 99;
 
 const $ = (selector, within = document) => within.querySelector(selector);
@@ -30,18 +31,46 @@ function fill(element, product) {
 
 const readCart = () => new Map(JSON.parse(localStorage.getItem(CART)));
 
-function saveCart(cart) {
+function showCount() {
+  $("#count").textContent = [...readCart().values()].reduce((sum, quantity) => sum + quantity, 0);
+}
+
+// Each change starts from what is stored, since another tab may have changed it.
+function changeCart(change) {
+  const cart = readCart();
+  change(cart);
   localStorage.setItem(CART, JSON.stringify([...cart]));
-  $("#count").textContent = [...cart.values()].reduce((sum, quantity) => sum + quantity, 0);
+  showCount();
+}
+
+// The banner owns the answer, and tells the widget on every page.
+function consentBanner() {
+  const banner = $("#consent");
+  function follow() {
+    const answer = localStorage.getItem(CONSENT);
+    banner.hidden = answer != null;
+    if (answer) endcap.consent(answer == "accepted");
+  }
+  for (const button of banner.querySelectorAll("button")) {
+    button.onclick = () => follow(localStorage.setItem(CONSENT, button.value));
+  }
+  $("#cookies").onclick = () => {
+    banner.hidden = false;
+    $("button", banner).focus();
+  };
+  addEventListener("storage", ({ key }) => key == CONSENT && follow());
+  follow();
 }
 
 async function frame() {
-  addEventListener("pageshow", () => saveCart(readCart()));
+  consentBanner();
+  for (const type of ["pageshow", "storage"]) addEventListener(type, showCount);
   const menu = $("#shoppers");
   addEventListener("click", (event) => (menu.open &&= menu.contains(event.target)));
   addEventListener("keydown", (event) => (menu.open &&= event.key != "Escape"));
   $("form", menu).onsubmit = () => {
     endcap.consent(false); // or this visit would become the next shopper's history
+    localStorage.removeItem("endcap-choices");
     localStorage.removeItem("endcap-demo-cart-");
   };
   for (const name of (await choices).categories.slice(0, 10)) {
@@ -69,22 +98,53 @@ async function product() {
   document.title = document.title.replace("Product", () => found.title);
   fill($("#product"), { ...found, category: found.category && categoryLink(found.category) }).ariaBusy = false;
   $("#add").onclick = async () => {
-    const cart = readCart();
-    saveCart(cart.set(item_id, Math.min((cart.get(item_id) ?? 0) + 1, MOST_OF_ONE)));
+    const quantity = (readCart().get(item_id) ?? 0) + 1;
+    if (quantity > MOST_OF_ONE) return ($("#added").textContent = `Your cart has ${MOST_OF_ONE}, the most that one order takes.`);
+    changeCart((cart) => cart.set(item_id, quantity));
     await endcap.track("cart", { item_id, quantity: 1 });
     $("#added").replaceChildren("Added. ", make("a", { href: "/cart", textContent: "View your cart" }));
   };
 }
 
 async function cart() {
-  const saved = readCart();
-  const onSale = await products([...saved.keys()]);
-  const lines = new Map(onSale.map((each) => [each.item_id, saved.get(each.item_id) ?? 1]));
-  const row = make("endcap-row");
+  const row = make("endcap-row"), lines = new Map(); // by product: its card and its line on the page
 
-  function changed() {
-    saveCart(lines);
-    const total = onSale.reduce((sum, each) => sum + each.price * (lines.get(each.item_id) ?? 0), 0);
+  function addLine(product) {
+    const { item_id } = product, line = $("#lines").appendChild(fill(copyOf("#line"), product));
+    const quantity = Object.assign($("input", line), { ariaLabel: `Quantity of ${product.title}` });
+    $("a", line).href = pageOf(product);
+    quantity.onchange = () => {
+      if (!quantity.reportValidity()) return;
+      changeCart((cart) => cart.set(item_id, quantity.valueAsNumber));
+      show().catch(report);
+    };
+    $("button", line).onclick = async () => {
+      changeCart((cart) => cart.delete(item_id));
+      await endcap.track("cart_remove", { item_id });
+      await show().catch(report);
+      $("h1").focus();
+    };
+    lines.set(item_id, { product, line, quantity });
+  }
+
+  async function show() {
+    const unknown = [...readCart().keys()].filter((item_id) => !lines.has(item_id));
+    const onSale = unknown.length ? await products(unknown) : [];
+    for (const product of onSale) if (!lines.has(product.item_id)) addLine(product);
+    const gone = unknown.filter((item_id) => !lines.has(item_id));
+    if (gone.length) changeCart((cart) => gone.forEach((item_id) => cart.delete(item_id)));
+
+    const cart = readCart();
+    let total = 0;
+    for (const [item_id, { product, line, quantity }] of lines) {
+      if (!cart.has(item_id)) {
+        line.remove();
+        lines.delete(item_id);
+        continue;
+      }
+      if (!quantity.value || quantity.validity.valid) quantity.value = cart.get(item_id); // a refused entry stays in sight
+      total += product.price * cart.get(item_id);
+    }
     $("#total").textContent = endcap.money(total);
     $("#cart").hidden = !lines.size;
     $("#no-lines").hidden = lines.size;
@@ -93,33 +153,23 @@ async function cart() {
     for (const [name, value] of Object.entries(wanted)) if (row.getAttribute(name) != value) row.setAttribute(name, value);
   }
 
-  for (const each of onSale) {
-    const line = $("#lines").appendChild(fill(copyOf("#line"), each));
-    const quantity = Object.assign($("input", line), { value: lines.get(each.item_id), ariaLabel: `Quantity of ${each.title}` });
-    $("a", line).href = pageOf(each);
-    quantity.onchange = () => quantity.reportValidity() && changed(lines.set(each.item_id, quantity.valueAsNumber));
-    $("button", line).onclick = () => {
-      line.remove();
-      lines.delete(each.item_id);
-      changed();
-      $("h1").focus();
-    };
-  }
-
   async function order() {
-    const body = JSON.stringify({ visitor_id: endcap.shopper().visitor_id, lines: Object.fromEntries(lines) });
+    if (![...lines.values()].every(({ quantity }) => quantity.reportValidity())) return;
+    const ordered = Object.fromEntries([...lines].map(([item_id, { quantity }]) => [item_id, quantity.valueAsNumber]));
+    const body = JSON.stringify({ visitor_id: endcap.shopper().visitor_id || undefined, lines: ordered });
     const response = await fetch("/order", { method: "POST", headers: { "Content-Type": "application/json" }, body });
     if (!response.ok) throw (await response.json()).error;
-    lines.clear();
+    changeCart((cart) => Object.keys(ordered).forEach((item_id) => cart.delete(item_id)));
     $("#no-lines h2").textContent = "Thank you. Your pretend order is placed.";
-    changed();
+    await show();
     $("h1").focus();
   }
   $("#order").onclick = ({ target }) => {
     target.disabled = true;
     order().catch(report).finally(() => (target.disabled = false));
   };
-  changed();
+  addEventListener("storage", ({ key }) => key == CART && show().catch(report));
+  await show();
   $("#suggestions").append(row);
 }
 
@@ -136,6 +186,10 @@ async function picks() {
   form.onsubmit = (event) => {
     event.preventDefault();
     const picked = new FormData(form);
+    if (!Object.keys(endcap.shopper()).length) {
+      $("#picked").textContent = "Accept cookies first, or the shop cannot remember your picks.";
+      return $("#cookies").click();
+    }
     const answers = { ...endcap.shopper(), items: picked.getAll("items"), categories: picked.getAll("categories") };
     endcap.call("onboarding", answers).then(() => location.assign("/"), report);
   };

@@ -1,4 +1,4 @@
-"""What the readers and the training have to say, in the words of the page that reviews an upload."""
+"""What the readers, the training and the experiments have to say, in a shop owner's words."""
 
 import re
 
@@ -21,6 +21,25 @@ _COLUMN_NAMES = sorted({name for vocabulary in COMMON.values() for name in vocab
 _QUOTED_OR_COLUMN = re.compile(
     rf"""(?<!\w)'[^']*'|"[^"]*"|(?<![\w/])({"|".join(_COLUMN_NAMES)})(?![\w/]|\.\w)"""
 )
+_MODEL_NAMES = (
+    "als",
+    "buy-again",
+    "cooccurrence",
+    "ease",
+    "item-knn",
+    "item2vec",
+    "popular-by-category",
+    "rp3beta",
+)
+_MODEL = re.compile(
+    rf"""(?<!\w)'[^']*'|"[^"]*"|“[^”]*”|(?<![\w/-])({"|".join(_MODEL_NAMES)})(?![\w/-]|\.\w)"""
+)
+_PLACEMENT = re.compile(rf"(?<=\bFor )({'|'.join(words.PLACEMENTS)})(?=,)")
+_IN_THE_CONSOLE = {
+    "`endcap retrain`": "Choose “Retrain now” under Models.",
+    "choice to 'auto'": "At the next import, choose “Full” training.",
+    "with --replace": "Import the full export, and tick “Replace the history”.",
+}
 _FOR_A_TERMINAL = re.compile(r"(?<!\S)--[a-z]|`|TMPDIR")
 
 
@@ -47,5 +66,15 @@ def for_owner(message: EndcapError | str) -> str:
     for name, label in _SPELLING_FIELDS.items():
         text = text.replace(f"The setting {name!r}", f"“{label}”")
     text = _QUOTED_OR_COLUMN.sub(lambda found: f"“{words.column(found[1])}”" if found[1] else found[0], text)
+    text = re.sub(r"(?<=model )'([\w-]+)'", lambda found: f"“{words.model(found[1])}”", text)
+    text = _MODEL.sub(lambda found: f"“{words.model(found[1])}”" if found[1] else found[0], text)
+    text = _PLACEMENT.sub(lambda found: f"“{words.placement(found[1])}”", text)
     cause, *rest = re.split(r"(?<=\.) +(?=[A-Z])", text)
-    return " ".join([cause, *(each for each in rest if not _FOR_A_TERMINAL.search(each))]).strip()
+    return " ".join(filter(None, [cause, *map(_without_commands, rest)]))
+
+
+def _without_commands(sentence: str) -> str:
+    for command, instead in _IN_THE_CONSOLE.items():
+        if command in sentence:
+            return instead
+    return "" if _FOR_A_TERMINAL.search(sentence) else sentence
