@@ -48,7 +48,11 @@ def test_gradients_are_those_of_the_softmax_loss(scores, hit):
 
 
 @pytest.mark.parametrize(
-    "learn", [lambda rows: train_forest(rows, 60, 0, 1)[0], lambda rows: train_network(rows, 0)[0]]
+    "learn",
+    [
+        lambda rows: train_forest(rows, rows.useful_columns(), 60, 0, 1)[0],
+        lambda rows: train_network(rows, rows.useful_columns(), 0)[0],
+    ],
 )
 def test_a_learner_finds_a_planted_rule(learn):
     rng = np.random.default_rng(0)

@@ -25,6 +25,7 @@ _EVENTS_A_PERSON = 10_000  # over all their cases, each of which holds their who
 _USUAL_DEMAND_DAYS = 56  # a product has risen if it then outsold these days
 _RISE_DEVIATIONS = 2
 _FEWEST_SEARCHES = 20
+_FEW_CASES = 600  # however many answers each holds, it is one shopper's
 
 Rng = np.random.Generator
 
@@ -77,6 +78,7 @@ def cases(
     placement: str,
     *,
     limit: int | None = None,
+    answers: int | None = None,
     seed: int = 0,
     any_interest: bool = False,
     signed_in: bool = False,
@@ -86,6 +88,7 @@ def cases(
 
     Args:
         limit: The most cases, drawn at random.
+        answers: Fewer cases than `limit` do, down to a few hundred, if they hold this many right answers.
         any_interest: Views and clicks are right answers too. Otherwise they are only where nothing was bought.
         signed_in: Requests about products, such as a cart, name their person, and only people with a history
             are asked. Otherwise those requests are anonymous.
@@ -106,6 +109,8 @@ def cases(
     rows = np.flatnonzero(usable).astype(np.int32)
     skipped = _count_skipped(split, drafts.people[rows])
     rows = rows[_thinned(askers[rows], past)]
+    if limit is not None and answers is not None and len(rows):
+        limit = min(limit, max(_FEW_CASES, int(answers / drafts.truth.lengths[rows].mean())))
     if limit is not None and len(rows) > limit:
         rows = np.sort(rng.choice(rows, limit, replace=False))
     viewed = None if drafts.viewed is None else drafts.viewed.take(rows)

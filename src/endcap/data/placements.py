@@ -110,7 +110,7 @@ POLICIES: dict[str, Policy] = {
     "home": Policy(
         seeds=Seeds.HISTORY,
         excludes=Excludes.OWNED,
-        rest=Rest(deviations=2, lead_days=7, least_days=0.5),
+        rest=Rest(deviations=3, lead_days=14, least_days=0.5),
         fallback_row_title="row_popular",
         takes_named_model=True,
         cold_note=_COLD_USER,
@@ -126,7 +126,7 @@ POLICIES: dict[str, Policy] = {
         seeds=Seeds.HISTORY,
         pads=False,
         only_bought=True,
-        rest=Rest(deviations=1, lead_days=2, least_days=1),
+        rest=Rest(deviations=3, lead_days=2, least_days=0.5),
         guards_sensitive=False,
         diversity=0,
         modes=("live", "precomputed"),

@@ -33,6 +33,12 @@ def difference(a: Array, b: Array) -> Estimate:
     return estimate(np.subtract(a, b, dtype=np.float64))
 
 
+def leads(a: Array, b: Array) -> bool:
+    """Whether a is above b, on the same cases, by more than about one standard error."""
+    gap = difference(a, b)
+    return gap.mean > (gap.high - gap.low) / 4
+
+
 def lift(a: Array, b: Array) -> Estimate:
     """a over b, less one (0.25 is 25% better), both measured on the same cases. NaN if b is all zero.
 

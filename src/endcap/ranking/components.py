@@ -97,6 +97,8 @@ class BuiltInComponent(Component):
         method: str = "days"  # how the data is split, which says whether it has dates or an order
         pace: PositiveFloat = 1.0  # scales every span of days, for a log too short to hold them
 
+    is_optional: ClassVar[bool] = False  # slow to compute, so a ranker drops it where it adds little
+
     def fit_with(self, fits: SharedFits) -> Self:
         """`fit`, with models that others may have fitted already."""
         return self.restore(self._learn(fits), self.parts, fits.data)

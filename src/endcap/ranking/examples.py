@@ -1,5 +1,6 @@
 """Training rows: each hidden choice that was a candidate, beside a sample of the products passed over."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from endcap.arrays import Floats, Indices, Offsets
 from endcap.data.cases import Cases
 from endcap.data.dataset import Dataset
 from endcap.data.placements import eligible_items
+from endcap.kernels.ranker.candidates import Candidates
 from endcap.metrics.accuracy import hits
 from endcap.ranking.defaults import default_quotas
 from endcap.ranking.store import FeatureComputer, FeatureStore, Retriever, feature_names
@@ -30,6 +32,7 @@ class Examples:
     wanted: int  # all the hidden choices, found or not
     features: list[str]
     quotas: dict[str, int]  # of each source, in the order of the bits
+    blocks: Sequence[int] = ()  # of each feature, as `FeatureComputer.blocks`
     visits: int = 0  # the cases that have both a visit and a history before it
 
     @property
@@ -59,6 +62,12 @@ class Examples:
             sizes=self.sizes[cases],
         )
 
+    def share_found_by(self, source: str) -> float:
+        """The share of the hits that a source retrieved; 0 for one that was not asked."""
+        if source not in self.quotas:
+            return 0.0
+        return float(np.mean((self.found_by >> list(self.quotas).index(source)) & 1))
+
     def useful_columns(self) -> Indices:
         """Features that vary, less those that repeat another: a cart's recent items are all its items."""
         sample = np.asfortranarray(self.values[:: max(1, len(self.values) // 5000)])
@@ -86,22 +95,30 @@ def examples_of(
         queries = parts_of(asked, task, past, reads_visit)
         candidates = retrieve(queries, eligible_items(task.kind, asked, past))
         hit = hits(candidates.items, truth)
+        # A case whose candidates hold no right answer teaches nothing, so its features are not computed.
+        taught = np.flatnonzero(hit.any(axis=1)).astype(np.int32)
+        if len(taught) < len(asked):
+            asked, hit = asked.take(taught), hit[taught]
+            queries = parts_of(asked, task, past, reads_visit)
+            candidates = Candidates(*(array[taught] for array in candidates))
         chance = np.where(hit, 1, np.minimum(1, kept * (0.6 + 6 / (candidates.ranks + 3))))
         chosen = np.random.default_rng([seed, rows[0]]).random(hit.shape) < chance
-        chosen &= (candidates.items >= 0) & hit.any(axis=1, keepdims=True)
+        chosen &= candidates.items >= 0
         row, place = np.nonzero(chosen)
         values = features_of(queries, candidates.items, candidates.items)
         in_visit = queries.part(of_visit=True).history.lengths
+        ideal = _IDEAL_GAINS[np.minimum(truth.lengths[taught], len(_IDEAL_GAINS)) - 1]
         return Examples(
             values=np.ascontiguousarray(values[:, row, place].T),
-            gains=(hit[chosen] / _IDEAL_GAINS[np.minimum(truth.lengths[row], 10) - 1]).astype(np.float32),
+            gains=(hit[chosen] / ideal[row]).astype(np.float32),
             shifts=-np.log(chance[chosen]).astype(np.float32),
-            sizes=chosen.sum(axis=1)[chosen.any(axis=1)],
+            sizes=chosen.sum(axis=1),
             found_by=candidates.sources[hit],
             wanted=len(truth.items),
             features=features_of.names,
             quotas={label: quotas.get(label, 0) for label in retrieve.labels},
-            visits=np.count_nonzero(hit.any(axis=1) & (in_visit > 0) & (asked.history.lengths > in_visit)),
+            blocks=features_of.blocks,
+            visits=np.count_nonzero((in_visit > 0) & (asked.history.lengths > in_visit)),
         )
 
     return Examples.joined(compute.run(block, compute.even_blocks(len(cases), _CASES_PER_BLOCK)))

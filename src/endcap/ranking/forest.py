@@ -66,8 +66,10 @@ class Forest(NamedTuple):
         return forest
 
 
-def train_forest(examples: Examples, trees: int, seed: int, threads: int) -> tuple[Forest, Floats]:
-    """The trees, and the gain that they drew from each feature. The loss is a softmax over each case."""
+def train_forest(
+    examples: Examples, columns: Indices, trees: int, seed: int, threads: int
+) -> tuple[Forest, Floats]:
+    """Trees that read `columns`, and the gain that each feature gave. The loss is a softmax over each case."""
     try:
         import lightgbm
     except OSError as error:
@@ -75,7 +77,7 @@ def train_forest(examples: Examples, trees: int, seed: int, threads: int) -> tup
             f"LightGBM cannot start ({error}). Install OpenMP: `apt install libgomp1`, or `brew install libomp`."
         ) from error
 
-    columns, offsets = examples.useful_columns(), examples.offsets
+    offsets = examples.offsets
     wanted = examples.gains * np.float32(np.count_nonzero(examples.gains) / examples.gains.sum())
     gradients, hessians = np.empty((2, len(wanted)), np.float32)
 

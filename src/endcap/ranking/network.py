@@ -12,19 +12,25 @@ from endcap.kernels.rows import row_positions
 from endcap.ranking.examples import Examples
 
 _CASES_PER_STEP = 64
-_LEARNING_RATE, _WARM_UP_STEPS, _DROPOUT = 4e-3, 10, 0.05
-_CASES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 60_000, 6, 30
+_WARM_UP_STEPS, _DROPOUT = 10, 0.05
+_MOST_EPOCHS = 30
 _LINEAR_RANGE = 100.0  # a bias this large keeps a hidden unit in its linear part
 _SAMPLE_ROWS = 10_000  # for the inputs' scales, and for importances
 
 
-class Size(NamedTuple):
+class Schedule(NamedTuple):
+    """The size of a network, and how it is trained."""
+
     units: int
     weight_decay: float
+    learning_rate: float
+    cases_seen: int  # over all epochs
+    fewest_epochs: int
 
 
 # A case with many right answers is one noisy fortnight of one customer, and there are only thousands of those.
-_FOR_MANY_ANSWERS, _FOR_ONE_ANSWER = Size(32, 1.0), Size(64, 0.2)
+_FOR_MANY_ANSWERS = Schedule(32, weight_decay=1.0, learning_rate=1e-2, cases_seen=20_000, fewest_epochs=2)
+_FOR_ONE_ANSWER = Schedule(64, weight_decay=0.2, learning_rate=4e-3, cases_seen=60_000, fewest_epochs=6)
 
 
 class Network(NamedTuple):
@@ -43,9 +49,10 @@ class Network(NamedTuple):
         return self._replace(columns=columns[self.columns])
 
 
-def train_network(examples: Examples, seed: int) -> tuple[Network, Floats]:
-    """Return the network, and each feature's share of its importance."""
-    useful = examples.useful_columns()
+def train_network(
+    examples: Examples, useful: Indices, seed: int, effort: float = 1
+) -> tuple[Network, Floats]:
+    """Return a network that reads the `useful` features, and each feature's share of its importance."""
     # Padded to whole passes with at least one more input, the last of which carries the biases.
     columns = np.resize(useful, (len(useful) // INPUTS_PER_PASS + 1) * INPUTS_PER_PASS)
     stride = max(1, len(examples.values) // _SAMPLE_ROWS)
@@ -58,7 +65,7 @@ def train_network(examples: Examples, seed: int) -> tuple[Network, Floats]:
     inputs *= scales
     inputs[:, -1] = 1
 
-    hidden, outputs = _descend(inputs, examples, np.random.default_rng(seed))
+    hidden, outputs = _descend(inputs, examples, effort, np.random.default_rng(seed))
     importances = np.zeros(examples.values.shape[1], np.float32)
     importances[useful] = _importances(inputs, examples.offsets, hidden, outputs)[: len(useful)]
     weights = np.ascontiguousarray(hidden.T * scales)
@@ -76,17 +83,19 @@ def _scales(sample: Floats) -> tuple[Floats, Floats]:
     return caps, gains
 
 
-def _descend(inputs: Floats, examples: Examples, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _descend(
+    inputs: Floats, examples: Examples, effort: float, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Return the hidden layer, (inputs, units), and the units' output weights. Unit 0 is a direct, linear path."""
     offsets, cases, width = examples.offsets, len(examples.sizes), inputs.shape[1]
-    size = _FOR_MANY_ANSWERS if np.count_nonzero(examples.gains) > 1.2 * cases else _FOR_ONE_ANSWER
+    schedule = _FOR_MANY_ANSWERS if np.count_nonzero(examples.gains) > 1.2 * cases else _FOR_ONE_ANSWER
     gains = examples.gains * np.float32(cases / examples.gains.sum() / _CASES_PER_STEP)
-    parameters, gradients = np.zeros((2, width + 1, size.units), np.float32)
+    parameters, gradients = np.zeros((2, width + 1, schedule.units), np.float32)
     hidden, outputs = parameters[:-1], parameters[-1]
-    hidden[:-1, 1:] = rng.normal(0, 0.5 / np.sqrt(width), (width - 1, size.units - 1))
-    outputs[:] = rng.normal(0, 0.1, size.units)
-    optimiser = _AdamW(parameters, size.weight_decay)
-    epochs = int(np.clip(_CASES_SEEN // cases, _FEWEST_EPOCHS, _MOST_EPOCHS))
+    hidden[:-1, 1:] = rng.normal(0, 0.5 / np.sqrt(width), (width - 1, schedule.units - 1))
+    outputs[:] = rng.normal(0, 0.1, schedule.units)
+    optimiser = _AdamW(parameters, schedule.weight_decay)
+    epochs = int(np.clip(effort * schedule.cases_seen // cases, schedule.fewest_epochs, _MOST_EPOCHS))
     order = np.concatenate([rng.permutation(cases) for _ in range(epochs)]).astype(np.int32)
     for step, start in enumerate(range(0, len(order), _CASES_PER_STEP), 1):
         hidden[-1, 0], outputs[0] = _LINEAR_RANGE, 1
@@ -97,7 +106,8 @@ def _descend(inputs: Floats, examples: Examples, rng: np.random.Generator) -> tu
         sums = batch @ hidden
         back_propagate(sums, outputs, ends, examples.shifts[rows], gains[rows], gradients[-1])
         np.matmul(batch.T, sums, out=gradients[:-1])
-        optimiser.step(gradients, _LEARNING_RATE * min(step / _WARM_UP_STEPS, 1) * (1 - start / len(order)))
+        share_of_rate = min(step / _WARM_UP_STEPS, 1) * (1 - start / len(order))
+        optimiser.step(gradients, schedule.learning_rate * share_of_rate)
     return hidden, outputs.copy()
 
 

@@ -40,9 +40,8 @@ _ROWS_TO_EXPLAIN = 256
 _FEWEST_EVENTS = 2000
 _UNPROVEN = np.float32(1e-6)  # a cold user is shown what sells before what the ranker only expects to
 _PROVEN_QUANTILE = 0.75  # of sales
-_VISITS_TO_LEARN = (
-    2000  # cases with a visit and a history, for the ranker to know what the one adds to the other
-)
+_VISITS_TO_LEARN = 2000  # cases with both a visit and a history, to learn what the one adds to the other
+_MOSTLY_REPEATS = 0.5  # of the hits
 _SIGNED_IN = "signed_in_"
 _PURCHASES, _DEMOGRAPHICS = "own history: purchases", "demographics"
 
@@ -112,9 +111,10 @@ class Ranker(Model, name="ranker"):
 
     def learn(self, windows: list[Examples], threads: int) -> State:
         """Train a scorer on the examples of some windows, and return its arrays, for `over`."""
-        return learn(
-            Examples.joined(windows), trees=self.config.trees, seed=self.config.seed, threads=threads
-        )
+        examples, config = Examples.joined(windows), self.config
+        # Where most choices are repeats, the person's own past says most of what the slow blocks could.
+        lean = examples.share_found_by("own") > _MOSTLY_REPEATS and config.kind != "cart"
+        return learn(examples, trees=config.trees, seed=config.seed, threads=threads, lean=lean)
 
     def over(self, learned: State, store: Model, data: Dataset) -> Self:
         """Rank with what was `learned`, reading a feature store that was fitted on `data`."""

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from endcap.arrays import Indices
+from endcap.arrays import Indices, Mask
 from endcap.data.queries import Queries
-from endcap.kernels.ranker.reasons import Support, add_support, main_supporters
+from endcap.kernels.ranker.reasons import REMEMBERED, UNSEEN, Support, add_support, main_supporters, own_past
+from endcap.kernels.ranker.seeds import SeedItems, strongest_seeds
 from endcap.models.base import Evidence, Why
 from endcap.ranking.profiles import scratch
 from endcap.ranking.sources import Neighbours
 from endcap.ranking.store import FeatureStore
 from endcap.ranking.tasks import QueryParts
+
+_SEEDS_NAMED = 12  # a fainter one hardly moves a score
 
 
 class Explainer:
@@ -33,14 +36,24 @@ class Explainer:
 
     def _evidence(self, queries: Queries, candidates: Indices) -> Evidence:
         profile, slots = self._tables[0].profile(queries), scratch(self._n_items).slots
-        shape = len(profile.seeds.items), candidates.shape[1]
+        past = own_past(profile.events, candidates, slots)
+        is_own = past == REMEMBERED
+        if np.count_nonzero(is_own) == is_own.size:
+            return Evidence.of(Why.AGAIN, candidates, candidates.copy())
+        # A glance months ago means nothing to the shopper, yet moves the score more than any link does.
+        evidence = self._by_links(strongest_seeds(profile.own, _SEEDS_NAMED), candidates, past == UNSEEN)
+        evidence.why[is_own] = Why.AGAIN.value
+        np.copyto(evidence.sources, candidates, where=is_own)
+        return evidence
+
+    def _by_links(self, seeds: SeedItems, candidates: Indices, may_name: Mask) -> Evidence:
+        slots = scratch(self._n_items).slots
+        shape = len(seeds.items), candidates.shape[1]
         support = Support(np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.int32))
         for number, source in enumerate(self._tables):
-            add_support(profile.seeds, source.table, number, source.trust, candidates, slots, support)
-        named, tables = main_supporters(profile.own, profile.seeds, support, candidates, slots)
+            add_support(seeds, source.table, number, source.trust, candidates, slots, support)
+        named, tables = main_supporters(seeds, support, len(candidates))
+        named[~may_name] = -1
         whys = self._whys[candidates]
         whys[self._from_shoppers[tables]] = Why.PEOPLE_LIKE_YOU.value
-        has_source = named >= 0
-        whys[has_source] = self._table_whys[tables[has_source]]
-        whys[has_source & (named == candidates)] = Why.AGAIN.value
-        return Evidence(whys, named)
+        return Evidence(np.where(named >= 0, self._table_whys[tables], whys), named)

@@ -12,31 +12,40 @@ from endcap.models.base import State
 from endcap.ranking.examples import Examples
 from endcap.ranking.forest import Forest, train_forest
 from endcap.ranking.network import Network, train_network
-from endcap.ranking.store import OF_VISIT, FeatureComputer, FeatureStore, Retriever
+from endcap.ranking.store import ALWAYS_READ, OF_VISIT, FeatureComputer, FeatureStore, Retriever
 from endcap.ranking.tasks import QueryParts
 
 _USELESS = 0.002  # a source is dropped if it alone found less than this share of the hits
-_ALWAYS_KEPT = (
-    "popular",
-    "new",
-    "content",
-)  # cold users, cold items and narrow filters rest on these sources
+# Cold users, cold items and narrow filters rest on these sources.
+_ALWAYS_KEPT = ("popular", "new", "content")
 _MOST_TREE_ROWS = 500_000
 
+# A lean scorer gives up the slow blocks that hold this much of the importance between them, and more sources.
+_IMPORTANCE_DROPPED, _USELESS_IF_LEAN = 0.2, 0.015
+_PILOT_ROWS, _PILOT_EFFORT = 100_000, 0.3
 
-def learn(examples: Examples, *, trees: int, seed: int, threads: int) -> State:
-    """Train the network, and any trees, and return the arrays of a `Scorer`."""
+
+def learn(examples: Examples, *, trees: int, seed: int, threads: int, lean: bool = False) -> State:
+    """Train the network, and any trees, and return the arrays of a `Scorer`.
+
+    Args:
+        lean: Drop the slow feature blocks and the sources that add least, for a quicker list.
+    """
+    columns = examples.useful_columns()
     with compute.limit_threads(1):  # its matrices are too small to share out
-        network, importances = train_network(examples, seed)
+        if lean:
+            columns = _without_weak_blocks(examples, columns, seed)
+        network, importances = train_network(examples, columns, seed)
     state = {f"network_{name}": array for name, array in network._asdict().items()}
     if trees:
-        forest, gains = train_forest(examples.at_most(_MOST_TREE_ROWS, seed), trees, seed, threads)
+        forest, gains = train_forest(examples.at_most(_MOST_TREE_ROWS, seed), columns, trees, seed, threads)
         state |= {f"forest_{name}": array for name, array in forest._asdict().items()}
         importances = (importances + gains / max(gains.sum(), 1e-20)) / 2
     sources, quotas = list(examples.quotas), np.array(list(examples.quotas.values()), np.int32)
     bits = 1 << np.arange(len(sources))
     found, alone = (examples.found_by[:, None] & bits) > 0, examples.found_by[:, None] == bits
-    quotas[~np.isin(sources, _ALWAYS_KEPT) & (alone.mean(axis=0) < _USELESS)] = 0
+    is_useless = alone.mean(axis=0) < (_USELESS_IF_LEAN if lean else _USELESS)
+    quotas[is_useless & ~np.isin(sources, _ALWAYS_KEPT)] = 0
     return state | {
         "names": np.array(examples.features, np.str_),
         "gains": importances,
@@ -45,6 +54,17 @@ def learn(examples: Examples, *, trees: int, seed: int, threads: int) -> State:
         "recall": found.sum(axis=0) / examples.wanted,
         "visits": np.array([examples.visits]),
     }
+
+
+def _without_weak_blocks(examples: Examples, columns: Indices, seed: int) -> Indices:
+    """A quick pilot network shows which blocks count least. Their work mostly repeats that of the others."""
+    _, importances = train_network(examples.at_most(_PILOT_ROWS, seed), columns, seed, _PILOT_EFFORT)
+    blocks = np.array(examples.blocks)
+    shares = np.bincount(blocks, importances)
+    shares[ALWAYS_READ] = np.inf
+    weakest_first = np.argsort(shares, kind="stable")
+    dropped = weakest_first[shares[weakest_first].cumsum() <= _IMPORTANCE_DROPPED]
+    return columns[~np.isin(blocks[columns], dropped)]
 
 
 class Scored(NamedTuple):

@@ -130,6 +130,7 @@ class Neighbours(BuiltInComponent, CandidateSource, FeatureBlock, name="neighbou
         model: dict[str, Any]
 
     reads = Reads.SEEDS
+    is_optional = True
     trust = 1.0  # how much its links count towards a reason
 
     def _learn(self, fits: SharedFits) -> State:
@@ -225,6 +226,7 @@ class Vectors(BuiltInComponent, CandidateSource, FeatureBlock, name="vector-sour
         pool: int  # how many bestsellers are scanned
 
     reads = Reads.SEEDS
+    is_optional = True
 
     @staticmethod
     def pool_for(factors: int) -> int:

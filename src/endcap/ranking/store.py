@@ -52,6 +52,7 @@ from endcap.ranking.sources import (
 from endcap.ranking.tasks import QueryParts
 
 OF_VISIT = "visit's "  # before the name of a source or feature that starts from the visit alone
+ALWAYS_READ = 0  # in place of the number of a block that a ranker may not drop
 
 _FEWEST_CANDIDATES = 100  # bestsellers make up the number
 _MOST_SOURCES = 24  # each, and some again for the visit, has one of the 31 bits of `Candidates.sources`
@@ -205,13 +206,16 @@ def feature_names(store: FeatureStore, *, visit: bool = False, signed_in: bool =
 
 
 class FeatureComputer:
-    """Computes the blocks of a store that hold any `wanted` feature. `names` lists all that it gives."""
+    """Computes the blocks of a store that hold any `wanted` feature.
+
+    `names` lists all that it gives, and `blocks` has beside each a number for its block, or `ALWAYS_READ`.
+    """
 
     def __init__(self, store: FeatureStore, wanted: Collection[str]) -> None:
         wanted = set(wanted)
         self.names: list[str] = []
         self._placed: list[_Placed] = []
-        ranked = []
+        ranked, block_of = [], {}
         for prefix, block in product(("", OF_VISIT), store.blocks):
             names = [prefix + name for name in block.names]
             own_ranked = [prefix + name for name in block.ranked if wanted & set(_rank_names(prefix + name))]
@@ -221,9 +225,13 @@ class FeatureComputer:
                     _Placed(block, bool(prefix), columns, isinstance(block, BuiltInComponent))
                 )
                 self.names += names
+                is_optional = isinstance(block, BuiltInComponent) and block.is_optional and not prefix
+                block_of |= dict.fromkeys(names, len(self._placed) if is_optional else ALWAYS_READ)
                 ranked += own_ranked
         self._ranked = np.array([self.names.index(name) for name in ranked], np.int32)
         self._rank_columns = slice(len(self.names), None)
+        self.blocks = [block_of[name] for name in self.names]
+        self.blocks += [block_of[name] for name in ranked for _ in RANK_FEATURES]
         self.names += [each for name in ranked for each in _rank_names(name)]
 
     def __call__(self, queries: QueryParts, candidates: Indices, retrieved: Indices) -> Floats:

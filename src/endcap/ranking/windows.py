@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 
@@ -23,9 +24,9 @@ from endcap.ranking.tasks import RankingTask
 _CASES_PER_WINDOW = {True: 10_000, False: 50_000}
 _ENOUGH_CASES = {True: 20_000, False: 45_000}  # whose candidates hold a right answer
 _MOST_WINDOWS, _FEWEST_WINDOWS = 10, 2
-_EVENTS_TO_REFIT = (
-    13_000_000  # over all windows: fitting the feature store is most of a large shop's training
-)
+# For a million events; a shop four times as large gets half as many. Each takes a fit of the feature store.
+_USUAL_WINDOWS = {True: 4, False: 6}
+_SIGNED_IN_ANSWERS = 16_000  # in a window. Such a case costs the most, as it reads a history and a cart
 _EXAMPLES_PER_WINDOW = 250_000
 _MISSES_KEPT = (0.08, 0.3)  # the least and the most, as shares of the candidates that were passed over
 
@@ -74,6 +75,7 @@ class TrainingConfig:
             split,
             task.kind,
             limit=_CASES_PER_WINDOW[self.splitter.method == "days"],
+            answers=_SIGNED_IN_ANSWERS if task.signed_in else None,
             seed=self.seed + 1,
             any_interest=self.any_interest,
             signed_in=task.signed_in,
@@ -89,9 +91,8 @@ class TrainingConfig:
 
     def earlier_windows(self, past: Dataset) -> Iterator[Split]:
         """The latest first. A small shop's overlap by half, which makes more of its few cases."""
-        count = int(
-            np.clip(_EVENTS_TO_REFIT // max(self.data.n_events, 1) - 2, _FEWEST_WINDOWS, _MOST_WINDOWS)
-        )
+        usual = _USUAL_WINDOWS[self.splitter.method == "days"] / sqrt(max(self.data.n_events, 1) / 1e6)
+        count = int(np.clip(usual, _FEWEST_WINDOWS, _MOST_WINDOWS))
         windows = self.splitter.windows(past, self.seed + 1, overlapping=count == _MOST_WINDOWS)
         for _, split in zip(range(count), windows, strict=False):
             if split.train.n_events * 3 < past.n_events:

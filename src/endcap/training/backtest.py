@@ -39,6 +39,7 @@ class Backtest:
         data: The shop as it is today. Only the objective and the rules read it, never a model.
         objective: What counts as a hit, and what each is worth to `score`.
         max_cases: Of each placement, drawn at random; None for all.
+        enough_answers: Fewer than `max_cases` do where they hold this many right answers between them.
     """
 
     STAYS_HOME = ("fits", "_refitted", "_data")  # a cluster's workers score only cases that are already drawn
@@ -50,11 +51,13 @@ class Backtest:
         *,
         objective: str = "purchases",
         max_cases: int | None = None,
+        enough_answers: int | None = None,
         seed: int = 0,
     ) -> None:
         self.split, self.train = split, split.train
         self.fits = Fits(split.train)
         self._data, self._max_cases, self._seed = data, max_cases, seed
+        self._enough_answers = enough_answers
         self._any_interest = objective == "engagement"
         self._values = item_values(data, objective)
         self._cases: dict[tuple[str, bool], Cases] = {}
@@ -67,6 +70,7 @@ class Backtest:
                 self.split,
                 kind,
                 limit=self._max_cases,
+                answers=self._enough_answers,
                 seed=self._seed,
                 any_interest=self._any_interest,
                 signed_in=signed_in,

@@ -3,13 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from endcap import compute, progress
 from endcap.data.dataset import Dataset
 from endcap.data.placements import POLICIES
 from endcap.data.splits import Split
-from endcap.metrics.intervals import lift
+from endcap.metrics.intervals import leads, lift
 from endcap.models.base import Model, State
 from endcap.models.fits import Fits
 from endcap.models.hybrids import ColdStart
@@ -25,15 +23,24 @@ from endcap.training.single_models import FEWEST_CASES, best_single_model, defau
 from endcap.training.tuning import tuned_sources
 
 _EVENTS_FOR_RANKER = 20_000
-_CASES_FOR_SIGNED_IN = 1000
 _MOST_CASES = 5000  # of each placement, in a backtest
+_ANSWERS_TO_CHOOSE, _ANSWERS_TO_PRINT = 5000, 10_000  # a basket's many answers make each case tell more
 _TRIAL_EXAMPLES = 0.3  # the share of its examples that a ranker gets, to show whether it wins
 CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
 
 
-def backtest_on(split: Split, data: Dataset, settings: TrainSettings) -> Backtest:
+def backtest_on(
+    split: Split, data: Dataset, settings: TrainSettings, answers: int = _ANSWERS_TO_PRINT
+) -> Backtest:
     """Return the backtest that training makes of one window of `data`."""
-    return Backtest(data, split, objective=settings.objective, max_cases=_MOST_CASES, seed=settings.seed)
+    return Backtest(
+        data,
+        split,
+        objective=settings.objective,
+        max_cases=_MOST_CASES,
+        enough_answers=answers,
+        seed=settings.seed,
+    )
 
 
 @dataclass
@@ -112,7 +119,7 @@ def select_models(
     if not kinds:
         return selection
     split = next(config.splitter.windows(past, settings.seed + 2), None)
-    backtest = split and backtest_on(split, config.data, settings)
+    backtest = split and backtest_on(split, config.data, settings, _ANSWERS_TO_CHOOSE)
     testable = [kind for kind in kinds if backtest and len(backtest.cases(kind)) >= FEWEST_CASES]
     if not backtest or not testable:
         if config.data.n_events:
@@ -159,7 +166,8 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
         single = backtest.fits(selection.singles[kind])
         ranker_scores = backtest.score(kind, selection.ranker_over(kind, store, backtest.train))
         single_scores = backtest.score(kind, single)
-        if ranker_scores.mean() <= single_scores.mean():
+        # The ranker reads the single models' scores, so where the two are level it is the better bet.
+        if not ranker_scores.any() or leads(single_scores, ranker_scores):
             selection.notes.append(f"For {kind}, the ranker did not beat {single.name}, which is kept.")
             continue
         selection.ranked.append(kind)
@@ -175,13 +183,12 @@ def _try_signed_in(selection: Selection, backtest: Backtest, kind: str, store: F
     task = RankingTask(kind, signed_in=True)
     if task not in selection.learned or not (cases := backtest.cases(kind, signed_in=True)):
         return
-    cases = cases.take(np.arange(0, len(cases), -(-len(cases) // _CASES_FOR_SIGNED_IN)))
-    with_person = backtest.score(kind, selection.ranker_over(kind, store, backtest.train), cases)
-    learned = selection.learned.pop(task)
-    if (
-        with_person.mean()
-        > backtest.score(kind, selection.ranker_over(kind, store, backtest.train), cases).mean()
-    ):
+
+    def score() -> float:
+        return backtest.score(kind, selection.ranker_over(kind, store, backtest.train), cases).mean()
+
+    with_person, learned = score(), selection.learned.pop(task)
+    if with_person > score():
         selection.learned[task] = learned
     else:
         del selection.examples[task]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from endcap import compute, progress
 from endcap.arrays import Array
 from endcap.data.dataset import Dataset
-from endcap.metrics.intervals import difference
+from endcap.metrics.intervals import leads
 from endcap.models.registry import create
 from endcap.ranking.defaults import Specs
 from endcap.ranking.windows import TrainingConfig
@@ -32,7 +32,7 @@ _SPACES: dict[str, dict[str, tuple[float, float]]] = {
 }
 # By the method of the split: the sources that are tuned, and the placement that each is scored on.
 _TUNED = {
-    "days": {"orders": "cart"},
+    "days": {},
     "share": {"graph": "discover"},
     "last": {"next steps": "discover"},
     "visits": {"next steps": "discover"},
@@ -40,7 +40,7 @@ _TUNED = {
 
 
 # On real shops, what these gained on one window they lost on the next, so they are tuned only on request.
-_TUNED_WITH_BUDGET = {"days": {"forecast": "discover"}}
+_TUNED_WITH_BUDGET = {"days": {"forecast": "discover", "orders": "cart"}}
 
 
 def _seconds_a_trial(data: Dataset) -> float:
@@ -64,7 +64,7 @@ def tuned_sources(config: TrainingConfig, backtest: Backtest, budget: float | No
     seconds = default_budget(config.data) if budget is None else budget
     affordable = int(seconds / _seconds_a_trial(config.data) / max(len(targets), 1))
     trials = min(affordable, _USUAL_TRIALS if budget is None else _MOST_TRIALS)
-    if trials < _FEWEST_TRIALS:
+    if not targets or trials < _FEWEST_TRIALS:
         return dict(config.sources)
     deadline = inf if budget is None else time.monotonic() + budget
     searches = {name: _Search(name, kind, config, backtest) for name, kind in targets.items()}
@@ -104,8 +104,7 @@ class _Search:
 
     def tell(self, asked: "optuna.Trial", scores: Array) -> None:
         self._study.tell(asked, scores.mean())
-        gain = difference(scores, self._usual_scores)
-        if scores.mean() > self._to_beat and gain.mean > (gain.high - gain.low) / 4:  # one standard error
+        if scores.mean() > self._to_beat and leads(scores, self._usual_scores):
             self.best, self._to_beat = self.spec_of(asked), scores.mean()
 
 

@@ -6,11 +6,14 @@ import numpy as np
 from numba import njit
 
 from endcap.arrays import Floats, Indices
-from endcap.kernels.ranker.seeds import SeedItems, Sparse
+from endcap.kernels.ranker.seeds import MONTH, DecayedEvents, SeedItems, Sparse
 
 _DEPTH = 40  # a link further down an item's list is too weak to give as a reason
-_NAMED_SHARE = 0.25  # of a candidate's support, that one seed must give to be named
-_ABOVE_EVEN = 1.2  # and this many times an even share of it
+_LEAST_SHARE, _AMPLE_SHARE = 0.25, 0.9  # of a candidate's support, that one seed must give to be named
+_ABOVE_ITS_WEIGHT = 2.0  # between the two, it must give this many times its share of the seeds' weight
+_PURCHASE, _RATING = 0, 5  # `data.events.Kind`
+_LATELY = 0.5  # of an event is left, at the rate MONTH
+UNSEEN, GLANCED, REMEMBERED = range(3)
 
 
 class Support(NamedTuple):
@@ -52,20 +55,20 @@ def add_support(
 
 
 @njit(cache=True, nogil=True)
-def main_supporters(
-    own: SeedItems, seeds: SeedItems, support: Support, candidates: Indices, slots: Indices
-) -> tuple[Indices, Indices]:
-    """(rows, candidates): the item to name, and the table behind the strongest link. Either may be -1.
+def main_supporters(seeds: SeedItems, support: Support, rows: int) -> tuple[Indices, Indices]:
+    """(rows, candidates): the seed to name, and the table behind the strongest link. Either may be -1.
 
-    One of the row's `own` items names itself. A seed is named if it gives clearly more than its part of the support.
+    A seed is named if it gives clearly more than its part of the support. Otherwise it lifts the candidate's
+    rivals as much, and is no reason for this one.
     """
-    named, tables = np.full(candidates.shape, -1, np.int32), np.full(candidates.shape, -1, np.int32)
-    for row in range(len(candidates)):
+    shape = rows, support.total.shape[1]
+    named, tables = np.full(shape, -1, np.int32), np.full(shape, -1, np.int32)
+    for row in range(rows):
         first, last = seeds.offsets[row], seeds.offsets[row + 1]
-        needed = max(_NAMED_SHARE, _ABOVE_EVEN / max(last - first, 1.25))
-        for at in range(own.offsets[row], own.offsets[row + 1]):
-            slots[own.items[at]] = 1
-        for place in range(candidates.shape[1]):
+        all_weights = 1e-20
+        for seed in range(first, last):
+            all_weights += seeds.lasting[seed] + seeds.recent[seed]
+        for place in range(shape[1]):
             total, most, strongest = np.float32(1e-20), np.float32(0), -1
             for seed in range(first, last):
                 total += support.total[seed, place]
@@ -73,10 +76,25 @@ def main_supporters(
                     most, strongest = support.total[seed, place], seed
             if strongest >= 0:
                 tables[row, place] = support.table[strongest, place]
-                if most >= needed * total:
+                its_part = (seeds.lasting[strongest] + seeds.recent[strongest]) / all_weights
+                if most / total >= min(max(_ABOVE_ITS_WEIGHT * its_part, _LEAST_SHARE), _AMPLE_SHARE):
                     named[row, place] = seeds.items[strongest]
-            if candidates[row, place] >= 0 and slots[candidates[row, place]]:
-                named[row, place] = candidates[row, place]
-        for at in range(own.offsets[row], own.offsets[row + 1]):
-            slots[own.items[at]] = 0
     return named, tables
+
+
+@njit(cache=True, nogil=True)
+def own_past(events: DecayedEvents, candidates: Indices, slots: Indices) -> Indices:
+    """(rows, candidates): UNSEEN, GLANCED at long ago, or REMEMBERED, as bought, rated or looked at lately."""
+    found = np.full(candidates.shape, UNSEEN, np.int32)
+    for row in range(len(candidates)):
+        start, stop = events.offsets[row], events.offsets[row + 1]
+        for at in range(start, stop):
+            if events.weights[at] > 0:
+                is_clear = events.kinds[at] in (_PURCHASE, _RATING) or events.decay[at, MONTH] >= _LATELY
+                slots[events.items[at]] = max(slots[events.items[at]], REMEMBERED if is_clear else GLANCED)
+        for place in range(candidates.shape[1]):
+            if candidates[row, place] >= 0:
+                found[row, place] = slots[candidates[row, place]]
+        for at in range(start, stop):
+            slots[events.items[at]] = 0
+    return found

@@ -31,6 +31,7 @@ class GroupAffinity(BuiltInComponent, FeatureBlock, name="group-features"):
     """How much of the person's history lies in the candidate's group, under the grouping `label`."""
 
     reads = Reads.SEEDS
+    is_optional = True
 
     def _learn(self, fits: SharedFits) -> State:
         groups = _groups_in(fits, self.config.label)
@@ -57,6 +58,7 @@ class KindsTogether(BuiltInComponent, FeatureBlock, name="kind-features"):
 
     names = tuple(f"kinds bought together: {name}" for name in affinity.NEIGHBOUR_FEATURES)
     reads = Reads.SEEDS
+    is_optional = True
 
     def _learn(self, fits: SharedFits) -> State:
         kinds, events = _groups_in(fits, self.config.label), fits.data.histories
