@@ -1,7 +1,8 @@
-"""A real Dask scheduler and workers, as processes of our own with every port on 127.0.0.1."""
+"""A real Dask scheduler, its workers and an S3 server, as processes of our own with every port on 127.0.0.1."""
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -53,3 +54,37 @@ class LocalCluster:
                 psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
             )
         return self._started[-1]
+
+
+class LocalObjectStore:
+    """moto's S3 server, with one bucket. A process reaches it, and no other store, under `environment`."""
+
+    def __init__(self, bucket: str) -> None:
+        import boto3
+
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
+        endpoint, key, region = f"http://127.0.0.1:{port}", "local", "us-east-1"
+        self.environment = {
+            "AWS_ENDPOINT_URL": endpoint,
+            "AWS_ACCESS_KEY_ID": key,
+            "AWS_SECRET_ACCESS_KEY": key,
+            "AWS_DEFAULT_REGION": region,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_MAX_ATTEMPTS": "1",
+        }
+        self._process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=os.environ | self.environment
+        )
+        while self._process.poll() is None:
+            with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                self.client = boto3.Session(key, key, region_name=region).client("s3", endpoint_url=endpoint)
+                self.client.create_bucket(Bucket=bucket)
+                return
+            time.sleep(0.05)
+        raise RuntimeError("moto's server did not start. Install it with `pip install 'endcap[dev]'`.")
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()

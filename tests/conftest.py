@@ -257,5 +257,8 @@ def redis_server():
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_servers():
     """A developer's own settings must not send the tests to a real shop's database."""
-    for name in ("ENDCAP_DATABASE_URL", "ENDCAP_REDIS_URL"):
+    for name in ("ENDCAP_DATABASE_URL", "ENDCAP_REDIS_URL", *(n for n in os.environ if n.startswith("AWS_"))):
         os.environ.pop(name, None)
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull
+    )

@@ -1,5 +1,6 @@
-"""On a real scheduler and two worker processes."""
+"""On a real scheduler, two worker processes and an S3 server."""
 
+import copy
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ from polars.testing import assert_frame_equal
 
 import endcap
 from endcap import compute, progress
+from endcap.data.ragged import Ragged
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.errors import ClusterError, DataError
@@ -32,7 +34,8 @@ from endcap.simulation.synthetic import SyntheticShop
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
-Cluster = pytest.importorskip("endcap.compute.cluster").Cluster
+DaskClient = pytest.importorskip("endcap.compute.dask_client").DaskClient
+pytest.importorskip("moto")
 
 _spec = util.spec_from_file_location("nodes", Path(__file__).parents[2] / "benchmarks" / "local_cluster.py")
 _spec.loader.exec_module(_nodes := util.module_from_spec(_spec))
@@ -53,7 +56,15 @@ def several_slabs(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def nodes(tmp_path_factory):
+def bucket():
+    with closing(_nodes.LocalObjectStore("shop")) as store, pytest.MonkeyPatch.context() as patch:
+        for name, value in store.environment.items():
+            patch.setenv(name, value)
+        yield store.client
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory, bucket):
     with closing(_nodes.LocalCluster(tmp_path_factory.mktemp("dask"))) as cluster:
         cluster.add_worker()
         cluster.add_worker(threads=2)
@@ -115,6 +126,7 @@ def test_every_port_is_on_loopback(nodes, address):
 
 
 def _where(number, table):
+    time.sleep(0.05)  # long enough for Dask to prefer an idle worker
     return number + table.sum(), os.getpid(), compute.thread_count()
 
 
@@ -133,33 +145,90 @@ def test_blocks_run_on_both_workers_with_their_threads(nodes, address):
     assert set(threads) == {1, 2}
 
 
-def test_a_kept_argument_is_sent_again_only_when_its_version_changes(nodes, address):
+def test_a_kept_argument_stays_as_it_was_sent(nodes, address):
     table = np.zeros(100_000)
     with endcap.on_cluster(nodes.client):
-        seen = []
-        for version in (0, 0, 1):
-            seen += [total for total, _, _ in compute.spread(_where, [(0,)], compute.keep(table, version))]
-            table[0] += 1
-    assert seen == [0, 0, 2]
+        kept = compute.keep(table)
+        table[0] += 1
+        assert [total for total, _, _ in compute.spread(_where, [(0, kept), (0, table)])] == [0, 1]
     assert nodes.client.status == "running"
 
 
-def test_each_worker_opens_a_kept_argument_once(nodes, address):
-    def opened(kept):
-        return kept.opened
-
-    class Kept:
+def test_each_worker_opens_a_shared_argument_once(address):
+    class Shared:
         def __init__(self):
             self.ballast = np.zeros(100_000)
 
         def __setstate__(self, state):
             self.opened = os.getpid(), time.time()
 
-    kept = Kept()
     with endcap.on_cluster(address):
-        first = set(compute.spread(opened, [(), ()], compute.keep(kept)))
-        nodes.client.amm.run_once()  # drops replicas, as Dask does every two seconds
-        assert set(compute.spread(opened, [(), ()], compute.keep(kept))) == first
+        openings = set(compute.spread(lambda shared: shared.opened, [()] * 8, Shared()))
+    assert len(openings) == len({pid for pid, _ in openings})
+
+
+def _mapped_rows(path):
+    np.save(path, np.arange(300_000, dtype=np.int32))
+    items = np.load(path, "c").view(np.ndarray)
+    return Ragged(np.array([0, 100_000, 300_000]), items).between(1, 2)
+
+
+def _source_of(rows):
+    """The first and last items, and the file that this process has them from."""
+    whole = rows.items
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    return rows.items[[0, -1]].tolist(), isinstance(whole, np.memmap) and str(whole.filename)
+
+
+def test_workers_map_their_part_of_a_shared_file(address, tmp_path):
+    rows = _mapped_rows(tmp_path / "items.npy")
+    with endcap.on_cluster(address):
+        assert list(compute.spread(_source_of, [(rows,)])) == [
+            ([100_000, 299_999], str(tmp_path / "items.npy"))
+        ]
+        assert_array_equal(copy.copy(rows).items, rows.items)
+
+
+@pytest.mark.parametrize("why", ["not mounted", "deleted"])
+def test_a_file_that_workers_lack_is_sent_to_them(address, tmp_path, monkeypatch, why):
+    rows = _mapped_rows(tmp_path / "items.npy")
+    if why == "deleted":
+        (tmp_path / "items.npy").unlink()
+    else:
+        monkeypatch.setattr(DaskClient, "_workers_see", lambda *_: False)
+    with endcap.on_cluster(address):
+        assert list(compute.spread(_source_of, [(rows,)])) == [([100_000, 299_999], False)]
+
+
+def _staged(bucket):
+    return [each["Size"] for each in bucket.list_objects_v2(Bucket="shop", Prefix="tmp/").get("Contents", ())]
+
+
+def test_a_staged_part_is_copied_once_and_deleted_even_after_a_failure(address, bucket, tmp_path):
+    rows = _mapped_rows(tmp_path / "items.npy")
+    with pytest.raises(ZeroDivisionError), endcap.on_cluster(address, staging="s3://shop/tmp/"):
+        for ends, file in compute.spread(_source_of, [(rows,), (rows,)]):
+            assert ends == [100_000, 299_999]
+            assert file != str(tmp_path / "items.npy")
+        assert _staged(bucket) == [800_000]
+        list(compute.spread(divmod, [(1, 0)]))
+    assert _staged(bucket) == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--staging", "s3://shop/tmp"], "Staging is for a cluster"),
+        (["--cluster", None, "--staging", "/tmp"], "s3://BUCKET/FOLDER"),
+        (["--cluster", None, "--staging", "s3://missing/tmp"], "NoSuchBucket"),
+    ],
+)
+def test_wrong_staging_is_refused_before_any_work(address, export, cli, tmp_path, flags, message):
+    code, _, err = cli("train", export[0], "--out", tmp_path / "shop", *(flag or address for flag in flags))
+    assert code == 2
+    assert message in err
+    assert not (tmp_path / "shop").exists()
 
 
 def test_held_results_pass_between_workers_and_are_freed(nodes, address):
@@ -204,6 +273,62 @@ def test_partitions_read_as_they_do_here(nodes, address, export):
     assert distant.tables.events.height < 8100
 
 
+@pytest.fixture(scope="module")
+def stored_export(bucket, export):
+    """The same files, beside a folder's marker, Spark's litter and a folder whose name starts alike."""
+    for file in (*export[0].iterdir(), export[1]):
+        bucket.upload_file(str(file), "shop", file.relative_to(export[1].parent).as_posix())
+    for key in (
+        "orders/",
+        "orders/_SUCCESS",
+        "orders/_temporary/part-9.parquet",
+        "orders-old/part-0.parquet",
+    ):
+        bucket.put_object(Bucket="shop", Key=key, Body=b"")
+    return "s3://shop/orders", "s3://shop/products.parquet"
+
+
+def test_an_export_in_an_object_store_reads_as_its_files_do(nodes, address, export, stored_export):
+    with counting_tasks(nodes) as ran, endcap.on_cluster(address):
+        distant = endcap.read(*stored_export)
+    assert ran["read_partition"] == 5
+    local = endcap.read(*export)
+    for data in (distant, endcap.read(*stored_export)):
+        assert_frame_equal(data.tables.events, local.tables.events)
+        assert_frame_equal(data.catalogue.frame, local.catalogue.frame)
+
+
+def test_an_import_from_an_object_store_is_as_of_its_objects(bucket, stored_export, tmp_path):
+    written = bucket.head_object(Bucket="shop", Key="orders/part-0.parquet")["LastModified"].timestamp()
+    options = {"model": "popular", "settings": {"train.backtest": False}}
+    with endcap.Shop.train(tmp_path, "s3://shop/orders/part-0.parquet", **options) as shop:
+        assert shop.history.imports()[0].as_of == written
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [("s3://shop/nothing", "no export at"), ("s3://missing/orders", "NoSuchBucket")]
+)
+def test_a_wrong_address_in_an_object_store_is_named(bucket, source, message):
+    with pytest.raises(DataError, match=message):
+        endcap.read(source)
+
+
+def test_a_lost_object_store_leaves_the_folder_as_it_was(export, tmp_path, monkeypatch):
+    endcap.Shop.train(tmp_path, export[0], model="popular", settings={"train.backtest": False}).close()
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.json")}
+    with closing(_nodes.LocalObjectStore("doomed")) as store:
+        for name, value in store.environment.items():
+            monkeypatch.setenv(name, value)
+        for file in export[0].iterdir():
+            store.client.upload_file(str(file), "doomed", file.name)
+        with (
+            progress.listening(lambda activity: "part-1" in activity and store.close()),
+            pytest.raises(DataError, match=r"part-2\.parquet cannot be reached"),
+        ):
+            endcap.Shop.train(tmp_path, "s3://doomed")
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.json")} == before
+
+
 def test_partitions_of_a_large_export_arrive_on_disk(address, export, monkeypatch, tmp_path):
     monkeypatch.setattr("endcap.data.spilling.LARGE_ROWS", 5000)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
@@ -235,16 +360,16 @@ def test_a_damaged_partition_is_named(address, export, tmp_path):
 def test_the_commands_give_what_they_give_here_though_each_loses_a_worker(
     nodes, address, export, cli, tmp_path, monkeypatch
 ):
-    fetched, struck = Cluster._fetched, []
+    fetched, struck = DaskClient.result, []
 
-    def fetched_after_a_kill(cluster, job):
+    def fetched_after_a_kill(cluster, future):
         if cluster not in struck:
             struck.append(cluster)
             nodes.client.wait_for_workers(2, timeout=120)
             os.kill(min(nodes.client.run(os.getpid).values()), signal.SIGKILL)
-        return fetched(cluster, job)
+        return fetched(cluster, future)
 
-    monkeypatch.setattr(Cluster, "_fetched", fetched_after_a_kill)
+    monkeypatch.setattr(DaskClient, "result", fetched_after_a_kill)
     orders, products = export
     outputs = []
     for flags in ([], ["--cluster", address]):
@@ -277,7 +402,6 @@ def test_the_default_engine_equals_the_local_one(nodes, address):
         distant = endcap.train(data, **options)
     local = endcap.train(data, **options)
     assert ran["window_examples"] >= 2
-    assert ran["trial_marks"] >= 5
     assert distant.summary["ranker"] == local.summary["ranker"] != {}
     requests = [Request(user=user) for user in data.users.names[:100]]
     with endcap.on_cluster(address):
@@ -345,7 +469,7 @@ def test_a_worker_that_comes_back_is_used_again(nodes, address):
         progress.report("now")
         while set(nodes.client.nthreads()) <= before and time.monotonic() < deadline:
             time.sleep(0.1)
-        pids = {pid for _, pid, _ in compute.spread(_where, [(0,), (1,)], np.ones(1))}
+        pids = {pid for _, pid, _ in compute.spread(_where, [(n,) for n in range(9)], np.ones(1))}
     assert len(pids) == 2
 
 
@@ -416,7 +540,7 @@ def test_the_tls_recipe_of_the_manual_admits_only_certificates(tmp_path, monkeyp
 
 
 def test_another_version_of_endcap_is_refused(address, monkeypatch):
-    monkeypatch.setattr("endcap.compute.cluster._our_version", lambda: "0.0.1")
+    monkeypatch.setattr("endcap.compute.dask_client._our_version", lambda: "0.0.1")
     with pytest.raises(ClusterError, match=r"endcap is 0\.0\.1 here"), endcap.on_cluster(address):
         pass
 
@@ -435,7 +559,7 @@ def test_an_unreachable_cluster_is_one_message(export, cli, tmp_path, form):
 
 def test_a_missing_extra_is_named(export, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "endcap.compute.cluster", raising=False)
+    monkeypatch.delitem(sys.modules, "endcap.compute.dask_client", raising=False)
     code, _, err = cli("evaluate", export[0], "--cluster", "tcp://127.0.0.1:1")
     assert code == 2
     assert "pip install 'endcap[dask]'" in err

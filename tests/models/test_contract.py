@@ -1,6 +1,6 @@
 """Registering a model enrols it here."""
 
-from copy import deepcopy
+import pickle
 
 import numpy as np
 import polars as pl
@@ -156,11 +156,8 @@ def test_an_unknown_setting_is_refused(name):
 
 
 def test_a_used_model_survives_the_trip_to_a_cluster(model, shop, visits):
-    pytest.importorskip("cloudpickle")
-    from endcap.compute.parcel import Parcel
-
     expected = model.retrieve(shop.queries(visits), k=5)
-    copy, data = deepcopy(Parcel.of((model, shop))).content
+    copy, data = pickle.loads(pytest.importorskip("cloudpickle").dumps((model, shop)))
     found = copy.retrieve(data.queries(visits), k=5)
     assert_array_equal(found.items, expected.items)
     assert_allclose(found.scores, expected.scores, **CLOSE)

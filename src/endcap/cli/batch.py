@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from endcap.cli.flags import Cluster, Count, Filter, Placement, ShopFolder, Threads
+from endcap.cli.flags import Cluster, Count, Filter, Placement, ShopFolder, Staging, Threads
 from endcap.cli.key_values import split_pairs
 from endcap.cli.output import note
 
@@ -36,6 +36,7 @@ def batch(
     ] = None,
     threads: Threads = None,
     cluster: Cluster = None,
+    staging: Staging = None,
 ) -> None:
     """Write many lists to a file.
 
@@ -44,7 +45,7 @@ def batch(
     from endcap.compute import limit_threads, on_cluster
     from endcap.shop.shop import Shop
 
-    with limit_threads(threads), on_cluster(cluster), Shop(folder) as shop:
+    with limit_threads(threads), on_cluster(cluster, staging=staging), Shop(folder) as shop:
         done = shop.write_batch(
             out,
             requests,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from endcap.cli.audit import show_audit
-from endcap.cli.flags import Cluster, Threads
+from endcap.cli.flags import Cluster, Staging, Threads
 from endcap.cli.key_values import Assignments, parse_assignments, split_pairs
 from endcap.cli.output import AsJson, note, print_json, print_table
 from endcap.cli.reading import Events, Items, Users, reads_files
@@ -51,6 +51,7 @@ def evaluate(
     seed: Annotated[int, _option("N", "Fixes the split and the cases.")] = 0,
     threads: Threads = None,
     cluster: Cluster = None,
+    staging: Staging = None,
     config: Annotated[Path | None, _option("endcap.toml", "Apply a shop's rules and data settings.")] = None,
     by: By = None,
     report: Report = None,
@@ -70,7 +71,7 @@ def evaluate(
     shop = ShopSettings.of(config) if config else None
     stored = shop.data.model_dump(exclude_unset=True) if shop else {}
     of_data, of_models = _sorted_settings(parse_assignments(assignments), model or [], stored)
-    with on_cluster(cluster):
+    with on_cluster(cluster, staging=staging):
         data = endcap.read(events, items, users, settings=of_data, **reading)
         found = endcap.evaluate(
             data,

@@ -29,6 +29,13 @@ Cluster = Annotated[
         metavar="ADDRESS", help="A Dask scheduler whose workers do the heavy work, as in tls://HOST:8786."
     ),
 ]
+Staging = Annotated[
+    str | None,
+    typer.Option(
+        metavar="s3://BUCKET/FOLDER",
+        help="Where a cluster's workers get the history, if they lack the shop's folder.",
+    ),
+]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 Port = Annotated[
     int, typer.Option(min=0, max=65535, metavar="P", help="The port to listen on; 0 picks a free one.")

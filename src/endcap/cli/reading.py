@@ -9,7 +9,9 @@ import typer
 
 from endcap.cli.key_values import split_pairs
 
-_EVENTS = typer.Argument(metavar="EVENTS...", help="Orders or events: files, folders or a database URL.")
+_EVENTS = typer.Argument(
+    metavar="EVENTS...", help="Orders or events: files, folders, s3:// or a database URL."
+)
 Events = Annotated[list[str], _EVENTS]
 OptionalEvents = Annotated[list[str] | None, _EVENTS]
 Items = Annotated[str | None, typer.Option(metavar="FILE", help="The product list.")]

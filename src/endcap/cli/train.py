@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from endcap.cli.flags import AsOf, Cluster, Threads
+from endcap.cli.flags import AsOf, Cluster, Staging, Threads
 from endcap.cli.key_values import Assignments, parse_assignments
 from endcap.cli.output import note, print_table, say
 from endcap.cli.reading import Items, OptionalEvents, Users, reads_files
@@ -36,6 +36,7 @@ def train(
     seed: Annotated[int | None, typer.Option(metavar="N", help="Fixes every random choice.")] = None,
     threads: Threads = None,
     cluster: Cluster = None,
+    staging: Staging = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Take the place of the earlier imports. It can be undone.")
     ] = False,
@@ -58,7 +59,7 @@ def train(
     from endcap.shop.shop import Shop
 
     flags = {"train.objective": objective, "train.budget": budget, "train.seed": seed}
-    with on_cluster(cluster):
+    with on_cluster(cluster, staging=staging):
         shop = Shop.train(
             out,
             events or None,

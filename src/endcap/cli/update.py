@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from endcap.cli.flags import AsOf, ShopFolder, Threads
+from endcap.cli.flags import AsOf, Cluster, ShopFolder, Staging, Threads
 from endcap.cli.output import say
 from endcap.cli.reading import Items, OptionalEvents, Users, reads_files
 
@@ -16,17 +16,21 @@ def update(
     users: Users = None,
     as_of: AsOf = None,
     threads: Threads = None,
+    cluster: Cluster = None,
+    staging: Staging = None,
     reading: dict[str, Any],
 ) -> None:
     """Fold live events, and a newer export if given, into the serving model.
 
     Much quicker than `retrain`, since nothing is chosen, tuned or tested again.
     """
+    from endcap.compute import on_cluster
     from endcap.shop import updating
 
-    done = updating.update(
-        folder, events or None, items, users, reading=reading, as_of=as_of, threads=threads
-    )
+    with on_cluster(cluster, staging=staging):
+        done = updating.update(
+            folder, events or None, items, users, reading=reading, as_of=as_of, threads=threads
+        )
     if done.imported:
         say(done.imported.describe())
     say(

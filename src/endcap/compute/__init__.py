@@ -1,16 +1,17 @@
 """Runs blocks of work side by side: `run` on threads, which start only here, and `spread` on a Dask cluster."""
 
-from endcap.compute.tasks import hold, keep, on_cluster, retried, shares, spread, worker_count
+from endcap.compute.mapped import by_path
+from endcap.compute.tasks import hold, keep, on_cluster, shares, spread, worker_count
 from endcap.compute.threads import balanced_blocks, even_blocks, limit_threads, run, thread_count
 
 __all__ = [
     "balanced_blocks",
+    "by_path",
     "even_blocks",
     "hold",
     "keep",
     "limit_threads",
     "on_cluster",
-    "retried",
     "run",
     "shares",
     "spread",

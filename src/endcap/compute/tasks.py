@@ -1,35 +1,42 @@
 """Work that may leave this machine: in turn here, or side by side inside `on_cluster`."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from endcap.arrays import Array
+from endcap.compute.object_store import is_object_url
 from endcap.compute.threads import balanced_blocks
+from endcap.errors import ConfigError
 
 if TYPE_CHECKING:
-    from endcap.compute.cluster import Cluster
+    from endcap.compute.dask_client import DaskClient
 
 Result = TypeVar("Result")
-Value = TypeVar("Value")
 
-_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+_cluster: ContextVar["DaskClient | None"] = ContextVar("cluster", default=None)
 
 
 @contextmanager
-def on_cluster(address: Any) -> Iterator[None]:
-    """Inside this, reading, training, evaluating and batches give their heavy work to a Dask cluster.
+def on_cluster(address: Any, *, staging: str | None = None) -> Iterator[None]:
+    """Inside this, imports, training, updates, evaluations, batches and audiences run on a Dask cluster.
 
-    `address` is a scheduler's, such as "tls://10.0.0.5:8786", or a Dask `Client` or cluster object, which is
-    left open. None changes nothing.
+    Args:
+        address: A scheduler's, such as "tls://10.0.0.5:8786", or a Dask `Client` or cluster object, which is
+            left open. None changes nothing.
+        staging: An address such as "s3://bucket/tmp", for workers that do not mount the shop's folder. What
+            they read of the history is copied there, and deleted at the end.
     """
+    if staging is not None and (address is None or not is_object_url(staging)):
+        raise ConfigError("Staging is for a cluster. Name one, and an address like s3://BUCKET/FOLDER.")
     if address is None:
         yield
         return
-    from endcap.compute.cluster import Cluster
+    from endcap.compute.dask_client import DaskClient
 
-    with closing(Cluster(address)) as cluster:
+    with closing(DaskClient(address, staging)) as cluster:
         token = _cluster.set(cluster)
         try:
             yield
@@ -40,7 +47,7 @@ def on_cluster(address: Any) -> Iterator[None]:
 def worker_count() -> int:
     """0 where there is no cluster."""
     cluster = _cluster.get()
-    return len(cluster.workers) if cluster else 0
+    return cluster.worker_count() if cluster else 0
 
 
 def spread(
@@ -52,34 +59,41 @@ def spread(
     its arguments. `shared` reaches each worker once.
     """
     if cluster := _cluster.get():
-        return cluster.spread(task, blocks, shared, ahead)
+        return _results(cluster, _submitted(cluster, task, blocks, shared), ahead)
     return (task(*block, *shared) for block in blocks)
 
 
 def hold(task: Callable[..., Any], blocks: Iterable[tuple[Any, ...]], *shared: Any) -> list[Any]:
-    """As `spread`, but each result stays on its worker, and serves only as an argument of further tasks.
-
-    They are lost with that worker, so make and use them inside `retried`.
-    """
+    """As `spread`, but each result stays on its worker, and serves only as an argument of further tasks."""
     if cluster := _cluster.get():
-        return cluster.hold(task, blocks, shared)
+        return list(_submitted(cluster, task, blocks, shared))
     return list(spread(task, blocks, *shared))
 
 
-def retried(work: Callable[[], Result]) -> Result:
-    """`work()`, begun again if a worker that held something for it is lost."""
+def keep(value: Any) -> Any:
+    """Return what stands for `value`, as it is now, among the arguments of many tasks. It is sent once."""
     cluster = _cluster.get()
-    return cluster.retried(work) if cluster else work()
-
-
-def keep(value: Value, version: Hashable = None) -> Value:
-    """Let workers hold this argument from one `spread` to the next, until it is freed or its version changes."""
-    if cluster := _cluster.get():
-        cluster.keep(value, version)
-    return value
+    return cluster.keep(value) if cluster else value
 
 
 def shares(cumulative_cost: Array) -> list[tuple[int, int]]:
     """(start, stop) pairs of about equal cost, one for each worker; with no cluster, one for all the rows."""
     rows, workers = len(cumulative_cost) - 1, worker_count()
     return balanced_blocks(cumulative_cost, workers) if workers > 1 and rows else [(0, rows)]
+
+
+def _submitted(
+    cluster: "DaskClient", task: Callable[..., Any], blocks: Iterable[tuple[Any, ...]], shared: Iterable[Any]
+) -> Iterator[Any]:
+    kept = [each if isinstance(each, int | float | str | None) else cluster.keep(each) for each in shared]
+    return (cluster.submit(task, [*block, *kept]) for block in blocks)
+
+
+def _results(cluster: "DaskClient", futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    running: deque[Any] = deque()
+    for future in futures:
+        running.append(future)
+        while len(running) >= ahead * cluster.worker_count():
+            yield cluster.result(running.popleft())
+    while running:
+        yield cluster.result(running.popleft())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from endcap.arrays import Array, Codes, Floats, Indices, Mask
 from endcap.catalogue.evidence import of_frame, with_evidence
 from endcap.catalogue.fields import OTHER_IDS
 from endcap.catalogue.snapshot import Catalogue
+from endcap.compute import by_path
 from endcap.data.attributes import Attributes, ItemAttributes
 from endcap.data.availability import Status, availabilities_of
 from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
@@ -58,8 +59,6 @@ class _Restated(NamedTuple):
 class Dataset:
     """Rows of `histories` are people: customers first, then visitors, then guests who have no id."""
 
-    STAYS_HOME: ClassVar = ("tables", "products")  # the largest parts, and of no use to a cluster's workers
-
     users: IdMap
     visitors: IdMap
     items: IdMap
@@ -81,6 +80,10 @@ class Dataset:
     tables: Tables | None = None  # what it was built from; absent from a part of it, and once loaded
     # What `items`, `catalogue` and `status` show. A backtest's past has none.
     products: Catalogue | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The largest parts are of no use to a cluster's workers."""
+        return by_path(vars(self) | {"tables": None, "products": None})
 
     def __repr__(self) -> str:
         return f"Dataset({self.n_events:,} events, {self.n_customers:,} customers, {self.n_items:,} products)"

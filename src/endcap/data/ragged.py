@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask, Offsets
+from endcap.compute import by_path
 from endcap.kernels.rows import found_in_rows, joined_positions, kept_offsets, row_positions, transpose
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ class Ragged:
 
     offsets: Offsets
     items: Indices
+
+    def __getstate__(self) -> dict[str, Any]:
+        return by_path(vars(self))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -63,20 +63,11 @@ class ALS(FactorModel, name="als"):
         by_item = by_person.transposed(data.n_items)
         regularization = config.regularization or _NOISE_SHARE * _noise_level(by_person, by_item)
         seen = by_item.lengths > 0
-
-        def fit() -> Floats:
-            items = random_factors(seen, config.factors, 0.1, np.random.default_rng(config.seed))
-            if start is not None:
-                items[:] = start * seen[:, None]
-            passes = config.iterations if start is None else 1
-            return _passes(
-                _ShardedFactors(by_person, config.factors),
-                _ShardedFactors(by_item, items),
-                passes,
-                regularization,
-            )
-
-        return compute.retried(fit), regularization
+        items = random_factors(seen, config.factors, 0.1, np.random.default_rng(config.seed))
+        if start is not None:
+            items[:] = start * seen[:, None]
+        sides = _ShardedFactors(by_person, config.factors), _ShardedFactors(by_item, items)
+        return _passes(*sides, config.iterations if start is None else 1, regularization), regularization
 
     def vectors(self, queries: Queries) -> Floats:
         return self._fold_in(self.confidences(queries.interests()))
@@ -123,7 +114,7 @@ class _ShardedFactors:
         self.slabs = [(share - share[0, 0]).tolist() for share in shares]
         self.rows = [compute.keep(rows if len(spans) == 1 else rows.between(*span)) for span in spans]
         if isinstance(start, int):
-            self.vectors = compute.hold(aligned_zeros, [(len(each),) for each in self.rows], start)
+            self.vectors = compute.hold(aligned_zeros, [(stop - first,) for first, stop in spans], start)
         else:
             self.vectors = compute.hold(np.asarray, [(start[slice(*span)],) for span in spans])
 

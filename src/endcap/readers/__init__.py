@@ -46,7 +46,8 @@ def read(
     """Read a shop's exports into a `Dataset`.
 
     Args:
-        events: Orders or events: a path, a folder, a database URL, a pandas or polars frame, or a list of those.
+        events: Orders or events: a path, a folder, an s3:// address, a database URL, a pandas or polars frame,
+            or a list of those.
         items: The product list, in any of the same forms.
         users: The customer list, likewise.
         columns: Headers that are not recognised, by endcap's names, as in `{"item_id": "Ref"}`.

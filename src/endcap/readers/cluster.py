@@ -1,7 +1,7 @@
-"""A folder of Parquet files, read by a cluster's workers."""
+"""Parquet files in a shared folder or an object store, read by a cluster's workers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from io import BytesIO
 from os import PathLike
@@ -12,24 +12,26 @@ from typing import NamedTuple
 import polars as pl
 
 from endcap import compute, progress
+from endcap.compute.object_store import ObjectStore, StoredObject, is_object_url
 from endcap.data import spilling
 from endcap.data.tables import Subject, Tables
 from endcap.errors import DataError
 from endcap.readers.containers.sheet import damage_named
-from endcap.readers.containers.sources import SourceOpener, data_files
+from endcap.readers.containers.sources import SourceOpener, data_files, data_objects
 from endcap.readers.export import Export
 from endcap.readers.files import read_file, read_source, skipped
 from endcap.readers.options import ReadOptions, Source
 from endcap.readers.schema import assign_roles
 
 _PARQUET_SUFFIX = r"(?i)\.(parquet|pq)$"
+_LONGEST_FOOTER = 2**26  # a damaged file may claim any length
 
 
 class ParquetFile(NamedTuple):
-    """A file that any machine can open, given the same mount."""
+    """A file that any machine can open, given the same mount or the store's credentials."""
 
     name: str
-    path: Path
+    file: Path | StoredObject
     among_others: bool
 
 
@@ -61,23 +63,26 @@ def _partitions(source: Source) -> list[ParquetFile]:
     for each in source if isinstance(source, list | tuple) else [source]:
         if not isinstance(each, str | PathLike):
             return []
-        path = Path(each).expanduser()
-        paths = data_files(path) if path.is_dir() else [path]
-        if not paths or not all(re.search(_PARQUET_SUFFIX, file.name) and file.is_file() for file in paths):
+        files: Sequence[tuple[str, Path | StoredObject]]
+        if is_object_url(each):
+            files = [(stored.url, stored) for stored in data_objects(str(each))]
+        elif (path := Path(each).expanduser()).is_dir():
+            files = [(str(file), file.absolute()) for file in data_files(path)]
+        else:
+            files = [(str(each), path.absolute())] if path.is_file() else []
+        if not files or not all(re.search(_PARQUET_SUFFIX, name) for name, _ in files):
             return []
-        found += [
-            ParquetFile(str(each if file is path else file), file.absolute(), len(paths) > 1)
-            for file in paths
-        ]
+        found += [ParquetFile(name, file, len(files) > 1) for name, file in files]
     return found
 
 
 def _need_joins(partitions: list[ParquetFile], expected: Subject, options: ReadOptions) -> bool:
     """Tables that join, such as orders and their lines, cannot be read apart."""
-    schemas = {}
+    schemas, store = {}, ObjectStore()
     for each in partitions:
         with damage_named(each.name):
-            schemas[tuple(pl.read_parquet_schema(each.path))] = each
+            footer = each.file if isinstance(each.file, Path) else _footer(store, each.file)
+            schemas[tuple(pl.read_parquet_schema(footer))] = each
     if len(schemas) == 1:
         return False
     with TemporaryDirectory(prefix="endcap-") as scratch:
@@ -87,13 +92,19 @@ def _need_joins(partitions: list[ParquetFile], expected: Subject, options: ReadO
         return any(role.joins or role.event for role in roles.values())
 
 
+def _footer(store: ObjectStore, stored: StoredObject) -> bytes:
+    """Return enough of a Parquet object for its schema. It ends with the footer's length, and PAR1."""
+    length = int.from_bytes(store.tail(stored.url, 8)[:4], "little")
+    return b"PAR1" + store.tail(stored.url, min(length + 8, _LONGEST_FOOTER))
+
+
 def _read_partition(
     partition: ParquetFile, expected: Subject, options: ReadOptions, own_events: set[str]
 ) -> list[tuple[Tables, bytes]]:
     """Runs on a worker. The events that count come back as Parquet, an eighth of their size as a frame."""
-    if not partition.path.exists():
+    if isinstance(partition.file, Path) and not partition.file.exists():
         raise DataError(
-            f"A worker has no file {partition.path}. Mount the export at the same path on every machine."
+            f"A worker has no file {partition.file}. Mount the export at the same path on every machine."
         )
     found = []
     for tables in read_file(*partition, expected, options, own_events):

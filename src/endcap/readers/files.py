@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from endcap import progress
+from endcap.compute.object_store import StoredObject
 from endcap.data import spilling
 from endcap.data.tables import Doubt, Reading, Subject, Tables
 from endcap.errors import DataError, Remedy
@@ -81,11 +82,16 @@ def roles_of(exports: Sequence[Export], expected: Subject) -> dict[Export, Table
 
 
 def read_file(
-    name: str, path: Path, among_others: bool, expected: Subject, options: ReadOptions, own_events: set[str]
+    name: str,
+    file: Path | StoredObject,
+    among_others: bool,
+    expected: Subject,
+    options: ReadOptions,
+    own_events: set[str],
 ) -> list[Tables]:
     """One file of a source, by itself. Nothing, if it lies among exports and is not one."""
     with TemporaryDirectory(prefix="endcap-") as scratch:
-        opened = SourceOpener(expected, options, Path(scratch)).dated(name, path, among_others)
+        opened = SourceOpener(expected, options, Path(scratch)).dated(name, file, among_others)
         exports = (Export(each, options) for each in opened)
         return [
             export.read(subject, own_events)

@@ -62,7 +62,8 @@ class Batch:
             placement = placement or "buy_again"
         overlay.catch_up(strict=True)
         engine = overlay.engine
-        self._engine = engine
+        self._engine = self._kept_engine = engine
+        self._sent_as: object = None  # the engine and the catalogue's version that `_kept_engine` stands for
         self._data, self._shelf = engine.data, engine.shelf
         self._overlay, self._n, self._wide = overlay, n, wide
         self._common: dict[str, Any] = {"placement": placement, "n": n, "filter": filter, "context": context}
@@ -121,8 +122,9 @@ class Batch:
             self._engine = Engine(
                 self._data, models, pipelines.fallback, pipelines.settings, shelf=self._shelf
             )
-        enriched = self._overlay.enrich(requests, strict=True)
-        return _Requests(enriched), compute.keep(self._engine, self._shelf.version)
+        if self._sent_as != (state := (self._engine, self._shelf.version)):
+            self._sent_as, self._kept_engine = state, compute.keep(self._engine)
+        return _Requests(self._overlay.enrich(requests, strict=True)), self._kept_engine
 
     def _down(self, lists: PackedLists, rows: Array, ranks: Array) -> list[pl.Series]:
         """Return the columns of a row for each slot."""

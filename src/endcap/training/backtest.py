@@ -42,8 +42,6 @@ class Backtest:
         enough_answers: Fewer than `max_cases` do where they hold this many right answers between them.
     """
 
-    STAYS_HOME = ("fits", "_refitted", "_data")  # a cluster's workers score only cases that are already drawn
-
     def __init__(
         self,
         data: Dataset,
@@ -95,6 +93,10 @@ class Backtest:
         """
         data = self.train if settings is None else replace(self.train, catalogue=self._data.catalogue)
         return Engine(data, models, self.bestsellers, settings)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster's workers score only cases that are already drawn."""
+        return vars(self) | dict.fromkeys(("fits", "_refitted", "_data"))
 
     @cached_property
     def bestsellers(self) -> Popular:

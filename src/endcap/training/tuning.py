@@ -112,12 +112,11 @@ def _tried(
     searches: list[_Search], backtest: Backtest, trials: int
 ) -> Iterator[tuple[_Search, "optuna.Trial", Array]]:
     """A search's first trials are random, so they can run at once; each later one needs all before it."""
+    kept = compute.keep(backtest)
     for count in (_FEWEST_TRIALS, *[1] * (trials - _FEWEST_TRIALS)):
         batch = [(search, search.ask()) for _ in range(count) for search in searches]
         blocks = [(search.kind, search.spec_of(asked)) for search, asked in batch]
-        for (search, asked), scores in zip(
-            batch, compute.spread(_trial_scores, blocks, compute.keep(backtest)), strict=True
-        ):
+        for (search, asked), scores in zip(batch, compute.spread(_trial_scores, blocks, kept), strict=True):
             yield search, asked, scores
 
 

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from endcap.compute.object_store import ObjectStore, StoredObject, is_object_url
 from endcap.data.tables import Subject
 from endcap.errors import DataError
 from endcap.readers.containers import limits
@@ -49,6 +50,10 @@ class SourceOpener:
         if isinstance(source, list | tuple):
             for each in source:
                 yield from self.open(each)
+        elif isinstance(source, str) and is_object_url(source):
+            objects = data_objects(source)
+            for each in objects:
+                yield from self.dated(each.url, each, len(objects) > 1)
         elif isinstance(source, str) and re.match(r"[\w+]{2,}://", source):
             yield from self._database(source, False)
         elif isinstance(source, str | PathLike):
@@ -74,9 +79,14 @@ class SourceOpener:
         for path in paths:
             yield from self.dated(str(path), path, len(paths) > 1)
 
-    def dated(self, name: str, path: Path, among_others: bool) -> Iterator[OpenedTable]:
-        """The tables of a file on disk, with its time."""
-        saved_at = path.stat().st_mtime if path.is_file() else None
+    def dated(self, name: str, file: Path | StoredObject, among_others: bool) -> Iterator[OpenedTable]:
+        """The tables of a file on disk or in an object store, with its time."""
+        if isinstance(file, Path):
+            path, saved_at = file, file.stat().st_mtime if file.is_file() else None
+        else:
+            path, saved_at = next(self._spare), file.modified_at
+            with path.open("wb") as copy:
+                ObjectStore().download(file.url, copy)
         return (table._replace(saved_at=saved_at) for table in self._file(name, path, among_others))
 
     def _file(self, name: str, path: Path, among_others: bool, depth: int = 0) -> Iterator[OpenedTable]:
@@ -165,6 +175,20 @@ def data_files(folder: Path) -> list[Path]:
     return [
         path for path in sorted(folder.rglob("*")) if _is_data(path.relative_to(folder)) and path.is_file()
     ]
+
+
+def data_objects(url: str) -> list[StoredObject]:
+    """Return the object that an s3:// address names, or the exports under it."""
+    found = [
+        each
+        for each in ObjectStore().under(url)
+        if each.url == url or _is_data(PurePosixPath(each.url.removeprefix(url).lstrip("/")))
+    ]
+    if not found:
+        raise DataError(
+            f"There is no export at {url}. Name an object, or a folder of CSV, Parquet or JSON files."
+        )
+    return found
 
 
 def _is_data(path: Path | PurePosixPath) -> bool:

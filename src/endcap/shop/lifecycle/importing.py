@@ -9,6 +9,7 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from endcap import compute, progress
+from endcap.compute.object_store import is_object_url
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
@@ -18,6 +19,7 @@ from endcap.history.imports import NewImport, hashed
 from endcap.models.registry import ModelSpec
 from endcap.people.ledger import Ledger, without_erased
 from endcap.readers import read_tables
+from endcap.readers.containers.sources import data_objects
 from endcap.readers.options import ReadOptions, Source
 from endcap.shop.lifecycle import retraining
 from endcap.shop.lifecycle.checks import broken_data, worse_lists
@@ -159,15 +161,18 @@ def _hold_back_for(reasons: list[str]) -> None:
 def _written_at(source: "Source | None") -> float:
     """Return when the last file of a source was written. A frame or a query is as of now."""
     now = time()
-    return min(max([file.stat().st_mtime for file in _files_of(source)] or [now]), now)
+    return min(max(_modified_times(source), default=now), now)
 
 
-def _files_of(source: "Source | None") -> Iterator[Path]:
+def _modified_times(source: "Source | None") -> Iterator[float]:
     for each in source if isinstance(source, list | tuple) else [source]:
-        if isinstance(each, str | PathLike):
+        if is_object_url(each):
+            yield from (stored.modified_at for stored in data_objects(str(each)))
+        elif isinstance(each, str | PathLike):
             with suppress(OSError, ValueError):  # the reader says what is wrong with it
                 path = Path(each).expanduser()
-                yield from filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])
+                files = filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])
+                yield from (file.stat().st_mtime for file in files)
 
 
 def _remembered(earlier: dict[str, str], used: dict[str, str], named: Mapping[str, str]) -> dict[str, str]:
