@@ -121,10 +121,10 @@ def test_an_opt_out_that_redis_missed_reaches_it_later(shop, user, redis, monkey
         patch.delenv("ENDCAP_REDIS_URL")
         assert shop.set_controls(user, opted_out=True).opted_out
         with pytest.raises(ConfigError):
-            finish_withdrawals(shop)
+            finish_withdrawals(shop.folder, shop.live)
     assert read(redis, "lists:home", f"user:{user}")
 
-    finish_withdrawals(shop)
+    finish_withdrawals(shop.folder, shop.live)
     assert read(redis, "lists:home", f"user:{user}") is None
 
 

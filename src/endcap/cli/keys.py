@@ -18,7 +18,7 @@ keys = typer.Typer(help="Show or replace the service's keys.", no_args_is_help=T
 _MOST_HOURS = 366 * 24
 
 
-class Name(StrEnum):
+class KeyName(StrEnum):
     secret = "secret"
     public = "public"
     signing = "signing"
@@ -27,12 +27,12 @@ class Name(StrEnum):
 @keys.command()
 def show(
     folder: ShopFolder,
-    name: Annotated[Name | None, typer.Argument(help="Print this one alone, for a script.")] = None,
+    name: Annotated[KeyName | None, typer.Argument(help="Print this one alone, for a script.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the keys, making any that the shop does not have yet."""
     held = _keys_of(folder)
-    names: list[Any] = [each.value for each in ([name] if name else Name)]
+    names: list[Any] = [each.value for each in ([name] if name else KeyName)]
     found = {each: held.current(each) for each in names}
     if as_json:
         print_json(found)
@@ -43,7 +43,7 @@ def show(
 @keys.command()
 def rotate(
     folder: ShopFolder,
-    name: Name,
+    name: KeyName,
     grace: Annotated[
         int, typer.Option(min=0, max=_MOST_HOURS, metavar="HOURS", help="How long the old key still works.")
     ] = 0,

@@ -16,9 +16,9 @@ def rollback(
 
     Events, stock, prices, rules and erasures stay as they are now.
     """
-    from endcap.shop.lifecycle import retraining
     from endcap.shop.lifecycle.rollback import rollback
+    from endcap.shop.redis.publishing import republish
     from endcap.store.folder import Folder
 
     say(f"Switched to {rollback(folder, to)}.")
-    retraining.republish(Folder(folder))
+    republish(Folder(folder))

@@ -1,15 +1,18 @@
 """How an export was understood, in words."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from endcap.arrays import Mask
 from endcap.data.availability import Status
-from endcap.data.dataset import Dataset
 from endcap.data.tables import PERSON_COLUMNS, BuildSummary, Doubt, JoinSummary, Reading
 from endcap.errors import Remedy, Wording, in_python
+
+if TYPE_CHECKING:
+    from endcap.data.dataset import Dataset
 
 _EXAMPLES = 5
 _ROWS_SHOWN = 3
@@ -28,7 +31,7 @@ _WAYS_TO_OFFER = {
 }
 
 
-def describe_reading(data: Dataset, wording: Wording = in_python) -> str:
+def describe_reading(data: "Dataset", wording: Wording = in_python) -> str:
     """Describe each file's format, columns and joins, and every row and product that was set aside.
 
     Whatever may have been misread comes first. `wording` puts the remedies in the reader's own terms.
@@ -51,7 +54,7 @@ def describe_reading(data: Dataset, wording: Wording = in_python) -> str:
     return "\n".join(lines + describe_outcome(data, wording))
 
 
-def describe_outcome(data: Dataset, wording: Wording) -> list[str]:
+def describe_outcome(data: "Dataset", wording: Wording) -> list[str]:
     """The events that were read and do not count, and the products that are not offered, as indented lines."""
     lines = []
     if data.tables is not None and data.tables.outcome is not None:
@@ -101,7 +104,7 @@ def example_events(events: pl.DataFrame) -> list[dict[str, str]]:
     return example_rows(events.head(_ROWS_SHOWN).with_columns(event=kind), names)
 
 
-def example_products(data: Dataset) -> list[dict[str, str]]:
+def example_products(data: "Dataset") -> list[dict[str, str]]:
     first = data.catalogue.frame.head(_ROWS_SHOWN).with_columns(offered=data.offered[:_ROWS_SHOWN])
     return example_rows(first, ("item_id", "title", "category", "brand", "price", "stock", "offered"))
 
@@ -146,7 +149,7 @@ def _outcome(outcome: BuildSummary, wording: Wording) -> list[str]:
     return lines
 
 
-def _examples(data: Dataset, marked: Mask) -> str:
+def _examples(data: "Dataset", marked: Mask) -> str:
     """The busiest of the marked products: those that the shop's owner would miss."""
     items = np.flatnonzero(marked)
     events = np.bincount(data.histories.items, minlength=data.n_items)[items]

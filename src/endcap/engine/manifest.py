@@ -52,7 +52,7 @@ class IndexReport(_Record):
     read: int  # vectors, for the usual query
 
 
-class SearchReport(_Record):
+class ApproximateSearchReport(_Record):
     indexes: list[IndexReport] = []
     notes: list[str] = []
 
@@ -79,7 +79,7 @@ class Manifest(_Record):
     held_out: str | None = None  # what the backtest hid, in words
     backtest: list[PlacementScore] = []
     ranker: dict[str, RankerReport] = {}
-    search: SearchReport = SearchReport()
+    search: ApproximateSearchReport = ApproximateSearchReport()
     notes: list[str] = []
     promoted: dict[str, str] = {}  # by placement, the experiment whose model has replaced the trained one
 

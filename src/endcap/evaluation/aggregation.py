@@ -7,7 +7,8 @@ import numpy as np
 
 from endcap.arrays import Array, Mask
 from endcap.evaluation.fold import NEW_DAYS, CaseScores, FoldResult
-from endcap.evaluation.results import ACCURACY, SegmentScores
+from endcap.evaluation.labels import ACCURACY
+from endcap.evaluation.results import SegmentScores
 from endcap.metrics.intervals import Estimate, clustered, estimate, lift
 from endcap.metrics.ratings import mae, rmse
 

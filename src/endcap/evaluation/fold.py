@@ -13,7 +13,8 @@ from endcap.data.events import DAY
 from endcap.engine.engine import Engine
 from endcap.engine.settings import EngineSettings
 from endcap.errors import DataError
-from endcap.evaluation.results import BANDS, SampleSlot
+from endcap.evaluation.labels import BANDS
+from endcap.evaluation.results import SampleSlot
 from endcap.merchandising.sensitive import SensitiveProducts
 from endcap.metrics.accuracy import accuracy, as_rows, hits
 from endcap.metrics.variety import coverage, diversity, novelty, serendipity, traits_of

@@ -14,7 +14,7 @@ from endcap.data.tables import Reading, Subject, Tables
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
 from endcap.history.overlap import Overlap, merge_tables
 from endcap.readers.cluster import read_anywhere
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.containers.sources import OpenedTable, SourceOpener
 from endcap.readers.export import NOUNS, Export
@@ -132,7 +132,7 @@ def read_records(
     records: Mapping[str, object] | Sequence[Mapping[str, object]], name: str = "the message"
 ) -> Tables:
     """Read parsed JSON, such as one webhook's order, refund or product. It may hold nothing that counts."""
-    export = Export(OpenedTable(Records.of(name, records), among_others=False), ReadOptions())
+    export = Export(OpenedTable(NestedRecords.of(name, records), among_others=False), ReadOptions())
     return export.read(export.likely_subject() or "events", ())
 
 
@@ -148,7 +148,7 @@ def open_cells(
     hints = ReadOptions.parse({"remembered": {header: header for header in headers}, **options})
     with TemporaryDirectory(prefix="endcap-") as scratch:
         content = next(SourceOpener("events", hints, Path(scratch)).open(path)).content
-        sheet = content.flattened() if isinstance(content, Records) else content
+        sheet = content.flattened() if isinstance(content, NestedRecords) else content
         rows = sheet.load({header: at for at, header in enumerate(sheet.headers) if header})
     filled = rows.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
     return filled, CellParser(Reading(sheet.name, "table"), hints, sheet.separator)

@@ -8,7 +8,7 @@ from endcap.data.spilling import gathered
 from endcap.data.tables import Doubt, Reading, Subject, Tables
 from endcap.errors import DataError, did_you_mean
 from endcap.readers.containers.limits import check_events
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.containers.sources import OpenedTable
 from endcap.readers.formats import RECORD_FORMATS, SHEET_FORMATS
@@ -58,9 +58,11 @@ class Export:
         self._given: dict[Subject, dict[str, int]] = {subject: {} for subject in NOUNS}
         self._matches: dict[Subject, ColumnMatch] = {}
         self._format: SheetFormat | RecordFormat | None = None
-        if isinstance(content, Records):
+        if isinstance(content, NestedRecords):
             self._format = next((each for each in RECORD_FORMATS if each.recognises(content)), None)
-        self._content = content.flattened() if isinstance(content, Records) and not self._format else content
+        self._content = (
+            content.flattened() if isinstance(content, NestedRecords) and not self._format else content
+        )
         if isinstance(self._content, Sheet):
             self._format = next((each for each in SHEET_FORMATS if each.recognises(self.sheet)), None)
             if self.is_plain and self.certain_subject != "items":
@@ -169,7 +171,7 @@ class Export:
     ) -> Tables:
         """Read it as a table of `subject`. `event` is the kind of every row, where no column says."""
         layout: SheetFormat | RecordFormat
-        if isinstance(self._format, RecordFormat) and isinstance(self._content, Records):
+        if isinstance(self._format, RecordFormat) and isinstance(self._content, NestedRecords):
             layout, cells = self._format, self.parser(subject)
             cells.reading.columns = {**layout.paths, **for_subject(self._options.columns, subject)}
             cells.options = self._options.model_copy(update={"decimal": "."})

@@ -153,7 +153,7 @@ class Service:
                         erasures_at = time.monotonic() + _RETRY_SECONDS
                         if self._erasing is None or self._erasing.done():
                             self.finish_erasures()
-                        finish_withdrawals(self.shop)
+                        finish_withdrawals(self.folder, self.shop.live)
             except Exception as error:
                 cause = {"cause": str(error)} if isinstance(error, EndcapError) else {}
                 log(logging.ERROR, "chore failed", error, **cause)

@@ -180,9 +180,9 @@ class Shop(Recommender):
     def metrics(self, days: int = 30, until: float | None = None, **options: Any) -> dict[str, Any]:
         """The business report, as plain data. `options`: window_days, attribution, traffic."""
         from endcap.experiments.reporting.journal import Journal
-        from endcap.experiments.reporting.report import Period, report
+        from endcap.experiments.reporting.report import ReportPeriod, report
 
-        period = Period.parse({"days": days, "until": time() if until is None else until, **options})
+        period = ReportPeriod.parse({"days": days, "until": time() if until is None else until, **options})
         journal = Journal(self.store, self.folder, self.engine.shelf, period.until, period.simulated)
         return report(journal, period) | {"incremental": self.experiments.incremental(period.since, journal)}
 

@@ -12,7 +12,7 @@ from endcap.readers.options import Source
 from endcap.shop.lifecycle.checks import broken_data
 from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.lifecycle.importing import ImportRequest, train_into
-from endcap.shop.lifecycle.retraining import republish
+from endcap.shop.redis.publishing import republish
 from endcap.store.folder import Folder
 from endcap.training.update import update as updated_engine
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from endcap.data.dataset import Dataset
-from endcap.engine.manifest import IndexReport, SearchReport
+from endcap.engine.manifest import ApproximateSearchReport, IndexReport
 from endcap.errors import ConfigError
 from endcap.models.approximate import PROMISED_RECALL, add_ivf_index
 from endcap.models.base import Model
@@ -12,7 +12,7 @@ from endcap.models.factors import FactorModel
 _LARGE_SHOP = 2_000_000  # events; a smaller shop is searched exactly unless it asks
 
 
-def add_indexes(models: Iterable[Model], data: Dataset, approximate: bool | None) -> SearchReport:
+def add_indexes(models: Iterable[Model], data: Dataset, approximate: bool | None) -> ApproximateSearchReport:
     """Give the models that gain by it an index, in place, and return how each index measured up."""
     indexes: list[IndexReport] = []
     notes = []
@@ -31,7 +31,7 @@ def add_indexes(models: Iterable[Model], data: Dataset, approximate: bool | None
             notes.append(f"{index.model} searches approximately, and {recall}.")
         elif index.recall < PROMISED_RECALL:
             notes.append(f"{index.model} searches exactly, since its approximate index only {recall}.")
-    return SearchReport(indexes=indexes, notes=notes)
+    return ApproximateSearchReport(indexes=indexes, notes=notes)
 
 
 def _factor_models(models: Iterable[Model]) -> Iterator[FactorModel]:

@@ -15,6 +15,7 @@ from endcap.errors import EndcapError, HeldBackError
 from endcap.shop.lifecycle import retraining, status
 from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.lifecycle.importing import ImportRequest, train_into
+from endcap.shop.redis.publishing import republish
 from endcap.shop.settings import AUTO, ShopSettings
 from endcap.store.folder import Folder
 
@@ -62,7 +63,7 @@ def _train(folder: Folder, choices: TrainingChoices) -> None:
             raise EndcapError(_UNEXPECTED) from error
         upload.discard()
         record.update(state="switched", version=folder.current().model, was_quick=choices.effort == "quick")
-    retraining.republish(folder)
+    republish(folder)
 
 
 def _import(folder: Folder, upload: Upload, choices: TrainingChoices) -> None:

@@ -25,7 +25,7 @@ class PastEvent(NamedTuple):
     time: float | None
 
 
-class Customer(NamedTuple):
+class CustomerCard(NamedTuple):
     id: str
     name: str
     facts: dict[str, Any]
@@ -40,7 +40,7 @@ class Customer(NamedTuple):
         return [*own_id, *(str(value)[:30] for value in islice(self.facts.values(), 2))]
 
 
-def customer(shop: Shop, name: str, latest: int = 0) -> Customer | None:
+def customer(shop: Shop, name: str, latest: int = 0) -> CustomerCard | None:
     """With their `latest` events, those since training included. None for a stranger."""
     request, shelf = shop.enriched(name), shop.engine.shelf
     data = shelf.data
@@ -63,7 +63,7 @@ def customer(shop: Shop, name: str, latest: int = 0) -> Customer | None:
         for column, value in known.items()
         if column != "user_id" and value not in (None, "") and HASH_PREFIX not in str(value)
     }
-    return Customer(
+    return CustomerCard(
         own_id,
         called or f"Customer {own_id.removeprefix(HASH_PREFIX)[:8] if HASH_PREFIX in own_id else own_id}",
         dict(islice(facts.items(), _FACTS_SHOWN)),
@@ -73,7 +73,7 @@ def customer(shop: Shop, name: str, latest: int = 0) -> Customer | None:
     )
 
 
-def find_customers(shop: Shop, text: str, most: int) -> list[Customer]:
+def find_customers(shop: Shop, text: str, most: int) -> list[CustomerCard]:
     """By part of an id or name, closest first, or by a whole e-mail address, since only its hash is kept."""
     shelf = shop.engine.shelf
     rows = closest_first(shelf.of_data(_searchable), text)[: 2 * most]
@@ -81,7 +81,7 @@ def find_customers(shop: Shop, text: str, most: int) -> list[Customer]:
     return list({each.id: each for each in islice(found, most + 1)}.values())[:most]
 
 
-def regulars(shop: Shop, start: int, most: int, latest: int = 0) -> list[Customer]:
+def regulars(shop: Shop, start: int, most: int, latest: int = 0) -> list[CustomerCard]:
     """Customers with a good deal of history, to try things on."""
     shelf = shop.engine.shelf
     rows = np.roll(shelf.of_data(_regulars), -start)[: 4 * most].tolist()
@@ -89,7 +89,7 @@ def regulars(shop: Shop, start: int, most: int, latest: int = 0) -> list[Custome
     return list(islice((each for each in found if not each.opted_out), most))
 
 
-def _known(shop: Shop, names: Iterable[str], latest: int = 0) -> Iterator[Customer]:
+def _known(shop: Shop, names: Iterable[str], latest: int = 0) -> Iterator[CustomerCard]:
     return filter(None, (customer(shop, name, latest) for name in names))
 
 

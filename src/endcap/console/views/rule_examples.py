@@ -17,7 +17,7 @@ from endcap.shop.shop import Shop
 _LIST_LENGTH, _TRIES = 10, 12
 
 
-class Matches(NamedTuple):
+class MatchingProducts(NamedTuple):
     products: int
     on_sale: int
     of: int
@@ -32,7 +32,7 @@ class Example(NamedTuple):
     next: int  # where to look for another
 
 
-def matches(shelf: Shelf, where: str, items: Sequence[str]) -> Matches | None:
+def matches(shelf: Shelf, where: str, items: Sequence[str]) -> MatchingProducts | None:
     """None where the products depend on the request, as with `anchor.price`."""
     mask = np.full(len(shelf), not items)
     mask[shelf.known(items)] = True
@@ -41,7 +41,9 @@ def matches(shelf: Shelf, where: str, items: Sequence[str]) -> Matches | None:
         if condition.given:
             return None
         mask &= condition.mask(shelf)
-    return Matches(int(mask.sum()), int((mask & shelf.offered).sum()), len(mask), bestsellers(shelf, mask, 3))
+    return MatchingProducts(
+        int(mask.sum()), int((mask & shelf.offered).sum()), len(mask), bestsellers(shelf, mask, 3)
+    )
 
 
 def example(shop: Shop, rule: Rule, start: int) -> Example | None:

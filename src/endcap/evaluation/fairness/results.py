@@ -4,14 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from endcap.display import Block, Displayed, as_json_data
+from endcap.evaluation.labels import MEASURES
 from endcap.metrics.intervals import Estimate
-
-MEASURES = {
-    "accuracy": "Accuracy",
-    "price": "Price level",
-    "discount": "Discount exposure",
-    "diversity": "Diversity",
-}
 
 
 @dataclass(frozen=True)

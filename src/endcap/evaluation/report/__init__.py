@@ -1,13 +1,18 @@
 """An evaluation as a page that a shop's owner can read, and the charts that it is made of."""
 
+from __future__ import annotations
+
 from functools import cache
 from math import isfinite
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from endcap.evaluation.report import audit_tables, charts, figures
 from endcap.evaluation.report.story import Story
-from endcap.evaluation.results import Evaluation
+
+if TYPE_CHECKING:
+    from endcap.evaluation.results import Evaluation
 
 
 @cache

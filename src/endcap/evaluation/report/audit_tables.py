@@ -1,8 +1,15 @@
 """An audit in sentences and tables of text."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from endcap.display import Table
-from endcap.evaluation.fairness.results import MEASURES, Audit, Breakdown
+from endcap.evaluation.labels import MEASURES
 from endcap.evaluation.report.figures import FORMS, UNDEFINED, decimal, interval, percent
+
+if TYPE_CHECKING:
+    from endcap.evaluation.fairness.results import Audit, Breakdown
 
 MEASURE_FORMS = {"accuracy": "decimal", "price": "money", "discount": "percent", "diversity": "decimal"}
 

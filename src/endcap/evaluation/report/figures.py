@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import isfinite
 from typing import Any
 
-from endcap.evaluation.results import LABELS
+from endcap.evaluation.labels import LABELS
 from endcap.metrics.intervals import Estimate
 
 UNDEFINED = "-"

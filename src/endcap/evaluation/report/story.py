@@ -1,14 +1,19 @@
 """What the report says about an evaluation, and the rows that its charts draw."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from endcap.evaluation.labels import ACCURACY, BANDS, VARIETY
 from endcap.evaluation.report import tables
 from endcap.evaluation.report.figures import percent
-from endcap.evaluation.results import ACCURACY, BANDS, VARIETY, Evaluation, ModelResult, SampleCase
 from endcap.metrics.intervals import Estimate
 from endcap.training.train import AUTO
+
+if TYPE_CHECKING:
+    from endcap.evaluation.results import Evaluation, ModelResult, SampleCase
 
 _PLACES = {
     "home": "Home page",

@@ -1,15 +1,15 @@
 """An evaluation as tables of text, for a terminal, a notebook and the report's appendix."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from endcap.display import Table
+from endcap.evaluation.labels import ACCURACY, LABELS, RATING_ERRORS, VARIETY
 from endcap.evaluation.report.figures import UNDEFINED, change, figure, interval, label
-from endcap.evaluation.results import (
-    ACCURACY,
-    LABELS,
-    RATING_ERRORS,
-    VARIETY,
-    Evaluation,
-    ModelResult,
-)
+
+if TYPE_CHECKING:
+    from endcap.evaluation.results import Evaluation, ModelResult
 
 
 def summary_tables(found: Evaluation) -> list[Table]:

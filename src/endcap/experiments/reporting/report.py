@@ -38,7 +38,7 @@ _EXPIRED = (
 _UNPRICED = "No purchase has a price, nor has its product in the catalogue, so revenue is 0."
 
 
-class Period(Options):
+class ReportPeriod(Options):
     days: Annotated[int, Field(ge=1, le=3660)] = 30  # whole days in UTC, the last being that of `until`
     until: Annotated[float, Field(gt=0, lt=1e11)]
     window_days: Annotated[float, Field(gt=0, le=365)] = WINDOW_DAYS
@@ -56,7 +56,7 @@ class Period(Options):
         return None if self.traffic == "all" else self.traffic == "simulated"
 
 
-def report(journal: Journal, period: Period) -> dict[str, Any]:
+def report(journal: Journal, period: ReportPeriod) -> dict[str, Any]:
     recent = pl.col("time") >= period.since
     measures, sightings = (
         Measures(journal, period.since, period.with_imports),
@@ -116,7 +116,7 @@ def report(journal: Journal, period: Period) -> dict[str, Any]:
     }
 
 
-def _totals_of(period: Period, stored: pl.DataFrame | None) -> pl.DataFrame:
+def _totals_of(period: ReportPeriod, stored: pl.DataFrame | None) -> pl.DataFrame:
     return (TOTALS.to_frame() if stored is None else stored).filter(
         pl.col("day").is_between(period.since // DAY, period.until // DAY),
         (pl.col("attribution") == period.attribution) | (pl.col("grouping") == SHOP),

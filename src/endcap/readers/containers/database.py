@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 100_000
 
 
-class Database:
+class SourceDatabase:
     """`option` is the one that takes a query, for messages. `name` holds no password."""
 
     def __init__(self, source: str | Path, option: str) -> None:
@@ -77,7 +77,7 @@ class Database:
 class DatabaseTable(Sheet):
     """Its `cells` are only its first rows."""
 
-    database: Database
+    database: SourceDatabase
     table: str
 
     def load(self, columns: Mapping[str, int], parsers: Mapping[str, pl.Expr] | None = None) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from endcap.errors import ConfigError, DataError
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.options import Frame
 
@@ -15,16 +15,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_parquet(name: str, path: Path, scratch: Path) -> Sheet | Records:
+def read_parquet(name: str, path: Path, scratch: Path) -> Sheet | NestedRecords:
     rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     return _read(name, rows, scratch, rows.select(pl.len()).collect().item())
 
 
-def read_frame(name: str, frame: Frame, scratch: Path) -> Sheet | Records:
+def read_frame(name: str, frame: Frame, scratch: Path) -> Sheet | NestedRecords:
     return _read(name, as_polars(frame).lazy(), scratch)
 
 
-def _read(name: str, rows: pl.LazyFrame, scratch: Path, height: int = 0) -> Sheet | Records:
+def _read(name: str, rows: pl.LazyFrame, scratch: Path, height: int = 0) -> Sheet | NestedRecords:
     """Nested columns, as in a warehouse's Parquet, are read as the JSON that they stand for."""
     extended = [each for each, kind in rows.collect_schema().items() if isinstance(kind, pl.BaseExtension)]
     rows = rows.with_columns(pl.col(each).ext.storage() for each in extended)
@@ -38,7 +38,7 @@ def _read(name: str, rows: pl.LazyFrame, scratch: Path, height: int = 0) -> Shee
     rows.sink_ndjson(scratch)
     if not scratch.stat().st_size:
         raise DataError(f"{name} is empty. Export it again.")
-    return Records(name, scratch, [dict.fromkeys(rows.collect_schema())], height)
+    return NestedRecords(name, scratch, [dict.fromkeys(rows.collect_schema())], height)
 
 
 def as_polars(source: Frame) -> pl.DataFrame:

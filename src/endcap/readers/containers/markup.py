@@ -7,7 +7,7 @@ import polars as pl
 
 from endcap.errors import DataError, Detail
 from endcap.readers.containers.limits import check_document, check_nesting
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.containers.text import TextFile
 
@@ -17,7 +17,7 @@ _LINES = r"(order|line)?[_-]?(item|line|product|row|position|detail)"
 _GOOGLE = "{http://base.google.com/ns/1.0}"
 
 
-def read_markup(text: TextFile) -> Sheet | Records:
+def read_markup(text: TextFile) -> Sheet | NestedRecords:
     check_document(text.name, text.path, "Export the feed as TSV.")
     if "<!ENTITY" in text.head:
         raise DataError(
@@ -48,7 +48,7 @@ def read_markup(text: TextFile) -> Sheet | Records:
             f"{text.name} is not well-formed XML. Export the feed again.", Detail(error)
         ) from None
     if orders:
-        return Records.of(text.name, orders)
+        return NestedRecords.of(text.name, orders)
     if not any(products):
         raise DataError(
             f"{text.name} is XML with no <item>, <entry>, <product> or <order>. Give a product feed, such as Google "

@@ -40,7 +40,7 @@ _NESTINGS = (
 
 
 @dataclass
-class Records:
+class NestedRecords:
     name: str
     source: Path | bytes  # JSON Lines
     sample: list[dict[str, object]]
@@ -48,7 +48,7 @@ class Records:
     first_line: int = 1
 
     @staticmethod
-    def of(name: str, document: object) -> "Records":
+    def of(name: str, document: object) -> "NestedRecords":
         """A list of records, one record, or an API's wrapping of either: {"orders": [...]}."""
         while isinstance(document, dict) and not _is_record(document):
             inner = [value for value in document.values() if isinstance(value, list | dict) and value]
@@ -62,7 +62,7 @@ class Records:
                 f"{name} holds no list of records. Give a JSON array of objects, or one object a line."
             )
         try:
-            return Records(name, b"\n".join(map(orjson.dumps, records)), records[:_SAMPLED_RECORDS])
+            return NestedRecords(name, b"\n".join(map(orjson.dumps, records)), records[:_SAMPLED_RECORDS])
         except orjson.JSONEncodeError as error:
             raise DataError(f"{name} is not plain JSON. Send long ids as text.", Detail(error)) from None
 
@@ -73,12 +73,12 @@ class Records:
     def has(self, *keys: str) -> bool:
         return set(keys) <= self._keys
 
-    def pieces(self) -> Iterator["Records"]:
+    def pieces(self) -> Iterator["NestedRecords"]:
         first_line = self.first_line
         with self._open() as file:
             while lines := file.read(spilling.PIECE_ROWS * _PIECE_BYTES_PER_ROW) + file.readline():
                 if not lines.isspace():
-                    yield Records(self.name, lines, self.sample, first_line=first_line)
+                    yield NestedRecords(self.name, lines, self.sample, first_line=first_line)
                 first_line += lines.count(b"\n")
 
     def table(self, paths: Mapping[str, str]) -> pl.DataFrame:
@@ -138,7 +138,7 @@ class Records:
                     yield _loaded(f"Line {number:,} of {self.name}", line)
 
 
-def read_json(text: TextFile) -> list[Records]:
+def read_json(text: TextFile) -> list[NestedRecords]:
     """One table, or one for each list of a document such as {"orders": [...], "products": [...]}."""
     lines = [line for line in text.head.split("\n") if line.strip()]
     one_a_line = len(lines) > 1 and all(line.lstrip().startswith("{") for line in lines[:2])
@@ -152,9 +152,9 @@ def read_json(text: TextFile) -> list[Records]:
         is_wrapping = isinstance(document, dict) and not _is_record(document)
         lists = {key: each for key, each in document.items() if _lists_records(each)} if is_wrapping else {}
         if len(lists) > 1:
-            return [Records.of(f"{text.name} ({key})", each) for key, each in lists.items()]
-        return [Records.of(text.name, document)]
-    records = Records(text.name, text.path, [], text.lines)
+            return [NestedRecords.of(f"{text.name} ({key})", each) for key, each in lists.items()]
+        return [NestedRecords.of(text.name, document)]
+    records = NestedRecords(text.name, text.path, [], text.lines)
     records.sample = [each for each in islice(records._parsed(), _SAMPLED_RECORDS) if isinstance(each, dict)]
     return [records]
 

@@ -14,11 +14,11 @@ from endcap.compute.object_store import ObjectStore, StoredObject, is_object_url
 from endcap.data.tables import Subject
 from endcap.errors import DataError
 from endcap.readers.containers import limits
-from endcap.readers.containers.database import Database
+from endcap.readers.containers.database import SourceDatabase
 from endcap.readers.containers.delimited import read_delimited
 from endcap.readers.containers.frames import read_frame, read_parquet
 from endcap.readers.containers.markup import read_markup
-from endcap.readers.containers.records import Records, read_json
+from endcap.readers.containers.records import NestedRecords, read_json
 from endcap.readers.containers.sheet import Sheet, damage_named
 from endcap.readers.containers.text import as_utf8, not_an_export
 from endcap.readers.containers.workbook import check_extent, read_workbook
@@ -33,7 +33,7 @@ _DOCUMENTS = {"word/document.xml": "a Word document", "ppt/presentation.xml": "a
 
 
 class OpenedTable(NamedTuple):
-    content: Sheet | Records
+    content: Sheet | NestedRecords
     among_others: bool  # in a folder, archive or workbook, where it may be no export at all
     saved_at: float | None = None  # when the file that holds it was last written
 
@@ -65,7 +65,7 @@ class SourceOpener:
             yield OpenedTable(read_frame(f"the {self._subject} frame", source, next(self._spare)), False)
 
     def _database(self, source: str | Path, among_others: bool) -> list[OpenedTable]:
-        database = Database(source, flag_prefix(self._subject).replace(".", "_") + "sql")
+        database = SourceDatabase(source, flag_prefix(self._subject).replace(".", "_") + "sql")
         query = self._options.query_for(self._subject)
         sheets = database.tables() if query is None else [database.query(query)]
         return [OpenedTable(sheet, among_others or len(sheets) > 1) for sheet in sheets]
@@ -116,7 +116,7 @@ class SourceOpener:
                 contents = self._text(name, path)
                 yield from (OpenedTable(each, among_others or len(contents) > 1) for each in contents)
 
-    def _text(self, name: str, path: Path) -> Sequence[Sheet | Records]:
+    def _text(self, name: str, path: Path) -> Sequence[Sheet | NestedRecords]:
         text = as_utf8(name, path, self._options.encoding, next(self._spare))
         if re.match(r'\s*(\{|\[\s*[\[{\]"\d])', text.head):
             return read_json(text)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from endcap.data.spilling import where, whole_groups, with_columns
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.formats.base import RecordFormat
 from endcap.readers.values.cells import CellParser
@@ -51,7 +51,7 @@ def _wholly_refunded(lines: pl.DataFrame) -> pl.DataFrame:
 _GA4_PARAMETERS = {"key": "event_params[].key", "number": "event_params[].value.int_value"}
 
 
-def _ga4_rows(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+def _ga4_rows(cells: CellParser, records: NestedRecords, paths: Mapping[str, str]) -> pl.DataFrame:
     rows, parameters = records.tables(paths, _GA4_PARAMETERS)
     sessions = parameters.filter(key="ga_session_id").unique(ROW).drop("key")
     rows = rows.join(sessions, on=ROW, how="left", maintain_order="left")
@@ -105,7 +105,7 @@ _SEGMENT_PRODUCT = {
 _SEGMENT_SPELLINGS = {"item_id": ("productId", "id"), "order_id": ("orderId",)}
 
 
-def _segment_rows(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+def _segment_rows(cells: CellParser, records: NestedRecords, paths: Mapping[str, str]) -> pl.DataFrame:
     """A call names one product among its properties, or has a list of them."""
     choices = {name: [path] for name, path in paths.items()}
     for name, spellings in _SEGMENT_SPELLINGS.items():

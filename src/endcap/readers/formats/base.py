@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from endcap.data.tables import Subject
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.headers.vocabulary import Vocabulary
 from endcap.readers.values.cells import CellParser
@@ -32,7 +32,7 @@ class SheetFormat:
 class RecordFormat:
     name: str
     subject: Subject
-    recognises: Callable[[Records], bool]
+    recognises: Callable[[NestedRecords], bool]
     paths: Mapping[str, str]
-    rows: Callable[[CellParser, Records, Mapping[str, str]], pl.DataFrame]  # of some of the records
+    rows: Callable[[CellParser, NestedRecords, Mapping[str, str]], pl.DataFrame]  # of some of the records
     prepare: Callable[[CellParser, pl.DataFrame], pl.DataFrame] | None = None  # given the rows of them all

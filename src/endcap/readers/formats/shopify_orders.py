@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from endcap.data.spilling import piecewise
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.formats.base import RecordFormat, SheetFormat
 from endcap.readers.values.cells import CellParser
@@ -61,7 +61,7 @@ def _returns(refunds: pl.DataFrame) -> pl.DataFrame:
     return refunds.drop_nulls("quantity").with_columns(event=pl.lit("return"))
 
 
-def _api_orders(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+def _api_orders(cells: CellParser, records: NestedRecords, paths: Mapping[str, str]) -> pl.DataFrame:
     paths = {**paths, "test": "test"}
     order = {name: path for name, path in paths.items() if "[]" not in path}
     # An order brought over from another platform was created on the day of the move.

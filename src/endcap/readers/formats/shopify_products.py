@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import orjson
 import polars as pl
 
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW, Sheet
 from endcap.readers.formats.base import RecordFormat, SheetFormat
 from endcap.readers.subjects.attributes import PREFIX
@@ -202,7 +202,7 @@ TRANSLATIONS = SheetFormat(
 )
 
 
-def _api_products(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+def _api_products(cells: CellParser, records: NestedRecords, paths: Mapping[str, str]) -> pl.DataFrame:
     images = {"image_id": "images[].id", "variant_image": "images[].src"}
     rows, options, pictures = records.tables(paths, {"name": "options[].name"}, images)
     names = options.group_by(ROW).agg(

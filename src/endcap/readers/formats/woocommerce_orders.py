@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.formats.base import RecordFormat
 from endcap.readers.values.cells import CellParser
 from endcap.readers.values.text import unescaped
 
 
-def _api_orders(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+def _api_orders(cells: CellParser, records: NestedRecords, paths: Mapping[str, str]) -> pl.DataFrame:
     rows = records.table({**paths, "local_time": "date_created"})
     return rows.with_columns(
         # 0 is a guest, a deleted product, or a product with no variations.

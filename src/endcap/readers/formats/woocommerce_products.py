@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from endcap.readers.containers.records import Records
+from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW, Sheet
 from endcap.readers.formats.base import RecordFormat, SheetFormat
 from endcap.readers.subjects.items import KIND
@@ -140,7 +140,7 @@ PRODUCTS = SheetFormat(
 )
 
 
-def _api_products(cells: CellParser, records: Records, paths: Mapping[str, str]) -> pl.DataFrame:
+def _api_products(cells: CellParser, records: NestedRecords, paths: Mapping[str, str]) -> pl.DataFrame:
     listed = [name for name, path in paths.items() if "[]" in path]
     single = {name: path for name, path in paths.items() if name not in listed}
     chosen = {"name": "attributes[].name", "option": "attributes[].option"}

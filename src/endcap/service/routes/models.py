@@ -12,8 +12,9 @@ from endcap.errors import ConflictError
 from endcap.service.access import TheService, TheShop, secret_router
 from endcap.service.errors import Refusal, documented, json_response
 from endcap.service.schemas import Id, RequestBody
-from endcap.shop.lifecycle import retraining, status, versions
+from endcap.shop.lifecycle import status, versions
 from endcap.shop.lifecycle.rollback import rollback
+from endcap.shop.redis.publishing import republish
 from endcap.store.folder import Folder
 
 router = secret_router("Models")
@@ -85,5 +86,5 @@ def roll_back(shop: TheShop, body: RollbackRequest | None = None) -> RollbackRes
     """Serve an earlier version. Other workers follow within seconds, and no request is dropped."""
     version = rollback(shop.folder.path, body.to if body else None, shop.database_url)
     shop.refresh()
-    retraining.republish(shop.folder, shop.database_url)
+    republish(shop.folder, shop.database_url)
     return RollbackResponse(serving=version)

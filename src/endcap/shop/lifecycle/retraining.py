@@ -11,7 +11,7 @@ from endcap import compute
 from endcap.engine.model_format import load_version
 from endcap.errors import EndcapError, ModelError
 from endcap.shop.lifecycle import status
-from endcap.shop.redis import keyspace
+from endcap.shop.redis.publishing import republish
 from endcap.shop.settings import ShopSettings
 from endcap.store import DATABASE_URL
 from endcap.store.folder import Folder, reporting_full_disk
@@ -116,11 +116,3 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
         except EndcapError as error:
             problems.append(str(error))
         return Outcome("switched", version, [f"The new model serves, but: {each}" for each in problems])
-
-
-def republish(folder: Folder, database_url: str | None = None) -> None:
-    """Bring Redis up to the model that serves, if the shop has ever published."""
-    if options := keyspace.options_of(folder):
-        from endcap.shop.redis.publishing import publish
-
-        publish(folder.path, **options, database_url=database_url)

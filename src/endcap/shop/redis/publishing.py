@@ -26,10 +26,12 @@ from endcap.models.registry import create
 from endcap.models.stored import ABOUT_PRODUCTS
 from endcap.people.controls import opted_out_of
 from endcap.people.ledger import Ledger
+from endcap.shop.live.loader import Loader
+from endcap.shop.live.overlay import Overlay
 from endcap.shop.redis.keyspace import MARKER, UNWITHDRAWN, Keyspace, connected, options_of
-from endcap.shop.shop import Shop
 from endcap.store.files import replace_text
 from endcap.store.folder import Folder
+from endcap.store.link import StoreLink
 
 LAYOUT_VERSION = 1
 _USUAL = ("home", "similar")
@@ -47,16 +49,24 @@ def publish(
     """
     Request(n=n)
     with connected() as redis:
-        Folder(path).current()
-        obeyed = Ledger.of(Folder(path)).finished()  # by any model that is loaded after this line
-        with closing(Shop(path, database_url=database_url)) as shop:
-            return _publish(shop, redis, placements, n, obeyed)
+        folder = Folder(path)
+        folder.current()
+        obeyed = Ledger.of(folder).finished()  # by any model that is loaded after this line
+        with closing(StoreLink(folder, database_url)) as link:
+            return _publish(folder, Loader(folder, link).connected(), redis, placements, n, obeyed)
+
+
+def republish(folder: Folder, database_url: str | None = None) -> None:
+    """Bring Redis up to the model that serves, if the shop has ever published."""
+    if options := options_of(folder):
+        publish(folder.path, **options, database_url=database_url)
 
 
 def _publish(
-    shop: Shop, redis: Keyspace, placements: Sequence[str], n: int, obeyed: Ledger
+    folder: Folder, live: Overlay, redis: Keyspace, placements: Sequence[str], n: int, obeyed: Ledger
 ) -> dict[str, Any]:
-    folder, settings = shop.folder, shop.engine.settings
+    engine = live.live_engine
+    settings = engine.settings
     stored = {name: own for name, own in settings.placements.items() if own.mode != "live"}
     names = list(dict.fromkeys(placements or stored or _USUAL))
     if "search" in map(settings.kind_of, names):
@@ -64,50 +74,51 @@ def _publish(
     with folder.locked():
         # From here on, an erasure looks in Redis too.
         replace_text(folder.path / MARKER, json.dumps({"placements": list(placements), "n": n}))
-    version, hashes = f"{shop.version}-{token_hex(4)}", {}
+    version, hashes = f"{live.version}-{token_hex(4)}", {}
     for name in names:
         pooled = name in stored and stored[name].mode == "hybrid"
         key = f"{'pools' if pooled else 'lists'}:{name}"
         hashes[key] = redis.write(
-            version, key, _lists(shop, name, stored[name].depth if pooled else n, pooled)
+            version, key, _lists(engine, name, stored[name].depth if pooled else n, pooled)
         )
-    vectors = _item_vectors(shop.engine)
-    hashes["vectors"] = redis.write(version, "vectors", _vector_fields(shop.engine, vectors))
+    vectors = _item_vectors(engine)
+    hashes["vectors"] = redis.write(version, "vectors", _vector_fields(engine, vectors))
     meta = {
         "layout_version": LAYOUT_VERSION,
         "prefix": redis.prefix,
         "version": version,
-        "model": shop.version,
+        "model": live.version,
         "published_at": time(),
         "hashes": hashes,
         "dimensions": vectors.shape[1],
     }
     with folder.locked():
-        redis.withdraw(_opted_out(shop) | Ledger.of(folder).since(obeyed).in_data(shop.engine.data))
+        redis.withdraw(_opted_out(folder, live) | Ledger.of(folder).since(obeyed).in_data(engine.data))
         redis.switch(version, meta)
     return meta
 
 
-def finish_withdrawals(shop: Shop) -> None:
+def finish_withdrawals(folder: Folder, live: Overlay) -> None:
     """Delete the lists of those who opted out while Redis could not be reached."""
-    if (note := shop.folder.path / UNWITHDRAWN).exists() and options_of(shop.folder):
+    if (note := folder.path / UNWITHDRAWN).exists() and options_of(folder):
         with connected() as redis:
             note.unlink(missing_ok=True)  # first, so that a failure in another worker meanwhile is not lost
             try:
-                redis.withdraw(_opted_out(shop))
+                redis.withdraw(_opted_out(folder, live))
             except BaseException:
                 note.touch()
                 raise
 
 
-def _opted_out(shop: Shop) -> Names:
-    listed = opted_out_of(shop.folder, shop.store, shop.engine.data)
-    return Names(listed.users.union(*map(shop.people.names, listed.users)), listed.visitors)
+def _opted_out(folder: Folder, live: Overlay) -> Names:
+    live.catch_up(strict=True)
+    listed = opted_out_of(folder, live.link.store, live.data)
+    return Names(listed.users.union(*map(live.people.names, listed.users)), listed.visitors)
 
 
-def _lists(shop: Shop, placement: str, n: int, with_scores: bool) -> Iterator[Fields]:
-    """Through the shop, so that they obey today's stock, rules and dismissals."""
-    engine, data = shop.engine, shop.engine.data
+def _lists(engine: Engine, placement: str, n: int, with_scores: bool) -> Iterator[Fields]:
+    """From the live engine, so that they obey today's stock, rules and dismissals."""
+    data = engine.data
     kind = engine.settings.kind_of(placement)
     about = {"user": data.users.names, "visitor": data.visitors.names}
     if kind in (*ABOUT_PRODUCTS, "trending"):
@@ -119,8 +130,8 @@ def _lists(shop: Shop, placement: str, n: int, with_scores: bool) -> Iterator[Fi
     done = 0
     while block := dict(islice(subjects, _ROWS_PER_WRITE)):
         progress.report(f"Publishing {placement}: {done:,} lists")
-        lists = shop.engine.lists([Request(placement=placement, n=n, **asked) for asked in block.values()])
-        ids, fields = shop.engine.shelf.ids, {}
+        lists = engine.lists([Request(placement=placement, n=n, **asked) for asked in block.values()])
+        ids, fields = engine.shelf.ids, {}
         for field, (items, scores) in zip(block, lists, strict=True):
             listed = [ids[item] for item in items.tolist()]
             fields[field] = orjson.dumps(

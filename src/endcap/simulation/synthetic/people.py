@@ -28,7 +28,7 @@ class Urns:
         return self._members[self._starts[urns] + (rng.random(len(urns)) * self.sizes[urns]).astype(np.int64)]
 
 
-class People:
+class SyntheticPeople:
     """Customers, then guests. A person chooses a kind of product, then one of that kind."""
 
     def __init__(self, customers: int, guests: int, products: Products, rng: np.random.Generator) -> None:

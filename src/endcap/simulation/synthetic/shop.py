@@ -16,7 +16,7 @@ from endcap.data.events import PURCHASE, RETURN, VIEW, DataSettings, Kind
 from endcap.data.ids import IdMap
 from endcap.data.tables import Tables
 from endcap.errors import ConfigError
-from endcap.simulation.synthetic.people import People
+from endcap.simulation.synthetic.people import SyntheticPeople
 from endcap.simulation.synthetic.products import Products, moments, numbered
 from endcap.simulation.synthetic.visits import Visits
 from endcap.simulation.synthetic.vocabulary import DEVICES, REGIONS, SEGMENTS
@@ -35,7 +35,7 @@ class SyntheticShop:
         rng = np.random.default_rng(seed)
         self._seed, self._n_events = seed, events
         self._products = Products(products, rng)
-        self._people = People(customers, customers // 10, self._products, rng)
+        self._people = SyntheticPeople(customers, customers // 10, self._products, rng)
         self._guests = numbered("G", customers // 10)
         self.items = self._products.frame
         self.users = self._people.frame

@@ -5,7 +5,7 @@ import polars as pl
 
 from endcap.arrays import Array
 from endcap.data.events import CART, DAY, PURCHASE, RETURN, VIEW
-from endcap.simulation.synthetic.people import People
+from endcap.simulation.synthetic.people import SyntheticPeople
 from endcap.simulation.synthetic.products import END, START, YEAR, Products
 
 _BUYING_VISITS = 0.65
@@ -19,7 +19,9 @@ _STEPS = np.array([VIEW, CART, PURCHASE, RETURN], np.uint8)
 class Visits:
     """Draws visits, numbering them on from `earlier`."""
 
-    def __init__(self, products: Products, people: People, rng: np.random.Generator, earlier: int) -> None:
+    def __init__(
+        self, products: Products, people: SyntheticPeople, rng: np.random.Generator, earlier: int
+    ) -> None:
         self._products, self._people, self._rng = products, people, rng
         self._count = earlier
 
