@@ -1,9 +1,12 @@
 import os
+import time
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 
 import pytest
 
+from endcap import Shop
 from endcap.catalogue.patches import patch
 from endcap.catalogue.snapshot import Catalogue
 from endcap.readers import read_tables
@@ -47,3 +50,29 @@ def _as_of_now(change):
 @pytest.fixture
 def shop(tmp_path):
     return Keeper(tmp_path)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes a file, as of now or of a given moment."""
+
+    def save(name, text, at=None):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        os.utime(path, (at or time.time(),) * 2)  # the file system's own clock is coarse
+        return path
+
+    return save
+
+
+@pytest.fixture
+def trained(tmp_path):
+    """Trains a real shop, with a model that needs no time."""
+    with ExitStack() as stack:
+
+        def train(events=None, items=None, **options):
+            shop = Shop.train(tmp_path / "shop", events, items, model="popular", force=True, **options)
+            return stack.enter_context(shop)
+
+        yield train

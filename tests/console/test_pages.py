@@ -124,6 +124,8 @@ def test_every_page_fits_a_phone_and_reads_in_the_dark(console, page, assert_acc
         "experiments/new",
         "models",
         "install",
+        "products",
+        "products/view?id=P0001",
         "start",
         "preview?user=C0157",
     ):

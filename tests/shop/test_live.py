@@ -250,7 +250,8 @@ def test_an_unavailable_product_is_in_no_list(shop, worker, folder, change):
 def test_a_change_holds_until_a_newer_catalogue_says_otherwise(shop, worker, folder, files):
     shop.update_items([{"item_id": "tea1", "stock": 0, "price": 99, "origin": "Assam"}])
     assert "tea1" not in everywhere(Shop.train(folder, items=files / "items.csv"))  # the file is older
-    newer = shutil.copyfile(files / "items.csv", folder / "items.csv")
+    newer = folder / "items.csv"
+    pl.read_csv(files / "items.csv").with_columns(edition=2).write_csv(newer)
     os.utime(newer, (time.time(), time.time()))
     for each in (Shop.train(folder, items=newer), worker):
         assert ids(each, filter="origin = 'Assam' AND price = 11") == ["tea1"]

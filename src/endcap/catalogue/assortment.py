@@ -502,7 +502,7 @@ class VariantColumns:
     def __init__(self, assortment: Assortment) -> None:
         self._assortment = assortment
         names = {*assortment.records.variants.names, *OFFER_NUMBERS, *FROM_THE_PRICE}
-        self._own = {name for name in names if f.is_attribute(name)} - (
+        self.own_names = frozenset(filter(f.is_attribute, names)) - (
             FROM_THE_PRICE.keys() & assortment.records.products.names.keys()
         )
 
@@ -517,13 +517,24 @@ class VariantColumns:
 
     def differ_in(self, names: Iterable[str]) -> bool:
         """Whether a product's variants may differ in any of these attributes."""
-        return not self._own.isdisjoint(names)
+        return not self.own_names.isdisjoint(names)
 
     @property
     def n_products(self) -> int:
         return len(self._assortment)
 
-    @property
+    def of_product(self, item: int) -> tuple[int, ...]:
+        return self._assortment.records.index.variants_of(item)
+
+    def named(self, item_id: str, variant_id: str | None = None) -> int:
+        """The variant that an event is about, by either of its ids; or -1."""
+        index, item = self._assortment.records.index, self._assortment.find(item_id)
+        for name in (variant_id, item_id if index.product(item_id) < 0 else None):
+            if (variant := index.variant(name)) >= 0 and self.owners[variant] == item:
+                return variant
+        return -1
+
+    @cached_property
     def owners(self) -> Indices:
         return self._assortment._owners()
 
@@ -534,7 +545,7 @@ class VariantColumns:
 
     def column(self, name: str) -> Column:
         products = self._assortment
-        if name not in self._own:
+        if name not in self.own_names:
             return self.cached(name, (name,), lambda: spread(products.column(name), self.owners))
         if name in OFFER_NUMBERS:
             return products._of_variants(name)
@@ -561,7 +572,7 @@ class VariantColumns:
     def choose(self, item: int, tests: Sequence[Callable[[int], bool]]) -> int:
         """The cheapest eligible variant that passes the tests. One that no variant left passes is skipped."""
         eligible = self.eligible
-        left = [variant for variant in self._assortment.records.index.variants_of(item) if eligible[variant]]
+        left = [variant for variant in self.of_product(item) if eligible[variant]]
         for passes in tests:
             left = [variant for variant in left if passes(variant)] or left
         if len(left) < 2:

@@ -89,6 +89,14 @@ class Catalogue:
             (layer for layer in layers if products.at(f.LOCAL_ID, item, layer) == id_text(name)), None
         )
 
+    def translated_ids(self) -> dict[str, str]:
+        """The id of each translation, with its product's own."""
+        products = self.records.products
+        pairs = (
+            each for layer in products.layers_of(f.LOCAL_ID) for each in products.filled(f.LOCAL_ID, layer)
+        )
+        return {name: self.id_of(item) for name, item in pairs}
+
     def at(self, market: str | None = None, now: float | None = None) -> Assortment:
         """Return what is on sale in a market, and at what price.
 

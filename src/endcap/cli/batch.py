@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from endcap.cli.flags import Cluster, Count, Filter, Placement, ShopFolder, Staging, Threads
+from endcap.cli.flags import Cluster, Count, Filter, Market, Placement, ShopFolder, Staging, Threads
 from endcap.cli.key_values import split_pairs
 from endcap.cli.output import note
 
@@ -20,6 +20,7 @@ def batch(
     placement: Placement = None,
     n: Count = 10,
     filter: Filter = None,
+    market: Market = None,
     wide: Annotated[bool, typer.Option("--wide", help="One row a request, with the top N across.")] = False,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A column to pass through; repeat it.")
@@ -52,6 +53,7 @@ def batch(
             placement=placement,
             n=n,
             filter=filter,
+            market=market,
             context=split_pairs(context, "--context", "language=fr") or None,
             wide=wide,
             keep=keep or (),

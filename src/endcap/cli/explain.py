@@ -13,6 +13,7 @@ from endcap.cli.flags import (
     Filter,
     Items,
     Length,
+    Market,
     Placement,
     Query,
     ShopFolder,
@@ -38,6 +39,7 @@ def explain(
     exclude: Exclude = None,
     filter: Filter = None,
     n: Length = None,
+    market: Market = None,
     context: Context = None,
     attribute: Attribute = None,
     as_json: AsJson = False,
@@ -53,6 +55,7 @@ def explain(
         "query": query,
     }
     shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter, "items": items}
+    asked["market"] = market
     asked["context"] = parse_facts(context, "--context", "device=mobile")
     asked["attributes"] = parse_facts(attribute, "--attribute", "region=North")
     traced = Shop(folder).explain(item, user, **asked, **shape)

@@ -20,6 +20,9 @@ Count = Annotated[int, typer.Option("--n", "-n", metavar="N", help="How many pro
 Filter = Annotated[
     str | None, typer.Option(metavar="EXPR", help='Only products that meet this, as in "price < 20".')
 ]
+Market = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A country, language or store of the catalogue.")
+]
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="How many cores to use; by default, all.")
 ]

@@ -13,6 +13,7 @@ from endcap.cli.flags import (
     Filter,
     Items,
     Length,
+    Market,
     Placement,
     Query,
     ShopFolder,
@@ -40,6 +41,7 @@ def recommend(
     exclude: Exclude = None,
     filter: Filter = None,
     n: Length = None,
+    market: Market = None,
     context: Context = None,
     attribute: Attribute = None,
     field: Annotated[
@@ -69,6 +71,7 @@ def recommend(
         note(doubt)
     asked: dict[str, Any] = {"visitor": visitor, "item": item, "cart": cart, "viewed": viewed, "query": query}
     shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter, "items": items}
+    asked["market"] = market
     asked["context"] = parse_facts(context, "--context", "device=mobile")
     asked["attributes"] = parse_facts(attribute, "--attribute", "region=North")
     shape |= {"fields": field, "facets": facet, "group_by": group_by, "cursor": cursor}

@@ -13,6 +13,7 @@ from endcap.console.pages import (
     models,
     overview,
     preview,
+    products,
     rules,
     search,
     sign_in,
@@ -30,7 +31,7 @@ from endcap.shop.shop import Shop
 from endcap.simulation.storefront import pictures
 from endcap.throttling import RateLimiter
 
-_PAGES = (sign_in, start, overview, preview, rules, search, experiments, models, install)
+_PAGES = (sign_in, start, overview, preview, products, rules, search, experiments, models, install)
 _SIGN_INS_A_SECOND, _SIGN_INS_AT_ONCE = 0.5, 30
 
 _elsewhere = page_router()

@@ -25,6 +25,7 @@ from endcap.data.sales import sales_evidence, stopped_selling, usual_prices
 from endcap.data.searches import logged_searches
 from endcap.data.spilling import with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables
+from endcap.data.variants_bought import variants_bought
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
 from endcap.kernels.indexing import number_distinct, sort_rows
 from endcap.kernels.rows import group_order
@@ -96,6 +97,7 @@ def build_dataset(
         settings=settings,
         searches=logged_searches(events, people.of_events),
         orders=_order_fingerprints(events, histories, rows),
+        variants_bought=variants_bought(events, rows, histories, catalogue, end),
         **product_parts(catalogue),
     )
     if settings.window_days and has_time:

@@ -26,6 +26,7 @@ from endcap.data.ragged import Ragged, Weighted
 from endcap.data.sales import sales_evidence, stopped_selling
 from endcap.data.searches import SEARCH_SCHEMA
 from endcap.data.tables import Tables
+from endcap.data.variants_bought import nothing_bought
 from endcap.display import as_html, to_pandas
 from endcap.kernels.histories import extended
 from endcap.kernels.rows import group_order, last_of_each, sum_decayed
@@ -76,6 +77,8 @@ class Dataset:
     searches: pl.DataFrame = field(default_factory=SEARCH_SCHEMA.to_frame)
     # For each basket, fingerprints of its `order_id` and `order_ref`. No rows where the data has no orders.
     orders: Array = field(default_factory=lambda: np.empty((0, 2), np.uint64))
+    # People by the variants of `products`. No rows where there are none.
+    variants_bought: Weighted = field(default_factory=nothing_bought)
     origin: IndexOrigin | None = None
     tables: Tables | None = None  # what it was built from; absent from a part of it, and once loaded
     # What `items`, `catalogue` and `status` show. A backtest's past has none.
@@ -228,7 +231,14 @@ class Dataset:
             Status.OFFERED,
         ).astype(np.uint8)
         frame = self.catalogue.frame.drop("stock", "available", "price", "compare_at_price", strict=False)
-        past = replace(past, end=end, status=status, catalogue=ItemAttributes(frame), products=None)
+        past = replace(
+            past,
+            end=end,
+            status=status,
+            catalogue=ItemAttributes(frame),
+            products=None,
+            variants_bought=nothing_bought(),
+        )
         if not np.isnan(past.prices).all():
             frame = frame.with_columns(price=pl.Series(past.prices, nan_to_null=True).cast(pl.Float64))
         return replace(past, catalogue=ItemAttributes(frame))

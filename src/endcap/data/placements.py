@@ -76,6 +76,7 @@ class Policy:
     lists_all: bool = False  # with no `n`, it returns every product that is eligible
     keeps_order: bool = False  # only a rule that names the placement may reorder it
     scored_by: TrainedKind | None = None  # whose model it uses, having none of its own
+    follows_sizes: bool = True  # what is sold out in the person's size goes to the end
     guards_sensitive: bool = True  # it hides the sensitive topics that the person has not chosen
     diversity: float = 1.0  # its share of the shop's dial; 0 also switches off price spread and serendipity
     max_per_type: int | None = (
@@ -160,9 +161,15 @@ POLICIES: dict[str, Policy] = {
         cold_note="The cart holds no known product, so this is a fallback list.",
         row_title="row_cart",
     ),
-    "trending": Policy(seeds=Seeds.NOTHING, row_title="row_trending", category_row_title="row_trending_in"),
+    "trending": Policy(
+        seeds=Seeds.NOTHING,
+        follows_sizes=False,
+        row_title="row_trending",
+        category_row_title="row_trending_in",
+    ),
     "search": Policy(
         seeds=Seeds.QUERY,
+        follows_sizes=False,  # or a search for a product by name would bury it
         pads=False,
         is_listing=True,
         guards_sensitive=False,
@@ -184,6 +191,7 @@ POLICIES: dict[str, Policy] = {
     ),
     "recently_viewed": Policy(
         seeds=Seeds.VIEWS,
+        follows_sizes=False,
         pads=False,
         keeps_order=True,
         scored_by="home",

@@ -22,6 +22,7 @@ class Event(NamedTuple):
     value: float | None = None  # quantity, rating or dwell seconds
     basket: str | None = None  # an order or an earlier visit; none means the visit in progress
     query: str | None = None  # what a search was for; its `item` is blank
+    variant: str | None = None  # the id or SKU of the one that was chosen
 
 
 @dataclass(slots=True)

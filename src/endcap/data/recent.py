@@ -18,7 +18,9 @@ def as_request_events(recent: Sequence[RecentEvent]) -> list[Event]:
     for each in recent:
         basket = each.order or (None if each.timestamp > this_visit else f"day {each.timestamp // DAY}")
         events.append(
-            Event(each.item_id or "", each.event, each.timestamp, each.value, basket, query=each.query)
+            Event(
+                each.item_id or "", each.event, each.timestamp, each.value, basket, each.query, each.variant
+            )
         )
         if each.origin == WEBHOOK and each.event not in (CANCEL, VOID):
             whole_orders[each.order] = Event("", VOID, each.timestamp, basket=each.order)

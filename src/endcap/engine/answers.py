@@ -59,7 +59,7 @@ def reasons_of(pipeline: Pipeline, lists: RankedLists) -> list[ExplainedRow]:
     rows = zip(lists.items.tolist(), why.tolist(), sources.tolist(), events.tolist(), strict=True)
     explained = []
     for row, columns in enumerate(rows):
-        templates = pipeline.wording.templates_for(lists.batch.queries.contexts[row])
+        templates = pipeline.wording.templates_for(lists.batch.queries.contexts[row], shelf.assortment.market)
         origins, reasons, restrictions = lists.origins(row), [], lists.contexts[row].restrictions
         made: dict[tuple[int, int, int], Reason] = {}  # most of a list rests on a few products
         for origin, item, code, source, event in zip(origins, *columns, strict=False):
@@ -177,7 +177,7 @@ def _not_carted(reasons: list[Reason], request: Request, pipeline: Pipeline) -> 
     item = shelf.find(request.item)
     if item < 0 or item in shelf.known(request.cart):
         return reasons
-    template = pipeline.wording.templates_for(request.context)["because_noticed"]
+    template = pipeline.wording.templates_for(request.context, shelf.assortment.market)["because_noticed"]
     return [
         replace(each, text=template.format(source=shelf.titles[item]), template="because_noticed")
         if each.template == "because_carted" and each.item_id == shelf.ids[item]

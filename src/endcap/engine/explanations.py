@@ -113,6 +113,7 @@ class _TraceReader:
             steps += [
                 ranking,
                 *self._visit(ranking),
+                *self._size(),
                 *self._boosts(),
                 *self._own_slot(),
                 *self._lost_slots(),
@@ -188,6 +189,13 @@ class _TraceReader:
             yield Step("visit", "raised", f"It owes that rank to {what}, in this visit.")
         elif ranking.rank and (ahead := len(steered.keys() & set(self._listed[: self._slot]))):
             yield Step("visit", "lowered", f"This visit put {_products(ahead)} ahead of it.")
+
+    def _size(self) -> Iterator[Step]:
+        sizes = self._pipeline.sizes_of(self._trace.lists, 0) if self._pipeline.policy.follows_sizes else None
+        if sizes and sizes.sold_out([self._item])[0]:
+            yield Step(
+                "size", "lowered", "It is sold out in the shopper's size, so it follows those that are not."
+            )
 
     def _boosts(self) -> Iterator[Step]:
         for boost in self._plan.boosts:

@@ -35,8 +35,12 @@ class Listing(Pipeline):
         self._score_added_products(members, scores)
         is_last = self._unwanted(rows, members)
         scores[is_last] = -np.inf
+        tier = 2 * is_last + 4 * (members < 0)
+        if (sold_out := self._sold_out_in_size(rows, members)) is not None:
+            tier, is_last = tier + sold_out, is_last | sold_out
         # Members come best selling first, and those without a score stay in that order.
-        order = np.lexsort((-scores, is_last + 2 * (members < 0)))
+        order = np.lexsort((-scores, tier))
+        scores[is_last] = -np.inf
         items, scores = top = TopK(
             np.take_along_axis(members, order, 1), np.take_along_axis(scores, order, 1)
         )
@@ -44,6 +48,9 @@ class Listing(Pipeline):
             self._follow_visits_among(top, rows, eligible, np.count_nonzero(is_last, axis=1))
         filled = scores == -np.inf
         return Ranking(items, np.where(filled, np.float32(0), scores), filled)
+
+    def _in_size_first(self, rows: Rows, ranking: Ranking) -> Ranking:
+        return ranking  # it is already, with what the person has dismissed after both
 
     def _with_rules(
         self, rows: Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None

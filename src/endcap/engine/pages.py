@@ -56,9 +56,11 @@ def serve_page(live: LiveState, name: str, request: Request) -> list[Served[Reco
         raise ConfigError("A page takes no placement, cursor or facets: its rows name their placements.")
     pipelines = live.current()
     (request,) = enriched(live, pipelines, [request])
-    templates = pipelines.settings.reasons.templates_for(request.context)
+    request = request.copy()
+    request.market = market_of(pipelines.shelf, request)  # a row about another product stays in it
+    templates = pipelines.settings.reasons.templates_for(request.context, request.market)
     specs = [row for row in _rows_of(pipelines.settings, name) if pipelines.can_serve(row.placement)]
-    with pipelines.shelf.in_market(market_of(pipelines.shelf, request)):
+    with pipelines.shelf.in_market(request.market):
         shopper = _Shopper(pipelines, request)
         themes = [shopper.theme(row) for row in specs]
         pins = [shopper.pinned(row) if theme else set() for row, theme in zip(specs, themes, strict=True)]

@@ -15,6 +15,7 @@ from endcap.data.placements import Exclusion, Policy, Seeds, exclusions
 from endcap.data.queries import CURRENT_BASKET, Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.engine.repurchases import Repurchases
+from endcap.engine.sizes import PersonalSizes, Sizes, moved_to_the_end
 from endcap.engine.visit import Intent, Interest, VisitPrior, actions_of, backtest_actions
 from endcap.kernels.arranging import RANKED, strongest_kinds
 from endcap.kernels.rows import fill_in_order
@@ -252,6 +253,13 @@ class Pipeline:
                         )
         return evidence
 
+    def sizes_of(self, lists: RankedLists, row: int) -> PersonalSizes | None:
+        """Return the sizes of a row's person, if any are known."""
+        batch, restrictions = lists.batch, lists.contexts[row].restrictions
+        if batch.visits is None:
+            return None
+        return Sizes(self.rules).of(batch.queries.users.item(row), batch.visits[row], restrictions)
+
     def source_events(self, lists: RankedLists, sources: Indices) -> Indices:
         """Return the kind of event that a reason should cite for each slot's source, or -1."""
         history = lists.queries.history
@@ -309,7 +317,7 @@ class Pipeline:
     def _arranged(self, rows: Rows, eligible: Eligible, plan: SlotPlan, trace: Trace | None) -> Arranged:
         """Rank, and apply the rules, for rows that share their masks and their plan."""
         before = int(rows.earlier.lengths.max()) if len(rows.earlier.items) else 0
-        ranking = self._ranking(rows, before + plan.n + 1, eligible)
+        ranking = self._in_size_first(rows, self._ranking(rows, before + plan.n + 1, eligible))
         if plan.groups is not None:
             ranking = by_group(ranking, plan.groups)
         done = self._with_rules(rows, eligible, plan, ranking, trace)
@@ -348,6 +356,17 @@ class Pipeline:
             fill_in_order(items, bestsellers, eligible.allowed, excluded.offsets, excluded.items)
             scores = np.where(empty, np.maximum(self.fallback.score(queries, self._known(items)), 0), scores)
         return Ranking(items, scores, empty)
+
+    def _in_size_first(self, rows: Rows, ranking: Ranking) -> Ranking:
+        marked = self._sold_out_in_size(rows, ranking.items)
+        return ranking if marked is None else moved_to_the_end(ranking, marked)
+
+    def _sold_out_in_size(self, rows: Rows, items: Indices) -> Mask | None:
+        if self.shelf.variants is None or rows.visits is None or not self.policy.follows_sizes:
+            return None
+        return Sizes(self.rules).sold_out(
+            items, rows.personal.users, rows.visits, rows.contexts[0].restrictions
+        )
 
     def _by_taste(self, top: TopK, rows: Rows) -> TopK:
         """Let the person's tastes reorder the best candidates of a model that does not know them."""
@@ -389,7 +408,7 @@ class Pipeline:
         def further(only_strict: bool) -> Ranking:
             room = eligible.allowed & with_room(self.rules, plan, done, only_strict)
             room[ranking.items[ranking.items >= 0]] = False
-            return self._ranking(unsteered, plan.n, Eligible(room, excluded))
+            return self._in_size_first(row, self._ranking(unsteered, plan.n, Eligible(room, excluded)))
 
         while (done := self._with_rules(row, eligible, plan, ranking, trace)).dry[0]:
             more = further(only_strict=False)

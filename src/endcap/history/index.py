@@ -21,6 +21,7 @@ from endcap.data.events import DataSettings
 from endcap.data.histories import Histories
 from endcap.data.ids import IdMap
 from endcap.data.numbering import positions_in
+from endcap.data.ragged import Weighted
 from endcap.errors import ModelError
 from endcap.history.superseding import Aliases
 from endcap.store.email_hashes import AddressHasher, holds_hashes
@@ -29,7 +30,16 @@ from endcap.store.folder import Folder
 from endcap.store.records import LogMark
 
 # Fields of `Dataset`. A model version stores the shared ones too, as they were when it was fitted.
-PERSONAL_PARTS = ("users", "visitors", "histories", "paid", "contexts", "user_attributes", "orders")
+PERSONAL_PARTS = (
+    "users",
+    "visitors",
+    "histories",
+    "paid",
+    "contexts",
+    "user_attributes",
+    "orders",
+    "variants_bought",
+)
 SHARED_PARTS = ("items", "end", "has_time", "has_orders", "settings")
 
 Parts = dict[str, Any]  # fields of a `Dataset`, by name
@@ -158,9 +168,10 @@ class PartWriter:
                     "aliases": frame(aliases, "-aliases"),
                     "people": is_personal,
                 }
-            case Histories():
+            case Histories() | Weighted():
                 arrays = {field.name: getattr(value, field.name) for field in fields(value)}
-                return {"histories": {key: self.array(f"{stem}-{key}", each) for key, each in arrays.items()}}
+                kind = "histories" if isinstance(value, Histories) else "weighted"
+                return {kind: {key: self.array(f"{stem}-{key}", each) for key, each in arrays.items()}}
             case ItemAttributes():
                 return {"catalogue": frame(value.frame)}
             case Attributes():
@@ -182,6 +193,8 @@ def read_part(reader: Reader, part: dict[str, Any], hasher: AddressHasher | None
             return HashedIds(ids, aliases, hasher) if is_personal and hasher else IdMap(ids, aliases)
         case {"histories": files}:
             return Histories(**{name: reader.array(file) for name, file in files.items()})
+        case {"weighted": files}:
+            return Weighted(**{name: reader.array(file) for name, file in files.items()})
         case {"catalogue": file}:
             return ItemAttributes(reader.frame(file))
         case {"attributes": file}:

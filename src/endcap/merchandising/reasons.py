@@ -1,8 +1,10 @@
 """Why an item is in a list, as data and as a sentence that the shop can reword or translate."""
 
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.resources import files
 from string import Formatter
 from typing import Any
 
@@ -59,6 +61,7 @@ TEMPLATES = {
     "row_recently_viewed": "Recently viewed",
     "row_new_arrivals": "New arrivals",
 }
+LANGUAGES = ("da", "de", "es", "fr", "it", "nl", "pl", "pt", "sv")  # beside English
 _KINDS = [why.name.lower() for why in Why]
 _NAME_A_SOURCE = frozenset(_KINDS[: Why.AGAIN + 1])
 _VERBS = {
@@ -73,7 +76,7 @@ _VERBS = {
 
 
 class ReasonSettings(Options):
-    language: str = "en"  # unless the request's context has a `language`
+    language: str = "en"  # unless the request's context has a `language`, or its market names one
     templates: dict[str, dict[str, str]] = {}  # noqa: RUF012  # by language, then by name
 
     @field_validator("templates")
@@ -89,24 +92,44 @@ class ReasonSettings(Options):
                 raise ValueError(f"The template {name!r} may have {allowed} in braces")
         return {_tag(language): templates for language, templates in given.items()}
 
-    def templates_for(self, context: Mapping[str, Any] | None) -> Mapping[str, str]:
-        """Return the templates in the nearest language: fr-CA, then fr, then the shop's, then English."""
-        if not self.templates:
-            return TEMPLATES
-        asked = _tag(str((context or {}).get("language") or self.language))
-        resolved, base = self._resolved, asked.split("-")[0]
-        return resolved.get(asked) or resolved.get(base) or resolved[_tag(self.language)]
+    def templates_for(
+        self, context: Mapping[str, Any] | None, market: str | None = None
+    ) -> Mapping[str, str]:
+        """Return the templates in the nearest language: the context's fr-CA, then fr, the market's, the shop's."""
+        language, known = context.get("language") if context else None, self._languages
+        for asked in (language, market):
+            if asked and ((tag := _tag(str(asked))) in known or (tag := tag.partition("-")[0]) in known):
+                return self._in_language(tag)
+        return self._in_language(self._own)
+
+    @cached_property
+    def _own(self) -> str:
+        return _tag(self.language)
+
+    @cached_property
+    def _languages(self) -> frozenset[str]:
+        return frozenset({"en", self._own, *LANGUAGES, *self.templates})
 
     @cached_property
     def _resolved(self) -> dict[str, Mapping[str, str]]:
-        """Every template, for each language that has any."""
-        own, resolved = _tag(self.language), {}
-        for language in {"en", own, *self.templates}:
-            found = dict(TEMPLATES)
-            for tag in (language,) if language.startswith("en") else (own, language):
-                found |= self.templates.get(tag.split("-")[0], {}) | self.templates.get(tag, {})
-            resolved[language] = found
-        return dict(resolved)
+        return {}
+
+    def _in_language(self, language: str) -> Mapping[str, str]:
+        """Every template: the shop's own wording, else the shipped one, else that of the shop's language."""
+        if (found := self._resolved.get(language)) is None:
+            merged = dict(TEMPLATES)
+            for tag in (language,) if language.startswith("en") else (self._own, language):
+                base = tag.partition("-")[0]
+                merged |= shipped(base) | self.templates.get(base, {}) | self.templates.get(tag, {})
+            found = self._resolved[language] = merged
+        return found
+
+
+def shipped(language: str) -> dict[str, str]:
+    """Return endcap's model-written translation of the templates, or nothing if it has none."""
+    if language not in LANGUAGES:
+        return {}
+    return tomllib.loads((files(__package__) / "translations" / f"{language}.toml").read_text("utf-8"))
 
 
 def _tag(language: str) -> str:

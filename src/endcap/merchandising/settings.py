@@ -27,6 +27,9 @@ NO_DIVERSITY = Diversity.model_construct(dial=0.0, price_spread=False, serendipi
 class Merchandising(Options):
     shortlist: Annotated[int, Field(ge=10, le=1000)] = 100  # how many of the model's best are re-ranked
     sponsored_share: Annotated[float, Field(ge=0, le=0.5)] = 0.25  # of the slots asked for, at most
+    sizes: tuple[str, ...] | None = (
+        None  # the variants' attributes that are sizes; by default, those named so
+    )
     public: tuple[
         str, ...
     ] = ()  # attributes, beyond the standard ones, that a browser may read and filter on

@@ -69,6 +69,7 @@ def without_rows(data: Dataset, people: Indices) -> Dataset:
         users=_unnamed(data.users, customers),
         visitors=_unnamed(data.visitors, visitors - len(data.users)),
         user_attributes=Attributes(blanked),
+        variants_bought=data.variants_bought.where(~np.isin(data.variants_bought.rows, people)),
     )
 
 

@@ -13,6 +13,7 @@ from endcap.arrays import Array
 from endcap.data.availability import Status
 from endcap.data.placements import POLICIES, Policy, Seeds
 from endcap.engine.engine import Engine
+from endcap.engine.indexing import market_of
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError
 from endcap.shop.batch_requests import IDS, RequestRows, RequestTable, headers_of, read_requests, requests_of
@@ -32,6 +33,7 @@ class BatchOptions(TypedDict, total=False):
     placement: str | None
     n: int
     filter: str | None
+    market: str | None
     context: Mapping[str, Any] | None
     wide: bool
     keep: str | Sequence[str]
@@ -50,6 +52,7 @@ class Batch:
         placement: str | None = None,
         n: int = 10,
         filter: str | None = None,
+        market: str | None = None,
         context: Mapping[str, Any] | None = None,
         wide: bool = False,
         keep: str | Sequence[str] = (),
@@ -66,7 +69,14 @@ class Batch:
         self._sent_as: object = None  # the engine and the catalogue's version that `_kept_engine` stands for
         self._data, self._shelf = engine.data, engine.shelf
         self._overlay, self._n, self._wide = overlay, n, wide
-        self._common: dict[str, Any] = {"placement": placement, "n": n, "filter": filter, "context": context}
+        self._common: dict[str, Any] = {
+            "placement": placement,
+            "n": n,
+            "filter": filter,
+            "market": market,
+            "context": context,
+        }
+        self._shelf.catalogue.at(market)  # refuses one that the shop lacks
         Request(**self._common)
         policy = POLICIES[engine.settings.kind_of(placement or "home")]
         self.mailing = None if mailing is None else Mailing(overlay, mailing, placement or "home", due_within)
@@ -101,7 +111,9 @@ class Batch:
             ids = ("request_id", *IDS) if self._wide else ("request_id", "user_id")
             echoed = [asked[name] for name in ids if name in asked.columns]
             kept = [column.slice(done, asked.height) for column in self._kept]
-            made = self._across(lists, rows, ranks) if self._wide else self._down(lists, rows, ranks)
+            names = [name for name in _SHOWN_ACROSS if self._wide and name in self._shelf]
+            shown = self._shown(["item_id", *names], asked, lists.items, rows)
+            made = (self._across if self._wide else self._down)(lists, shown, rows, ranks)
             frame = _beside(echoed, kept, made, None if self._wide else rows)
             # Whoever has no list must not be sent an empty message.
             yield frame.filter(lists.counts > 0) if self._wide and self.mailing else frame
@@ -126,21 +138,21 @@ class Batch:
             self._sent_as, self._kept_engine = state, compute.keep(self._engine)
         return _Requests(self._overlay.enrich(requests, strict=True)), self._kept_engine
 
-    def _down(self, lists: PackedLists, rows: Array, ranks: Array) -> list[pl.Series]:
+    def _down(self, lists: PackedLists, shown: list[pl.Series], rows: Array, ranks: Array) -> list[pl.Series]:
         """Return the columns of a row for each slot."""
         columns = [
             pl.Series("rank", ranks + 1, pl.Int32),
-            self._column("item_id").gather(lists.items),
+            *shown,
             pl.Series("score", lists.scores, pl.Float32),
         ]
         if lists.of_slots is not None and lists.of_lists is not None:
             columns += [*lists.of_slots, lists.of_lists["recommendation_id"].gather(rows)]
         return columns
 
-    def _across(self, lists: PackedLists, rows: Array, ranks: Array) -> list[pl.Series]:
+    def _across(
+        self, lists: PackedLists, shown: list[pl.Series], rows: Array, ranks: Array
+    ) -> list[pl.Series]:
         """Return the columns of a row for each list."""
-        names = [name for name in ("item_id", *_SHOWN_ACROSS) if name in self._shelf]
-        shown = [self._column(name).gather(lists.items) for name in names]
         columns = []
         if lists.of_slots is not None and lists.of_lists is not None:
             shown += lists.of_slots.drop("fallback").get_columns()
@@ -152,9 +164,21 @@ class Batch:
             columns += [column.gather(picks).alias(f"{column.name}_{rank}") for column in shown]
         return columns
 
+    def _shown(self, names: list[str], asked: pl.DataFrame, items: Array, rows: Array) -> list[pl.Series]:
+        """Return these attributes of each slot's product, as its request's market has them."""
+        columns = [self._column(name).gather(items) for name in names]
+        if self._shelf.catalogue.markets:
+            requests = requests_of(asked, self._shelf, **self._common)
+            markets = pl.Series([market_of(self._shelf, each) for each in requests], dtype=pl.String).gather(
+                rows
+            )
+            for market in markets.drop_nulls().unique():
+                there, is_there = self._shelf.catalogue.at(market), markets.eq_missing(market)
+                columns = [there.series(each.name).gather(items).zip_with(is_there, each) for each in columns]
+        return columns
+
     def _column(self, name: str) -> pl.Series:
-        with self._shelf.steady:
-            return self._shelf.series(name)
+        return self._shelf.catalogue.at(self._common["market"]).series(name)
 
     def _everyone(self, policy: Policy, keep: Sequence[str]) -> RequestRows:
         """`keep` names columns of the product list, or of the customer list."""

@@ -24,7 +24,7 @@ RequestTable: TypeAlias = Union[pl.DataFrame, "pd.DataFrame", str, PathLike[str]
 
 IDS = {"user_id": "user", "visitor_id": "visitor", "item_id": "item"}  # column: field of `Request`
 _LISTS = ("cart", "viewed", "exclude")
-COLUMNS = ("request_id", *IDS, *_LISTS, "query", "context")
+COLUMNS = ("request_id", *IDS, *_LISTS, "query", "market", "context")
 _CONTEXT = "context."  # starts the name of a column that holds one key of the context
 _ROW = "\0row"  # no header can be this
 
@@ -62,15 +62,21 @@ def headers_of(names: Sequence[str], headers: Sequence[str], owner: str) -> list
 
 
 def requests_of(
-    rows: pl.DataFrame, shelf: Shelf, context: Mapping[str, Any] | None = None, **common: Any
+    rows: pl.DataFrame,
+    shelf: Shelf,
+    context: Mapping[str, Any] | None = None,
+    market: str | None = None,
+    **common: Any,
 ) -> list[Request]:
-    """Make a request of each row. A row's own context is added to the common one."""
-    given: dict[str, list[Any]] = {"context": _contexts(rows, context)}
+    """Make a request of each row. A row's own context is added to the common one, and its market outranks it."""
+    given: dict[str, list[Any]] = {"context": _contexts(rows, context), "market": [market] * rows.height}
     for column in rows:
         if column.name in IDS:
             given[IDS[column.name]] = [_id(cell) for cell in column.to_list()]
         elif column.name in _LISTS:
             given[column.name] = [_ids(cell, shelf) for cell in column.to_list()]
+        elif column.name == "market" and shelf.catalogue.markets:
+            given["market"] = [_id(cell) or market for cell in column.to_list()]
         elif column.name == "query":
             given["text"] = [text or None for text in column.cast(pl.String).to_list()]
     return [

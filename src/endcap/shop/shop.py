@@ -240,6 +240,7 @@ class Shop(Recommender):
         placement: str | None = None,
         n: int = 10,
         filter: str | None = None,
+        market: str | None = None,
         context: Mapping[str, Any] | None = None,
         wide: bool = False,
         keep: str | Sequence[str] = (),
@@ -250,7 +251,7 @@ class Shop(Recommender):
 
         Args:
             requests: A frame or a file with a request in each row. By default, every customer or product.
-            placement: The kind of list, as in `recommend`. So are `n`, `filter` and `context`.
+            placement: The kind of list, as in `recommend`. So are `n`, `filter`, `market` and `context`.
             wide: Give a row for each list instead, with the titles, prices and links of its products.
             keep: Columns of the requests to pass through, such as a first name.
             mailing: Its name. The lists gain reasons and ids, take part in A/B tests, and are logged.
@@ -262,6 +263,7 @@ class Shop(Recommender):
             placement=placement,
             n=n,
             filter=filter,
+            market=market,
             context=context,
             wide=wide,
             keep=keep,

@@ -66,10 +66,11 @@ def usual_currency(shelf: Shelf) -> str:
     return next((each.currency or "" for each in bestsellers(shelf, shelf.offered, 1)), "")
 
 
-def find_products(shelf: Shelf, text: str, most: int) -> list[Product]:
+def find_products(shelf: Shelf, text: str, most: int, among: Mask | None = None) -> list[Product]:
     """An exact id first, then the bestsellers among those whose id, title and brand hold every word."""
     names = shelf.cached(find_products, _SEARCHED, lambda: searchable(map(shelf.series, _SEARCHED)))
-    found = bestsellers(shelf, holding(names, text), most)
+    is_found = holding(names, text)
+    found = bestsellers(shelf, is_found if among is None else is_found & among, most)
     exact = [product_at(shelf, item) for item in shelf.known([text])]
     return list({each.id: each for each in exact + found}.values())[:most]
 

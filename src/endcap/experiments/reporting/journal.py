@@ -62,7 +62,10 @@ class Journal:
 
     def lists(self, where: pl.Expr, *columns: str | pl.Expr) -> pl.DataFrame:
         """Served lists in order of time, with `user`, `visitor` and `person`. Their `id` and `items` on request."""
-        coded = pl.col("items").cast(pl.List(self._catalogue.dtype)).to_physical()
+        items = pl.col("items")
+        if translated := self._shelf.catalogue.translated_ids():  # a market's lists have its own ids
+            items = items.list.eval(pl.element().replace(translated))
+        coded = items.cast(pl.List(self._catalogue.dtype)).to_physical()
         rows = self._served.with_row_index().filter(where).with_columns(coded, id=key("recommendation_id"))
         own = rows.select("index", *columns).collect()
         lists = self._viewers.select(pl.all().gather(own["index"])).hstack(own.drop("index"))

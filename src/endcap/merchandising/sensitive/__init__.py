@@ -1,4 +1,4 @@
-"""ProductTables that are suggested only to those who have chosen them, and never named in a reason."""
+"""Products that are suggested only to those who have chosen them, and never named in a reason."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,5 +1,7 @@
 """Any product list's rows, under endcap's names, made into a change to the catalogue."""
 
+from pathlib import PurePath
+
 import polars as pl
 
 from endcap.catalogue import fields as f
@@ -64,7 +66,7 @@ def read_items(cells: CellParser, rows: pl.DataFrame) -> Tables:
     says_what_is_sold = any(name in fields and fields[name].count() for name in _SAY_WHAT_IS_SOLD)
     is_described = "title" in fields and fields["title"].count() > 0 and kind != ListKind.TRANSLATIONS
     change = Change(
-        source=reading.name,
+        source=PurePath(reading.name).name if reading.saved_at else reading.name,
         origin=Origin.IMPORT,
         rows=tuple(rows.relisting() if is_described and says_what_is_sold else rows for rows in tables),
         as_of=reading.saved_at,
