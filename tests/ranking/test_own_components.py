@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import endcap
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.models import Model
@@ -98,7 +98,7 @@ def test_own_components_are_learned_saved_updated_and_served(planted, tmp_path):
     expected = f"P{(int(planted.users[7]) + 101 * 21) % PRODUCTS:04}"
     assert loaded.recommend(planted.users[7]).item_ids[0] == expected
     assert loaded.models["home"].store.parts["test-parity block"].state["even"][:2].tolist() == [True, False]
-    updated = loaded.models["home"].updated(Change(loaded.data, planted))
+    updated = loaded.models["home"].updated(DataChange(loaded.data, planted))
     assert planted.items[updated.retrieve(queries, 1).items[0, 0]] == expected
 
 

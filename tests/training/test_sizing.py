@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -83,6 +84,7 @@ def test_events_held_on_disk_give_the_same_shop(synthetic, tmp_path, monkeypatch
 def test_item_statistics_do_not_depend_on_the_blocks(data, monkeypatch):
     whole = item_statistics(data, 1.0) | Exposure().fit(data).state
     monkeypatch.setattr(histories, "_EVENTS_AT_ONCE", 1000)
+    data = replace(data)  # which has counted nothing yet
     for name, values in (item_statistics(data, 1.0) | Exposure().fit(data).state).items():
         assert_allclose(values, whole[name], rtol=1e-5, atol=1e-6, err_msg=name)
 

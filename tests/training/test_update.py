@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import endcap
 from endcap.data.build import build_dataset
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.queries import Visit
 from endcap.data.tables import Tables
 from endcap.engine.settings import EngineSettings
@@ -33,7 +33,7 @@ def change(made):
         Tables(earlier.filter(pl.col("user_id").ne_missing(made.users["user_id"][0])), others)
     )
     own = own.with_columns(title=pl.col("title") + " Zeppelin")
-    return Change(before, build_dataset(Tables(events, pl.concat([own, others]))))
+    return DataChange(before, build_dataset(Tables(events, pl.concat([own, others]))))
 
 
 def people(data):
@@ -48,7 +48,7 @@ def test_a_change_finds_what_is_new(change):
     assert change.origins.tolist() == [-1, *range(change.before.n_items)]
     assert np.flatnonzero(change.rewritten).tolist() == [0]
     assert change.touched[0] and 0.05 < change.touched.mean() < 0.9
-    same = Change(change.data, change.data)
+    same = DataChange(change.data, change.data)
     assert not (same.touched.any() or same.active.any() or same.rewritten.any())
 
 
@@ -129,5 +129,5 @@ def test_a_ranker_outlives_the_first_events_that_have_a_price(made):
         Tables(pl.concat([unpriced.head(-300), made.events.tail(300)], how="vertical_relaxed"), made.items)
     )
     spec = {"name": "ranker", "trees": 5}
-    for model in (create(spec).fit(before).updated(Change(before, data)), create(spec).fit(data)):
+    for model in (create(spec).fit(before).updated(DataChange(before, data)), create(spec).fit(data)):
         assert (model.retrieve(people(data), 10).items >= 0).all()

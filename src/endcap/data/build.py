@@ -53,14 +53,14 @@ def build_dataset(
     events = tables.events
     settings = _with_rating_scale(settings or DataSettings(), events)
     set_aside: Counter[str] = Counter()
-    kinds, kept = _kinds(events, settings, set_aside)
+    kinds, kept = kinds_of(events, settings, set_aside)
     events, dating_note = _with_one_clock(events)
-    has_time = _has(events, "timestamp")
+    has_time = has_values(events, "timestamp")
 
     products = index_products(events, kept, (catalogue or Catalogue()).apply(tables.products))
     wanted = _kept_by_name(products, settings)
     charges = find_charges(products.titles, products.listed, events, products.of_events, kinds) & ~wanted
-    if _has(events, "rating") and not (kinds == PURCHASE).any():
+    if has_values(events, "rating") and not (kinds == PURCHASE).any():
         charges[:] = False  # nothing is sold here, and a film or a book may be called anything
     if charges.any():
         kept = _leave_out(kept, np.append(charges, False)[products.of_events], "not a product", set_aside)
@@ -68,7 +68,7 @@ def build_dataset(
     people = index_people(tables, kept)
     if earlier:
         people = _keeping_indices(people, *earlier)
-    histories, rows = _histories(events, people, products.of_events, kinds, has_time)
+    histories, rows = histories_of(events, people, products.of_events, kinds, has_time)
     if (in_cart := histories.still_in_cart()) is not None:
         set_aside["put in the cart and taken out again"] = int(np.count_nonzero(~in_cart))
         histories, rows = histories.where(in_cart), rows[in_cart]
@@ -77,11 +77,11 @@ def build_dataset(
     strays = np.flatnonzero(histories.times > end)
     histories.times[strays] = end
     histories = Weigher(settings)(histories, len(people.users) + len(people.visitors))
-    paid = _floats(events, "price", rows)
+    paid = floats_of(events, "price", rows)
     catalogue = _with_evidence(
         products, histories, paid, end if has_time else None, settings, charges, wanted
     )
-    contexts = events.select(name for name in CONTEXT_COLUMNS if _has(events, name))
+    contexts = events.select(name for name in CONTEXT_COLUMNS if has_values(events, name))
     if contexts.width and len(rows) > _MANY_ROWS:  # a byte or two for each event, where text takes 16
         contexts = contexts.lazy().cast({each.name: _labels_of(each) for each in contexts}).collect()
     data = Dataset(
@@ -93,7 +93,7 @@ def build_dataset(
         user_attributes=Attributes(people.attributes),
         end=end,
         has_time=has_time,
-        has_orders=_has(events, "order_id") or _has(events, "session_id"),
+        has_orders=has_values(events, "order_id") or has_values(events, "session_id"),
         settings=settings,
         searches=logged_searches(events, people.of_events),
         orders=_order_fingerprints(events, histories, rows),
@@ -114,7 +114,7 @@ def build_dataset(
 
 def _with_one_clock(events: pl.DataFrame) -> tuple[pl.DataFrame, list[Reading]]:
     """Where only some events have dates, none is lost: the greater part decides whether time is known."""
-    if not _has(events, "timestamp") or not (undated := events["timestamp"].null_count()):
+    if not has_values(events, "timestamp") or not (undated := events["timestamp"].null_count()):
         return events, []
     if 2 * undated > events.height:
         note = f"{undated:,} of {events.height:,} events have no date, so row order stands in for time in all"
@@ -156,13 +156,13 @@ def _keeping_indices(people: PeopleIndex, users: pl.Series, visitors: pl.Series)
 
 def _order_fingerprints(events: pl.DataFrame, histories: Histories, rows: Offsets) -> Array:
     """Return `Dataset.orders`, by which a later record of an order finds its basket."""
-    if not _has(events, "order_id") or not len(rows):
+    if not has_values(events, "order_id") or not len(rows):
         return np.empty((0, 2), np.uint64)
     lines = np.zeros(int(histories.baskets.max()) + 1, rows.dtype)
     lines[histories.baskets] = rows
     orders = np.zeros((len(lines), 2), np.uint64)
     for column, name in enumerate(("order_id", "order_ref")):
-        for start, stop in even_blocks(len(lines), _BLOCK_ROWS) if _has(events, name) else ():
+        for start, stop in even_blocks(len(lines), _BLOCK_ROWS) if has_values(events, name) else ():
             numbers = events[name].gather(lines[start:stop]).cast(pl.String).str.strip_prefix("#")
             orders[start:stop, column] = fingerprints(numbers)
     return orders
@@ -172,7 +172,7 @@ def _labels_of(column: pl.Series) -> pl.Enum:
     return pl.Enum(column.unique().drop_nulls().cast(pl.String).sort())
 
 
-def _has(events: pl.DataFrame, column: str) -> bool:
+def has_values(events: pl.DataFrame, column: str) -> bool:
     return column in events.columns and events[column].count() > 0
 
 
@@ -184,7 +184,7 @@ def _leave_out(kept: Mask, unwanted: Mask, reason: str, set_aside: Counter[str])
 def _with_rating_scale(settings: DataSettings, events: pl.DataFrame) -> DataSettings:
     if settings.liked_rating is not None:
         return settings
-    highest = events.select(pl.col("rating").max()).item() if _has(events, "rating") else 5
+    highest = events.select(pl.col("rating").max()).item() if has_values(events, "rating") else 5
     top = next((top for top in (5, 10) if highest <= top), 100)
     # A column of ones marks interest, as in implicit feedback; a few of them may be one star of five.
     if highest <= 1 and ((events["rating"] <= 0).any() or events["rating"].count() >= _FEW_RATINGS):
@@ -192,7 +192,7 @@ def _with_rating_scale(settings: DataSettings, events: pl.DataFrame) -> DataSett
     return settings.model_copy(update={"liked_rating": top * 7 / 10})
 
 
-def _kinds(events: pl.DataFrame, settings: DataSettings, set_aside: Counter[str]) -> tuple[Codes, Mask]:
+def kinds_of(events: pl.DataFrame, settings: DataSettings, set_aside: Counter[str]) -> tuple[Codes, Mask]:
     """Each event's kind, and whether it is one to learn from."""
     if "event" not in events.columns:
         return np.full(events.height, PURCHASE, np.uint8), np.ones(events.height, np.bool_)
@@ -251,13 +251,13 @@ def _with_evidence(
     return with_evidence(products.catalogue, evidence, end, ages_known_after)
 
 
-def _floats(events: pl.DataFrame, column: str, rows: Offsets) -> Floats:
-    if not _has(events, column):
+def floats_of(events: pl.DataFrame, column: str, rows: Offsets) -> Floats:
+    if not has_values(events, column):
         return np.full(len(rows), np.nan, np.float32)
     return _gathered(evaluate(events, pl.col(column).cast(pl.Float32).fill_null(np.nan)), rows)
 
 
-def _histories(
+def histories_of(
     events: pl.DataFrame, people: PeopleIndex, items: Indices, kinds: Codes, has_time: bool
 ) -> tuple[Histories, Offsets]:
     """Events by person and time, not yet weighed, and the row that each came from."""
@@ -265,11 +265,11 @@ def _histories(
     offsets, rows = offsets[1:] - offsets[1], rows[offsets[1] :]
     times = _in_time_order(events, offsets, rows, kinds) if has_time else np.zeros(len(rows))
     kinds, items = _gathered(kinds, rows), _gathered(items, rows)
-    values = _floats(events, "quantity", rows)
+    values = floats_of(events, "quantity", rows)
     np.abs(values, out=values)
     for kind, column in ((RATING, "rating"), (VIEW, "dwell")):
         if len(chosen := np.flatnonzero(kinds == kind)):
-            values[chosen] = _floats(events, column, rows[chosen])
+            values[chosen] = floats_of(events, column, rows[chosen])
     return Histories(
         offsets, items, times, kinds, values, _baskets(events, offsets, rows, times), values
     ), rows
@@ -299,7 +299,7 @@ def _gathered(values: Array, rows: Offsets) -> Array:
 
 def _baskets(events: pl.DataFrame, offsets: Offsets, rows: Offsets, times: Times) -> Indices:
     """The order, else the visit. In a file with neither, a person's whole history is one basket."""
-    given = [name for name in ("order_id", "session_id") if _has(events, name)]
+    given = [name for name in ("order_id", "session_id") if has_values(events, name)]
     if not given:
         return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
     hashes = (

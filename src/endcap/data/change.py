@@ -12,14 +12,18 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, DISMISS
 from endcap.data.numbering import positions_in, renumbered
 from endcap.data.ragged import Weighted
+from endcap.data.sums import lengthened
 from endcap.kernels.rows import kept_offsets
 
 _TRADE = ("price", "cost", "stock", "available")  # these move daily, and say nothing new of what a product is
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
-    """`data` is the whole history as it is now. Masks and origins run over its items and people."""
+class DataChange:
+    """`data` is the whole history as it is now. Masks and origins run over its items and people.
+
+    Where every model `is_incremental`, the latest events may be in `data.increment` alone.
+    """
 
     before: Dataset
     data: Dataset
@@ -28,11 +32,15 @@ class Change:
     @cached_property
     def origins(self) -> Indices:
         """Each item's earlier index, or -1 for a new one."""
+        if self.data.increment:  # which only ever adds items
+            return lengthened(np.arange(self.before.n_items, dtype=np.int32), self.data.n_items, -1)
         return positions_in(self.before.items.ids, self.data.items.ids)
 
     @cached_property
     def places(self) -> Indices:
         """Each earlier item's index now, or -1."""
+        if self.data.increment:
+            return np.arange(self.before.n_items, dtype=np.int32)
         return positions_in(self.data.items.ids, self.before.items.ids)
 
     @cached_property
@@ -64,6 +72,8 @@ class Change:
     def forgets(self) -> bool:
         """Whether the models learned from events that have since gone, by an erasure, an opt-out or an undo."""
         before, data = self.before, self.data
+        if data.increment:
+            return False
         if before.origin and not before.origin.fitted_on:  # the history has changed under the models
             return True
         if before.n_customers > np.count_nonzero(self.person_origins[: len(data.users)] >= 0):

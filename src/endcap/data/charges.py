@@ -96,7 +96,7 @@ def _always_given_away(events: pl.DataFrame, items: Indices, kinds: Codes) -> li
     if not {"order_id", "price"} <= set(events.columns):
         return []
     lines = events.tail(_RECENT_LINES).select("order_id", "price")
-    if not (lines["price"] == 0).any():
+    if not (lines["price"].cast(pl.Float64) == 0).any():
         return []
     lines = lines.with_columns(item=items[-lines.height :], kind=kinds[-lines.height :])
     is_gift = (

@@ -36,6 +36,8 @@ from endcap.store.records import CANCEL, VOID, LogMark
 if TYPE_CHECKING:
     import pandas as pd
 
+    from endcap.data.sums import Increment, Sums
+
 _ANY_ITEM = -1
 
 
@@ -83,6 +85,9 @@ class Dataset:
     tables: Tables | None = None  # what it was built from; absent from a part of it, and once loaded
     # What `items`, `catalogue` and `status` show. A backtest's past has none.
     products: Catalogue | None = None
+    # What `sums.summed` has counted of these events; and in an update, what it corrects earlier sums by.
+    sums: "dict[str, Sums]" = field(default_factory=dict, init=False)
+    increment: "Increment | None" = field(default=None, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """The largest parts are of no use to a cluster's workers."""

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.engine.engine import Engine
 from endcap.models.registry import spec_of
 from endcap.models.stored import Known, Stored
 
 
 def with_stored_lists(
-    engine: Engine, earlier: Mapping[str, Stored] | None = None, change: Change | None = None
+    engine: Engine, earlier: Mapping[str, Stored] | None = None, change: DataChange | None = None
 ) -> Engine:
     """The engine with lists or pools for each placement whose `mode` asks for them, and has none yet.
 

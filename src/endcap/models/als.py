@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from endcap import compute, progress
 from endcap.arrays import Array, Floats
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
@@ -49,7 +49,7 @@ class ALS(FactorModel, name="als"):
         place_new_items(data, [state["item_factors"]], self.config.new_items)
         return state
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         """One more pass, from the vectors that it has."""
         start = change.carried(self.state["item_factors"]) * self.state["lengths"]
         state = _whitened(*self._alternate(change.data, start))

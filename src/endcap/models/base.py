@@ -10,7 +10,7 @@ import numpy as np
 
 from endcap import compute, progress
 from endcap.arrays import Array, Codes, Floats, Indices, Offsets
-from endcap.data.change import Change, rows_from
+from endcap.data.change import DataChange, rows_from
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.display import Table, as_html
@@ -87,6 +87,7 @@ class Model(ABC):
     personal: ClassVar[tuple[str, ...]] = ()  # arrays of `state` about single people
     exhaustive: ClassVar[bool] = True  # `retrieve` finds the best of all items, not of candidates
     listed: ClassVar[bool] = True  # false for one that only serves as a part of others
+    counts_in_sums: ClassVar[bool] = False  # its fit reads events only through `summed`, or through its parts
     reads_person: bool = False  # it tells a cart's or a page's products from the history, and uses both
     follows_visit: bool = False  # it has learned how this visit's views bear on the next choice
     config: Any
@@ -150,12 +151,17 @@ class Model(ABC):
         """A copy fitted on other events of the same shop. A model may keep what is slow to learn and to age."""
         return self.unfitted().fit(data)
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         """A copy that also knows `change.data`, having been fitted on `change.before`.
 
-        Override it where that can be had for less than a fit. Counts need not: recounting is one pass, and exact.
+        Override it where that can be had for less than a fit. What is counted by `summed` need not be.
         """
         return self.refitted(change.data)
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether `updated` needs no history but `change.data.increment`, and so costs only what is new."""
+        return self.counts_in_sums and all(part.is_incremental for part in self.parts.values())
 
     def obstacle(self, data: Dataset) -> str | None:
         """Why this model cannot serve the data, and which one can; None if it can."""

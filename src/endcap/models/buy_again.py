@@ -9,6 +9,7 @@ from endcap.data.events import DAY, PURCHASE
 from endcap.data.histories import decay_rate
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
+from endcap.data.sums import Sums, summed
 from endcap.kernels.histories import repurchase_gaps
 from endcap.kernels.rows import last_of_each, look_up, sum_decayed
 from endcap.models.base import Evidence, Model, State, Why, best_entries
@@ -18,11 +19,8 @@ _PRIOR_BUYERS = 5  # an item with few buyers is taken to be like the shop's aver
 
 def repurchase_habits(data: Dataset) -> tuple[Floats, Floats]:
     """For each item: the share of its purchases that were followed by another, and the usual days between."""
-    events = data.histories
-    bought = (events.kinds == PURCHASE) & (events.weights > 0)
-    purchases, repeats, log_gaps = repurchase_gaps(
-        events.offsets, events.items, events.times, bought, data.n_items
-    )
+    sums = summed(count_repurchases, data)
+    purchases, repeats, log_gaps = sums["purchases"], sums["repeats"], sums["log gaps"]
 
     def shrunk(total: Array, count: Array) -> Array:
         return (total + _PRIOR_BUYERS * total.sum() / max(count.sum(), 1)) / (count + _PRIOR_BUYERS)
@@ -32,12 +30,21 @@ def repurchase_habits(data: Dataset) -> tuple[Floats, Floats]:
     )
 
 
+def count_repurchases(partition: Dataset) -> Sums:
+    events = partition.histories
+    bought = (events.kinds == PURCHASE) & (events.weights > 0)
+    counts = repurchase_gaps(events.offsets, events.items, events.times, bought, partition.n_items)
+    return dict(zip(("purchases", "repeats", "log gaps"), counts, strict=True))
+
+
 class BuyAgain(Model, name="buy-again"):
     """What the customer bought often and lately, weighed by how much and how soon people rebuy it."""
 
     class Config(Model.Config):
         half_life_days: PositiveFloat | None = 90.0
         lead_days: PositiveFloat = 7.0  # how far ahead a product counts as due
+
+    counts_in_sums = True
 
     def _fit(self, data: Dataset) -> State:
         repeat_rates, cycles = repurchase_habits(data)

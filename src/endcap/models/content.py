@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 
 from endcap.arrays import Floats, Indices
 from endcap.data.attributes import ItemAttributes
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import RATING, DataSettings
 from endcap.data.queries import Eligible, Queries, TopK
@@ -66,6 +66,7 @@ class Content(Model, name="content"):
     """
 
     exhaustive = False
+    counts_in_sums = True
 
     class Config(FeatureSettings, EmbeddingSettings, Model.Config):
         neighbors: Annotated[int, Field(ge=1, le=1000)] = 50
@@ -99,9 +100,11 @@ class Content(Model, name="content"):
         described = state_of(products.terms, "terms") | {"vectors": products.vectors}
         return encoder.arrays() | projections | described | state_of(table)
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         """New products are described in the terms that it knows, and join their nearest products' lists."""
         fresh, k = np.flatnonzero(change.rewritten).astype(np.int32), self.config.neighbors
+        if not len(fresh) and np.array_equal(change.origins, np.arange(self.n_items)):
+            return self.unfitted().restore(self.state, {}, change.data)
         if len(fresh) > _MOSTLY_NEW * change.data.n_items:
             return self.refitted(change.data)
         terms = self.products.terms.take(np.where(change.rewritten, np.int32(-1), change.origins))

@@ -18,14 +18,14 @@ from endcap.kernels.ranker.seeds import steps_back
 from endcap.kernels.rows import group_order, kept_offsets, sum_decayed
 from endcap.models.base import State, Why
 from endcap.models.sparse import in_pieces, only, row_sums, top_products
-from endcap.models.table import RowModel, state_of, strongest
+from endcap.models.table import PairModel, Pairs, matrix_in, state_of, strongest
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
 _LINKS_TO_HOP = 40
 _PAIRS_AT_ONCE = 40_000_000
 
 
-class Cooccurrence(RowModel, name="cooccurrence"):
+class Cooccurrence(PairModel, name="cooccurrence"):
     """Items that share orders or visits, with recent and small orders counting most.
 
     An order of n lines weighs `decay / (n - 1) ** size_damping`. With c the weight of the orders that hold
@@ -33,7 +33,7 @@ class Cooccurrence(RowModel, name="cooccurrence"):
     `c(i, j) / (c(i) ** (1 - p) * c(j) ** p + shrinkage)`.
     """
 
-    class Config(RowModel.Config):
+    class Config(PairModel.Config):
         neighbors: PositiveInt = 100
         half_life_days: PositiveFloat | None = None  # the shop's default if not set
         size_damping: Annotated[float, Field(ge=0, le=2)] = 0.5
@@ -46,28 +46,33 @@ class Cooccurrence(RowModel, name="cooccurrence"):
 
     def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         config = self.config
-        baskets, ages = data.baskets
-        rate = decay_rate(config.half_life_days or data.half_life_days)
-        weights = (
-            np.exp(-np.minimum(rate * ages, 30)) / np.maximum(baskets.lengths - 1, 1) ** config.size_damping
-        )
-        # Each side of the product carries the root of an order's weight.
-        roots = np.repeat(np.sqrt(weights).astype(np.float32), baskets.lengths)
-        orders = in_pieces(Weighted(baskets.offsets, baskets.items, roots), config.max_order)
-        by_item = orders.transposed(data.n_items)
-        totals = row_sums(by_item, np.square(by_item.weights))
+        by_item, orders, totals = self._pairs(data)
+        row_norms, column_norms = self._norms(totals)
         table = top_products(
             only(by_item, among),
             orders,
             data.n_items,
             config.neighbors,
-            row_norms=totals ** (1 - config.popularity_damping),
-            column_norms=totals**config.popularity_damping,
+            row_norms=row_norms,
+            column_norms=column_norms,
             shrinkage=config.shrinkage,
             min_support=config.min_support,
             skip_diagonal=True,
         )
-        return state_of(table)
+        return state_of(table) | ({"totals": totals} if config.min_support == 1 else {})
+
+    def _pairs(self, data: Dataset) -> Pairs:
+        baskets, ages = data.baskets
+        freshness = np.exp(-np.minimum(self._decay_rate(data) * ages, 30))
+        weights = freshness / np.maximum(baskets.lengths - 1, 1) ** self.config.size_damping
+        # Each side of the product carries the root of an order's weight.
+        roots = np.repeat(np.sqrt(weights).astype(np.float32), baskets.lengths)
+        orders = in_pieces(Weighted(baskets.offsets, baskets.items, roots), self.config.max_order)
+        by_item = orders.transposed(data.n_items)
+        return Pairs(by_item, orders, row_sums(by_item, np.square(by_item.weights)))
+
+    def _decay_rate(self, data: Dataset) -> float:
+        return decay_rate(self.config.half_life_days or data.half_life_days)
 
 
 class StepCounter:
@@ -83,14 +88,14 @@ class StepCounter:
         )
 
 
-class Transitions(RowModel, name="transitions"):
+class Transitions(PairModel, name="transitions"):
     """The next step of a visit or a run of purchases, from what followed the latest products for others.
 
     A pair d events apart counts `distance_decay ** (d - 1)`, times `forward` or `backward`; a product s steps back
     in the query counts `recency_decay ** s`. Counts are normalised as `cooccurrence` does.
     """
 
-    class Config(RowModel.Config):
+    class Config(PairModel.Config):
         neighbors: PositiveInt = 100
         window: Annotated[int, Field(ge=1, le=50)] = 6
         forward: NonNegativeFloat = 1.0
@@ -104,40 +109,23 @@ class Transitions(RowModel, name="transitions"):
 
     def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         if self.config.hops == 1:
-            return state_of(self._one_hop(data, among))
-        closest = strongest(self._one_hop(data, None), _LINKS_TO_HOP)
+            return self._one_hop(data, among)
+        closest = strongest(matrix_in(self._one_hop(data, None)), _LINKS_TO_HOP)
         return state_of(
             top_products(
                 only(closest, among), closest, data.n_items, self.config.neighbors, skip_diagonal=True
             )
         )
 
-    def _one_hop(self, data: Dataset, among: Mask | None) -> Weighted:
-        """Each item's events, times the items around each event."""
-        config, liked = self.config, data.histories.weights > 0
-        events = data.histories.plain().where(liked)
-        rate = np.float32(decay_rate(config.half_life_days or data.half_life_days))
-        ages = (data.end - data.histories.times).astype(np.float32)[liked]
-        freshness, people = np.exp(-(rate * ages).clip(0, 30)), events.rows
-        totals = np.bincount(events.items, freshness, data.n_items)
-        row_norms, column_norms = totals ** (1 - config.popularity_damping), totals**config.popularity_damping
-        ways = [(sign, weight) for sign, weight in ((1, config.forward), (-1, config.backward)) if weight]
-        distances = np.arange(1, config.window + 1)
-        shifts = np.outer([sign for sign, _ in ways], distances).ravel().astype(np.int64)
-        worth = np.outer([weight for _, weight in ways], config.distance_decay ** (distances - 1)).ravel()
-        offsets, positions = group_order(events.items, data.n_items)
-        if among is not None:
-            wanted = among.repeat(np.diff(offsets))
-            offsets, positions = kept_offsets(offsets, wanted), positions[wanted]
-        del ages, liked
+    def _one_hop(self, data: Dataset, among: Mask | None) -> State:
+        config, surroundings = self.config, _Surroundings(self.config, data, self._decay_rate(data), among)
+        row_norms, column_norms = self._norms(surroundings.totals)
 
         def rows_of_table(start: int, stop: int) -> Weighted:
-            own = positions[offsets[start] : offsets[stop]]
-            ends = offsets.clip(offsets[start], offsets[stop]) - offsets[start]
-            around = events_around(events.items, people, own, shifts, worth.astype(np.float32))
+            left, right, _ = surroundings.pairs(start, stop)
             return top_products(
-                Weighted(ends, np.arange(len(own), dtype=np.int32), freshness[own]),
-                Weighted(*around),
+                left,
+                right,
                 data.n_items,
                 config.neighbors,
                 row_norms=row_norms,
@@ -146,8 +134,14 @@ class Transitions(RowModel, name="transitions"):
                 skip_diagonal=True,
             ).between(start, stop)
 
-        blocks = compute.balanced_blocks(offsets, 1 + len(positions) * len(shifts) // _PAIRS_AT_ONCE)
-        return Weighted.stacked([rows_of_table(*block) for block in blocks])
+        table = Weighted.stacked([rows_of_table(*block) for block in surroundings.blocks()])
+        return state_of(table) | {"totals": surroundings.totals}
+
+    def _pairs(self, data: Dataset) -> Pairs:
+        return _Surroundings(self.config, data, self._decay_rate(data)).pairs(0, data.n_items)
+
+    def _decay_rate(self, data: Dataset) -> float:
+        return decay_rate(self.config.half_life_days or data.half_life_days)
 
     def _prepare(self, data: Dataset) -> None:
         super()._prepare(data)
@@ -160,3 +154,38 @@ class Transitions(RowModel, name="transitions"):
                 events.offsets, events.items, np.sqrt(events.weights), -self._steps(events), 0.0, rate
             )
         )
+
+
+class _Surroundings:
+    """Each item's events, times the items around each event. Only the items `among` have any."""
+
+    def __init__(
+        self, config: Transitions.Config, data: Dataset, rate: float, among: Mask | None = None
+    ) -> None:
+        liked = data.histories.weights > 0
+        events = data.histories.plain().where(liked)
+        ages = (data.end - data.histories.times).astype(np.float32)[liked]
+        self._freshness = np.exp(-(np.float32(rate) * ages).clip(0, 30))
+        self._items, self._people = events.items, events.rows
+        self.totals = np.bincount(events.items, self._freshness, data.n_items).astype(np.float32)
+        ways = [(sign, weight) for sign, weight in ((1, config.forward), (-1, config.backward)) if weight]
+        distances = np.arange(1, config.window + 1)
+        self._shifts = np.outer([sign for sign, _ in ways], distances).ravel().astype(np.int64)
+        worth = np.outer([weight for _, weight in ways], config.distance_decay ** (distances - 1))
+        self._worth = worth.ravel().astype(np.float32)
+        self._offsets, self._positions = group_order(events.items, data.n_items)
+        if among is not None:
+            wanted = among.repeat(np.diff(self._offsets))
+            self._offsets, self._positions = kept_offsets(self._offsets, wanted), self._positions[wanted]
+
+    def blocks(self) -> list[tuple[int, int]]:
+        """Runs of items, of which each has few enough pairs to hold at once."""
+        count = 1 + len(self._positions) * len(self._shifts) // _PAIRS_AT_ONCE
+        return compute.balanced_blocks(self._offsets, count)
+
+    def pairs(self, start: int, stop: int) -> Pairs:
+        first, last = self._offsets[start], self._offsets[stop]
+        own, ends = self._positions[first:last], self._offsets.clip(first, last) - first
+        around = events_around(self._items, self._people, own, self._shifts, self._worth)
+        events = Weighted(ends, np.arange(len(own), dtype=np.int32), self._freshness[own])
+        return Pairs(events, Weighted(*around), self.totals)

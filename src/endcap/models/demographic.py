@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from contextlib import suppress
 from math import isfinite
-from typing import Annotated
+from typing import Annotated, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -12,9 +12,12 @@ import polars as pl
 from pydantic import BaseModel, Field, PositiveFloat
 
 from endcap.arrays import Indices
+from endcap.data.change import DataChange, rows_from
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
+from endcap.data.sums import lengthened
+from endcap.data.tables import with_blanks
 from endcap.ids import id_text
 from endcap.models.base import Evidence, State, Why
 from endcap.models.factors import damped
@@ -145,10 +148,7 @@ class Demographic(TableModel, name="demographic"):
     def _fit(self, data: Dataset) -> State:
         people = attributes_of(data)
         groupings = groupings_of(people, self.config.attributes, self.config.min_people)
-        codes = [
-            each.labels(people[each.column]).replace_strict(each.groups, default=-1) for each in groupings
-        ]
-        memberships = np.column_stack(codes).astype(np.int32)
+        memberships = _memberships(people, groupings)
         members = _as_rows(memberships).transposed(sum(len(each.groups) for each in groupings))
         votes = damped(data.interests(self.config.half_life_days if data.has_time else None), 50)
         # Two buyers at least, so that a list never shows one other customer's basket.
@@ -165,6 +165,26 @@ class Demographic(TableModel, name="demographic"):
             "groupings": packed([each.model_dump_json() for each in groupings]),
             "memberships": memberships + 1,  # so that an erased row of zeros is in no group
         }
+
+    @property
+    def is_incremental(self) -> bool:
+        return True
+
+    def updated(self, change: DataChange) -> Self:
+        """An increment puts its new people in groups. What a group buys changes slowly, and stays."""
+        data = change.data
+        if data.increment is None:
+            return self.refitted(data)
+        state = self.state
+        if data.users is not change.before.users:
+            origins = lengthened(change.person_origins, data.n_people, -1)
+            memberships, added = rows_from(state["memberships"], origins, 0), np.flatnonzero(origins < 0)
+            people = with_blanks(
+                attributes_of(data)[added], pl.String, *(each.column for each in self._groupings)
+            )
+            memberships[added] = _memberships(people, self._groupings) + 1
+            state = state | {"memberships": memberships}
+        return self.unfitted().restore(state, {}, data)
 
     def _prepare(self, data: Dataset) -> None:
         super()._prepare(data)
@@ -183,6 +203,12 @@ class Demographic(TableModel, name="demographic"):
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         return Evidence.of(Why.SAME_GROUP, candidates)
+
+
+def _memberships(people: pl.DataFrame, groupings: list[Grouping]) -> Indices:
+    """Each person's group under each grouping, or -1."""
+    codes = [each.labels(people[each.column]).replace_strict(each.groups, default=-1) for each in groupings]
+    return np.column_stack(codes).astype(np.int32)
 
 
 def _as_rows(groups: Indices) -> Weighted:

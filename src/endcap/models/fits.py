@@ -3,7 +3,7 @@
 import json
 
 from endcap import progress
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.models.base import Model
 from endcap.models.registry import ModelSpec, create, spec_of
@@ -28,7 +28,7 @@ class Fits:
         self._fitted[_key(model)] = model
 
 
-def updated(model: Model, change: Change) -> Model:
+def updated(model: Model, change: DataChange) -> Model:
     """`model.updated(change)`, once for all that have its settings. Only a new fit forgets a person."""
     if (key := _key(model)) not in change.memo:
         progress.report(f"Updating {model.name}")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from endcap.arrays import Array, Floats
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.ragged import Weighted
 from endcap.models.base import State
 from endcap.models.factors import unit, weighted_sums
@@ -12,7 +12,7 @@ from endcap.models.features.new_items import NewItems, place_new_items
 _FEWEST_TO_COMPARE = 10
 
 
-def folded_in(state: State, change: Change, new_items: NewItems) -> State:
+def folded_in(state: State, change: DataChange, new_items: NewItems) -> State:
     """Every array of `state` has a row an item.
 
     A product turns toward what its buyers also chose, by the share of its events that is new. Its length and
@@ -37,7 +37,7 @@ def folded_in(state: State, change: Change, new_items: NewItems) -> State:
     return folded
 
 
-def _company(change: Change, items: Array) -> tuple[Weighted, Weighted]:
+def _company(change: DataChange, items: Array) -> tuple[Weighted, Weighted]:
     """The items' buyers, and each of those people's items in equal shares."""
     interests = change.data.interests()
     buyers = interests.transposed(change.data.n_items).take(items.astype(np.int32))

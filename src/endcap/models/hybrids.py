@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import CLICK, PURCHASE, RATING
 from endcap.data.histories import Histories
@@ -96,11 +96,13 @@ class Blend(Hybrid):
     filter nor the other candidates, so a product scores the same however it is asked for.
     """
 
+    counts_in_sums = True
+
     @abstractmethod
     def _shares(self, queries: Queries) -> Floats:
         """(rows, parts), in the order of `_specs`."""
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         parts = {role: updated(part, change) for role, part in self.parts.items()}
         return self.unfitted().restore({}, parts, change.data)
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from endcap.arrays import Array, Floats, Indices
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
@@ -124,7 +124,7 @@ class Item2Vec(FactorModel, name="item2vec"):
     def searches(self, queries: Queries) -> dict[str, tuple[FactorIndex, Floats]]:
         return super().searches(queries) | {"output": (self._outputs, weighted_sums(*self._carts(queries)))}
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         return self.unfitted().restore(folded_in(self.state, change, self.config.new_items), {}, change.data)
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from endcap import compute
 from endcap.arrays import Array, Floats, Indices, Mask
 from endcap.data.dataset import Dataset
+from endcap.data.histories import decay_rate
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
 from endcap.errors import ModelError
@@ -18,11 +19,12 @@ from endcap.kernels.rows import group_order
 from endcap.kernels.sparse import product_work
 from endcap.models.base import Evidence, State, Why
 from endcap.models.ratings import Biases, RatingModel
-from endcap.models.sparse import Similarity, centred, nearest_columns, norms_of
+from endcap.models.sparse import Similarity, centred, nearest_columns, norms_of, row_sums
 from endcap.models.table import (
     InterestModel,
     InterestSettings,
-    RowModel,
+    PairModel,
+    Pairs,
     Scaling,
     matrix_in,
     state_of,
@@ -167,7 +169,7 @@ class _RatingRows:
         return self.means if centering == "mean" else self.biases
 
 
-class ItemKNN(InterestModel, RowModel, KNN, name="item-knn"):
+class ItemKNN(InterestModel, PairModel, KNN, name="item-knn"):
     """Items chosen by the same people as the ones in a history; also predicts ratings.
 
     A rating is the weighted mean of the person's own ratings of the `rating_neighbors` most similar items.
@@ -181,13 +183,7 @@ class ItemKNN(InterestModel, RowModel, KNN, name="item-knn"):
 
     def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         config = self.config
-        if self._compares_ratings:
-            matrix = data.histories.ratings
-        else:
-            matrix = self._matrix(data)
-            if config.activity_damping:
-                scales = matrix.lengths.clip(min=1).astype(np.float32) ** (-config.activity_damping / 2)
-                matrix.weights[:] *= np.repeat(scales, matrix.lengths)
+        matrix = data.histories.ratings if self._compares_ratings else self._damped(data)
         table = nearest_columns(
             matrix,
             data.n_items,
@@ -197,7 +193,32 @@ class ItemKNN(InterestModel, RowModel, KNN, name="item-knn"):
             min_support=config.min_support,
             among=among,
         )
-        return KNN._fit(self, data) | state_of(table)
+        state = KNN._fit(self, data) | state_of(table)
+        if config.similarity == "cosine" and config.min_support == 1 and not data.has_ratings:
+            totals = np.bincount(matrix.items, np.square(matrix.weights), data.n_items).astype(np.float32)
+            state |= {"totals": totals, "heaviest": np.array([data.histories.weights.max(initial=1e-30)])}
+        return state
+
+    def _damped(self, data: Dataset) -> Weighted:
+        matrix = self._matrix(data)
+        if damping := self.config.activity_damping:
+            scales = matrix.lengths.clip(min=1).astype(np.float32) ** (-damping / 2)
+            matrix.weights[:] *= np.repeat(scales, matrix.lengths)
+        return matrix
+
+    def _pairs(self, data: Dataset) -> Pairs:
+        matrix = self._damped(data)
+        # Weights are measured against the weightiest event, which has to be the fit's and not the partition's.
+        against_the_fit = data.histories.weights.max(initial=1e-30) / self.state["heaviest"].item()
+        matrix.weights[:] *= against_the_fit**self.config.weight_power
+        by_item = matrix.transposed(data.n_items)
+        return Pairs(by_item, matrix, row_sums(by_item, np.square(by_item.weights)))
+
+    def _decay_rate(self, data: Dataset) -> float:
+        return 2 * self.config.weight_power * decay_rate(self.config.half_life_days or data.half_life_days)
+
+    def _norms(self, totals: Floats) -> tuple[Floats, Floats]:
+        return np.sqrt(totals), np.sqrt(totals)
 
 
 class UserKNN(KNN, name="user-knn"):

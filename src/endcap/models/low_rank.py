@@ -1,17 +1,18 @@
 """Models built on a truncated SVD: PureSVD (Cremonesi, Koren and Turrin, 2010) and a low-rank forecast."""
 
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from endcap.arrays import Floats
-from endcap.data.change import Change
+from endcap.arrays import Array, Floats
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.histories import decay_rate
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
+from endcap.data.sums import Increment, Sums, lengthened, without
 from endcap.models.base import Model, State
 from endcap.models.factors import FactorConfig, FactorCount, FactorModel, damped, item_counts, weighted_sums
 from endcap.models.features.new_items import place_new_items
@@ -21,6 +22,20 @@ from endcap.models.sparse import row_sums
 
 Exponent = Annotated[float, Field(ge=0, le=1)]
 _GROWN = 1.05  # in events, since the last fit or update
+
+
+class _Regression(NamedTuple):
+    inputs: Weighted
+    targets: Weighted  # row for row
+    totals: Array  # of each item's squared inputs
+
+    def among(self, items: Array) -> "_Regression":
+        """With only these items, numbered from 0."""
+        places = np.full(len(self.totals), -1, np.int32)
+        places[items] = np.arange(len(items))
+        sides = (replace(side, items=places[side.items]) for side in (self.inputs, self.targets))
+        inputs, targets = (side.where(side.items >= 0) for side in sides)
+        return _Regression(inputs, targets, self.totals[items])
 
 
 class TruncatedSVD(FactorModel, name="truncated-svd"):
@@ -46,7 +61,7 @@ class TruncatedSVD(FactorModel, name="truncated-svd"):
         place_new_items(data, [items], config.new_items)
         return {"item_factors": items}
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         return self.unfitted().restore(folded_in(self.state, change, self.config.new_items), {}, change.data)
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
@@ -86,8 +101,7 @@ class Forecast(FactorModel, name="forecast"):
         decay = np.exp(-np.minimum(decay_rate(self.config.recent_days) * ages, 30)).astype(np.float32)
         return orders, replace(orders, weights=decay.repeat(orders.lengths))
 
-    def _scaled(self, data: Dataset) -> tuple[Weighted, Weighted, Floats]:
-        """The regression's inputs and targets, and the scale of each item among the inputs."""
+    def _weighted(self, data: Dataset) -> _Regression:
         config = self.config
         inputs, targets = self._rows(data)
         lengths = np.sqrt(row_sums(inputs, np.square(inputs.weights)))
@@ -97,43 +111,100 @@ class Forecast(FactorModel, name="forecast"):
         if config.by == "order":  # a weighted regression: each side carries the root of an order's weight
             by_row *= np.sqrt(targets.weights)
             targets = inputs
-        totals = np.bincount(inputs.items, np.square(inputs.weights * by_row), data.n_items)
-        by_item = (
-            (totals + 3 * totals.mean()) ** -config.popularity_damping if totals.any() else totals
-        ).astype(np.float32)
-        inputs = replace(inputs, weights=inputs.weights * by_row * by_item[inputs.items])
-        return inputs, replace(targets, weights=targets.weights * by_row), by_item
+        inputs, targets = (replace(each, weights=each.weights * by_row) for each in (inputs, targets))
+        return _Regression(
+            inputs, targets, np.bincount(inputs.items, np.square(inputs.weights), data.n_items)
+        )
+
+    def _item_scales(self, totals: Array) -> Floats:
+        scales = (totals + 3 * totals.mean()) ** -self.config.popularity_damping if totals.any() else totals
+        return scales.astype(np.float32)
+
+    def _scaled(self, data: Dataset) -> tuple[_Regression, Floats]:
+        """The regression, and the scale that it gives each item among the inputs."""
+        inputs, targets, totals = self._weighted(data)
+        by_item = self._item_scales(totals)
+        inputs.weights[:] *= by_item[inputs.items]
+        return _Regression(inputs, targets, totals), by_item
+
+    def _solved(
+        self, regression: _Regression, by_item: Floats, directions: Floats, strengths: Floats
+    ) -> State:
+        outputs = passed_through(regression.inputs, regression.targets, directions)
+        outputs /= self._divisors(strengths)
+        directions *= by_item[:, None]
+        return {
+            "history_factors": directions,
+            "item_factors": outputs,
+            "strengths": strengths,
+            "totals": regression.totals.astype(np.float32),
+        }
+
+    def _divisors(self, strengths: Floats) -> Floats:
+        return strengths + np.float32(self.config.regularization) * strengths.min()
 
     def _fit(self, data: Dataset) -> State:
         config = self.config
-        inputs, targets, by_item = self._scaled(data)
-        values, directions = truncated_svd(inputs, data.n_items, config.factors, config.passes, config.seed)
+        regression, by_item = self._scaled(data)
+        values, directions = truncated_svd(
+            regression.inputs, data.n_items, config.factors, config.passes, config.seed
+        )
         if not values.any():
             return {"history_factors": directions, "item_factors": directions}
-        strengths = np.square(values)
-        outputs = passed_through(inputs, targets, directions)
-        outputs /= strengths + np.float32(config.regularization) * strengths[-1]
-        directions *= by_item[:, None]
-        return {"history_factors": directions, "item_factors": outputs}
+        return self._solved(regression, by_item, directions, np.square(values))
 
-    def updated(self, change: Change) -> Self:
+    @property
+    def is_incremental(self) -> bool:
+        return "totals" in self.state
+
+    def updated(self, change: DataChange) -> Self:
         """The directions stay, but for products that have grown; the regression is solved again."""
-        inputs, targets, by_item = self._scaled(change.data)
+        data = change.data
+        if data.increment and self.is_incremental:
+            return self.unfitted().restore(self._corrected(data.increment), {}, data)
+        regression, by_item = self._scaled(data)
         if not by_item.all() or not self.state["history_factors"].any():
-            return self.refitted(change.data)
+            return self.refitted(data)
         directions = change.carried(self.state["history_factors"])
         directions /= by_item[:, None]
-        image = passed_through(inputs, inputs, directions)
+        image = passed_through(regression.inputs, regression.inputs, directions)
         strengths = np.einsum("ij,ij->j", directions, image).clip(1e-30)
         before, now = change.interest
         grown = np.flatnonzero((now > _GROWN * before) | (now < before))
         directions[grown] = image[grown] * (np.einsum("ij,ij->j", directions, directions) / strengths)
-        outputs = passed_through(inputs, targets, directions)
-        outputs /= strengths + np.float32(self.config.regularization) * strengths.min()
-        directions *= by_item[:, None]
-        return self.unfitted().restore(
-            {"history_factors": directions, "item_factors": outputs}, {}, change.data
+        return self.unfitted().restore(self._solved(regression, by_item, directions, strengths), {}, data)
+
+    def _corrected(self, increment: Increment) -> State:
+        """Both sets of vectors are sums over the regression's rows, so some people's rows can be replaced."""
+        count, strengths = increment.new.n_items, self.state["strengths"]
+        old, new = self._weighted(increment.old), self._weighted(increment.new)
+        kept = {name: np.float32(share) for name, share in increment.ageing(self._masses).items()}
+        before = lengthened(self.state["totals"], count)
+        totals = (without(before, old.totals) * kept["inputs"] + new.totals).astype(np.float32)
+
+        items = np.flatnonzero((old.totals > 0) | (new.totals > 0))
+        old, new = old.among(items), new.among(items)
+        factors = lengthened(self.state["history_factors"], count)
+        own = factors[items]
+        outputs = lengthened(self.state["item_factors"], count) * kept["targets"]
+        outputs[items] -= passed_through(old.inputs, old.targets, own) * (
+            kept["targets"] / self._divisors(strengths)
         )
+        if len(grown := np.flatnonzero(totals[items] > _GROWN * before[items])):
+            then, now = (np.square(self._item_scales(each)[items[grown], None]) for each in (before, totals))
+            taken, added = (
+                passed_through(each.inputs, each.inputs, own)[grown] / strengths for each in (old, new)
+            )
+            own[grown] = ((own[grown] / then - taken) * kept["inputs"] + added) * now
+            factors = factors.copy()
+            factors[items] = own
+        outputs[items] += passed_through(new.inputs, new.targets, own) / self._divisors(strengths)
+        return {"history_factors": factors, "item_factors": outputs, "strengths": strengths, "totals": totals}
+
+    def _masses(self, partition: Dataset) -> Sums:
+        """How much each row adds to the two sets of vectors."""
+        inputs, targets, _ = self._weighted(partition)
+        return {"inputs": np.square(row_sums(inputs)), "targets": row_sums(inputs) * row_sums(targets)}
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:
         known = queries.interests(self.config.half_life_days)

@@ -11,6 +11,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
+from endcap.data.sums import HIGHEST, Sums, summed
 from endcap.errors import did_you_mean
 from endcap.kernels.hashing import MULTIPLIER
 from endcap.kernels.rows import group_order, last_of_each, look_up, sum_decayed
@@ -22,10 +23,17 @@ from endcap.models.product_types import product_types
 
 def popularity(data: Dataset, half_life_days: float | None) -> tuple[Floats, Array]:
     """Decayed interest in each item, and its buyers. Repeats count less and less, so no one makes a bestseller."""
-    interests = data.histories.interests(data.end, half_life_days)
-    votes = np.log2(1 + interests.weights / max(*data.settings.weights.values(), 1e-9))
-    scores = np.bincount(interests.items, votes, data.n_items).astype(np.float32)
-    return scores, item_counts(interests.items, data.n_items)
+    sums = summed(count_interest, data, half_life_days and float(half_life_days))
+    return sums["votes"], sums["buyers"]
+
+
+def count_interest(partition: Dataset, half_life_days: float | None) -> Sums:
+    interests = partition.histories.interests(partition.end, half_life_days)
+    votes = np.log2(1 + interests.weights / max(*partition.settings.weights.values(), 1e-9))
+    return {
+        "votes": np.bincount(interests.items, votes, partition.n_items),
+        "buyers": item_counts(interests.items, partition.n_items),
+    }
 
 
 class Popular(FixedOrder, name="popular"):
@@ -33,6 +41,8 @@ class Popular(FixedOrder, name="popular"):
 
     class Config(Model.Config):
         half_life_days: PositiveFloat | None = 21.0
+
+    counts_in_sums = True
 
     def _fit(self, data: Dataset) -> State:
         scores, buyers = popularity(data, self.config.half_life_days)
@@ -51,6 +61,8 @@ class PopularByCategory(Model, name="popular-by-category"):
 
     class Config(Popular.Config):
         attribute: str = "category"  # a column, or "product_type" for the types that endcap works out
+
+    counts_in_sums = True
 
     def obstacle(self, data: Dataset) -> str | None:
         name, columns = self.config.attribute, data.catalogue.columns
@@ -104,13 +116,24 @@ class PopularByCategory(Model, name="popular-by-category"):
         return Evidence.of(Why.POPULAR_IN_CATEGORY, candidates)
 
 
-def people_between(data: Dataset, start: float, stop: float) -> Array:
-    """How many people showed interest in each item. Each counts once, so one person's flood is no trend."""
-    events = data.histories
-    within = (events.times > start) & (events.times <= stop) & (events.weights > 0)
-    return np.bincount(
-        events.items[last_of_each(events.offsets, events.items, within)], minlength=data.n_items
-    )
+def count_people_by_period(partition: Dataset, period: float, periods: int) -> Sums:
+    """How many people showed interest in each item, in the last period and in those before it, a column each.
+
+    Each counts once in a period, so one person's flood is no trend.
+    """
+    events = partition.histories
+    within = (events.times > partition.end - period * periods) & (events.weights > 0)
+    events = events.where(within & (events.times <= partition.end))
+    back = ((partition.end - events.times) // max(period, 1e-9)).clip(0, periods - 1)
+    people = np.zeros((partition.n_items, periods), np.float32)
+    for column in range(periods):
+        counted = last_of_each(events.offsets, events.items, back == column)
+        people[:, column] = np.bincount(events.items[counted], minlength=partition.n_items)
+    return {"people": people}
+
+
+def count_start(partition: Dataset) -> Sums:
+    return {f"{HIGHEST}-time": np.array([-partition.histories.times.min(initial=np.inf)])}
 
 
 def surprise(recent: Array, usual: Array, min_people: int) -> Floats:
@@ -127,13 +150,13 @@ class Trending(FixedOrder, name="trending"):
         earlier_periods: PositiveInt = 6
         min_people: PositiveInt = 3
 
+    counts_in_sums = True
+
     def _fit(self, data: Dataset) -> State:
-        span = data.end - data.histories.times.min(initial=data.end)
+        span = max(data.end + summed(count_start, data)[f"{HIGHEST}-time"].item(), 0)
         period = min(self.config.days * DAY, span / 3)
-        recent, *earlier = (
-            people_between(data, data.end - period * (back + 1), data.end - period * back)
-            for back in range(self.config.earlier_periods + 1)
-        )
+        people = summed(count_people_by_period, data, period, self.config.earlier_periods + 1)["people"]
+        recent, *earlier = people.T.astype(np.float64)
         before = np.sum(earlier, axis=0)
         periods = max(sum(counts.any() for counts in earlier), 1)
         # In a busy week everything rises; in a quiet one, falling slowly is still no rise.

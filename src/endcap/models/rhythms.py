@@ -1,7 +1,6 @@
 """When a product is due again for a person: by their own rhythm, the product's, and the quantity bought."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from endcap.arrays import Array, Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.histories import Histories
 from endcap.data.queries import Queries
+from endcap.data.sums import Sums, summed
 from endcap.kernels.rhythms import RHYTHM_FEATURES, Purchases, own_rhythms, rhythm_sums
 from endcap.models.base import State
 
@@ -35,20 +35,6 @@ class Rhythms:
         self.state = state
         self._known = state["cycles"], state["usual_quantities"], float(state["elasticity"][0])
 
-    @staticmethod
-    def learn(data: Dataset) -> "Rhythms":
-        sums = rhythm_sums(_purchases(data.histories), data.n_items)
-        elasticity = (sums.covariance + _ELASTICITY_WEIGHT * _PRIOR_ELASTICITY) / (
-            sums.variance + _ELASTICITY_WEIGHT
-        )
-        return Rhythms(
-            {
-                "cycles": _geometric_means(sums.log_gaps, sums.gaps, _USUAL_CYCLE_DAYS),
-                "usual_quantities": _geometric_means(sums.log_quantities, sums.purchases, 1.0),
-                "elasticity": np.array([elasticity], np.float32).clip(0, 1),
-            }
-        )
-
     def write(self, queries: Queries, items: Indices, out: Floats) -> None:
         """Write the fields of `Rhythm` to `out`, for those of `items` that each person has bought."""
         own_rhythms(_purchases(queries.history), queries.now, *self._known, items, out)
@@ -60,14 +46,24 @@ class Rhythms:
         return Rhythm(*out)
 
 
-_learned: WeakKeyDictionary[Dataset, Rhythms] = WeakKeyDictionary()
-
-
 def rhythms_of(data: Dataset) -> Rhythms:
     """Return a dataset's rhythms, which are counted once, in one pass over its events."""
-    if data not in _learned:
-        _learned[data] = Rhythms.learn(data)
-    return _learned[data]
+    sums = summed(count_rhythms, data)
+    elasticity = (sums["covariance"] + _ELASTICITY_WEIGHT * _PRIOR_ELASTICITY) / (
+        sums["variance"] + _ELASTICITY_WEIGHT
+    )
+    return Rhythms(
+        {
+            "cycles": _geometric_means(sums["log_gaps"], sums["gaps"], _USUAL_CYCLE_DAYS),
+            "usual_quantities": _geometric_means(sums["log_quantities"], sums["purchases"], 1.0),
+            "elasticity": elasticity.clip(0, 1),
+        }
+    )
+
+
+def count_rhythms(partition: Dataset) -> Sums:
+    sums = rhythm_sums(_purchases(partition.histories), partition.n_items)
+    return {name: np.atleast_1d(each) for name, each in sums._asdict().items()}
 
 
 def _purchases(events: Histories) -> Purchases:

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from endcap import compute, progress
 from endcap.arrays import Array, Floats, Indices
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged, Weighted
@@ -132,7 +132,7 @@ class SampledFactors(FactorModel):
             place_new_items(data, [items, bias], config.new_items)
             return {"item_factors": items, "item_bias": bias, "history_factors": items @ slope}
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         return self.unfitted().restore(folded_in(self.state, change, self.config.new_items), {}, change.data)
 
     def influences(self, queries: Queries) -> tuple[Weighted, Floats]:

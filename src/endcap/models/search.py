@@ -14,7 +14,7 @@ import polars as pl
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from endcap.arrays import Floats, Indices
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
@@ -83,6 +83,8 @@ class Search(Model, name="search"):
         clicks: bool = True  # learn what people chose after each logged search
         text_model: ModelName = None  # finds products by meaning where no product holds every word
 
+    counts_in_sums = True
+
     def _fit(self, data: Dataset) -> State:
         known = _indexes.setdefault(data.catalogue, {})
         key = self.config.model_dump_json(exclude={"sales", "clicks", "typos"})
@@ -121,6 +123,8 @@ class Search(Model, name="search"):
             np.log1p(each) / np.log1p(each.max(initial=_FEWEST_SALES)) for each in (sales, of_type)
         )
         appeal = (1 - _TYPE_SHARE) * own + _TYPE_SHARE * of_type
+        if data.increment and "queries" in self.state:  # searches are counted again with the whole history
+            return {"appeal": appeal.astype(np.float32)}
         queries, chosen = self._choices(data)
         return {"appeal": appeal.astype(np.float32), "queries": packed(queries), **state_of(chosen, "chosen")}
 
@@ -147,11 +151,13 @@ class Search(Model, name="search"):
         shares = np.array(pairs["person"] / (pairs["searchers"] + _PRIOR_SEARCHERS), np.float32)
         return rows["query"].to_list(), Weighted(offsets, np.array(pairs["item"], np.int32), shares)
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         """Only new and reworded products are read. The others keep their weights."""
         data, fresh = change.data, np.flatnonzero(change.rewritten)
         if len(fresh) > _MOSTLY_NEW * data.n_items or not len(self.state["columns"]):
             return self.refitted(data)
+        if not len(fresh) and np.array_equal(change.origins, np.arange(self.n_items)):
+            return self.unfitted().restore(self.state | self._demand(data), {}, data)
         lexicon, types = Lexicon.within(self.state, self.config.language), product_types(data)
         new, _ = lexicon.weigh(
             data.catalogue.frame[fresh], types.named(types.codes[fresh]), self._weighting()

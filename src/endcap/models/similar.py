@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import Field, NonNegativeFloat
 
 from endcap.arrays import Array, Floats, Indices, Mask
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.queries import Eligible, Queries, TopK
@@ -62,6 +62,8 @@ class Similar(Hybrid, name="similar"):
         content: Part = Field({"name": "content"})
         behaviour: Part = Field({"name": "item-knn"})
 
+    counts_in_sums = True
+
     def _specs(self) -> dict[str, dict[str, Any]]:
         return {"content": self.config.content, "behaviour": self.config.behaviour}
 
@@ -76,7 +78,7 @@ class Similar(Hybrid, name="similar"):
     def _fit(self, data: Dataset) -> State:
         return super()._fit(data) | _facts(data)
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         parts = {role: updated(part, change) for role, part in self.parts.items()}
         return self.unfitted().restore(_facts(change.data), parts, change.data)
 

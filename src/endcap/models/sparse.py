@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from endcap.arrays import Array, Floats, Indices, Mask, Offsets
 from endcap.data.ragged import Weighted
 from endcap.kernels.sparse import product_work, top_of_product
 
+Rows = TypeVar("Rows", bound=Weighted)
 Similarity = Literal["cosine", "pearson", "adjusted-cosine", "jaccard"]
 
 
@@ -95,7 +96,7 @@ def nearest_columns(
     )
 
 
-def only(matrix: Weighted, rows: Mask | None) -> Weighted:
+def only(matrix: Rows, rows: Mask | None) -> Rows:
     """With the other rows emptied; None keeps them all."""
     if rows is None or not matrix.lengths[~rows].any():
         return matrix

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 
 from endcap import compute, progress
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.change import Change, rows_from
+from endcap.data.change import DataChange, rows_from
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.numbering import renumbered
@@ -101,7 +101,7 @@ class Stored(Model, name="stored"):
         """A hybrid and a precomputed placement of one model store the same list for each person."""
         return {"person": (self.by_person, np.zeros(len(self.by_person[0]), np.bool_))}
 
-    def carried(self, change: Change) -> Known:
+    def carried(self, change: DataChange) -> Known:
         """Its lists under the new indices. Those of people and products with new events are stale."""
         known: Known = {}
         for name, origins, stale in (

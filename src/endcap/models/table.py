@@ -1,6 +1,7 @@
 """Scoring from a stored item-to-item table: a history's weighted items times the table."""
 
 from abc import abstractmethod
+from math import exp
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -8,12 +9,14 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from endcap import compute
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
+from endcap.data.sums import lengthened, without
 from endcap.kernels import tables
 from endcap.kernels.selection import strongest_entries
+from endcap.kernels.table_updates import corrected_rows
 from endcap.models.base import Evidence, Model, State, Why, stacked
 from endcap.models.sparse import in_pieces, only
 from endcap.options import Options
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 ItemTable = Weighted | Floats  # sparse rows, or every pair of a small catalogue
 
 ROWS_PER_BLOCK = 256
+_BLOCKS_OF_ROWS = 16  # each takes scratch for every column
 _LONGEST_HISTORY = 4000  # a crawler's pairs would otherwise cost more than everybody else's
 
 
@@ -140,13 +144,67 @@ class RowModel(TableModel):
     def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         """Rows that are not `among` may be left empty."""
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         model = self.unfitted()
         model.check(change.data)
         state = model._fit(change.data, change.touched)
         kept = change.carried_table(matrix_in(self.state), ~change.touched)
         table = kept.followed_by(only(matrix_in(state), change.touched))
         return model.restore(state | state_of(table), {}, change.data)
+
+
+class Pairs(NamedTuple):
+    """`left @ right` counts each pair of items."""
+
+    left: Weighted
+    right: Weighted
+    totals: Floats  # each item's own count
+
+
+class PairModel(RowModel):
+    """A table of `count / (row_norm * column_norm + shrinkage)`, whose counts add up over people.
+
+    With "totals" in its state, the counts can be had back from the table, so an increment corrects them.
+    """
+
+    @abstractmethod
+    def _pairs(self, data: Dataset) -> Pairs:
+        """Count a partition as `_fit` counts the whole."""
+
+    @abstractmethod
+    def _decay_rate(self, data: Dataset) -> float:
+        """Of a count, per second."""
+
+    def _norms(self, totals: Floats) -> tuple[Floats, Floats]:
+        damping = self.config.popularity_damping
+        return totals ** (1 - damping), totals**damping
+
+    @property
+    def is_incremental(self) -> bool:
+        return "totals" in self.state
+
+    def updated(self, change: DataChange) -> Self:
+        data = change.data
+        if data.increment is None or not self.is_incremental:
+            return super().updated(change)
+        old, new = self._pairs(data.increment.old), self._pairs(data.increment.new)
+        kept_share = exp(-self._decay_rate(data) * data.increment.elapsed)
+        before = lengthened(self.state["totals"], data.n_items)
+        totals = (without(before, old.totals) * kept_share + new.totals).astype(np.float32)
+        table = matrix_in(self.state)
+        arguments = (
+            (lengthened(table.offsets, data.n_items + 1, len(table.items)), table.items, table.weights),
+            (old.left.arrays, old.right.arrays),
+            (new.left.arrays, new.right.arrays),
+            (*self._norms(before), *self._norms(totals)),
+            float(self.config.shrinkage),
+            kept_share,
+            min(self.config.neighbors, data.n_items),
+        )
+        blocks = compute.even_blocks(data.n_items, -(-data.n_items // _BLOCKS_OF_ROWS))
+        rows = compute.run(lambda block: Weighted(*corrected_rows(*arguments, block)), blocks)
+        state = self.state | state_of(Weighted.stacked(rows)) | {"totals": totals}
+        return self.unfitted().restore(state, {}, data)
 
 
 class InterestSettings(Options):

@@ -1,21 +1,26 @@
 """What is bought with a product far more often than chance."""
 
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass, replace
+from math import exp
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from endcap import compute
 from endcap.arrays import Array, Floats, Indices
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
 from endcap.data.histories import decay_rate
 from endcap.data.ragged import Ragged, Weighted
+from endcap.data.sums import lengthened, without
 from endcap.kernels.pairs import are_paired, count_pairs
 from endcap.kernels.rows import group_order, last_of_each
 from endcap.models.base import Evidence, State, Why
 from endcap.models.product_types import product_types
-from endcap.models.table import TableModel, state_of, strongest
+from endcap.models.sparse import only
+from endcap.models.table import TableModel, matrix_in, state_of, strongest
 
 _PARTNERS = 300  # of each product or type, by weight, that are kept for scoring and for reasons
 _ROWS_PER_BLOCK = 2048
@@ -27,17 +32,42 @@ _REPEATED_TYPE = (
 )
 
 
+class _Measure(NamedTuple):
+    """How a fit read the shop's orders. An increment is read alike."""
+
+    only_purchases: float  # 1 or 0
+    most_lines: float
+    unit: float  # the weight that counts as 1
+
+
 class _Orders(NamedTuple):
     """Each buyer's orders are consecutive, the latest first."""
 
     lines: Ragged
     buyers: Indices
     weights: Floats  # of one pair of lines; the mean is 1
+    measure: _Measure
 
 
-class _Pairs(NamedTuple):
-    observed: Weighted
-    expected: Array  # beside each entry: its weight if orders were filled at random
+@dataclass(frozen=True, eq=False)
+class _Listed(Weighted):
+    """Pairs that enough people have bought."""
+
+    priors: Floats  # the lift of each one's types; 1 for a pair that an increment has brought
+
+
+class _Counts(NamedTuple):
+    pairs: Weighted  # the observed weight of orders
+    totals: Array  # of each label, over all its partners
+    demand: Array  # likewise, with the orders that hold it alone
+
+    def expected(self) -> Array:
+        """Beside each pair, its weight if orders were filled at random.
+
+        A label's chance of filling a line beside another is its share of all that is ordered, alone or not.
+        """
+        odds = self.demand / np.maximum(self.demand.sum() - self.demand, 1e-9)
+        return self.totals.repeat(self.pairs.lengths) * odds[self.pairs.items]
 
 
 class Together(TableModel, name="together"):
@@ -58,20 +88,56 @@ class Together(TableModel, name="together"):
     why = Why.TOGETHER
 
     def _fit(self, data: Dataset) -> State:
-        config = self.config
+        config, types = self.config, _types_of(data)
         orders = _orders_of(data, config.size_damping)
-        types = product_types(data).codes
-        # A product of no known type is a type of its own.
-        types = np.where(types >= 0, types, types.max(initial=0) + np.cumsum(types < 0)).astype(np.int32)
-        pairs, expected = _count(orders, orders.lines.items, data.n_items, config.min_buyers)
-        rows = pairs.rows
-        prior = _lifts_of_types(orders, types, types[rows], types[pairs.items], config.min_buyers)
-        lift = (pairs.weights + _PRIOR_ORDERS) / (expected + _PRIOR_ORDERS / prior)
+        counts = _count(orders, orders.lines.items, data.n_items, config.min_buyers)
+        of_types = _count(
+            orders, types[orders.lines.items], int(types.max(initial=-1)) + 1, config.min_buyers
+        )
+        lifts = (of_types.pairs.weights + _PRIOR_ORDERS) / (of_types.expected() + _PRIOR_ORDERS)
+        pairs = counts.pairs
+        priors = _values_at(replace(of_types.pairs, weights=lifts), types[pairs.rows], types[pairs.items], 1)
+        return _state_of(self._scored(counts, priors, types), counts, priors, orders.measure)
+
+    def _scored(self, counts: _Counts, priors: Array, types: Indices) -> Weighted:
+        """`priors` has the lift of each pair's types."""
+        pairs, expected = counts.pairs, counts.expected()
+        lift = (pairs.weights + _PRIOR_ORDERS) / (expected + _PRIOR_ORDERS / priors)
         scores = (lift - 1) * np.sqrt(expected)
-        kept = (pairs.weights >= config.min_lift * expected) & (lift > 1)
+        kept = (pairs.weights >= self.config.min_lift * expected) & (lift > 1)
         table = Weighted(pairs.offsets, pairs.items, scores.astype(np.float32)).where(kept)
-        table = strongest(_varied(table, types), config.neighbors)
-        return state_of(table) | {"pair_offsets": pairs.offsets, "pair_items": pairs.items}
+        return strongest(_varied(table, types), self.config.neighbors)
+
+    @property
+    def is_incremental(self) -> bool:
+        return "measure" in self.state
+
+    def updated(self, change: DataChange) -> Self:
+        """An increment corrects the pairs of the products that its people bought, and scores those again."""
+        data, state = change.data, self.state
+        if data.increment is None or not self.is_incremental:
+            return self.refitted(data)
+        measure, width = _Measure(*state["measure"].tolist()), data.n_items
+        old, new = (
+            _orders_of(each, self.config.size_damping, measure)
+            for each in (data.increment.old, data.increment.new)
+        )
+        taken, added = (_count(each, each.lines.items, width, 1) for each in (old, new))
+        share = np.float32(exp(-decay_rate(data.half_life_days) * data.increment.elapsed))
+        totals = without(lengthened(state["totals"], width), taken.totals) * share + added.totals
+        demand = without(lengthened(state["demand"], width), taken.demand) * share + added.demand
+
+        touched, rows = (taken.demand > 0) | (added.demand > 0), change.origins
+        stored = matrix_in(state, "pair").take(rows)
+        listed = _Listed(stored.offsets, stored.items, stored.weights, state["pair_priors"])
+        proven = _count(new, new.lines.items, width, self.config.min_buyers).pairs
+        own = _corrected(only(listed, touched), taken.pairs, added.pairs, proven, share)
+        scored = self._scored(_Counts(own, totals, demand), own.priors, _types_of(data))
+        listed = only(replace(listed, weights=listed.weights * share), ~touched).followed_by(own)
+        table = change.carried_table(matrix_in(state), ~touched).followed_by(scored)
+        return self.unfitted().restore(
+            _state_of(table, _Counts(listed, totals, demand), listed.priors, measure), {}, data
+        )
 
     def vetted(self, evidence: Evidence, items: Indices) -> Evidence:
         """Return any model's evidence, claiming "often chosen with" only where several buyers bear it out.
@@ -88,11 +154,37 @@ class Together(TableModel, name="together"):
         return Evidence(why, evidence.sources)
 
 
-def _orders_of(data: Dataset, size_damping: float) -> _Orders:
+def _state_of(table: Weighted, counts: _Counts, priors: Array, measure: _Measure) -> State:
+    sums = {"pair_priors": priors, "totals": counts.totals, "demand": counts.demand}
+    sums = {name: each.astype(np.float32) for name, each in sums.items()}
+    return (
+        state_of(table) | state_of(counts.pairs, "pair") | sums | {"measure": np.array(measure, np.float64)}
+    )
+
+
+def _types_of(data: Dataset) -> Indices:
+    """A product of no known type is a type of its own."""
+    types = product_types(data).codes
+    return np.where(types >= 0, types, types.max(initial=0) + np.cumsum(types < 0)).astype(np.int32)
+
+
+def _corrected(listed: _Listed, taken: Weighted, added: Weighted, proven: Weighted, share: float) -> _Listed:
+    """Return the listed pairs with some people's orders replaced. `proven` are those that enough of them bought."""
+    rows, items = listed.rows, listed.items
+    rest = without(listed.weights, _values_at(taken, rows, items, 0))
+    weights = (rest * share + _values_at(added, rows, items, 0)).astype(np.float32)
+    stands = (rest > 0) | listed.found_in(proven)
+    new = proven.where(~proven.found_in(listed))
+    arrivals = _Listed(*new.arrays, np.ones(len(new.items), np.float32))
+    return replace(listed, weights=weights).where(stands).followed_by(arrivals)
+
+
+def _orders_of(data: Dataset, size_damping: float, measure: _Measure | None = None) -> _Orders:
     """Purchases, where the shop has any; else whatever shows interest in one visit."""
     events = data.histories
     counted = events.weights > 0
-    if (bought := counted & (events.kinds == PURCHASE)).any():
+    bought = counted & (events.kinds == PURCHASE)
+    if only_purchases := measure.only_purchases if measure else bought.any():
         counted = bought
     if data.has_time and (surplus := np.count_nonzero(counted) - _LATEST_LINES) > 0:
         counted &= events.times >= np.partition(events.times[counted], surplus)[surplus]
@@ -104,7 +196,8 @@ def _orders_of(data: Dataset, size_damping: float) -> _Orders:
 
     sizes = lines.lengths
     longest = np.quantile(sizes[sizes > 1], 0.9) if (sizes > 1).any() else 0
-    used = np.flatnonzero((sizes > 0) & (sizes <= np.clip(longest, _USUAL_LINES, _MOST_LINES)))
+    most_lines = measure.most_lines if measure else np.clip(longest, _USUAL_LINES, _MOST_LINES)
+    used = np.flatnonzero((sizes > 0) & (sizes <= most_lines))
     first_events = chosen[offsets[used]]
     latest_first = np.argsort(-first_events)  # events run by person, and then by time
     used, first_events = used[latest_first], first_events[latest_first]
@@ -114,37 +207,40 @@ def _orders_of(data: Dataset, size_damping: float) -> _Orders:
         np.exp(-np.minimum(decay_rate(data.half_life_days) * ages, 30))
         / np.maximum(sizes[used] - 1, 1) ** size_damping
     )
-    if len(used):
-        weights /= np.average(weights, weights=sizes[used])
-    return _Orders(lines.take(used.astype(np.int32)), buyers.astype(np.int32), weights.astype(np.float32))
+    if measure is None:
+        unit = np.average(weights, weights=sizes[used]) if len(used) else 1.0
+        measure = _Measure(float(only_purchases), float(most_lines), float(unit))
+    weights = (weights / measure.unit).astype(np.float32)
+    return _Orders(lines.take(used.astype(np.int32)), buyers.astype(np.int32), weights, measure)
 
 
-def _count(orders: _Orders, labels: Indices, width: int, min_buyers: int) -> _Pairs:
+def _count(orders: _Orders, labels: Indices, width: int, min_buyers: int) -> _Counts:
     """Count the pairs of `labels`, which run beside the orders' lines."""
-    by_label, lines = group_order(labels, width), (labels, orders.lines.rows)
+    offsets, positions = group_order(labels, width)
+    # Only the labels that occur are numbered, since the kernel's scratch has a place for each.
+    occurs = np.diff(offsets) > 0
+    used, places = np.flatnonzero(occurs).astype(np.int32), np.cumsum(occurs, dtype=np.int32) - 1
+    by_label, lines = (np.append(offsets[used], len(labels)), positions), (places[labels], orders.lines.rows)
     about_orders = orders.lines.offsets, orders.buyers, orders.weights
     blocks = compute.run(
         lambda rows: count_pairs(by_label, lines, about_orders, rows, min_buyers, _PARTNERS),
-        compute.even_blocks(width, _ROWS_PER_BLOCK) or [(0, 0)],
+        compute.even_blocks(len(used), _ROWS_PER_BLOCK) or [(0, 0)],
     )
-    lengths, partners, weights, totals = map(np.concatenate, zip(*blocks, strict=True))
-    observed = Weighted(np.append(0, lengths.cumsum()), partners, weights)
-    # A label's chance of filling a line beside another is its share of all that is ordered, alone or not.
+    own_lengths, partners, weights, own_totals = map(np.concatenate, zip(*blocks, strict=True))
+    lengths, totals = np.zeros(width, np.int64), np.zeros(width, np.float32)
+    lengths[used], totals[used] = own_lengths, own_totals
     alone = orders.lines.lengths == 1
     demand = totals + np.bincount(labels[orders.lines.offsets[:-1][alone]], orders.weights[alone], width)
-    odds = demand / np.maximum(demand.sum() - demand, 1e-9)
-    return _Pairs(observed, totals.repeat(lengths) * odds[partners])
+    return _Counts(Weighted(np.append(0, lengths.cumsum()), used[partners], weights), totals, demand)
 
 
-def _lifts_of_types(orders: _Orders, types: Indices, left: Indices, right: Indices, min_buyers: int) -> Array:
-    """The lift of each pair of types in `left` and `right`; 1 for one that too few bought."""
-    width = int(types.max(initial=-1)) + 1
-    pairs, expected = _count(orders, types[orders.lines.items], width, min_buyers)
-    lifts = np.append((pairs.weights + _PRIOR_ORDERS) / (expected + _PRIOR_ORDERS), 1)
-    keys = np.append(pairs.rows.astype(np.int64) * width + pairs.items, width**2)
-    order, wanted = np.argsort(keys), left.astype(np.int64) * width + right
-    found = order[np.searchsorted(keys, wanted, sorter=order)]
-    return np.where(keys[found] == wanted, lifts[found], 1)
+def _values_at(table: Weighted, rows: Indices, columns: Indices, blank: float) -> Array:
+    """The entry of a square table at each row and column."""
+    width = len(table)
+    keys = np.append(table.rows.astype(np.int64) * width + table.items, width**2)
+    order, wanted = np.argsort(keys), rows.astype(np.int64) * width + columns
+    found = order[np.searchsorted(keys[order], wanted)]
+    return np.where(keys[found] == wanted, np.append(table.weights, blank)[found], blank)
 
 
 def _varied(table: Weighted, types: Indices) -> Weighted:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from endcap.arrays import Floats, Indices
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries
 from endcap.models.base import Model, State
@@ -97,6 +97,7 @@ class BuiltInComponent(Component):
         method: str = "days"  # how the data is split, which says whether it has dates or an order
         pace: PositiveFloat = 1.0  # scales every span of days, for a log too short to hold them
 
+    counts_in_sums = True
     is_optional: ClassVar[bool] = False  # slow to compute, so a ranker drops it where it adds little
 
     def fit_with(self, fits: SharedFits) -> Self:
@@ -109,7 +110,11 @@ class BuiltInComponent(Component):
     def _learn(self, fits: SharedFits) -> State:
         return {}
 
-    def inner_model(self, change: Change) -> Model | None:
+    def updated_with(self, fits: SharedFits, change: DataChange) -> Self:
+        """`updated`, where `fits` has every `inner_model` updated already."""
+        return self.unfitted().fit_with(fits)
+
+    def inner_model(self, change: DataChange) -> Model | None:
         """The model that `state` came from, as fitted on `change.before`, if updating it is quicker than a fit."""
         return None
 

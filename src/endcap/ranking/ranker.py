@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt
 
 from endcap import compute
 from endcap.arrays import Floats, Indices
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE, RATING
 from endcap.data.placements import POLICIES, Excludes
@@ -76,6 +76,7 @@ class Ranker(Model, name="ranker"):
     """
 
     exhaustive = False
+    counts_in_sums = True
 
     class Config(Model.Config):
         kind: Literal["home", "discover", "buy_again", "cart", "similar"] = "home"
@@ -128,7 +129,7 @@ class Ranker(Model, name="ranker"):
     def refitted(self, data: Dataset) -> Self:
         return self.unfitted().over(self.state, self.store.refitted(data), data)
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         return self.unfitted().over(self.state, updated(self.store, change), change.data)
 
     def _prepare(self, data: Dataset) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.queries import Eligible, Queries
@@ -105,7 +105,7 @@ class ModelSource(BuiltInComponent, CandidateSource, FeatureBlock, name="model-s
         self.parts = {"model": fits.history(self.config.model)}
         return {}
 
-    def inner_model(self, change: Change) -> Model | None:
+    def inner_model(self, change: DataChange) -> Model | None:
         return self.parts["model"]
 
     def _prepare(self, data: Dataset) -> None:
@@ -137,9 +137,13 @@ class Neighbours(BuiltInComponent, CandidateSource, FeatureBlock, name="neighbou
         model = fits.history(self.config.model)
         if not isinstance(model, TableModel) or not isinstance(model.table, Weighted):
             raise ConfigError(f"The ranker's source {self.config.label!r} must keep lists of neighbours.")
-        return state_of(_best_first(model.table))
+        return _for_increments(model) | state_of(_best_first(model.table))
 
-    def inner_model(self, change: Change) -> Model | None:
+    @property
+    def is_incremental(self) -> bool:
+        return "totals" in self.state
+
+    def inner_model(self, change: DataChange) -> Model | None:
         model = create(self.config.model)
         if not isinstance(model, RowModel):
             return None
@@ -164,12 +168,17 @@ class Neighbours(BuiltInComponent, CandidateSource, FeatureBlock, name="neighbou
         affinity.neighbour_features(seeds, self.table, self._keys, candidates, slots, out)
 
 
+def _for_increments(model: Model) -> State:
+    """What a model needs beside its table or vectors, to be corrected by an increment."""
+    return {name: model.state[name] for name in ("totals", "heaviest", "strengths") if name in model.state}
+
+
 def _best_first(table: Weighted) -> Weighted:
-    rows = table.rows
-    if ((np.diff(table.weights) <= 0) | (np.diff(rows) > 0)).all():
+    rises = np.flatnonzero(table.weights[1:] > table.weights[:-1]) + 1
+    if (table.offsets[np.searchsorted(table.offsets, rises)] == rises).all():  # each is the start of a row
         return table
     within_row = table.weights / np.abs(table.weights).max()  # from -1 to 1, so rows 4 apart stay apart
-    return table.pick(table.offsets, np.argsort(4.0 * rows - within_row))
+    return table.pick(table.offsets, np.argsort(4.0 * table.rows - within_row))
 
 
 def content_spec(data: Dataset) -> dict[str, Any]:
@@ -199,7 +208,11 @@ class SimilarContent(Neighbours, name="content-source"):
         terms = strongest(content.products.terms, _TERMS_PER_ITEM)
         return encoder | state_of(terms, "terms") | state_of(content.table)
 
-    def inner_model(self, change: Change) -> Model | None:
+    @property
+    def is_incremental(self) -> bool:
+        return True
+
+    def inner_model(self, change: DataChange) -> Model | None:
         no_vectors = {"vectors": np.empty((self.n_items, 0), np.float32)}
         return create(self.config.model).restore(self.state | no_vectors, {}, change.before)
 
@@ -237,13 +250,17 @@ class Vectors(BuiltInComponent, CandidateSource, FeatureBlock, name="vector-sour
         assert isinstance(model, FactorModel)
         assert isinstance(bestsellers, FixedOrder)
         on_offer = bestsellers.order[fits.data.offered[bestsellers.order]]
-        return {
+        return _for_increments(model) | {
             "history_factors": model.state.get("history_factors", model.state["item_factors"]),
             "item_factors": model.state["item_factors"],
             "pool": on_offer[: self.config.pool],
         }
 
-    def inner_model(self, change: Change) -> Model | None:
+    @property
+    def is_incremental(self) -> bool:
+        return "totals" in self.state
+
+    def inner_model(self, change: DataChange) -> Model | None:
         model = create(self.config.model)
         if not isinstance(model, Forecast):
             return None

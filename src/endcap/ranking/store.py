@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from endcap.arrays import Floats, Indices
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible
 from endcap.errors import ConfigError, ModelError
@@ -69,6 +69,8 @@ class FeatureStore(Component, name="feature-store"):
         method: str = "days"
         pace: PositiveFloat = 1.0
 
+    counts_in_sums = True
+
     def fit_with(self, fits: SharedFits) -> Self:
         """`fit`, with models that others may have fitted already."""
         return self._fit_components(self._components(fits.data, fits.catalogue.data), fits)
@@ -79,14 +81,20 @@ class FeatureStore(Component, name="feature-store"):
     def refitted(self, data: Dataset) -> Self:
         return self.unfitted()._fit_components(self._unfitted_parts(), SharedFits.of(data))
 
-    def updated(self, change: Change) -> Self:
+    def updated(self, change: DataChange) -> Self:
         """Models that know a short way are updated; what is counted is counted again."""
         fits = SharedFits.of(change.data)
         for part in self.parts.values():
             model = part.inner_model(change) if isinstance(part, BuiltInComponent) else part
             if model is not None:
                 fits.history.keep(updated(model, change))
-        return self.unfitted()._fit_components(self._unfitted_parts(), fits)
+        parts = {
+            label: part.updated_with(fits, change)
+            if isinstance(part, BuiltInComponent)
+            else updated(part, change)
+            for label, part in self.parts.items()
+        }
+        return self.unfitted()._of_parts(parts, fits)
 
     def _unfitted_parts(self) -> dict[str, Model]:
         """A later fit has the same components as this one, since rankers have learned their features."""
@@ -146,6 +154,9 @@ class FeatureStore(Component, name="feature-store"):
             label: part.fit_with(fits) if isinstance(part, BuiltInComponent) else fits.history(spec_of(part))
             for label, part in components.items()
         }
+        return self._of_parts(parts, fits)
+
+    def _of_parts(self, parts: Mapping[str, Model], fits: SharedFits) -> Self:
         bestsellers = fits.history(bestsellers_spec(self.config.pace)).state
         whys = np.where(bestsellers["popular"], Why.POPULAR, Why.CATALOGUE).astype(np.uint8)
         whys[is_new(fits.data, self.config.pace)] = Why.NEW

@@ -3,7 +3,7 @@
 from time import time
 
 from endcap import compute
-from endcap.data.change import Change
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.modes import with_stored_lists
@@ -26,7 +26,7 @@ def update(
         raise ConfigError(
             f"update takes a Dataset, not a {type(data).__name__}. Make one with endcap.read(...)."
         )
-    change, manifest = Change(engine.data, data), engine.manifest
+    change, manifest = DataChange(engine.data, data), engine.manifest
     stored = {key: model for key, model in engine.models.items() if isinstance(model, Stored)}
     with compute.limit_threads(threads):
         models = {key: updated(model, change) for key, model in engine.models.items() if key not in stored}

@@ -1,17 +1,20 @@
 """Features of where a request comes from: its device, region and time, and the groups of its person."""
 
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Codes, Floats, Indices
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.queries import Queries
 from endcap.data.tables import CONTEXT_COLUMNS
 from endcap.models.base import State
 from endcap.models.demographic import Demographic
+from endcap.models.fits import updated
 from endcap.ranking.components import BuiltInComponent, FeatureBlock, SharedFits
 
 _CLOCK_VALUES = {"hour": 6, "weekday": 7}
@@ -74,6 +77,15 @@ class Context(BuiltInComponent, FeatureBlock, name="context-features"):
     def _learn(self, fits: SharedFits) -> State:
         return _lifts(fits.data)
 
+    def updated_with(self, fits: SharedFits, change: DataChange) -> Self:
+        """Lifts change slowly, so an increment only gives new products a neutral one."""
+        if change.data.increment is None:
+            return super().updated_with(fits, change)
+        lifts = self.state["lifts"]
+        if added := change.data.n_items - self.n_items:
+            lifts = np.pad(lifts, ((0, 0), (0, added)), constant_values=1)
+        return self.unfitted().restore(self.state | {"lifts": lifts}, {}, change.data)
+
     def _prepare(self, data: Dataset) -> None:
         super()._prepare(data)
         self._rows = {value: row for row, value in enumerate(self.state["values"].tolist())}
@@ -101,6 +113,12 @@ class Demographics(BuiltInComponent, FeatureBlock, name="demographic-features"):
         if Demographic().obstacle(fits.data) is None:
             self.parts = {"model": fits.history(Demographic())}
         return {}
+
+    def updated_with(self, fits: SharedFits, change: DataChange) -> Self:
+        if change.data.increment is None:
+            return super().updated_with(fits, change)
+        parts = {role: updated(model, change) for role, model in self.parts.items()}
+        return self.unfitted().restore({}, parts, change.data)
 
     def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
         if self.parts:

@@ -1,6 +1,7 @@
 """Ways to group products, so that a taste for one carries over to its kind, brand or range."""
 
 from dataclasses import replace
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from endcap.arrays import Floats, Indices
 from endcap.data.attributes import ItemAttributes
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.ids import IdMap
 from endcap.data.queries import Queries
@@ -17,7 +19,7 @@ from endcap.models.base import State
 from endcap.models.cooccurrence import Cooccurrence
 from endcap.models.features.fields import FeatureSettings, fields_of, guess_kind
 from endcap.models.product_types import product_types
-from endcap.models.table import matrix_in
+from endcap.models.table import matrix_in, state_of
 from endcap.ranking.components import BuiltInComponent, FeatureBlock, Reads, SharedFits, bestsellers_spec
 from endcap.ranking.profiles import scratch
 
@@ -34,7 +36,15 @@ class GroupAffinity(BuiltInComponent, FeatureBlock, name="group-features"):
     is_optional = True
 
     def _learn(self, fits: SharedFits) -> State:
-        groups = _groups_in(fits, self.config.label)
+        return self._shares_of(_groups_in(fits, self.config.label), fits)
+
+    def updated_with(self, fits: SharedFits, change: DataChange) -> Self:
+        if change.data.increment is None:
+            return super().updated_with(fits, change)
+        groups = _with_new_products(self.state["groups"], fits, self.config.label)
+        return self.unfitted().restore(self._shares_of(groups, fits), {}, change.data)
+
+    def _shares_of(self, groups: Indices, fits: SharedFits) -> State:
         sales = fits.history(bestsellers_spec(self.config.pace)).state["scores"]
         group_sales = np.bincount(groups + 1, sales)[groups + 1]
         return {
@@ -69,7 +79,14 @@ class KindsTogether(BuiltInComponent, FeatureBlock, name="kind-features"):
             histories=replace(events, items=of_events.clip(0), weights=events.weights * (of_events >= 0)),
         )
         together = Cooccurrence(popularity_damping=0.9, neighbors=200, size_damping=1.0).fit(by_kind)
-        return {"kinds": kinds} | together.state
+        return {"kinds": kinds} | state_of(matrix_in(together.state))
+
+    def updated_with(self, fits: SharedFits, change: DataChange) -> Self:
+        """What kinds go together changes slowly, so an increment only gives new products their kinds."""
+        if change.data.increment is None:
+            return super().updated_with(fits, change)
+        kinds = _with_new_products(self.state["kinds"], fits, self.config.label)
+        return self.unfitted().restore(self.state | {"kinds": kinds}, {}, change.data)
 
     def _prepare(self, data: Dataset) -> None:
         super()._prepare(data)
@@ -85,6 +102,17 @@ def _groups_in(fits: SharedFits, grouping: str) -> Indices:
     """No product has a group once the catalogue has lost the column that a ranker was trained with."""
     none = np.full(fits.data.n_items, -1, np.int32)
     return groupings(fits.catalogue.data).get(grouping, none)
+
+
+def _with_new_products(groups: Indices, fits: SharedFits, grouping: str) -> Indices:
+    """Return the earlier products' `groups`, and for each later one that of an earlier product like it, or -1."""
+    if len(groups) == fits.data.n_items:
+        return groups
+    today = _groups_in(fits, grouping)
+    as_before = np.full(today.max() + 2, -1, np.int32)
+    as_before[today[: len(groups)]] = groups
+    as_before[-1] = -1
+    return np.append(groups, as_before[today[len(groups) :]])
 
 
 def _codes(values: pl.Series) -> Indices:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Times
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.queries import Queries
+from endcap.data.sums import Sums, summed
 from endcap.kernels.ranker import habits
 from endcap.kernels.rhythms import RHYTHM_FEATURES
 from endcap.models.base import State
@@ -51,15 +52,10 @@ class Exposure(BuiltInComponent, FeatureBlock, name="exposure-features"):
 
     def _learn(self, fits: SharedFits) -> State:
         data, pace = fits.data, self.config.pace
-        ends = data.end - np.array(_PERIOD_ENDS[::-1]) * DAY * pace
-        counts = np.zeros((data.n_items, len(ends)))
-        for events, _ in data.histories.blocks():
-            periods = np.searchsorted(ends, events.times).clip(0, len(ends) - 1)
-            cells = events.items * np.int64(len(ends)) + periods
-            np.add.at(counts.ravel(), cells[events.weights > 0], 1.0)
+        counts = summed(count_by_period, data, pace)["counts"]
         return {
-            "period_ends": ends,
-            "shares": (counts / np.maximum(counts.sum(axis=0), 1)).astype(np.float32),
+            "period_ends": _period_ends(data, pace),
+            "shares": (counts / np.maximum(counts.sum(axis=0, dtype=np.float64), 1)).astype(np.float32),
             "present": statistics_of(fits, pace).column("popularity: in small orders, 5 days"),
         }
 
@@ -68,6 +64,20 @@ class Exposure(BuiltInComponent, FeatureBlock, name="exposure-features"):
         habits.exposure_features(
             events, state["period_ends"], state["shares"], state["present"], candidates, slots, out
         )
+
+
+def _period_ends(data: Dataset, pace: float) -> Times:
+    return data.end - np.array(_PERIOD_ENDS[::-1]) * DAY * pace
+
+
+def count_by_period(partition: Dataset, pace: float) -> Sums:
+    ends = _period_ends(partition, pace)
+    counts = np.zeros((partition.n_items, len(ends)), np.float32)
+    for events, _ in partition.histories.blocks():
+        periods = np.searchsorted(ends, events.times).clip(0, len(ends) - 1)
+        cells = events.items * np.int64(len(ends)) + periods
+        np.add.at(counts.ravel(), cells[events.weights > 0], np.float32(1))
+    return {"counts": counts}
 
 
 class Repurchase(BuiltInComponent, FeatureBlock, name="repurchase-features"):

@@ -8,6 +8,8 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
 from endcap.data.queries import Queries
+from endcap.data.sums import HIGHEST, Sums, summed
+from endcap.kernels.indexing import spans
 from endcap.kernels.ranker import affinity
 from endcap.kernels.rows import last_of_each
 from endcap.models.base import State
@@ -69,10 +71,11 @@ class AgainstUsual(BuiltInComponent, FeatureBlock, name="usual-item-features"):
 
 def item_statistics(data: Dataset, pace: float) -> dict[str, Floats]:
     """Ratios of sums over the events. What is added to a denominator keeps a rare product's ratio ordinary."""
-    count = data.n_items
-    prices = np.log(data.prices, out=np.full(count, np.nan, np.float32), where=data.prices > 0)
+    count, total = data.n_items, summed(count_sales, data, float(pace))
+    listed = data.catalogue.numbers("price")
+    prices = np.log(listed, out=np.full(count, np.nan, np.float32), where=listed > 0)
+    np.divide(total["log paid"], total["priced"], out=prices, where=total["priced"] > 0)
     prices = np.nan_to_num(prices, nan=np.nanmedian(prices) if np.isfinite(prices).any() else 0)
-    total = _totals(data, pace, prices)
 
     def share(name: str) -> Array:
         return total[name] * (1000 / max(total[name].sum(), 1e-20))
@@ -107,28 +110,32 @@ def item_statistics(data: Dataset, pace: float) -> dict[str, Floats]:
         stats[f"popularity: with new buyers, {half_life} days"] = share(f"new buyers {half_life}")
         stats[f"popularity: in small orders, {half_life} days"] = share(f"small orders {half_life}")
     stats["repeat rate: lately"] = (total["repeats"] + 0.3) / (total["returning"] + 2)
-    weekly = total["weekly"] * (1000 / np.maximum(total["weekly"].sum(axis=1, keepdims=True), 1e-20))
-    stats["popularity: in a usual week"] = np.median(weekly, axis=0)
-    stats["trend: swings between weeks"] = weekly.std(axis=0) / (weekly.mean(axis=0) + floor)
+    weekly = total["weekly"] * (1000 / np.maximum(total["weekly"].sum(axis=0, dtype=np.float64), 1e-20))
+    stats["popularity: in a usual week"] = np.median(weekly, axis=1)
+    stats["trend: swings between weeks"] = weekly.std(axis=1) / (weekly.mean(axis=1) + floor)
     stats["season: a year ago"] = (share("coming season") + floor) / (share("past season") + floor)
-    newest = total["newest"]
-    stats["days since last sale"], stats["days since first sale"] = (
-        newest,
-        total["oldest"].clip(0, _LONGEST_SILENCE),
+    newest, oldest = (
+        (age / (DAY * pace)).clip(0, _LONGEST_SILENCE)
+        for age in (data.end - total[f"{HIGHEST}time"], data.end + total[f"{HIGHEST}-time"])
     )
+    stats["days since last sale"], stats["days since first sale"] = newest, oldest
     stats["days since last sale: sales missed"] = newest * total["recent sales"] * np.exp2(newest / 15)
     for days in (1.5, 15):
-        stats[f"discount: last {days:g} days"] = total[f"discount {days}"] / (total[f"priced {days}"] + 0.5)
+        priced = total[f"priced {days}"]
+        stats[f"discount: last {days:g} days"] = (total[f"log paid {days}"] - prices * priced) / (
+            priced + 0.5
+        )
     return {name: column.astype(np.float32) for name, column in stats.items()}
 
 
-def _totals(data: Dataset, pace: float, log_prices: Floats) -> dict[str, Array]:
-    count, heaviest = data.n_items, data.histories.weights.max(initial=1e-9)
-    newest, oldest = np.full(count, _LONGEST_SILENCE, np.float32), np.zeros(count, np.float32)
-    weekly, sums = np.zeros((_WEEKS, count)), None
+def count_sales(data: Dataset, pace: float) -> Sums:
+    count = data.n_items
+    weekly, sums = np.zeros((count, _WEEKS), np.float32), None
     for events, span in data.histories.blocks():
         items, liked = events.items, events.weights > 0
-        votes = np.sqrt(events.weights / heaviest)
+        votes = np.sqrt(events.weights)
+        priced = data.paid[span] > 0
+        log_paid = np.log(np.where(priced, data.paid[span], np.float32(1)))
         baskets = events.baskets - events.baskets.min(initial=2**31 - 1)
         sizes = np.bincount(baskets, liked)[baskets].astype(np.float32)
         order_share = votes / np.sqrt(np.maximum(sizes, 1))  # a huge order says little about each line
@@ -140,26 +147,32 @@ def _totals(data: Dataset, pace: float, log_prices: Floats) -> dict[str, Array]:
             "bought": liked & (events.kinds == PURCHASE),
             "returns": events.kinds == RETURN,
             "order size": liked * np.log1p(sizes),
+            "priced": priced,
+            "log paid": log_paid,
         }
         if data.has_time:
             age = (np.maximum(data.end - events.times, 0) / (DAY * pace)).astype(np.float32)
             fresh = {half_life: np.exp2(-np.minimum(age / half_life, 60)) for half_life in _HALF_LIVES}
             amounts |= _by_age(events, fresh, votes, order_share, sizes)
-            amounts |= _discounts(data.paid[span], log_prices[items], fresh)
+            for half_life in (1.5, 15):
+                amounts[f"priced {half_life}"] = priced * fresh[half_life]
+                amounts[f"log paid {half_life}"] = log_paid * fresh[half_life]
             # A year ago: the days that followed this date, and those that led up to it.
             amounts["coming season"] = votes * (np.abs(age * pace - 358) < 10)
             amounts["past season"] = votes * (np.abs(age * pace - 378) < 10)
             lately = np.flatnonzero(liked & (age < 7 * _WEEKS))
-            cells = (age[lately] / 7).astype(np.int64).clip(0, _WEEKS - 1) * count + items[lately]
-            np.add.at(weekly.ravel(), cells, order_share[lately].astype(float))
-            np.minimum.at(newest, items, np.where(liked, age, np.float32(_LONGEST_SILENCE)))
-            np.maximum.at(oldest, items, liked * age)
+            cells = (age[lately] / 7).astype(np.int64).clip(0, _WEEKS - 1) + items[lately] * np.int64(_WEEKS)
+            np.add.at(weekly.ravel(), cells, order_share[lately])
         else:
             amounts |= _by_position(events)
         sums = np.zeros((count, len(amounts))) if sums is None else sums
         affinity.add_by_item(items, np.array(list(amounts.values()), np.float32), sums)
     assert sums is not None  # there is always a block
-    return dict(zip(amounts, sums.T, strict=True)) | {"newest": newest, "oldest": oldest, "weekly": weekly}
+    _, first, last = spans(data.histories.items, count, data.histories.times, data.histories.weights > 0)
+    times = {f"{HIGHEST}time": last, f"{HIGHEST}-time": -first}
+    return (
+        dict(zip(amounts, np.ascontiguousarray(sums.T, np.float32), strict=True)) | times | {"weekly": weekly}
+    )
 
 
 def _by_age(
@@ -178,16 +191,6 @@ def _by_age(
         "returning": returning * fresh[45],
         "recent sales": liked * fresh[15],
     }
-
-
-def _discounts(paid: Floats, log_prices: Floats, fresh: dict[float, Floats]) -> dict[str, Array]:
-    priced = paid > 0
-    discount = np.log(np.where(priced, paid, np.float32(1))) - log_prices
-    amounts = {}
-    for half_life in (1.5, 15):
-        amounts[f"priced {half_life}"] = weights = priced * fresh[half_life]
-        amounts[f"discount {half_life}"] = weights * discount
-    return amounts
 
 
 def _by_position(events: Histories) -> dict[str, Array]:

@@ -1,0 +1,60 @@
+"""Partitions of a dataset: some of its people, each with their whole history.
+
+Repeats, gaps and orders all lie within one person, so what is counted over partitions adds up.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from endcap import compute
+from endcap.arrays import Array, Indices
+from endcap.data.attributes import Attributes
+from endcap.data.dataset import Dataset
+from endcap.data.histories import Histories
+from endcap.data.ids import IdMap
+from endcap.kernels.indexing import number_distinct
+from endcap.kernels.rows import row_positions
+
+PARTITION_EVENTS = 4_000_000
+
+
+def partitions(data: Dataset) -> Iterator[Dataset]:
+    """Yield runs of consecutive people, without copying their events. There is at least one."""
+    events = data.histories
+    if data.n_events <= PARTITION_EVENTS:
+        yield data
+        return
+    for start, stop in compute.balanced_blocks(events.offsets, -(-data.n_events // PARTITION_EVENTS)):
+        span = slice(events.offsets[start], events.offsets[stop])
+        yield _partition(data, events.between(start, stop), span)
+
+
+def partition_of(data: Dataset, people: Indices) -> Dataset:
+    """Return these people, with their baskets numbered from 0."""
+    offsets, entries = row_positions(data.histories.offsets, people)
+    events = data.histories.pick(offsets, entries)
+    baskets, _ = number_distinct(offsets, events.baskets.astype(np.uint64), np.ones(len(entries), np.bool_))
+    return _partition(data, replace(events, baskets=baskets), entries)
+
+
+def _partition(data: Dataset, events: Histories, entries: Array | slice) -> Dataset:
+    """It has the products, clock and settings of `data`, and names nobody."""
+    nobody = pl.Series("user_id", [], pl.String)
+    return Dataset(
+        users=IdMap(nobody),
+        visitors=IdMap(nobody),
+        items=data.items,
+        histories=events,
+        paid=data.paid[entries],
+        contexts=pl.DataFrame(),
+        catalogue=data.catalogue,
+        user_attributes=Attributes(nobody.to_frame()),
+        status=data.status,
+        end=data.end,
+        has_time=data.has_time,
+        has_orders=data.has_orders,
+        settings=data.settings,
+    )
