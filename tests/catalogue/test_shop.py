@@ -63,12 +63,19 @@ def test_a_copy_of_an_earlier_list_is_no_newer_than_it_was(shop, trained, saved,
     assert any("2 live changes, which stood: mug price = 12, mug stock = 0" in note for note in notes)
 
 
-def test_each_file_of_a_folder_is_as_of_its_own_time(shop, trained, saved):
+@pytest.mark.parametrize(
+    ("name", "older"),
+    [
+        ("prices.csv", "item_id,price\nmug,11\n"),
+        ("products.csv", "item_id,title,price\nmug,Mug,11\ntea,Tea,3\npot,Pot,20\n"),  # the stock joins it
+    ],
+)
+def test_each_file_of_a_folder_is_as_of_its_own_time(shop, trained, saved, name, older):
     shop.update_items([{"item_id": "mug", "stock": 0, "price": 12}])
-    saved("next/prices.csv", "item_id,price\nmug,11\n", time.time() - 3600)
+    saved(f"next/{name}", older, time.time() - 3600)
     notes = []
-    folder = saved("next/stock.csv", "item_id,stock\nmug,7\n").parent
-    trained(None, folder, on_read=lambda data: notes.extend(notes_of(data)))
+    folder = saved("next/stock.csv", "item_id,stock\nmug,7\ntea,1\npot,1\n").parent
+    shop = trained(None, folder, on_read=lambda data: notes.extend(notes_of(data)))
 
     assert (shop.item("mug").stock, shop.item("mug").price) == (7, 12)
     assert any("which it overrode: mug stock = 0" in note for note in notes)

@@ -25,9 +25,9 @@ from endcap.catalogue.columns import (
     with_rows,
 )
 from endcap.catalogue.offers import Availability, Offers, offers, total_stock
-from endcap.catalogue.records import FieldTable, Records
-from endcap.catalogue.selection import Selection
-from endcap.catalogue.storage import Labels
+from endcap.catalogue.records import CatalogueTables, FieldTable
+from endcap.catalogue.selection import ProductRows
+from endcap.catalogue.storage import LayeredTexts
 from endcap.ids import id_text
 from endcap.kernels.variants import mark_owners
 
@@ -38,7 +38,7 @@ _DESCRIBED_FROM = ("title", "category", "brand")
 _SELDOM_FILTERED = ("description", "url", "image_url", "group_id")
 
 
-class Period(NamedTuple):
+class PricePeriod(NamedTuple):
     """A stretch of time in which no sale starts or ends, and ages stay as they are."""
 
     prices_since: float
@@ -69,10 +69,10 @@ class Assortment:
 
     def __init__(
         self,
-        records: Records,
+        records: CatalogueTables,
         revision: Revision,
         layers: tuple[str, ...],
-        period: Period,
+        period: PricePeriod,
         cache: Cache,
         common: "Assortment | None" = None,
     ) -> None:
@@ -142,9 +142,9 @@ class Assortment:
         """A product with no title goes by its id."""
         return self._labels("title", f.LOCAL_ID, f.ITEM_ID)
 
-    def _labels(self, *names: str) -> Labels:
+    def _labels(self, *names: str) -> LayeredTexts:
         table, layers = self.records.products, (*self.layers, *f.FALLBACKS)
-        return Labels(
+        return LayeredTexts(
             [each for name in names for layer in layers if (each := table.get(name, layer))], len(self)
         )
 
@@ -325,28 +325,28 @@ class Assortment:
             return self.cached(name, (name,), lambda: attributes.age_days(self.selection()))
         return self._numbers_by_product(name, lambda rows: attributes.stock_days(rows, total_stock(rows)))
 
-    def _numbers_by_product(self, name: str, compute: Callable[[Selection], Array]) -> Array:
-        def redo(old: Array, rows: Selection) -> Array:
+    def _numbers_by_product(self, name: str, compute: Callable[[ProductRows], Array]) -> Array:
+        def redo(old: Array, rows: ProductRows) -> Array:
             return with_rows(old, len(self), rows.product_rows, compute(rows), np.nan)
 
         return self._lasting(name, (name,), compute, redo)
 
     def _of_variants(self, name: str) -> Array:
-        def compute(rows: Selection) -> Array:
+        def compute(rows: ProductRows) -> Array:
             return np.ascontiguousarray(np.broadcast_to(OFFER_NUMBERS[name](rows), rows.variants.size))
 
-        def redo(old: Array, rows: Selection) -> Array:
+        def redo(old: Array, rows: ProductRows) -> Array:
             return with_rows(old, self.records.variants.size, rows.variant_rows, compute(rows), np.nan)
 
         return self._lasting((name, "by variant"), (name,), compute, redo)
 
     def _attribute(self, name: str, by_variant: bool) -> Column:
-        def values(rows: Selection) -> pl.Series:
+        def values(rows: ProductRows) -> pl.Series:
             if name == "category":
                 return attributes.category_lines(rows)
             return rows.attribute(name, by_variant=by_variant)
 
-        def redo(old: Column, rows: Selection) -> Column:
+        def redo(old: Column, rows: ProductRows) -> Column:
             if by_variant:
                 return patched(old, self.records.variants.size, rows.variant_rows, values(rows))
             return patched(old, len(self), rows.product_rows, values(rows))
@@ -389,12 +389,12 @@ class Assortment:
         if self._common is not None:
             return self._common.described(describe)
 
-        def compute(rows: Selection) -> Array:
+        def compute(rows: ProductRows) -> Array:
             return describe(
                 pl.DataFrame([rows.attribute(name, by_variant=False) for name in _DESCRIBED_FROM])
             )
 
-        def redo(old: Array, rows: Selection) -> Array:
+        def redo(old: Array, rows: ProductRows) -> Array:
             return with_rows(old, len(self), rows.product_rows, compute(rows), 0)
 
         return self._lasting(describe, _DESCRIBED_FROM, compute, redo)
@@ -420,7 +420,7 @@ class Assortment:
         return VariantColumns(self)
 
     def _owners(self) -> Indices:
-        def redo(old: Indices, rows: Selection) -> Indices:
+        def redo(old: Indices, rows: ProductRows) -> Indices:
             return with_rows(
                 old, self.records.variants.size, rows.variant_rows, rows.product_rows[rows.owners], 0
             )
@@ -429,8 +429,8 @@ class Assortment:
 
     # The cache.
 
-    def selection(self, products: Indices | None = None) -> Selection:
-        return Selection(self.records, self.layers, self.period.start, products)
+    def selection(self, products: Indices | None = None) -> ProductRows:
+        return ProductRows(self.records, self.layers, self.period.start, products)
 
     def cached(self, key: Hashable, reads: Collection[str], make: Callable[[], Made]) -> Made:
         """`make()`, kept until one of the attributes that it `reads` changes, or it falls out of use."""
@@ -446,8 +446,8 @@ class Assortment:
         self,
         key: Hashable,
         reads: Collection[str],
-        compute: Callable[[Selection], Made],
-        redo: Callable[[Made, Selection], Made],
+        compute: Callable[[ProductRows], Made],
+        redo: Callable[[Made, ProductRows], Made],
     ) -> Made:
         """As `cached`, for what can be brought up to date by working out the products that changed."""
         entry = self._cache.lasting.get(key)

@@ -10,15 +10,15 @@ from endcap.arrays import Array
 from endcap.catalogue import fields as f
 from endcap.catalogue.columns import Column, Texts
 from endcap.catalogue.offers import listed_prices, prices, stock_counts
-from endcap.catalogue.records import Records
-from endcap.catalogue.selection import Selection, otherwise
+from endcap.catalogue.records import CatalogueTables
+from endcap.catalogue.selection import ProductRows, otherwise
 
 DAY = 86_400.0
 FULL_PRICES = (f.FULL_PRICE, "regular_price", "list_price", "original_price", "full_price", "rrp")
 _LONGEST_COVER = 9999.0  # days of stock, for a product that does not sell
 
 # By variant. A product has the value of the variant that stands for it, but the stock of them all.
-OFFER_NUMBERS: dict[str, Callable[[Selection], Array]] = {
+OFFER_NUMBERS: dict[str, Callable[[ProductRows], Array]] = {
     f.PRICE: prices,
     f.FULL_PRICE: lambda selection: listed_prices(selection).full,
     f.COST: lambda selection: selection.variants.numbers(f.COST),
@@ -64,7 +64,7 @@ FROM_THE_PRICE: dict[str, Callable[[Numbers], Column]] = {
 }
 
 
-def age_days(selection: Selection) -> Array:
+def age_days(selection: ProductRows) -> Array:
     """Ages count back from the end of the data, but that of a product added by a live change from today."""
     products, facts = selection.products, selection.records.facts
     created = np.broadcast_to(products.numbers("created_at"), products.size)
@@ -79,7 +79,7 @@ def age_days(selection: Selection) -> Array:
     return np.maximum(np.where(is_added, selection.now - added, end - created), 0) / DAY
 
 
-def stock_days(selection: Selection, stock: Array) -> Array:
+def stock_days(selection: ProductRows, stock: Array) -> Array:
     daily = selection.products.in_layer(f.DAILY_SALES, f.FROM_ORDERS)
     return np.minimum(stock / np.maximum(daily, 1e-9), _LONGEST_COVER)
 
@@ -110,7 +110,7 @@ def fields_behind(name: str) -> tuple[str, ...]:
     return (name, "categories") if name == "category" else (name,)
 
 
-def stored_names(records: Records) -> list[str]:
+def stored_names(records: CatalogueTables) -> list[str]:
     """The attributes that the shop has given, or that its orders have, in a type that conditions can read."""
     types = {**records.products.names, **records.variants.names}
     names = [name for name, dtype in types.items() if f.is_attribute(name) and f.is_plain(dtype)]
@@ -119,7 +119,7 @@ def stored_names(records: Records) -> list[str]:
     return list(dict.fromkeys([f.ITEM_ID, *names]))
 
 
-def category_lines(selection: Selection) -> pl.Series:
+def category_lines(selection: ProductRows) -> pl.Series:
     """For `Categories`. A translated product stays in the categories that the shop's rules name."""
     table, layers = selection.records.products, dict.fromkeys((*selection.layers, f.AT_HOME))
     is_translated = sum(table.get("category", layer) is not None for layer in layers) > 1

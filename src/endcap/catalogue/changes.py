@@ -1,7 +1,7 @@
 """A change to the catalogue. Imports, API calls, webhooks and syncs all become this one record."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from time import time
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 import polars as pl
 
-from endcap.catalogue.fields import EVERYWHERE, ITEM_ID, LISTED, Values
+from endcap.catalogue.fields import EVERYWHERE, ITEM_ID, LISTED, OPTIONS, SKU, VARIANT_ID, Values
 
 
 class Origin(StrEnum):
@@ -37,7 +37,7 @@ class Stamp(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ChangeRows:
     """Values of the same fields for several products or variants, in one market."""
 
     about: About
@@ -57,7 +57,7 @@ class Rows:
             return [None] * len(self)
         return values.to_list() if isinstance(values, pl.Series) else list(values)
 
-    def relisting(self) -> "Rows":
+    def relisting(self) -> "ChangeRows":
         """The same rows, saying too that the products which they describe are in the range."""
         if self.about != About.PRODUCTS or self.only_known:
             return self
@@ -69,7 +69,12 @@ class Rows:
         )
         return replace(self, values={**self.values, LISTED: flags})
 
-    def taken(self, positions: Sequence[int]) -> "Rows":
+    def only(self, names: Iterable[str]) -> "ChangeRows":
+        """The same rows, with their `item_id` and these fields."""
+        wanted = {ITEM_ID, *names}
+        return replace(self, values={name: each for name, each in self.values.items() if name in wanted})
+
+    def taken(self, positions: Sequence[int]) -> "ChangeRows":
         """Some of the rows, in their order."""
         if len(positions) == len(self):
             return self
@@ -88,7 +93,7 @@ class Change:
 
     source: str  # for people: a file's name, "API" or "Shopify"
     origin: Origin
-    rows: tuple[Rows, ...] = ()
+    rows: tuple[ChangeRows, ...] = ()
     deleted: tuple[str, ...] = ()  # ids of products or variants
     as_of: float | None = None  # when it was true. None is a direct change, which wins over all earlier ones
     received: float = field(default_factory=lambda: time())  # tests move the clock
@@ -102,6 +107,16 @@ class Change:
     def describes_products(self) -> bool:
         return any(rows.about == About.PRODUCTS and not rows.only_known for rows in self.rows)
 
+    def split_off(self, names: Collection[str]) -> tuple["Change", "Change"]:
+        """Return the change without these fields, and one of them alone, to be applied after it."""
+        rest = tuple(rows.only(rows.values.keys() - names) for rows in self.rows)
+        own = tuple(
+            replace(rows.only([*names, VARIANT_ID, SKU, OPTIONS]), is_whole=False, only_known=True)
+            for rows in self.rows
+            if not rows.values.keys().isdisjoint(names)
+        )
+        return replace(self, rows=rest), Change(self.source, self.origin, own, as_of=self.as_of)
+
     def content_digest(self) -> str:
         """The same for the same product list, however it was named, packed or encoded."""
         digest = hashlib.sha256()
@@ -111,7 +126,7 @@ class Change:
             digest.update(pl.DataFrame(plain, strict=False).write_ndjson().encode())
         return digest.hexdigest()
 
-    def to_dict(self, stored: Callable[[Rows], Any]) -> dict[str, Any]:
+    def to_dict(self, stored: Callable[[ChangeRows], Any]) -> dict[str, Any]:
         """As plain data, with what `stored` makes of each table's values."""
         tables = [
             vars(rows) | {"values": stored(rows), "optional": sorted(rows.optional)} for rows in self.rows
@@ -131,7 +146,7 @@ class Change:
         ]
         typed = {
             "origin": Origin(plain["origin"]),
-            "rows": tuple(Rows(**each) for each in tables),
+            "rows": tuple(ChangeRows(**each) for each in tables),
             "deleted": tuple(plain.get("deleted", ())),
         }
         return Change(**{**plain, **typed})

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Change, Conflict, Origin, Rows, Stamp
-from endcap.catalogue.matching import Matcher, Matches, RecordsDraft, TableDraft, identity_of
+from endcap.catalogue.changes import About, Change, ChangeRows, Conflict, Origin, Stamp
+from endcap.catalogue.matching import EditedTables, Matcher, MatchOutcome, TableDraft, identity_of
 from endcap.catalogue.offers import Availability
-from endcap.catalogue.records import NONE, Records
-from endcap.catalogue.writing import Writer, indices
+from endcap.catalogue.records import NONE, CatalogueTables
+from endcap.catalogue.writing import FieldWriter, indices
 from endcap.errors import DataError
 
 _CLOCK_SKEW = 60.0  # seconds by which machines may disagree; a longer step back means that a clock was wrong
@@ -35,8 +35,8 @@ class _ProductList(NamedTuple):
 class Editor:
     """Applies changes to a draft of the records. If one is refused, the draft is thrown away."""
 
-    def __init__(self, records: Records, *, strict: bool = True) -> None:
-        self.draft = RecordsDraft(records)
+    def __init__(self, records: CatalogueTables, *, strict: bool = True) -> None:
+        self.draft = EditedTables(records)
         self.facts, self.chronology = records.facts, records.chronology
         self.touched: set[int] = set()  # products
         self.touches_all = False
@@ -59,16 +59,18 @@ class Editor:
             if lists:
                 self._drop_the_rest(lists, known)
 
-    def finished(self) -> Records:
+    def finished(self) -> CatalogueTables:
         draft = self.draft
-        records = Records(draft.products.finished(), draft.variants.finished(), self.facts, self.chronology)
+        records = CatalogueTables(
+            draft.products.finished(), draft.variants.finished(), self.facts, self.chronology
+        )
         if self._has_imports:
             records = replace(records, facts=replace(self.facts, has_titles=mostly_titled(records)))
         is_stale = draft.has_id_clashes and self._has_imports
         return records if is_stale else records.with_index(draft.index.finished())
 
-    def _writer(self, stamp: Stamp) -> Writer:
-        return Writer(self.draft, stamp, self._strict, self.conflicts)
+    def _writer(self, stamp: Stamp) -> FieldWriter:
+        return FieldWriter(self.draft, stamp, self._strict, self.conflicts)
 
     # Time.
 
@@ -136,7 +138,7 @@ class Editor:
             self._retry_deletions(change)
         return named
 
-    def _lift_verdicts(self, rows: Rows, products: list[int], writer: Writer) -> None:
+    def _lift_verdicts(self, rows: ChangeRows, products: list[int], writer: FieldWriter) -> None:
         """News of a product's state outdates a verdict that came with no reasons. A count alone lifts no ban."""
         table = self.draft.products
         if (fixed := table.get(f.FIXED)) is None or f.FIXED in rows.values or not writer.stamp.as_of:
@@ -150,7 +152,7 @@ class Editor:
                 table, f.FIXED, indices([each for each in products if fixed.at(each) not in kept]), None
             )
 
-    def _note_facts(self, rows: Rows, origin: Origin) -> None:
+    def _note_facts(self, rows: ChangeRows, origin: Origin) -> None:
         facts = self.facts
         if rows.market != f.EVERYWHERE:
             currency = next(filter(None, rows.listed(f.CURRENCY)), facts.markets.get(rows.market))
@@ -168,7 +170,7 @@ class Editor:
                 facts = replace(facts, moments=tuple(sorted({*facts.moments, *new})))
         self.facts = facts
 
-    def _products(self, rows: Rows, writer: Writer) -> list[int]:
+    def _products(self, rows: ChangeRows, writer: FieldWriter) -> list[int]:
         matcher, index = Matcher(self.draft, len(rows), writer.stamp), self.draft.index
         found = []
         columns = map(rows.listed, (f.ITEM_ID, f.NUMBER, f.SKU, f.LOCAL_ID))
@@ -189,7 +191,9 @@ class Editor:
             writer.fill(self.draft.products, f.LISTED, indices(products), True)
         return products
 
-    def _write_products(self, rows: Rows, products: list[int], named_as: list[str], writer: Writer) -> None:
+    def _write_products(
+        self, rows: ChangeRows, products: list[int], named_as: list[str], writer: FieldWriter
+    ) -> None:
         """What is said of a translation, by its own id, is in its language. Its offer is the product's."""
         table = self.draft.products
         self._override_variants(rows, products, writer)
@@ -208,11 +212,11 @@ class Editor:
             part, targets = rows.taken(places), indices([products[at] for at in places])
             if market != f.EVERYWHERE:
                 local = {*f.WORDS, *f.LINKS, f.STATUS, f.VISIBILITY}
-                writer.to_products(replace(_only(part, local), market=market), targets)
-                part = _only(part, part.values.keys() - local)
+                writer.to_products(replace(part.only(local), market=market), targets)
+                part = part.only(part.values.keys() - local)
             writer.to_products(part, targets)
 
-    def _variants(self, rows: Rows, writer: Writer) -> list[int]:
+    def _variants(self, rows: ChangeRows, writer: FieldWriter) -> list[int]:
         matcher, may_add = Matcher(self.draft, len(rows), writer.stamp), not rows.only_known
         index = self.draft.index
         taken: set[int] = set()
@@ -248,7 +252,9 @@ class Editor:
         writer.to_variants(rows.taken(kept), indices([found[at] for at in kept]))
         return named
 
-    def _keep_only(self, listed: set[int], products: list[int], unsure: set[int], writer: Writer) -> None:
+    def _keep_only(
+        self, listed: set[int], products: list[int], unsure: set[int], writer: FieldWriter
+    ) -> None:
         """Where a list has ids that are not known (`unsure`), they may be those of the variants that have none."""
         table, dropped = self.draft.variants, []
         for product in products:
@@ -260,7 +266,7 @@ class Editor:
         sure = [product for product in products if product not in unsure]
         writer.same(self.draft.products, f.VARIANTS_LISTED, indices(sure), True)
 
-    def _either(self, rows: Rows, writer: Writer) -> list[int]:
+    def _either(self, rows: ChangeRows, writer: FieldWriter) -> list[int]:
         matcher = Matcher(self.draft, len(rows), writer.stamp)
         names = zip(identity_of(rows), rows.listed("group_id"), strict=True)
         found = [self._named(matcher, rows, *ids[:3], group_id) for ids, group_id in names]
@@ -276,14 +282,14 @@ class Editor:
             self._write_products(rows.taken(whole), products, [item_ids[at] for at in whole], writer)
         if parts:
             writer.to_variants(
-                _only(rows.taken(parts), rows.values.keys() - f.PRODUCT_FIELDS),
+                rows.taken(parts).only(rows.values.keys() - f.PRODUCT_FIELDS),
                 indices([found[at][1] for at in parts]),
             )
             # A row that joins a group has its own title, which names the product only if that is new.
             groups = rows.listed("group_id")
             describing = [at for at in parts if not groups[at] or found[at][0] in is_new]
             writer.to_products(
-                _only(rows.taken(describing), f.PRODUCT_FIELDS), indices([found[at][0] for at in describing])
+                rows.taken(describing).only(f.PRODUCT_FIELDS), indices([found[at][0] for at in describing])
             )
         writer.fill(self.draft.products, f.LISTED, indices(named), True)
         if f.AVAILABLE in rows.values:
@@ -293,7 +299,7 @@ class Editor:
     def _named(
         self,
         matcher: Matcher,
-        rows: Rows,
+        rows: ChangeRows,
         item_id: str,
         variant_id: str | None,
         sku: str | None,
@@ -330,7 +336,7 @@ class Editor:
             )
         return product, variant if len(index.variants_of(product)) > 1 else NONE
 
-    def _override_variants(self, rows: Rows, products: list[int], writer: Writer) -> None:
+    def _override_variants(self, rows: ChangeRows, products: list[int], writer: FieldWriter) -> None:
         """An attribute that is set for a whole product replaces its variants' own. Their pictures stay."""
         table = self.draft.variants
         names = [name for name in rows.values if f.is_attribute(name) and table.get(name, rows.market)]
@@ -343,7 +349,7 @@ class Editor:
             members = chain.from_iterable(map(self.draft.index.variants_of, given))
             writer.same(table, name, np.fromiter(members, np.int32), None, rows.market)
 
-    def _settle_in_market(self, rows: Rows, products: list[int], writer: Writer) -> None:
+    def _settle_in_market(self, rows: ChangeRows, products: list[int], writer: FieldWriter) -> None:
         """A product is sold in a market that it has values for. One first listed for a market is sold only there."""
         if rows.market == f.EVERYWHERE or rows.only_known:
             return
@@ -355,7 +361,7 @@ class Editor:
             unsaid = [product for product in products if table.at(f.INCLUDED, product, rows.market) is None]
             writer.same(table, f.INCLUDED, indices(unsaid), True, rows.market)
 
-    def _switch(self, rows: Rows, found: list[tuple[int, int]], writer: Writer) -> None:
+    def _switch(self, rows: ChangeRows, found: list[tuple[int, int]], writer: FieldWriter) -> None:
         """Being made available also brings back what a list left out, or called out of stock with no count."""
         products, variants = self.draft.products, self.draft.variants
         switched: dict[tuple[bool, str, str, bool | None], list[int]] = defaultdict(list)
@@ -379,7 +385,7 @@ class Editor:
         for (of_products, name, layer, value), targets in switched.items():
             writer.same(products if of_products else variants, name, indices(targets), value, layer)
 
-    def _settle(self, matches: Matches, writer: Writer) -> None:
+    def _settle(self, matches: MatchOutcome, writer: FieldWriter) -> None:
         """Give products and variants that were just added or merged their first state."""
         products, variants, stamp = self.draft.products, self.draft.variants, writer.stamp
         self.touched.update(matches.merged, matches.new_products)
@@ -401,7 +407,7 @@ class Editor:
         if matches.absorbed:
             self._hand_down(matches.absorbed, writer)
 
-    def _hand_down(self, absorbed: Sequence[tuple[int, int]], writer: Writer) -> None:
+    def _hand_down(self, absorbed: Sequence[tuple[int, int]], writer: FieldWriter) -> None:
         """A product that has become a variant takes its size, picture and state along."""
         products, variants = self.draft.products, self.draft.variants
         for (name, layer), stored in list(products.fields.items()):
@@ -490,13 +496,8 @@ class Editor:
             self._delete(name, waiting[name])
 
 
-def mostly_titled(records: Records) -> bool:
+def mostly_titled(records: CatalogueTables) -> bool:
     products = records.products
     is_titled = products.series("title").is_not_null() | products.series("title", f.FROM_ORDERS).is_not_null()
     counted = products.series(f.MERGED_INTO).is_null() & products.series(f.LISTED).fill_null(True)
     return bool(2 * (is_titled & counted).sum() > counted.sum())
-
-
-def _only(rows: Rows, names: Iterable[str]) -> Rows:
-    wanted = {f.ITEM_ID, *names}
-    return replace(rows, values={name: each for name, each in rows.values.items() if name in wanted})

@@ -14,7 +14,7 @@ from endcap.catalogue import fields as f
 from endcap.catalogue.changes import Origin, Stamp
 from endcap.catalogue.editing import Editor, mostly_titled
 from endcap.catalogue.offers import Availability
-from endcap.catalogue.records import FieldKey, FieldTable, Records
+from endcap.catalogue.records import CatalogueTables, FieldKey, FieldTable
 from endcap.catalogue.snapshot import Catalogue
 from endcap.catalogue.storage import Base, Field
 
@@ -156,7 +156,9 @@ def of_frame(frame: pl.DataFrame, availability: Codes) -> Catalogue:
     of_products[f.FIXED, f.EVERYWHERE] = fixed
     of_products[f.LISTED, f.EVERYWHERE] = pl.repeat(True, frame.height, eager=True)
     of_variants[f.OWNER, f.EVERYWHERE] = pl.int_range(frame.height, dtype=pl.Int32, eager=True)
-    return Catalogue(Records(_with(FieldTable(), of_products, None), _with(FieldTable(), of_variants, None)))
+    return Catalogue(
+        CatalogueTables(_with(FieldTable(), of_products, None), _with(FieldTable(), of_variants, None))
+    )
 
 
 def _with(table: FieldTable, columns: Mapping[FieldKey, pl.Series], stamp: Stamp | None) -> FieldTable:

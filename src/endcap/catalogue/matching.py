@@ -8,8 +8,8 @@ import polars as pl
 
 from endcap.arrays import Indices
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Change, Origin, Rows, Stamp
-from endcap.catalogue.records import NONE, FieldKey, FieldTable, Records
+from endcap.catalogue.changes import About, Change, ChangeRows, Origin, Stamp
+from endcap.catalogue.records import NONE, CatalogueTables, FieldKey, FieldTable
 from endcap.catalogue.storage import Field, Lookup
 
 _MANY_ROWS = 1000  # from here, a whole column as a list is quicker to read than single values
@@ -70,7 +70,7 @@ class IdColumn:
 
 
 @dataclass
-class Matches:
+class MatchOutcome:
     """What matching one table of rows found, besides each row's own product or variant."""
 
     new_products: list[int] = field(default_factory=list)
@@ -82,10 +82,10 @@ class Matches:
     merged: list[int] = field(default_factory=list)
 
 
-class RecordsDraft:
+class EditedTables:
     """The catalogue's tables and index while a change is applied."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: CatalogueTables) -> None:
         self.products, self.variants = TableDraft(records.products), TableDraft(records.variants)
         self.index = records.index.draft()
         self.has_id_clashes = False  # which a fresh index may settle, once the change says what is gone
@@ -95,9 +95,9 @@ class RecordsDraft:
 class Matcher:
     """Matches the rows of one table. `finish` stores the ids that they brought."""
 
-    def __init__(self, draft: RecordsDraft, rows: int, stamp: Stamp | None) -> None:
+    def __init__(self, draft: EditedTables, rows: int, stamp: Stamp | None) -> None:
         self._draft, self._index, self._stamp = draft, draft.index, stamp
-        self.found = Matches()
+        self.found = MatchOutcome()
         self.is_live = stamp is not None and stamp.origin == Origin.LIVE
         self._columns: list[IdColumn] = []
         self._is_bulk = rows >= _MANY_ROWS
@@ -118,7 +118,7 @@ class Matcher:
         self._columns.append(IdColumn(table, name, self._is_bulk))
         return self._columns[-1]
 
-    def finish(self) -> Matches:
+    def finish(self) -> MatchOutcome:
         for column in self._columns:
             column.flush(self._stamp)
         return self.found
@@ -366,6 +366,6 @@ class Matcher:
 _UNNAMED, _SAME_SKU, _SAME_OPTIONS, _CERTAIN = 1, 2, 3, 4
 
 
-def identity_of(rows: Rows) -> Iterable[tuple[str, str | None, str | None, str | None]]:
+def identity_of(rows: ChangeRows) -> Iterable[tuple[str, str | None, str | None, str | None]]:
     """Each row's item id, variant id, SKU and options."""
     return zip(*map(rows.listed, (f.ITEM_ID, f.VARIANT_ID, f.SKU, f.OPTIONS)), strict=True)

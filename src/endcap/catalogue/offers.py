@@ -7,7 +7,7 @@ import numpy as np
 
 from endcap.arrays import Array, Codes, Indices, Mask
 from endcap.catalogue import fields as f
-from endcap.catalogue.selection import BLANK, Selection, TableReader, otherwise
+from endcap.catalogue.selection import BLANK, ProductRows, TableReader, otherwise
 
 
 class Availability(IntEnum):
@@ -66,7 +66,7 @@ class Prices(NamedTuple):
     full: Array  # with nothing off
 
 
-def listed_prices(selection: Selection) -> Prices:
+def listed_prices(selection: ProductRows) -> Prices:
     """A market that has its own price has none of the common sale."""
     variants, now = selection.variants, selection.now
     regular = sale = compared = BLANK
@@ -88,14 +88,14 @@ def listed_prices(selection: Selection) -> Prices:
     return Prices(otherwise(sale, regular), np.fmax(regular, compared))
 
 
-def prices(selection: Selection, listed: Prices | None = None) -> Array:
+def prices(selection: ProductRows, listed: Prices | None = None) -> Array:
     """What each variant costs. Where the catalogue does not say, what was usually paid of late."""
     usual = selection.by_variant(selection.products.in_layer(f.PRICE, f.FROM_ORDERS))
     paid = otherwise((listed or listed_prices(selection)).paid, usual)
     return np.broadcast_to(paid, selection.variants.size)
 
 
-def stock_counts(selection: Selection) -> Array:
+def stock_counts(selection: ProductRows) -> Array:
     """By variant; NaN where it is not counted. Without a count for the whole shop, the stores' are added up."""
     variants = selection.variants
     counts = variants.numbers(f.STOCK)
@@ -114,7 +114,7 @@ def stock_counts(selection: Selection) -> Array:
     return counts
 
 
-def _in_stock(selection: Selection) -> Array:
+def _in_stock(selection: ProductRows) -> Array:
     """By variant: 1 if it can be ordered, 0 if not, and NaN if nothing says."""
     variants, counts = selection.variants, stock_counts(selection)
     said = BLANK
@@ -155,7 +155,7 @@ def _weightiest(reasons: list[tuple[Mask, Availability]], codes: Codes) -> Codes
     return codes
 
 
-def availability(selection: Selection, listed: Prices) -> tuple[Codes, Codes]:
+def availability(selection: ProductRows, listed: Prices) -> tuple[Codes, Codes]:
     """The `Availability` of each product, and that of each variant as far as it is the variant's own.
 
     A product is on sale if nothing withdraws it and any of its variants is on sale.
@@ -210,7 +210,7 @@ class Offers(NamedTuple):
     eligible: Mask  # by variant: on sale; of a product with none on sale, those that come closest
 
 
-def offers(selection: Selection) -> Offers:
+def offers(selection: ProductRows) -> Offers:
     listed, owners = listed_prices(selection), selection.owners
     by_product, by_variant = availability(selection, listed)
     closest = np.full(selection.products.size, Availability.UNUSED, np.uint8)
@@ -232,7 +232,7 @@ def offers(selection: Selection) -> Offers:
     )
 
 
-def total_stock(selection: Selection) -> Array:
+def total_stock(selection: ProductRows) -> Array:
     """By product. One variant that is not counted leaves it unknown, and a count that variants share counts once."""
     variants, owners, size = selection.variants, selection.owners, selection.products.size
     counts = np.broadcast_to(np.maximum(stock_counts(selection), 0), variants.size)

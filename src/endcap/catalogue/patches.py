@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Change, Origin, Rows
+from endcap.catalogue.changes import About, Change, ChangeRows, Origin
 from endcap.errors import DataError
 from endcap.ids import MAX_ID_LENGTH, id_text
 
@@ -47,7 +47,7 @@ def patch(items: Sequence[Mapping[str, object]], as_of: float | None = None, sou
     tables = []
     for (market, names), alike in groupby(checked, lambda pair: (pair[0], tuple(pair[1]))):
         rows = [row for _, row in alike]
-        tables.append(Rows(About.EITHER, {name: [row[name] for row in rows] for name in names}, market))
+        tables.append(ChangeRows(About.EITHER, {name: [row[name] for row in rows] for name in names}, market))
     return Change(source, Origin.LIVE, tuple(tables), as_of=as_of)
 
 
@@ -192,4 +192,4 @@ def of_table(products: pl.DataFrame) -> Change:
         values[f.AVAILABLE] = pl.select(pl.when(said | ~is_empty).then(said)).to_series()
         values[f.IN_STOCK] = pl.select(pl.when(said & is_empty).then(True)).to_series()
     about = About.EITHER if "group_id" in values else About.PRODUCTS
-    return Change("a table", Origin.IMPORT, (Rows(about, values, optional=frozenset({f.AVAILABLE})),))
+    return Change("a table", Origin.IMPORT, (ChangeRows(about, values, optional=frozenset({f.AVAILABLE})),))

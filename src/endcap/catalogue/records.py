@@ -59,7 +59,7 @@ class FieldTable:
 
 
 @dataclass(frozen=True)
-class Facts:
+class CatalogueFacts:
     """What holds for the catalogue as a whole."""
 
     markets: Mapping[str, str | None] = field(default_factory=dict)  # with each one's currency, if known
@@ -168,12 +168,12 @@ def _row(lookup: Lookup[str, int], name: str | None) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Records:
+class CatalogueTables:
     """Every product has at least one variant, which holds its price and stock."""
 
     products: FieldTable = field(default_factory=FieldTable)
     variants: FieldTable = field(default_factory=FieldTable)
-    facts: Facts = field(default_factory=Facts)
+    facts: CatalogueFacts = field(default_factory=CatalogueFacts)
     chronology: Chronology = field(default_factory=Chronology)
 
     @cached_property
@@ -183,7 +183,7 @@ class Records:
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def with_index(self, index: IdIndex) -> "Records":
+    def with_index(self, index: IdIndex) -> "CatalogueTables":
         vars(self)["index"] = index
         return self
 
@@ -204,7 +204,7 @@ class Records:
             found |= {name: owners[row] for name, row in lookup.items() if row >= 0}
         return found | {name: row for name, row in index.products.items() if row >= 0}
 
-    def reordered(self, order: Indices, ids: pl.Series) -> "Records":
+    def reordered(self, order: Indices, ids: pl.Series) -> "CatalogueTables":
         """The products of `order`, which has them all. Where it has -1, an unused row under that place's id."""
         places = np.full(self.products.size + 1, NONE, np.int32)
         places[order[order >= 0]] = np.flatnonzero(order >= 0)

@@ -9,7 +9,7 @@ import polars as pl
 
 from endcap.arrays import Array, Indices, Mask
 from endcap.catalogue import fields as f
-from endcap.catalogue.records import FieldTable, Records
+from endcap.catalogue.records import CatalogueTables, FieldTable
 
 BLANK: Array = np.array(np.nan)  # stands for a whole field that is absent, and broadcasts
 
@@ -67,11 +67,11 @@ def otherwise(values: Array, fallback: Array) -> Array:
     return np.where(np.isnan(values), fallback, values)
 
 
-class Selection:
+class ProductRows:
     """All the products, or those of `chosen`. What is worked out for all is updated by working it out for a few."""
 
     def __init__(
-        self, records: Records, layers: tuple[str, ...], now: float, chosen: Indices | None = None
+        self, records: CatalogueTables, layers: tuple[str, ...], now: float, chosen: Indices | None = None
     ) -> None:
         self.records, self.layers, self.now, self.chosen = records, layers, now, chosen
         variant_rows: Indices | int = records.variants.size

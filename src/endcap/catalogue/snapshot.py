@@ -11,11 +11,11 @@ import polars as pl
 
 from endcap.arrays import Indices
 from endcap.catalogue import fields as f
-from endcap.catalogue.assortment import Assortment, Period
+from endcap.catalogue.assortment import Assortment, PricePeriod
 from endcap.catalogue.cache import Cache, Revision
 from endcap.catalogue.changes import Change, Conflict
 from endcap.catalogue.editing import Editor
-from endcap.catalogue.records import NONE, Records
+from endcap.catalogue.records import NONE, CatalogueTables
 from endcap.errors import ConfigError, did_you_mean
 from endcap.ids import id_text
 
@@ -30,11 +30,11 @@ class Catalogue:
 
     def __init__(
         self,
-        records: Records | None = None,
+        records: CatalogueTables | None = None,
         revision: Revision | None = None,
         caches: dict[tuple[str, ...], Cache] | None = None,
     ) -> None:
-        self.records = records or Records()
+        self.records = records or CatalogueTables()
         self._revision = revision or Revision.first()
         self._caches = {} if caches is None else caches  # by market; shared with earlier and later snapshots
         self._assortments: dict[str | None, Assortment] = {}
@@ -42,7 +42,7 @@ class Catalogue:
     def __repr__(self) -> str:
         return f"Catalogue({len(self):,} products, {self.records.variants.size:,} variants)"
 
-    def __reduce__(self) -> tuple[type["Catalogue"], tuple[Records]]:
+    def __reduce__(self) -> tuple[type["Catalogue"], tuple[CatalogueTables]]:
         return Catalogue, (self.records,)
 
     def __bool__(self) -> bool:
@@ -134,7 +134,7 @@ class Catalogue:
             f"There is no market {str(market)[:60]!r}.{did_you_mean(name[:60], markets) or known}"
         )
 
-    def _period(self, now: float) -> Period:
+    def _period(self, now: float) -> PricePeriod:
         moments = self.records.facts.moments
         passed = bisect_right(moments, now)
         since, until = (
@@ -142,7 +142,7 @@ class Catalogue:
             moments[passed] if passed < len(moments) else inf,
         )
         hour = now // _HOUR * _HOUR
-        return Period(since, max(since, hour), min(until, hour + _HOUR))
+        return PricePeriod(since, max(since, hour), min(until, hour + _HOUR))
 
     def apply(
         self, changes: Iterable[Change], *, strict: bool = True, conflicts: list[Conflict] | None = None
@@ -178,7 +178,7 @@ class Catalogue:
         )
         return Catalogue(records, revision, self._caches)
 
-    def with_records(self, records: Records) -> "Catalogue":
+    def with_records(self, records: CatalogueTables) -> "Catalogue":
         """The next version, in which anything may differ."""
         return Catalogue(records, Revision.first(self.version + 1))
 
@@ -229,7 +229,7 @@ class Catalogue:
         return {name: stamp.as_of for name, stamp in self.records.chronology.unmatched.items()}
 
 
-def _counts_more(before: Records, after: Records) -> bool:
+def _counts_more(before: CatalogueTables, after: CatalogueTables) -> bool:
     """Whether a store has begun to count its stock, which bears on the products that it has not counted."""
     new: Sequence[tuple[str, str]] = list(after.variants.fields.keys() - before.variants.fields.keys())
     return any(name == f.STOCK and layer != f.EVERYWHERE for name, layer in new)

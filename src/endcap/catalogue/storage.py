@@ -180,7 +180,7 @@ def _overwritten(base: Base, rows: Indices, news: Base) -> Base:
     return Base(pl.concat([base.values, news.values]).gather(places), renumbering[codes], tuple(kept))
 
 
-class Labels(Sequence[str]):
+class LayeredTexts(Sequence[str]):
     """Text by product, from the first of some fields that is not blank. The last of them never is."""
 
     def __init__(self, fields: Sequence[Field], size: int) -> None:

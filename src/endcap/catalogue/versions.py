@@ -17,7 +17,7 @@ import polars as pl
 
 from endcap.catalogue import fields as f
 from endcap.catalogue.changes import Change, Conflict, Origin, Stamp
-from endcap.catalogue.records import Chronology, Facts, FieldTable, Records
+from endcap.catalogue.records import CatalogueFacts, CatalogueTables, Chronology, FieldTable
 from endcap.catalogue.snapshot import Catalogue
 from endcap.catalogue.storage import Base, Field
 from endcap.errors import ModelError
@@ -271,7 +271,7 @@ def _write_change(files: Writer, number: int, change: Change) -> dict[str, Any]:
     )
 
 
-def _write_records(files: Writer, records: Records) -> dict[str, Any]:
+def _write_records(files: Writer, records: CatalogueTables) -> dict[str, Any]:
     stamps: dict[Stamp | None, int] = {None: 0}
     tables = {}
     for name, table in (("products", records.products), ("variants", records.variants)):
@@ -299,7 +299,7 @@ def _stamp(as_of: float, source: str, origin: str, import_id: str | None) -> Sta
     return Stamp(as_of, source, Origin(origin), import_id)
 
 
-def _read_records(reader: Reader) -> Records:
+def _read_records(reader: Reader) -> CatalogueTables:
     manifest = reader.manifest
     stamps: Sequence[Stamp | None] = [
         None,
@@ -321,10 +321,10 @@ def _read_records(reader: Reader) -> Records:
         return FieldTable(entry["size"], fields)
 
     facts, known = manifest["facts"], manifest["chronology"]
-    return Records(
+    return CatalogueTables(
         table(manifest["tables"]["products"]),
         table(manifest["tables"]["variants"]),
-        Facts(**facts | {"moments": tuple(facts["moments"])}),
+        CatalogueFacts(**facts | {"moments": tuple(facts["moments"])}),
         Chronology(
             latest=known["latest"],
             has_imports=known["has_imports"],

@@ -9,8 +9,8 @@ import polars as pl
 
 from endcap.arrays import Indices
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import Conflict, Origin, Rows, Stamp, take
-from endcap.catalogue.matching import RecordsDraft, TableDraft
+from endcap.catalogue.changes import ChangeRows, Conflict, Origin, Stamp, take
+from endcap.catalogue.matching import EditedTables, TableDraft
 from endcap.catalogue.storage import Field
 from endcap.errors import DataError
 
@@ -23,13 +23,13 @@ def indices(rows: Sequence[int]) -> Indices:
     return np.array(rows, np.int32)
 
 
-class Writer:
+class FieldWriter:
     """Writes under one stamp. Unless `strict`, values of the wrong type are skipped, as on replaying a log."""
 
-    def __init__(self, draft: RecordsDraft, stamp: Stamp, strict: bool, conflicts: list[Conflict]) -> None:
+    def __init__(self, draft: EditedTables, stamp: Stamp, strict: bool, conflicts: list[Conflict]) -> None:
         self._draft, self.stamp, self._strict, self._conflicts = draft, stamp, strict, conflicts
 
-    def to_products(self, rows: Rows, products: Indices) -> None:
+    def to_products(self, rows: ChangeRows, products: Indices) -> None:
         """An offer that is given for a product holds for each of its variants."""
         values = {name: each for name, each in rows.values.items() if name not in _IDENTITY}
         offer = {name: values.pop(name) for name in list(values) if name in f.OFFER_FIELDS}
@@ -45,11 +45,11 @@ class Writer:
                     offer[f.SHARED_STOCK] = (counts > 1)[spread].tolist()
             self._offers(offer, np.fromiter(chain.from_iterable(members), np.int32), rows)
 
-    def to_variants(self, rows: Rows, variants: Indices) -> None:
+    def to_variants(self, rows: ChangeRows, variants: Indices) -> None:
         values = {name: each for name, each in rows.values.items() if name not in _IDENTITY}
         self._offers(values, variants, rows)
 
-    def _offers(self, values: Mapping[str, f.Values], variants: Indices, rows: Rows) -> None:
+    def _offers(self, values: Mapping[str, f.Values], variants: Indices, rows: ChangeRows) -> None:
         table = self._draft.variants
         self._all(table, values, variants, rows)
         self._at_home(table, values, variants, rows)
@@ -62,7 +62,7 @@ class Writer:
                     self.same(table, f.STOCK, empty[counts.numbers(empty) > 0], 0.0, market)
 
     def _at_home(
-        self, table: TableDraft, values: Mapping[str, f.Values], targets: Indices, rows: Rows
+        self, table: TableDraft, values: Mapping[str, f.Values], targets: Indices, rows: ChangeRows
     ) -> None:
         """Copy what a market says of the products that are at home there. Its stock is added up instead."""
         if rows.market == f.EVERYWHERE or (homes := self._draft.products.get(f.HOME_MARKET)) is None:
@@ -77,7 +77,9 @@ class Writer:
         copied = {name: take(each, places) for name, each in values.items() if name not in left_out}
         self._all(table, copied, targets[places], replace(rows, market=f.AT_HOME))
 
-    def _all(self, table: TableDraft, values: Mapping[str, f.Values], targets: Indices, rows: Rows) -> None:
+    def _all(
+        self, table: TableDraft, values: Mapping[str, f.Values], targets: Indices, rows: ChangeRows
+    ) -> None:
         for name, given in values.items():
             chosen = targets
             if name in rows.optional and len(filled := _filled(given)) < len(targets):

@@ -35,6 +35,7 @@ class JoinSummary:
     columns: dict[str, str]  # endcap's name -> the other table's header
     matched: int  # rows that found their key
     rows: int  # rows that have a key
+    saved_at: float | None = None  # when the other table's file was last written
 
 
 @dataclass

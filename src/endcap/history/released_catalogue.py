@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Change, Origin, Rows
+from endcap.catalogue.changes import About, Change, ChangeRows, Origin
 from endcap.catalogue.evidence import with_evidence, with_ordered
 from endcap.catalogue.offers import Availability
 from endcap.catalogue.snapshot import Catalogue
@@ -67,7 +67,7 @@ def released_lists(folder: Folder, undone: Collection[str] = ()) -> list[Change]
     if "group_id" in items.columns:
         parts.append((About.EITHER, items.select(f.ITEM_ID, "group_id").drop_nulls()))
     rows = tuple(
-        Rows(about, {each.name: each for each in frame if each.count() or each.name == f.ITEM_ID})
+        ChangeRows(about, {each.name: each for each in frame if each.count() or each.name == f.ITEM_ID})
         for about, frame in parts
     )
     return [

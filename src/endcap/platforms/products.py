@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Change, Origin, Rows
+from endcap.catalogue.changes import About, Change, ChangeRows, Origin
 from endcap.errors import DataError
 from endcap.ids import id_text
 from endcap.platforms.messages import Message, read_message
@@ -22,7 +22,7 @@ def with_variants_named(change: Change, variant_ids: Sequence[str]) -> Change:
     """Return the change of one product whose variants are just these, though it describes few of them or none."""
     product = change.rows[0].listed(f.ITEM_ID)[0]
     ids: list[str | None] = list(variant_ids) or [None]
-    named = Rows(
+    named = ChangeRows(
         About.VARIANTS, {f.ITEM_ID: [product] * len(ids), f.VARIANT_ID: ids}, is_whole=True, only_known=True
     )
     return replace(change, rows=(*(replace(rows, is_whole=False) for rows in change.rows), named))

@@ -59,7 +59,7 @@ def joined(cells: CellParser, rows: pl.DataFrame, join: Join, headers: Sequence[
     positions, has_repeats = first_positions(other[KEY], keys)
     matched = int(np.count_nonzero(positions >= 0))
     on = " and ".join(headers[at] for at in join.on)
-    summary = JoinSummary(join.table, on, dict(join.columns), matched, keys.count())
+    summary = JoinSummary(join.table, on, dict(join.columns), matched, keys.count(), its_reading.saved_at)
     _report(cells.reading, its_reading, summary)
     if join.is_required and summary.rows and not matched:
         raise no_join(cells.reading.name, on, keys, join.table, other[KEY])

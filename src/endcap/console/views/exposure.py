@@ -13,7 +13,7 @@ from endcap.shop.shop import Shop
 DAYS = 7
 
 
-class Exposure(NamedTuple):
+class PlacementShare(NamedTuple):
     """Of one placement."""
 
     placement: str
@@ -22,7 +22,7 @@ class Exposure(NamedTuple):
     position: float  # on average
 
 
-def exposure_of(shop: Shop, record: ProductRecord) -> list[Exposure]:
+def exposure_of(shop: Shop, record: ProductRecord) -> list[PlacementShare]:
     """Return the placements that have lately served a product, under any of its ids, the commonest first."""
     is_it = pl.element().is_in([record.item_id, *record.aliases])
     position = pl.col("items").list.eval(is_it.arg_true()).list.first() + 1
@@ -40,7 +40,7 @@ def exposure_of(shop: Shop, record: ProductRecord) -> list[Exposure]:
         .filter(pl.col("lists") > 0)
         .sort("lists", "placement", descending=[True, False])
     )
-    return [Exposure(*row) for row in by_placement.collect(engine="streaming").iter_rows()]
+    return [PlacementShare(*row) for row in by_placement.collect(engine="streaming").iter_rows()]
 
 
 def rules_on(engine: Engine, item: int) -> list[Rule]:

@@ -1,12 +1,13 @@
 """Any product list's rows, under endcap's names, made into a change to the catalogue."""
 
+from dataclasses import replace
 from pathlib import PurePath
 
 import polars as pl
 
 from endcap.catalogue import fields as f
 from endcap.catalogue.changes import Change, Origin
-from endcap.data.tables import Tables
+from endcap.data.tables import Reading, Tables
 from endcap.readers.headers.vocabulary import fold
 from endcap.readers.subjects.attributes import PREFIX, read_attributes
 from endcap.readers.subjects.markets import MARKET, in_markets
@@ -73,7 +74,18 @@ def read_items(cells: CellParser, rows: pl.DataFrame) -> Tables:
         may_be_whole_range=is_described and says_what_is_sold,
         follows_renames=kind == ListKind.SHOPIFY,
     )
-    return Tables(products=(change,), readings=(reading,))
+    return Tables(products=_by_file(change, reading), readings=(reading,))
+
+
+def _by_file(change: Change, reading: Reading) -> tuple[Change, ...]:
+    """Prices or stock that were joined from another file are news of their own, as of that file's time."""
+    parts = []
+    for name, fields in ((f.PRICE, f.PRICE_FIELDS), (f.STOCK, f.STOCK_FIELDS)):
+        giving = [join for join in reading.joins if name in join.columns]
+        if len(giving) == 1 and giving[0].saved_at not in (None, reading.saved_at):
+            change, part = change.split_off(fields)
+            parts.append(replace(part, source=PurePath(giving[0].table).name, as_of=giving[0].saved_at))
+    return (change, *parts)
 
 
 def _without_standard_names(rows: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Rows
+from endcap.catalogue.changes import About, ChangeRows
 from endcap.readers.subjects.attributes import BY_MARKET, PREFIX
 from endcap.readers.subjects.variants import IS_VARIANT, ROW_ID, ListKind, as_rows
 from endcap.readers.values.cells import CellParser
@@ -20,7 +20,7 @@ _AMOUNTS = (f.PRICE, f.SALE_PRICE, f.FULL_PRICE, f.STOCK)
 
 
 class ListedRows(NamedTuple):
-    tables: list[Rows]
+    tables: list[ChangeRows]
     products: int
     variants: int
 
@@ -66,7 +66,7 @@ def _commonest_first(names: pl.Series) -> list[str]:
     return counts.sort("len", descending=True, maintain_order=True)["name"].to_list()
 
 
-def _by_market(table: pl.DataFrame, kind: ListKind) -> list[Rows]:
+def _by_market(table: pl.DataFrame, kind: ListKind) -> list[ChangeRows]:
     """A row with no market holds everywhere. A product without one is sold only where it has rows."""
     common = table.filter(pl.col(_IN).is_null()).drop(_IN)
     tables = as_rows(common, kind) if common.height else []
@@ -83,11 +83,11 @@ def _by_market(table: pl.DataFrame, kind: ListKind) -> list[Rows]:
         for market in markets:
             is_here = everything.is_in(table.filter(pl.col(_IN) == market)[f.ITEM_ID].implode())
             included = {f.ITEM_ID: everything, f.INCLUDED: is_here.set(~is_here, None)}  # type: ignore[arg-type]
-            tables.append(Rows(About.PRODUCTS, included, market, only_known=True))
+            tables.append(ChangeRows(About.PRODUCTS, included, market, only_known=True))
     return tables
 
 
-def _by_store(table: pl.DataFrame, kind: ListKind) -> list[Rows]:
+def _by_store(table: pl.DataFrame, kind: ListKind) -> list[ChangeRows]:
     """Each store has its own count, and the shop's is their sum."""
     keys, stores = _keys(table), _commonest_first(table[_IN])
     common = table.drop(_IN).unique([*keys, IS_VARIANT], keep="first", maintain_order=True)
@@ -106,7 +106,7 @@ def _by_store(table: pl.DataFrame, kind: ListKind) -> list[Rows]:
             counts = counts.with_columns(
                 pl.when(pl.col(key) != pl.col(f.ITEM_ID)).then(key).alias(key) for key in keys[1:]
             )
-        tables.append(Rows(about, counts.to_dict(), store))
+        tables.append(ChangeRows(about, counts.to_dict(), store))
     return tables
 
 
@@ -122,7 +122,9 @@ def _translation_links(
     return None
 
 
-def _by_language(table: pl.DataFrame, links: pl.Series, kind: ListKind) -> tuple[pl.DataFrame, list[Rows]]:
+def _by_language(
+    table: pl.DataFrame, links: pl.Series, kind: ListKind
+) -> tuple[pl.DataFrame, list[ChangeRows]]:
     """Translations are one product, whose id, variants and stock are those of the shop's main language."""
     languages = _commonest_first(table["language"])
     rank = pl.col("language").replace_strict(languages, range(len(languages)), default=-1)
@@ -143,7 +145,7 @@ def _by_language(table: pl.DataFrame, links: pl.Series, kind: ListKind) -> tuple
     products = common[f.ITEM_ID].unique(maintain_order=True)
     # One with no language, in a list of several, is for all of them.
     is_for_all = products.is_in(common.filter(pl.col("language").is_null())[f.ITEM_ID].implode())
-    tables.append(Rows(About.PRODUCTS, {f.ITEM_ID: products, f.INCLUDED: is_for_all}, only_known=True))
+    tables.append(ChangeRows(About.PRODUCTS, {f.ITEM_ID: products, f.INCLUDED: is_for_all}, only_known=True))
     has_own_ids = (heads[f.ITEM_ID] != heads["@main"]).any()
     prices = [name for name in f.PRICE_FIELDS if name in table.columns]
     usual = common.unique(f.ITEM_ID, keep="none").select(pl.col(f.ITEM_ID).alias("@main"), *prices)
@@ -163,14 +165,16 @@ def _by_language(table: pl.DataFrame, links: pl.Series, kind: ListKind) -> tuple
             values.append(pl.col(f.ITEM_ID).alias(f.LOCAL_ID))
         translated = own.select(pl.col("@main").alias(f.ITEM_ID), *values, pl.lit(True).alias(f.INCLUDED))
         every = products.to_frame().join(translated, on=f.ITEM_ID, how="left", maintain_order="left")
-        tables.append(Rows(About.PRODUCTS, every.to_dict(), language, only_known=True))
+        tables.append(ChangeRows(About.PRODUCTS, every.to_dict(), language, only_known=True))
     # Orders may name the variations of a translation.
     others = table.filter(~is_main, pl.col(ROW_ID) != pl.col(f.ITEM_ID))
-    tables.append(Rows(About.PRODUCTS, {f.ITEM_ID: others["@main"], f.SKU: others[ROW_ID]}, only_known=True))
+    tables.append(
+        ChangeRows(About.PRODUCTS, {f.ITEM_ID: others["@main"], f.SKU: others[ROW_ID]}, only_known=True)
+    )
     return common, tables
 
 
-def _market_columns(cells: CellParser, rows: pl.DataFrame, table: pl.DataFrame) -> list[Rows]:
+def _market_columns(cells: CellParser, rows: pl.DataFrame, table: pl.DataFrame) -> list[ChangeRows]:
     by_market: dict[str, dict[str, pl.Series]] = {}
     for column in (name for name in rows.columns if name.startswith(BY_MARKET)):
         _, field, market = column.split(":", 2)
@@ -190,10 +194,12 @@ def _market_columns(cells: CellParser, rows: pl.DataFrame, table: pl.DataFrame) 
             pl.col(name).first(ignore_nulls=True) for name in fields if name not in offer
         )
         if described.width > 1:
-            tables.append(Rows(About.PRODUCTS, described.to_dict(), market, only_known=True))
+            tables.append(ChangeRows(About.PRODUCTS, described.to_dict(), market, only_known=True))
         if offer:
             about = About.EITHER if is_list_of_offers else About.VARIANTS if len(keys) > 1 else About.PRODUCTS
             tables.append(
-                Rows(about, own.filter(IS_VARIANT).select(*keys, *offer).to_dict(), market, only_known=True)
+                ChangeRows(
+                    about, own.filter(IS_VARIANT).select(*keys, *offer).to_dict(), market, only_known=True
+                )
             )
     return tables

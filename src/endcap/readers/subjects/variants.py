@@ -8,7 +8,7 @@ from itertools import takewhile
 import polars as pl
 
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Rows
+from endcap.catalogue.changes import About, ChangeRows
 
 ROW_ID, GROUP, IS_VARIANT = "@row_id", "@group", "@is_variant"
 OPTION = "option:"  # before the name of an attribute that a format knows to be the variant's
@@ -83,13 +83,13 @@ def _product_of(table: pl.DataFrame) -> pl.Series:
     return table.select(pl.coalesce(parent, ROW_ID)).to_series()
 
 
-def as_rows(table: pl.DataFrame, kind: ListKind, market: str = f.EVERYWHERE) -> list[Rows]:
+def as_rows(table: pl.DataFrame, kind: ListKind, market: str = f.EVERYWHERE) -> list[ChangeRows]:
     """The rows of one market, as tables of products and of variants."""
     optional = _BLANK_SAYS_NOTHING | ({f.STOCK} if kind == ListKind.SHOPIFY else set())
 
-    def rows(about: About, frame: pl.DataFrame, **more: bool) -> Rows:
+    def rows(about: About, frame: pl.DataFrame, **more: bool) -> ChangeRows:
         values = frame.drop(_WORKING, strict=False).rename(lambda name: name.removeprefix(OPTION)).to_dict()
-        return Rows(about, values, market, optional, **more)
+        return ChangeRows(about, values, market, optional, **more)
 
     table = table.drop(
         [name.removeprefix(OPTION) for name in table.columns if name.startswith(OPTION)], strict=False
