@@ -102,7 +102,7 @@ def test_a_case_never_gives_its_answer_away(data, placement):
     assert asked.queries.history.times.max() <= split.train.end
 
 
-def test_a_large_id_map_finds_ids_that_share_a_checksum_and_aliases():
+def test_a_large_id_map_finds_ids_and_aliases():
     ids = IdMap(pl.Series(["plumless", "buckeroo", *map(str, range(200_000))]), {"ada@example.com": 1})
     assert ids.encode(["plumless", "buckeroo", "ada@example.com", 42, "42.0", "nobody"]).tolist() == [
         0,

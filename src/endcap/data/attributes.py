@@ -1,12 +1,16 @@
 """Attributes of products or customers, as arrays that a request can read without a data frame."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import orjson
 import polars as pl
 
 from endcap.arrays import Floats, Indices
-from endcap.data.packed import PackedFrame
+from endcap.compute import by_path
+from endcap.data.packed import Packed, PackedFrame, columns_of, unpacked
+from endcap.data.text_arrays import TextColumn
 
 
 class Labels(NamedTuple):
@@ -19,9 +23,8 @@ class Attributes:
 
     frame = PackedFrame("frame")
 
-    def __init__(self, frame: pl.DataFrame | bytes) -> None:
-        self.frame = frame
-        self.columns = list(pl.read_parquet_schema(frame)) if isinstance(frame, bytes) else frame.columns
+    def __init__(self, frame: pl.DataFrame | Packed) -> None:
+        self.frame, self.columns = frame, columns_of(frame)
         self._columns = frozenset(self.columns)
         self.awaited: list[str] = []  # columns that live changes have brought, and the next training will
         self._labels: dict[str, Labels] = {}
@@ -42,6 +45,12 @@ class Attributes:
             self._values[name] = self.column(name).to_list()
         return self._values[name]
 
+    def value(self, name: str, row: int) -> Any:
+        return self.values(name)[row]
+
+    def row(self, row: int) -> dict[str, Any]:
+        return self.frame.row(row, named=True)
+
     def numbers(self, name: str) -> Floats:
         """NaN where blank."""
         if name not in self._numbers:
@@ -54,6 +63,48 @@ class Attributes:
             codes = (text.rank("dense").cast(pl.Int32) - 1).fill_null(-1).to_numpy(writable=True)
             self._labels[name] = Labels(codes, text.drop_nulls().unique().sort().to_list())
         return self._labels[name]
+
+
+class MappedAttributes(Attributes):
+    """Those of many customers, in files that all workers share. `value` keeps nothing in this process."""
+
+    def __init__(self, packed: Packed, cells: Mapping[str, TextColumn]) -> None:
+        """`cells` are `as_cells` of each column."""
+        super().__init__(packed)
+        self.cells = cells
+
+    @property
+    def frame(self) -> pl.DataFrame:  # type: ignore[override]
+        """Unpacked at each use."""
+        return unpacked(self._packed)
+
+    @frame.setter
+    def frame(self, packed: Packed) -> None:
+        self._packed = packed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return by_path(vars(self))
+
+    def __len__(self) -> int:
+        return len(self.cells[self.columns[0]])
+
+    def value(self, name: str, row: int) -> Any:
+        """A time comes as seconds since 1970."""
+        cell = self.cells[name][row] if name in self else None
+        return cell and orjson.loads(cell)[""]
+
+    def row(self, row: int) -> dict[str, Any]:
+        return pl.scan_parquet(self._packed.tobytes()).slice(row, 1).collect().row(0, named=True)
+
+
+def as_cells(values: pl.Series) -> TextColumn:
+    """Return each value as JSON."""
+    if values.dtype in (pl.Date, pl.Datetime):
+        values = values.dt.epoch("us") / 1e6
+    elif values.dtype.is_decimal() or values.dtype.is_float():
+        values = values.cast(pl.Float64)
+    cells = pl.when(pl.first().is_not_null()).then(pl.struct(pl.first().alias("")).struct.json_encode())
+    return TextColumn.of(values.to_frame("value").select(cells).to_series())
 
 
 class ItemAttributes(Attributes):

@@ -19,7 +19,7 @@ from endcap.data.availability import Status, availabilities_of
 from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
-from endcap.data.packed import PackedFrame
+from endcap.data.packed import PackedFrame, columns_of
 from endcap.data.product_view import aliases_by_product
 from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
@@ -137,11 +137,16 @@ class Dataset:
     @property
     def n_customers(self) -> int:
         """One who has been erased keeps a row with no id, and is not counted."""
-        return self.users.ids.count()
+        return self.users.n_named
 
     @cached_property
     def n_items(self) -> int:
         return len(self.items)
+
+    @property
+    def context_columns(self) -> list[str]:
+        """Those of `contexts`, which this does not unpack."""
+        return columns_of(vars(self)["contexts"])
 
     @property
     def n_events(self) -> int:

@@ -12,10 +12,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
-from endcap.arrays import Indices
 from endcap.data.ids import IdMap
 from endcap.data.numbering import unambiguous
 from endcap.data.tables import Tables
@@ -108,8 +106,7 @@ class AliasIndex:
         users = self._users
         if not users.aliases or customer in users.aliases or (row := users.find(customer)) < 0:
             return []
-        starts, aliases = self._by_row
-        return aliases[starts[row] : starts[row + 1]]
+        return users.aliases_of(row)
 
     def frame(self) -> pl.DataFrame:
         """Return the aliases as `Tables.identities` has them."""
@@ -119,16 +116,7 @@ class AliasIndex:
 
     def warm(self) -> None:
         self._users.find("")
-        _ = self._by_row
-
-    @cached_property
-    def _by_row(self) -> tuple[Indices, list[str]]:
-        """The aliases in the order of their customers' rows, and where each row's begin."""
-        users = self._users
-        rows = np.fromiter(users.aliases.values(), np.int32, len(users.aliases))
-        order, names = np.argsort(rows), list(users.aliases)
-        starts = np.searchsorted(rows[order], np.arange(len(users) + 1)).astype(np.int32)
-        return starts, [names[at] for at in order.tolist()]
+        self._users.aliases_of(0)
 
 
 def among(column: str, values: frozenset[str] | pl.Series) -> pl.Expr:

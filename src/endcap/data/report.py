@@ -45,7 +45,7 @@ def describe_reading(data: "Dataset", wording: Wording = in_python) -> str:
     if len(skipped) > _EXAMPLES:
         lines.append(f"skipped, as no exports: {_listed(skipped[: 4 * _EXAMPLES], len(skipped))}")
     people = f"{data.n_customers:,} customers" + (
-        f", {data.visitors.ids.count():,} visitors" if data.visitors.ids.count() else ""
+        f", {data.visitors.n_named:,} visitors" if data.visitors.n_named else ""
     )
     lines.append(
         f"Learning from {data.n_events:,} events of {people}; "

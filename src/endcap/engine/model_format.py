@@ -221,10 +221,10 @@ def _with_catalogue(folder: Folder, data: Dataset, origin: IndexOrigin) -> Datas
 
 def _shaped_as(data: Dataset, fitted: dict[str, Any]) -> Dataset:
     """Give the dataset the context columns that the model was fitted with, and no others."""
-    if (wanted := fitted.get("contexts")) is None or wanted == data.contexts.columns:
+    if (wanted := fitted.get("contexts")) is None or wanted == data.context_columns:
         return data
     blank = pl.repeat(None, data.n_events, dtype=pl.String, eager=True)
-    columns = {name: data.contexts[name] if name in data.contexts.columns else blank for name in wanted}
+    columns = {name: data.contexts[name] if name in data.context_columns else blank for name in wanted}
     return replace(data, contexts=pl.DataFrame(columns))
 
 
@@ -269,7 +269,7 @@ class _ModelWriter:
             "index": fitted_on,
             "people": data.n_people,
             "traits": {name: getattr(engine.data, name) for name in _TRAITS},
-            "contexts": data.contexts.columns,
+            "contexts": data.context_columns,
         }
         if self._is_personal:
             users, visitors = (self._hasher.column(ids.ids) for ids in (data.users, data.visitors))

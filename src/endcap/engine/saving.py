@@ -15,7 +15,7 @@ from endcap.engine.model_format import add_version
 from endcap.errors import ConfigError
 from endcap.history.history import History
 from endcap.history.imports import NewImport, hashed
-from endcap.history.index import HashedIds, earlier_people
+from endcap.history.index import earlier_people
 from endcap.history.released_catalogue import released_lists
 from endcap.merchandising.controls import without_people
 from endcap.people.controls import opted_out_of
@@ -121,7 +121,7 @@ def _settings_of(engine: Engine) -> Changes:
 
 def _adopt_key(data: Dataset, origin: Folder | None, folder: Folder) -> None:
     """Addresses that are already hashed can be found only under the key that hashed them."""
-    if isinstance(data.users, HashedIds):
+    if data.users.hasher:
         key = data.users.hasher.key.decode()
         if folder.key(ADDRESS_KEY, first=key) != key:
             raise ConfigError(

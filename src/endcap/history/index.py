@@ -5,7 +5,7 @@ everybody's history as it is. A model that was fitted on an earlier index reads 
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
@@ -15,13 +15,15 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Indices
-from endcap.data.attributes import Attributes, ItemAttributes
+from endcap.data.attributes import Attributes, ItemAttributes, MappedAttributes, as_cells
 from endcap.data.dataset import Dataset
 from endcap.data.events import DataSettings
 from endcap.data.histories import Histories
-from endcap.data.ids import IdMap
+from endcap.data.ids import MOST_IN_A_DICT, IdMap, MappedIds
 from endcap.data.numbering import positions_in
-from endcap.data.ragged import Weighted
+from endcap.data.packed import columns_of
+from endcap.data.ragged import Ragged, Weighted
+from endcap.data.text_arrays import AliasTable, TextColumn, TextIndex
 from endcap.errors import ModelError
 from endcap.history.superseding import Aliases
 from endcap.store.email_hashes import AddressHasher, holds_hashes
@@ -44,17 +46,6 @@ SHARED_PARTS = ("items", "end", "has_time", "has_orders", "settings")
 
 Parts = dict[str, Any]  # fields of a `Dataset`, by name
 _NO_KIND = 255
-
-
-class HashedIds(IdMap):
-    """People's ids, among which an e-mail address is found by its hash."""
-
-    def __init__(self, ids: pl.Series, aliases: Mapping[str, int], hasher: AddressHasher) -> None:
-        super().__init__(ids, aliases)
-        self.hasher = hasher
-
-    def find(self, name: object) -> int:
-        return super().find(self.hasher.text(name) if isinstance(name, str) else name)
 
 
 class HistoryIndex(NamedTuple):
@@ -121,7 +112,7 @@ def stored_aliases(folder: Folder) -> Aliases:
     """Return the other ids that the last training knew products and customers by."""
     with suppress(ModelError):
         parts = read_index(folder, parts=("items", "users")).parts
-        return Aliases(_own_ids(parts["items"]), _own_ids(parts["users"]))
+        return Aliases(_OwnIds(parts["items"]), _OwnIds(parts["users"]))
     return Aliases()
 
 
@@ -153,29 +144,43 @@ class PartWriter:
         is_personal = name in PERSONAL_PARTS
         stem = f"{'people' if is_personal else 'data'}/{name}"
 
-        def frame(table: pl.DataFrame, suffix: str = "") -> str:
+        def hashed(table: pl.DataFrame) -> pl.DataFrame:
             if is_personal:
                 table = self._hasher.frame(table)
                 self.has_hashes |= any(map(holds_hashes, table))
-            return self.files.frame(stem + suffix, table)
+            return table
+
+        def frame(table: pl.DataFrame) -> str:
+            return self.files.frame(stem, hashed(table))
 
         match value:
             case IdMap():
                 columns = {"alias": list(value.aliases), "index": list(value.aliases.values())}
-                aliases = pl.DataFrame(columns, {"alias": pl.String, "index": pl.Int32})
-                return {
-                    "ids": frame(value.ids.to_frame()),
-                    "aliases": frame(aliases, "-aliases"),
-                    "people": is_personal,
+                aliases = hashed(pl.DataFrame(columns, {"alias": pl.String, "index": pl.Int32}))
+                ids = hashed(value.ids.to_frame())
+                written = {"ids": self.files.frame(stem, ids), "people": is_personal}
+                if not (is_personal and value.is_large):
+                    return written | {"aliases": self.files.frame(f"{stem}-aliases", aliases)}
+                table = AliasTable.of(aliases)
+                return written | {
+                    "index": self._fields(stem, TextIndex.of(ids.to_series())),
+                    "alias_names": self._fields(f"{stem}-aliases", table.names),
+                    "alias_owners": self.array(f"{stem}-aliases-owners", table.owners),
                 }
-            case Histories() | Weighted():
-                arrays = {field.name: getattr(value, field.name) for field in fields(value)}
-                kind = "histories" if isinstance(value, Histories) else "weighted"
-                return {kind: {key: self.array(f"{stem}-{key}", each) for key, each in arrays.items()}}
+            case Histories():
+                return {"histories": self._fields(stem, value)}
+            case Weighted():
+                return {"weighted": self._fields(stem, value)}
             case ItemAttributes():
                 return {"catalogue": frame(value.frame)}
             case Attributes():
-                return {"attributes": frame(value.frame)}
+                rows = hashed(value.frame)
+                written = {"attributes": self.files.frame(stem, rows)}
+                if rows.height > MOST_IN_A_DICT:
+                    written["cells"] = [
+                        self._fields(f"{stem}-{at}", as_cells(each)) for at, each in enumerate(rows)
+                    ]
+                return written
             case pl.DataFrame():
                 return {"frame": frame(value) if value.width else None}
             case np.ndarray():
@@ -184,17 +189,37 @@ class PartWriter:
                 return {"settings": value.model_dump(mode="json")}
         return {"value": value}
 
+    def _fields(self, stem: str, arrays: Ragged | TextColumn) -> dict[str, str]:
+        return {
+            each.name: self.array(f"{stem}-{each.name}", getattr(arrays, each.name))
+            for each in fields(arrays)
+        }
+
 
 def read_part(reader: Reader, part: dict[str, Any], hasher: AddressHasher | None = None) -> Any:
     """Read what `PartWriter.part` wrote."""
+
+    def arrays(files: dict[str, str]) -> dict[str, Array]:
+        return {name: reader.array(file) for name, file in files.items()}
+
     match part:
+        case {"ids": file, "index": index, "alias_names": names, "alias_owners": owners}:
+            aliases = AliasTable(TextIndex(**arrays(names)), reader.array(owners))
+            mapped = MappedIds(reader.packed(file), TextIndex(**arrays(index)), aliases)
+            mapped.hasher = hasher
+            return mapped
         case {"ids": file, "aliases": alias_file, "people": is_personal}:
-            ids, aliases = reader.frame(file).to_series(), dict(reader.frame(alias_file).iter_rows())
-            return HashedIds(ids, aliases, hasher) if is_personal and hasher else IdMap(ids, aliases)
+            ids = IdMap(reader.frame(file).to_series(), dict(reader.frame(alias_file).iter_rows()))
+            ids.hasher = hasher if is_personal else None
+            return ids
         case {"histories": files}:
-            return Histories(**{name: reader.array(file) for name, file in files.items()})
+            return Histories(**arrays(files))
         case {"weighted": files}:
-            return Weighted(**{name: reader.array(file) for name, file in files.items()})
+            return Weighted(**arrays(files))
+        case {"attributes": file, "cells": cells}:
+            packed = reader.packed(file)
+            columns = zip(columns_of(packed), cells, strict=True)
+            return MappedAttributes(packed, {name: TextColumn(**arrays(files)) for name, files in columns})
         case {"catalogue": file}:
             return ItemAttributes(reader.frame(file))
         case {"attributes": file}:
@@ -221,10 +246,20 @@ def _read(folder: Folder, name: str | None, root: Path, wanted: tuple[str, ...])
         return HistoryIndex(name, parts, LogMark(**log) if log else None)
 
 
-def _own_ids(ids: IdMap) -> dict[str, str]:
-    return (
-        dict(zip(ids.aliases, ids.ids.gather(list(ids.aliases.values())), strict=True)) if ids.aliases else {}
-    )
+class _OwnIds(Mapping[str, str]):
+    """The id that each alias stands for. It is a view, since a serving worker settles the log too."""
+
+    def __init__(self, ids: IdMap) -> None:
+        self._ids = ids
+
+    def __len__(self) -> int:
+        return len(self._ids.aliases)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids.aliases)
+
+    def __getitem__(self, alias: str) -> str:
+        return self._ids[self._ids.aliases[alias]]
 
 
 def _kind_codes(earlier: DataSettings, later: DataSettings) -> Indices:

@@ -1,5 +1,6 @@
 """The history at one moment: every record, and which of them count."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -177,9 +178,8 @@ class Snapshot:
         known = stored_aliases(self._folder)
         if self._new is None or (pairs := self._new.tables.identities) is None:
             return known
-        return replace(
-            known, customers={**dict(pairs.select("alias", "user_id").iter_rows()), **known.customers}
-        )
+        added = dict(pairs.select("alias", "user_id").iter_rows())
+        return replace(known, customers=ChainMap(known.customers, added))  # type: ignore[arg-type]
 
     @property
     def _is_settled(self) -> bool:

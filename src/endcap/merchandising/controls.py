@@ -74,7 +74,7 @@ def unknown_attributes(request: BaseRequest, data: Dataset) -> dict[str, Any]:
     if 0 <= person < len(data.users):
         known = data.user_attributes
         settled.update(
-            spelling(name) for name in known.columns if scalar(known.values(name)[person]) is not None
+            spelling(name) for name in known.columns if scalar(known.value(name, person)) is not None
         )
     return {
         name: value
@@ -192,7 +192,7 @@ class RequestValues:
         if not is_customer and column not in USER_FACTS:
             return None
         if column in data.user_attributes:
-            return scalar(data.user_attributes.values(column)[person]) if is_customer else None
+            return scalar(data.user_attributes.value(column, person)) if is_customer else None
         if column == "orders":
             history = self.queries.history
             span = slice(*history.offsets[row : row + 2])

@@ -146,14 +146,17 @@ class Reader:
         return self._arrays[name]
 
     def frame(self, name: str) -> pl.DataFrame:
-        return pl.read_parquet(self.packed(name))
+        return pl.read_parquet(self._intact(name).read_bytes())
 
     def scan(self, name: str) -> pl.LazyFrame:
         return pl.scan_parquet(self._intact(name), glob=False, hive_partitioning=False)
 
-    def packed(self, name: str) -> bytes:
-        """Read now, since an erasure may replace the file before anybody unpacks it."""
-        return self._intact(name).read_bytes()
+    def packed(self, name: str) -> Array:
+        """Return a file's bytes. They are read or mapped now, since an erasure may replace it before they are used."""
+        path = self._intact(name)
+        if path.stat().st_size < _MAPPED_FROM_BYTES:
+            return np.fromfile(path, np.uint8)
+        return np.memmap(path, np.uint8, "c").view(np.ndarray)
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ def list_models(call: TheCall) -> Response:
     shop, nightly = call.shop, call.service.nightly
     kept = versions.listing(shop.folder.path)
     asked = [each for each in kept if each["version"] == call.text("version")]
-    columns = [*shop.engine.data.user_attributes.frame.columns, *shop.engine.data.contexts.columns]
+    columns = [*shop.engine.data.user_attributes.columns, *shop.engine.data.context_columns]
     return call.render(
         "models.html",
         versions=kept,

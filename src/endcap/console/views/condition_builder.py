@@ -32,7 +32,7 @@ _LITERAL = r"(?:'(?:[^']|'')*'|-?[\d.]+)"
 
 def attributes(shelf: Shelf, of_people: bool = False) -> list[str]:
     if of_people:
-        own = [_USER + name for name in shelf.data.user_attributes.frame.columns if name not in _NOT_OFFERED]
+        own = [_USER + name for name in shelf.data.user_attributes.columns if name not in _NOT_OFFERED]
         return [*own, "user.orders", "context.device", "context.region"]
     return [
         name for name in dict.fromkeys([*_FIRST, *shelf.names]) if name in shelf and name not in _NOT_OFFERED

@@ -56,7 +56,7 @@ def customer(shop: Shop, name: str, latest: int = 0) -> CustomerCard | None:
         moment = float(events.times[at]) if data.has_time else None
         history.append(PastEvent(kinds[events.kinds[at]], product_at(shelf, int(events.items[at])), moment))
     own_id = data.users[row] if row >= 0 else shop.folder.hasher.text(name)
-    known = data.user_attributes.frame.row(row, named=True) if 0 <= row < len(data.user_attributes) else {}
+    known = data.user_attributes.row(row) if 0 <= row < len(data.user_attributes) else {}
     called = " ".join(filter(None, (str(known.pop(column, None) or "") for column in _name_columns(data))))
     facts = {
         column: value
@@ -94,7 +94,7 @@ def _known(shop: Shop, names: Iterable[str], latest: int = 0) -> Iterator[Custom
 
 
 def _name_columns(data: Dataset) -> list[str]:
-    columns = data.user_attributes.frame.columns
+    columns = data.user_attributes.columns
     return [name for name in columns if "".join(filter(str.isalpha, name.lower())) in _NAME_COLUMNS]
 
 
