@@ -1,4 +1,4 @@
-"""Lists, pools and item vectors in Redis, for readers in any language. docs/service.md has the layout.
+"""Lists, pools and item vectors in Redis, for readers in any language. docs/precomputed.md has the layout.
 
 The service answers from the model's own files, so it does not need Redis to be up.
 """
