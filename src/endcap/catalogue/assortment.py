@@ -133,12 +133,12 @@ class Assortment:
         return dict(pairs.unique().unique("title", keep="none").iter_rows())
 
     @cached_property
-    def ids(self) -> Sequence[str]:
+    def ids(self) -> LayeredTexts:
         """Each product's id in this market: that of its translation, if it has one."""
         return self._labels(f.LOCAL_ID, f.ITEM_ID)
 
     @cached_property
-    def titles(self) -> Sequence[str]:
+    def titles(self) -> LayeredTexts:
         """A product with no title goes by its id."""
         return self._labels("title", f.LOCAL_ID, f.ITEM_ID)
 
@@ -210,12 +210,20 @@ class Assortment:
         is_public = self.availabilities[item] <= Availability.SEARCH_ONLY.value
         return not is_public and not self.records.products.at(f.WAS_SEEN, item, f.FROM_ORDERS)
 
-    def is_on_show(self, item: int) -> bool:
+    @cached_property
+    def on_show(self) -> Mask:
         """On sale, or bought until its stock ran out: either way, its page is public."""
-        if (state := self.availabilities[item]) <= Availability.SEARCH_ONLY.value:
-            return True
-        was_bought = self.records.products.at(f.WAS_BOUGHT, item, f.FROM_ORDERS)
-        return bool(was_bought and state == Availability.SOLD_OUT.value)
+
+        def was_bought() -> Mask:
+            return self.records.products.series(f.WAS_BOUGHT, f.FROM_ORDERS).eq_missing(True).to_numpy()
+
+        def make() -> Mask:
+            states, bought = self.availabilities, self.cached(f.WAS_BOUGHT, (f.WAS_BOUGHT,), was_bought)
+            return (states <= Availability.SEARCH_ONLY.value) | (
+                bought & (states == Availability.SOLD_OUT.value)
+            )
+
+        return self.cached("on show", ("available", f.WAS_BOUGHT), make)
 
     @cached_property
     def has_offers(self) -> bool:

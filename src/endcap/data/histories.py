@@ -8,10 +8,11 @@ from math import log
 
 import numpy as np
 
-from endcap.arrays import Array, Codes, Floats, Indices, Mask, Times
-from endcap.data.events import CART, CART_REMOVE, DAY, DISMISS, PURCHASE, RATING, RETURN, VIEW, DataSettings
+from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.data.events import CART, CART_REMOVE, DAY, PURCHASE, RATING, RETURN, VIEW, DataSettings
 from endcap.data.ragged import Ragged, Weighted
 from endcap.kernels.histories import Columns
+from endcap.kernels.requests import refusals
 from endcap.kernels.rows import last_of_each, sum_decayed, uncancelled_share
 
 _USUAL_DWELL_SECONDS = 30.0
@@ -35,6 +36,18 @@ class Histories(Ragged):
     @property
     def arrays(self) -> Columns:
         return self.offsets, self.items, self.times, self.kinds, self.values, self.baskets, self.weights
+
+    def pick(self, offsets: Offsets, entries: Array | slice) -> "Histories":
+        """As any rows do it, spelled out since every request comes here."""
+        return Histories(
+            offsets,
+            self.items[entries],
+            self.times[entries],
+            self.kinds[entries],
+            self.values[entries],
+            self.baskets[entries],
+            self.weights[entries],
+        )
 
     def interests(self, now: float, half_life_days: float | None) -> Weighted:
         """Each person's distinct items, with their events' weights decayed and summed."""
@@ -71,15 +84,12 @@ class Histories(Ragged):
         latest = last_of_each(self.offsets, self.items, (self.kinds == RATING) & ~np.isnan(self.values))
         return Weighted(self.offsets, self.items, self.values).where(latest)
 
-    @cached_property
+    @property
     def refused(self) -> Ragged:
         """What each person dismissed, or sent back or rated low and has not bought since."""
-        if np.count_nonzero(self.weights) == len(self.weights):
+        if np.count_nonzero(self.weights) == len(self.weights):  # only an event of no weight can be a refusal
             return Ragged.empty(len(self))
-        kinds = self.kinds
-        against = (kinds == RETURN) | ((kinds == RATING) & (self.weights == 0) & ~np.isnan(self.values))
-        verdicts = last_of_each(self.offsets, self.items, against | (kinds == PURCHASE) | (kinds == RATING))
-        return self.plain().where((verdicts & against) | (kinds == DISMISS))
+        return Ragged(*refusals(self.offsets, self.items, self.kinds, self.values, self.weights))
 
 
 class Weigher:

@@ -5,8 +5,6 @@ from enum import Enum, auto
 from functools import reduce
 from typing import Literal, NamedTuple, get_args
 
-import numpy as np
-
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE, RATING
 from endcap.data.queries import Eligible, Queries
@@ -219,9 +217,8 @@ def exclusions(policy: Policy, queries: Queries, data: Dataset) -> list[tuple[Ex
     history, found = queries.history, [(Exclusion.CART, queries.cart)]
     if policy.excludes is Excludes.KNOWN:
         return [*found, (Exclusion.KNOWN, history.plain())]
-    # Only an event of no weight can be a refusal, and most histories have none.
-    if np.count_nonzero(history.weights) < len(history.weights):
-        found.append((Exclusion.REFUSED, history.refused))
+    if len((refused := history.refused).items):
+        found.append((Exclusion.REFUSED, refused))
     if policy.excludes is Excludes.SEEDS:
         found.append((Exclusion.SEED, queries.viewed))
     elif policy.excludes is Excludes.OWNED and data.repeat_rate < RARE_REPEATS:

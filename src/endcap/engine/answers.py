@@ -53,22 +53,22 @@ def indices_of(pipeline: Pipeline, requests: Sequence[Request]) -> list[tuple[In
 
 def reasons_of(pipeline: Pipeline, lists: RankedLists) -> list[ExplainedRow]:
     """Put each slot's evidence, or the rule that placed it, into words."""
-    shelf, rules = pipeline.shelf, pipeline.rules
+    shelf, rules, assortment = pipeline.shelf, pipeline.rules, pipeline.shelf.assortment
     why, sources = pipeline.evidence(lists)
     events = pipeline.source_events(lists, sources)
     rows = zip(lists.items.tolist(), why.tolist(), sources.tolist(), events.tolist(), strict=True)
     explained = []
     for row, columns in enumerate(rows):
         templates = pipeline.wording.templates_for(lists.batch.queries.contexts[row], shelf.assortment.market)
-        origins, reasons, restrictions = lists.origins(row), [], lists.contexts[row].restrictions
+        origins, reasons, nameable = lists.origins(row), [], rules.nameable(lists.contexts[row].restrictions)
         made: dict[tuple[int, int, int], Reason] = {}  # most of a list rests on a few products
         for origin, item, code, source, event in zip(origins, *columns, strict=False):
             reason = _rule_as_reason(origin.claim, shelf, templates) if origin.claim else None
             key = code, source, item if code == _BY_CATEGORY else -1
             if reason is None and (reason := made.get(key)) is None:
                 named = item if code == _BY_CATEGORY else source
-                if named < 0 or rules.can_name(named, restrictions):
-                    reason = made[key] = reason_for(item, code, source, event, shelf, templates)
+                if named < 0 or nameable[named]:
+                    reason = made[key] = reason_for(item, code, source, event, assortment, templates)
                 else:
                     reason = made[key] = plain_reason("suggested", templates)
             reasons.append(reason)
@@ -90,12 +90,17 @@ def _answer(
     else:
         # A boost shows in a score, and would tell a browser each product's margin.
         scores = [1 / (len(earlier) + at + 1) for at in range(len(reasons))]
-    ids, titles, steered = shelf.ids, shelf.titles, lists.steered(row)
-    slots = zip(lists.items[row].tolist(), scores, reasons, origins, strict=False)
+    assortment, listed, steered = (
+        shelf.assortment,
+        lists.items[row].tolist()[: len(reasons)],
+        lists.steered(row),
+    )
+    ids = assortment.ids.take(listed)
+    slots = zip(listed, ids, assortment.titles.take(listed), scores, reasons, origins, strict=False)
     items = [
         Recommendation(
-            ids[item],
-            titles[item],
+            item_id,
+            title,
             score,
             reason,
             reason.kind == "sponsored",
@@ -103,9 +108,9 @@ def _answer(
             placed_by,
             moved_by,
         )
-        for item, score, reason, (placed_by, moved_by, claim) in slots
+        for item, item_id, title, score, reason, (placed_by, moved_by, claim) in slots
     ]
-    if shelf.assortment.has_offers:
+    if assortment.has_offers:
         for slot, offer in zip(items, offers_of(pipeline, lists, row), strict=True):
             slot.offer = offer
     if policy.only_bought and pipeline.repurchases:
@@ -126,9 +131,8 @@ def _answer(
             notes.append(_NO_MATCH)
     elif len(items) < request.n and not policy.lists_all:
         notes.append(f"Only {len(items)} of the {request.n} products asked for are eligible.")
-    if any(cap.name for cap in lists.plans[row].caps) and any(
-        "cap_gave_way" in item.moved_by for item in items
-    ):
+    caps = lists.plans[row].caps
+    if caps and any(cap.name for cap in caps) and any("cap_gave_way" in item.moved_by for item in items):
         notes.append(_GAVE_WAY)
     first_ranked = next((origin.placed_by for origin in origins if origin.claim is None), None)
     has_more = lists.more[row] and not request.group_by
@@ -137,7 +141,7 @@ def _answer(
         items,
         fallback=is_cold or first_ranked == "fallback",
         notes=tuple(notes),
-        next_cursor=cursor_after(earlier + [item.item_id for item in items]) if has_more else None,
+        next_cursor=cursor_after(earlier + ids) if has_more else None,
         trusted=request.trusted,
     )
     if request.fields or request.group_by:

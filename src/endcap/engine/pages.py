@@ -151,12 +151,14 @@ class _Shopper:
             return _NO_THEME
         shelf = self._shelf
         # A product that is blocked on the home page is not named there, whichever row would name it.
-        judges = [(self._pipelines[name].rules, self._context(name)) for name in ("home", row.placement)]
+        on_home, in_row = (
+            self._pipelines[name].rules.nameable(self._context(name).restrictions)
+            for name in ("home", row.placement)
+        )
         nameable = (
             (item, kind)
             for item, kind in self._latest
-            if kind in _THEME_EVENTS.get(row.about, (kind,))
-            and all(rules.can_name(item, context.restrictions) for rules, context in judges)
+            if kind in _THEME_EVENTS.get(row.about, (kind,)) and on_home[item] and in_row[item]
         )
         if row.about in _THEME_EVENTS:
             return next(

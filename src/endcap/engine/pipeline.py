@@ -81,10 +81,12 @@ class RankedLists:
 
     def origins(self, row: int) -> list[SlotOrigin]:
         """Return, for each slot of a row, what placed its product and what moved it up or down."""
-        plan, items = self.plans[row], self.items[row].astype(np.intp)
-        boosts = [(f"rule:{boost.name}", boost.degree.take(items).tolist()) for boost in plan.boosts]
-        slots = zip(items.tolist(), self.filled[row].tolist(), self.causes[row].tolist(), strict=True)
+        plan, items, causes = self.plans[row], self.items[row], self.causes[row].tolist()
         origins, steered = [], self.steered(row)
+        if not (plan.boosts or steered or items[-1] < 0) and causes.count(RANKED) == len(causes):
+            return list(map(_UNMOVED.__getitem__, self.filled[row].tolist()))
+        boosts = [(f"rule:{boost.name}", boost.degree.take(items).tolist()) for boost in plan.boosts]
+        slots = zip(items.tolist(), self.filled[row].tolist(), causes, strict=True)
         for at, (item, filled, code) in enumerate(slots):
             if item < 0:
                 break
@@ -273,11 +275,11 @@ class Pipeline:
         prior, queries = self.visit, batch.queries
         if prior is None or (batch.visits is None and CURRENT_BASKET not in queries.history.baskets):
             return [None] * len(queries)
-        types = self.rules.products.types
         if batch.visits is None:
+            types = self.rules.products.types
             return [prior.intent(backtest_actions(queries, row), types) for row in range(len(queries))]
         return [
-            prior.intent(actions_of(visit, self.shelf), types)
+            prior.intent(actions_of(visit, self.shelf), self.rules.products.types)
             if visit.events or visit.viewed or visit.cart or visit.text
             else None
             for visit in batch.visits

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from numbers import Integral
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, cast, overload
 
 import orjson
 import polars as pl
@@ -105,9 +105,10 @@ class Request(BaseRequest):
     @staticmethod
     def of(user: Id | None = None, **options: Unpack[RequestOptions]) -> "Request":
         """Make a request from the arguments of `recommend`, in which an id may be a number or stand alone."""
-        fields: dict[str, Any] = dict(options)
-        if unknown := fields.keys() - _OPTIONS:
-            raise ConfigError(f"A request has no {min(unknown)!r}.{did_you_mean(min(unknown), _OPTIONS)}")
+        fields = cast("dict[str, Any]", options)
+        if not _OPTIONS.issuperset(fields):
+            unknown = min(fields.keys() - _OPTIONS)
+            raise ConfigError(f"A request has no {unknown!r}.{did_you_mean(unknown, _OPTIONS)}")
         item = fields.get("item")
         for name, given in (("user", user), ("item", item)):
             if given is not None and not isinstance(given, str) and hasattr(given, "__len__"):
@@ -122,7 +123,8 @@ class Request(BaseRequest):
             fields["items"] = _at_most(MAX_ITEMS, "items", fields["items"], advice)
         for name, most in (("fields", MAX_FIELDS), ("facets", MAX_FACETS)):
             given = fields.get(name)
-            fields[name] = () if given is None else _at_most(most, name, given, "Ask for fewer.")
+            is_blank = given is None or (type(given) is tuple and not given)
+            fields[name] = () if is_blank else _at_most(most, name, given, "Ask for fewer.")
         if fields.get("n") is None:
             fields["n"], fields["has_n"] = USUAL_N, False
         fields["item"] = None if item is None else str(item)

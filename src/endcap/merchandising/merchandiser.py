@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from time import time
 from typing import NamedTuple
 
@@ -58,7 +58,10 @@ class RuleContext(NamedTuple):
     curated: tuple[int, ...] = ()  # the shop's own choice of products for this one
 
 
-_PLAIN = RuleContext(Restrictions((), 0))
+@lru_cache(256)
+def _without_topics(closed: int) -> RuleContext:
+    """The context of most requests, in which nothing but sensitive topics differs."""
+    return RuleContext(Restrictions((), closed))
 
 
 class Gate(NamedTuple):
@@ -154,8 +157,8 @@ class Merchandiser:
         contexts = []
         for row, closed in enumerate(self._closed_topics(queries)):
             request, offset = requests[row] if requests else None, offsets[row] if offsets else 0
-            if not (self._varies or offset or closed or (request and (request.narrows or request.explore))):
-                contexts.append(_PLAIN)
+            if not (self._varies or offset or (request and (request.narrows or request.explore))):
+                contexts.append(_without_topics(closed))
                 continue
             given = RequestValues(self.shelf, queries, row, self.policy, request)
             now = time() if now is None else now
@@ -250,17 +253,19 @@ class Merchandiser:
         masks = (condition.variant_mask(self.shelf, values) for condition, values in conditions)
         return [mask for mask in masks if mask is not None]
 
-    def can_name(self, item: int, restrictions: Restrictions) -> bool:
-        """Whether a reason or a title may name a product: shoppers can see it, and no rule blocks it."""
-        assortment = self.shelf.assortment
-        is_retired = assortment.availabilities[item] == Availability.STOPPED_SELLING.value
-        if not (assortment.is_on_show(item) or is_retired) or self.products.sensitive.bits[item]:
-            return False
+    def nameable(self, restrictions: Restrictions) -> Mask:
+        """Return the products that a reason or a title may name: shoppers can see them, and no rule blocks them."""
         # A block that reads the request, such as `brand = anchor.brand`, narrows one list and hides nothing.
-        return not self._blocks or not any(
-            bound.action == "block" and not values and bound.mask(())[item]
-            for bound, values in self._gates.in_force(restrictions.gates)
-        )
+        in_force = self._gates.in_force(restrictions.gates) if self._blocks else ()
+        blocks = tuple([bound for bound, values in in_force if bound.action == "block" and not values])
+
+        def make() -> Mask:
+            assortment = self.shelf.assortment
+            is_public = assortment.on_show | (assortment.availabilities == Availability.STOPPED_SELLING.value)
+            passing = (~bound.mask(()) for bound in blocks)
+            return reduce(np.logical_and, passing, is_public & (self.products.sensitive.bits == 0))
+
+        return self.shelf.cached((self, "nameable", blocks), self._gates_read, make)
 
     def pinned(self, context: RuleContext) -> set[int]:
         """Return the products that pins and collections would put in set positions, where they name few."""

@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import field_validator
 
+from endcap.catalogue.assortment import Assortment
 from endcap.data.events import CART, CLICK, PICK, PICK_CATEGORY, PURCHASE, RATING, VIEW, WISHLIST
 from endcap.errors import did_you_mean
-from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Why
 from endcap.options import Options
 
@@ -167,7 +167,7 @@ def reason_for(
     why: int,
     source: int,
     event: int,
-    shelf: Shelf,
+    products: Assortment,
     templates: Mapping[str, str],
 ) -> Reason:
     """`why` and `source` are a model's evidence; `event` is the kind of the person's event with the source."""
@@ -176,7 +176,7 @@ def reason_for(
         return plain_reason("catalogue" if kind in _NAME_A_SOURCE else kind, templates)
     named = item if source < 0 else source
     if source < 0 or event == PICK_CATEGORY:
-        if not (category := shelf.value("category", named)):
+        if not (category := products.value("category", named)):
             return plain_reason("catalogue", templates)
         if source >= 0:
             kind, name = "picked_category", "because_picked_category"
@@ -185,4 +185,7 @@ def reason_for(
         if event < 0:
             return plain_reason("suggested", templates)
         name = f"{'again' if kind == 'again' else 'because'}_{_VERBS.get(event, 'noticed')}"
-    return Reason(kind, templates[name].format(source=shelf.titles[source]), shelf.ids[source], None, name)
+    text = templates[name]
+    if "{" in text or "}" in text:
+        text = text.format(source=products.titles[source])
+    return Reason(kind, text, products.ids[source], None, name)

@@ -129,7 +129,7 @@ class Shelf:
         return self.assortment.may_be_a_draft(item)
 
     def is_on_show(self, item: int) -> bool:
-        return self.assortment.is_on_show(item)
+        return bool(self.assortment.on_show[item])
 
     def value(self, name: str, item: int) -> Any:
         return self.assortment.value(name, item)

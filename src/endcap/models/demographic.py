@@ -19,6 +19,7 @@ from endcap.data.ragged import Weighted
 from endcap.data.sums import lengthened
 from endcap.data.tables import with_blanks
 from endcap.ids import id_text
+from endcap.kernels.requests import group_rows
 from endcap.models.base import Evidence, State, Why
 from endcap.models.factors import damped
 from endcap.models.features.fields import as_numbers, named_like, require_columns
@@ -148,7 +149,7 @@ class Demographic(TableModel, name="demographic"):
     def _fit(self, data: Dataset) -> State:
         people = attributes_of(data)
         groupings = groupings_of(people, self.config.attributes, self.config.min_people)
-        memberships = _memberships(people, groupings)
+        memberships = _memberships(people, groupings) + 1  # so that an erased row of zeros is in no group
         members = _as_rows(memberships).transposed(sum(len(each.groups) for each in groupings))
         votes = damped(data.interests(self.config.half_life_days if data.has_time else None), 50)
         # Two buyers at least, so that a list never shows one other customer's basket.
@@ -163,7 +164,7 @@ class Demographic(TableModel, name="demographic"):
         )
         return state_of(table) | {
             "groupings": packed([each.model_dump_json() for each in groupings]),
-            "memberships": memberships + 1,  # so that an erased row of zeros is in no group
+            "memberships": memberships,
         }
 
     @property
@@ -192,13 +193,15 @@ class Demographic(TableModel, name="demographic"):
 
     def _weigh(self, queries: Queries) -> Weighted:
         """Each row's groups. What a request says of the person outranks what training knew."""
-        groups = self.state["memberships"][queries.users] - 1
-        groups[queries.users < 0] = -1
+        if not (any(queries.attributes) or any(queries.contexts)):
+            return Weighted(*group_rows(self.state["memberships"], queries.users))
+        groups = self.state["memberships"][queries.users]
+        groups[queries.users < 0] = 0
         for row, (attributes, context) in enumerate(zip(queries.attributes, queries.contexts, strict=True)):
             if given := {**(context or {}), **(attributes or {})}:
                 for at, grouping in enumerate(self._groupings):
                     if label := grouping.label(given.get(grouping.column)):
-                        groups[row, at] = grouping.groups.get(label, -1)
+                        groups[row, at] = grouping.groups.get(label, -1) + 1
         return _as_rows(groups)
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
@@ -211,8 +214,5 @@ def _memberships(people: pl.DataFrame, groupings: list[Grouping]) -> Indices:
     return np.column_stack(codes).astype(np.int32)
 
 
-def _as_rows(groups: Indices) -> Weighted:
-    member = groups >= 0
-    held = groups[member]
-    offsets = np.array([0, len(held)]) if len(groups) == 1 else np.append(0, member.sum(axis=1).cumsum())
-    return Weighted(offsets, held, np.ones(len(held), np.float32))
+def _as_rows(memberships: Indices) -> Weighted:
+    return Weighted(*group_rows(memberships, np.arange(len(memberships), dtype=np.int32)))

@@ -56,6 +56,17 @@ class Shopper(NamedTuple):
     is_erased: bool  # and has not come back
 
 
+class _ReadOnce(dict[str, Sequence[Fact]]):
+    """One request's facts, by key. `functools.cache` takes longer to set up than the store does to answer."""
+
+    def __init__(self, read: FactsOf) -> None:
+        self._read = read
+
+    def __missing__(self, key: str) -> Sequence[Fact]:
+        found = self[key] = self._read(key)
+        return found
+
+
 class People:
     """One worker's view, over one history index. A person's key is USER or VISITOR and their id.
 
@@ -104,13 +115,11 @@ class People:
 
     def names(self, user: str, facts_of: FactsOf | None = None) -> list[str]:
         """Return a customer's own id and then their aliases, by what the imports and the live events say."""
-        look_up = facts_of or cache(self._link.store.facts.of)
-
-        def links(kind: str, indexed: Callable[[str], list[str]], name: str) -> set[str]:
-            return {*indexed(name), *(fact.value for fact in look_up(USER + name) if fact.kind == kind)}
-
-        owners_of = partial(links, ALIAS_OF, self._aliases.owners_of)
-        return names_of(user, owners_of, partial(links, ALSO_CALLED, self._aliases.aliases_of))
+        look_up, aliases = facts_of or cache(self._link.store.facts.of), self._aliases
+        if not (look_up(USER + user) or aliases.owners_of(user) or aliases.aliases_of(user)):
+            return [user]
+        owners_of = partial(_links, look_up, ALIAS_OF, aliases.owners_of)
+        return names_of(user, owners_of, partial(_links, look_up, ALSO_CALLED, aliases.aliases_of))
 
     def indexed_names(self, user: str) -> list[str]:
         """Return `names` as far as the index knows them, without asking the store."""
@@ -168,23 +177,19 @@ class People:
         self._aliases.warm()
 
     def _find(self, user: str | None, visitor: str | None, trusted: bool, store: "Store | None") -> Shopper:
-        read: dict[str, Sequence[Fact]] = {}
-
-        def facts_of(key: str) -> Sequence[Fact]:
-            if key not in read:
-                read[key] = store.facts.of(key) if store else self.controls.of(key)
-            return read[key]
-
+        facts_of = _ReadOnce(store.facts.of if store else self.controls.of).__getitem__
         names: list[str] = []
         events: list[RecentEvent] = []
         facts: list[Fact] = []
         row, erased_at = -1, 0
         if user is not None:
             names = self.names(user, facts_of)
-            erased_at = max(self._erased_at(USER + name) for name in names)
-            if erased_at <= self.indexed_to:
-                row = next((at for at in map(self._data.users.find, names) if at >= 0), -1)
-            for key in (USER + name for name in names):
+            keys = [USER + name for name in names]
+            erased_at = max(map(self._erased_at, keys)) if self.tombstones else 0
+            for name in names if erased_at <= self.indexed_to else ():
+                if (row := self._data.users.find(name)) >= 0:
+                    break
+            for key in keys:
                 facts += facts_of(key)
                 if store:
                     events += store.tail.recent(key, self.indexed_to if row >= 0 else 0)
@@ -227,6 +232,10 @@ class People:
     def _erased_at(self, key: str) -> int:
         tombstone = self.tombstone(key)
         return tombstone.position if tombstone else 0
+
+
+def _links(facts_of: FactsOf, kind: str, indexed: Callable[[str], list[str]], name: str) -> set[str]:
+    return {*indexed(name), *(fact.value for fact in facts_of(USER + name) if fact.kind == kind)}
 
 
 def keys_of(users: Sequence[str], visitor: str | None) -> list[str]:

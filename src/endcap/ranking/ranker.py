@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from math import fsum
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -183,8 +184,9 @@ class Ranker(Model, name="ranker"):
         queries, columns = route.queries.main, route.scorer.columns
         logits, values = route.scorer(route.queries, candidates, retrieved)
         scores = softmax_shares(logits, self._bonus, candidates, retrieved.shape[1])
-        if not (events := queries.history.lengths).all():
-            scores[(events == 0)[:, None] & ~self._proven[candidates]] *= _UNPROVEN
+        offsets = queries.history.offsets.tolist()
+        if len(set(offsets)) < len(offsets):  # some row has no history
+            scores[(queries.history.lengths == 0)[:, None] & ~self._proven[candidates]] *= _UNPROVEN
         if self._policy.only_bought:
             scores[values[columns[_PURCHASES]] == 0] = -np.inf
         elif self._leans_on_groups:
@@ -193,12 +195,13 @@ class Ranker(Model, name="ranker"):
 
     def _lean_on_groups(self, queries: Queries, scores: Floats, liked: Floats, n_retrieved: int) -> None:
         """Someone who has told us who they are, but bought nothing, is also shown what their groups buy."""
-        history, weight = queries.history, self.config.visit_weight
-        for row, user in enumerate(queries.users.tolist()):
-            if not (0 <= user < len(self._data.users) or queries.attributes[row]):
+        kinds, spans = queries.history.kinds.tobytes(), pairwise(queries.history.offsets.tolist())
+        for row, (start, stop) in enumerate(spans):
+            if PURCHASE in kinds[start:stop] or RATING in kinds[start:stop]:
                 continue
-            kinds = history.kinds[history.offsets[row] : history.offsets[row + 1]].tobytes()
-            if PURCHASE not in kinds and RATING not in kinds and (total := fsum(liked[row, :n_retrieved])):
+            is_known = 0 <= queries.users[row] < len(self._data.users) or queries.attributes[row]
+            if is_known and (total := fsum(liked[row, :n_retrieved])):
+                weight = self.config.visit_weight
                 scores[row] += (1 - weight) / weight * liked[row] / total
                 scores[row] *= weight
 
@@ -209,13 +212,17 @@ class Ranker(Model, name="ranker"):
                 compute.even_blocks(len(queries), _ROWS_PER_BLOCK),
             )
             return stacked(blocks, k)
+        if len(routes := self._routes(queries)) == 1:
+            return self._best(routes[0], k, eligible)
         top = TopK(np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32))
-        for route in self._routes(queries):
-            open_to = eligible if isinstance(route.rows, slice) else eligible.take(route.rows)
-            retrieved = route.scorer.retrieve(route.queries, open_to).items
-            scores = self._shares(route, retrieved, retrieved)
-            top.items[route.rows], top.scores[route.rows] = best_of(retrieved, scores, k, open_to)
+        for route in routes:
+            assert not isinstance(route.rows, slice)
+            top.items[route.rows], top.scores[route.rows] = self._best(route, k, eligible.take(route.rows))
         return top
+
+    def _best(self, route: "_Route", k: int, eligible: Eligible) -> TopK:
+        retrieved = route.scorer.retrieve(route.queries, eligible).items
+        return best_of(retrieved, self._shares(route, retrieved, retrieved), k, eligible)
 
     def score(self, queries: Queries, candidates: Indices) -> Floats:
         if len(queries) > _ROWS_PER_BLOCK:
@@ -241,8 +248,10 @@ class Ranker(Model, name="ranker"):
                 compute.even_blocks(len(queries), _ROWS_TO_EXPLAIN),
             )
             return Evidence(*map(np.concatenate, zip(*blocks, strict=True)))
+        if len(routes := self._routes(queries)) == 1:
+            return self._explain(routes[0].queries, np.ascontiguousarray(candidates))
         evidence = Evidence.of(Why.CATALOGUE, candidates)
-        for route in self._routes(queries):
+        for route in routes:
             own = np.ascontiguousarray(candidates[route.rows])
             evidence.why[route.rows], evidence.sources[route.rows] = self._explain(route.queries, own)
         return evidence

@@ -237,9 +237,9 @@ class Audience:
             source = int(histories.items[event])
             why = Why.AGAIN if source in target.items else Why.ALSO_LIKED
             source = int(self._items[-1]) if source == self._data.n_items else source
-            if self._pipeline.rules.can_name(source, restrictions):
+            if self._pipeline.rules.nameable(restrictions)[source]:
                 kind = int(histories.kinds[event])
-                return reason_for(source, why.value, source, kind, self._shelf, templates).text
+                return reason_for(source, why.value, source, kind, self._shelf.assortment, templates).text
         return plain_reason("suggested", templates).text
 
 
