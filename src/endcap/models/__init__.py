@@ -28,6 +28,7 @@ from endcap.models.ratings import Baseline, BayesianAverage, RatingVolume
 from endcap.models.registry import all_models, create
 from endcap.models.sampled import BPR, LogisticMF
 from endcap.models.search import Search
+from endcap.models.sequence import NextItem
 from endcap.models.similar import Similar
 from endcap.models.stored import Stored
 from endcap.models.together import Together
@@ -56,6 +57,7 @@ __all__ = [
     "LogisticMF",
     "MetaLevel",
     "Model",
+    "NextItem",
     "Popular",
     "PopularByCategory",
     "RP3beta",

@@ -13,6 +13,7 @@ Spec = dict[str, Any]  # a model's name and settings
 Specs = dict[str, Spec]
 
 _PER_TABLE_FOR_VISIT, _PERSONAL_VECTORS = 10, 30
+_MOST_PASSES, _SEQUENCE_EVENTS = 4, 3_000_000  # over all passes; a larger log goes without that model
 _LARGE_CATALOGUE = 100_000  # beyond it, shorter lists and vectors keep a model small and a request quick
 
 
@@ -55,7 +56,10 @@ def default_sources(data: Dataset, splitter: Splitter) -> Specs:
             "forecast": broad
             | {"factors": 3 * factors, "passes": 3, "length_damping": 1, "regularization": 0.3},
         }
+    passes = min(_MOST_PASSES, _SEQUENCE_EVENTS // max(data.n_events, 1))
+    sequence = {"name": "sequence", "factors": factors, "iterations": passes, "new_items": "off"}
     return {
+        **({"sequence": sequence} if passes else {}),
         "next steps": table("transitions", backward=0, distance_decay=0.5, popularity_damping=0),
         "earlier steps": table("transitions", forward=0, backward=1, distance_decay=0.6),
         "two hops": table("transitions", hops=2, popularity_damping=0.3, **wide),

@@ -8,6 +8,7 @@ _PLAIN_WORDS = {
     "recent orders": "bought together lately",
     "order patterns": "fit with the order as a whole",
     "next steps": "chosen next",
+    "sequence": "what follows their latest products",
     "earlier steps": "chosen just before",
     "two hops": "chosen two steps on",
     "forecast": "what similar customers choose",

@@ -22,6 +22,7 @@ from endcap.models.base import Model, State, Why
 from endcap.models.factors import FactorModel
 from endcap.models.fits import updated
 from endcap.models.registry import create, spec_of
+from endcap.models.sequence import NextItem
 from endcap.ranking.components import (
     BuiltInComponent,
     CandidateSource,
@@ -105,11 +106,16 @@ class FeatureStore(Component, name="feature-store"):
         config = self.config
         clock = {"method": config.method, "pace": config.pace}
         components: dict[str, Model] = {"own": OwnItems(**clock)}
-        vectors = {
-            label: spec for label, spec in config.sources.items() if isinstance(create(spec), FactorModel)
-        }
+        vectors = {}
         for label, spec in config.sources.items():
-            if label not in vectors:
+            model = create(spec)
+            if isinstance(
+                model, NextItem
+            ):  # it weighs a history in its own way, and finds more than bestsellers
+                components[label] = ModelSource(label=label, model=spec, **clock)
+            elif isinstance(model, FactorModel):
+                vectors[label] = spec
+            else:
                 components[label] = Neighbours(label=label, model=spec, **clock)
         if create(content := content_spec(described)).obstacle(described) is None:
             components["content"] = SimilarContent(label="content", model=content, **clock)
