@@ -320,6 +320,25 @@ def test_a_new_product_is_recommended_found_and_asked_about_at_once(shop, folder
     assert "new" not in everywhere(worker, searching=())
 
 
+def test_a_launch_leaves_room_for_the_models_own_and_enters_no_list_that_needs_evidence(shop):
+    shop.update_items([NEW_TEA | {"item_id": f"new{at}"} for at in range(9)])
+    answer = shop.recommend("tea1-buyer", placement="discover", n=5)
+
+    assert 1 <= sum(name.startswith("new") for name in answer.item_ids) <= 2
+    assert all(item.reason.kind == "new" for item in answer if item.item_id.startswith("new"))
+    assert not any(name.startswith("new") for name in ids(shop, item="tea1", placement="together"))
+
+
+def test_new_and_reworded_products_are_searched_as_the_others_are(shop):
+    shop.update_items(
+        [{"item_id": "ZX-81", "title": "Grey tea pot"}, {"item_id": "saw1", "title": "Teapot saw"}]
+    )
+    answer = shop.recommend(query="teapots", n=1)
+
+    assert answer.total == 2
+    assert ids(shop, query="gray teapot") == ids(shop, query="ZX-81") == ["ZX-81"]
+
+
 def test_a_new_product_that_has_not_sold_outlasts_a_model_of_sales_alone(shop, folder):
     shop.update_items([NEW_TEA])
     later = retrained(folder)
@@ -330,7 +349,7 @@ def test_a_new_product_that_has_not_sold_outlasts_a_model_of_sales_alone(shop, f
     assert "new" not in ids(later, "saw1-buyer", placement="discover", n=4)
     assert later.recommend(item="new")[0].reason.text == "Similar to Green jasmine tea"
     record(shop, "purchase", "new", user_id="saw1-buyer")
-    assert not retrained(folder).engine.shelf.newcomers
+    assert not retrained(folder).engine.shelf.cold_items
 
 
 def test_stored_rules_join_the_files_and_are_checked_before_they_are_saved(folder):

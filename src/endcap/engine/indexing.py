@@ -9,7 +9,7 @@ from endcap.data.queries import Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.pipeline import Pipeline, QueryBatch, RankedLists, Trace
 from endcap.engine.requests import MAX_ITEMS, MAX_PUBLIC_N, Request, shown_before
-from endcap.merchandising.cold_items import LEADS
+from endcap.merchandising.cold_items import MOST_SEEDS
 from endcap.merchandising.shelf import Shelf
 
 _CROWDING_SLOTS = 200  # beyond it, earlier pages are only left out, so that a late page costs no more
@@ -44,7 +44,7 @@ def indexed(shelf: Shelf, policy: Policy, requests: Sequence[Request]) -> QueryB
     if policy.is_listing:
         requests = [_as_cold_user(request) if request.held_out else request for request in requests]
     visits, seeds = [_as_visit(request, policy) for request in requests], None
-    if shelf.newcomers:
+    if shelf.cold_items:
         latest = [_seeds(shelf, policy, visit) for visit in visits]
         seeds = Ragged.of(latest)
         if policy.seeds is Seeds.CART:
@@ -124,15 +124,15 @@ def _seeds(shelf: Shelf, policy: Policy, visit: Visit) -> list[int]:
         return shelf.known(visit.viewed if policy.seeds is Seeds.ITEM else visit.cart)[::-1]
     if not policy.predicts_next:
         return []
-    weights, events = shelf.data.settings.weights, visit.events[-2 * LEADS :]
+    weights, events = shelf.data.settings.weights, visit.events[-2 * MOST_SEEDS :]
     names = [each.item for each in events if weights.get(each.kind) and each.kind != "rating"]
-    names += [*visit.viewed[-LEADS:], *visit.cart[-LEADS:]]
-    return shelf.known(list(dict.fromkeys(reversed(names)))[:LEADS])
+    names += [*visit.viewed[-MOST_SEEDS:], *visit.cart[-MOST_SEEDS:]]
+    return shelf.known(list(dict.fromkeys(reversed(names)))[:MOST_SEEDS])
 
 
 def _with_stand_ins(shelf: Shelf, visit: Request, cart: list[int]) -> Request:
     """What goes with a new product is taken from the known one that is most like it."""
-    stand_ins = [shelf.ids[item] for item in map(shelf.newcomers.stand_in, cart) if item >= 0]
+    stand_ins = [shelf.ids[item] for item in map(shelf.cold_items.stand_in, cart) if item >= 0]
     return replace(visit, cart=[*visit.cart, *stand_ins]) if stand_ins else visit
 
 

@@ -76,7 +76,7 @@ class Listing(Pipeline):
         members = np.full((len(queries), min(count, MAX_ITEMS) + 1), -1, np.int32)
         if count > MAX_ITEMS:
             members[:, :_FAVOURITES] = self.model.retrieve(
-                queries, _FAVOURITES, self._as_trained(eligible)
+                queries, _FAVOURITES, self._as_trained(eligible, self.model)
             ).items
         excluded = eligible.excluded
         fill_in_order(

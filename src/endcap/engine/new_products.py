@@ -15,8 +15,8 @@ from endcap.engine.parts import first_of_type
 from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Model
 from endcap.models.content import Content
-from endcap.models.features.words import unpacked
-from endcap.models.search import STOP_WORDS, Search
+from endcap.models.product_types import product_types
+from endcap.models.search import Search
 
 _NEAREST = 30
 _FAINT = 0.15  # a likeness below this, or below half of the best, is a shared word or price and no more
@@ -28,12 +28,12 @@ _WORDED = ("item_id", "title", "category", "brand", "tags", "description")
 def keep_new(shelf: Shelf, models: Iterable[Model], unsold: Iterable[str]) -> None:
     """Products that were added live, and had not sold by training, stay new unless a model knows them by content."""
     if not first_of_type(Content, models):
-        shelf.newcomers.unlearned = frozenset(shelf.known(unsold))
+        shelf.cold_items.unlearned = frozenset(shelf.known(unsold))
 
 
 def introduce(shelf: Shelf, models: Iterable[Model], before: Catalogue | None = None) -> None:
-    """Bring `shelf.newcomers` up to the catalogue, from how it was `before` or else at training."""
-    now, models, newcomers = shelf.catalogue, list(models), shelf.newcomers
+    """Bring `shelf.cold_items` up to the catalogue, from how it was `before` or else at training."""
+    now, models, cold = shelf.catalogue, list(models), shelf.cold_items
     changed = None if before is None else now.changed_since(before)
     if before is not None and changed is not None:
         fields = now.fields_changed_since(before) - _SAY_NOTHING
@@ -43,21 +43,20 @@ def introduce(shelf: Shelf, models: Iterable[Model], before: Catalogue | None = 
         added, reworded = _added_and_reworded(shelf, changed)
         if not added and not reworded:
             return
-        if (search := first_of_type(Search, models)) and not newcomers:
-            newcomers.language = search.config.language
-            newcomers.old_stems = frozenset(unpacked(search.state["stems"]))
-            newcomers.stop_words = STOP_WORDS
-        for item in (*added, *reworded):
-            newcomers.reword(item, _text(shelf, item, _WORDED))
+        if search := first_of_type(Search, models):
+            cold.reworded.update(reworded)
+            items = sorted({*cold.reworded, *cold.unlearned, *range(shelf.data.n_items, len(shelf))})
+            indices, types = np.array(items, np.int32), product_types(shelf.data)
+            cold.search_with(search.with_products(indices, _rows_of(shelf, items), types))
         for block in (added[at : at + _ROWS_PER_BLOCK] for at in range(0, len(added), _ROWS_PER_BLOCK)):
             for item, others, likeness in zip(block, *nearest(shelf, models, block), strict=True):
                 close = (others >= 0) & (likeness >= max(_FAINT, likeness[0] / 2))
-                newcomers.resemble(item, others[close], likeness[close])
+                cold.resemble(item, others[close], likeness[close])
 
 
 def _added_and_reworded(shelf: Shelf, changed: Indices | None) -> tuple[list[int], list[int]]:
     """Of the changed products, or of all: those that no model knows, and those whose words are not as trained."""
-    newcomers, trained = shelf.newcomers, shelf.data.catalogue
+    cold, trained = shelf.cold_items, shelf.data.catalogue
     if changed is None:
         is_reworded = np.zeros(shelf.data.n_items, np.bool_)
         for name in (name for name in _WORDED[1:] if name in shelf):
@@ -66,27 +65,21 @@ def _added_and_reworded(shelf: Shelf, changed: Indices | None) -> tuple[list[int
             is_reworded |= (
                 words.ne_missing(trained.column(name)) if is_comparable else words.is_not_null()
             ).to_numpy()
-        unknown = [*newcomers.unlearned, *range(shelf.data.n_items, len(shelf))]
+        unknown = [*cold.unlearned, *range(shelf.data.n_items, len(shelf))]
         changed = np.union1d(np.flatnonzero(is_reworded), np.array(unknown, np.int64))
     items = changed.tolist()
-    added = [item for item in items if newcomers.is_new(item)]
-    return added, [item for item in items if not newcomers.is_new(item) and _is_reworded(shelf, item)]
+    added = [item for item in items if item in cold]
+    return added, [item for item in items if item not in cold and _is_reworded(shelf, item)]
 
 
 def nearest(shelf: Shelf, models: list[Model], items: list[int]) -> TopK:
     """By content where the engine has a model of it; else by what a search for each one's words finds."""
     if content := first_of_type(Content, models):
-        types = shelf.data.catalogue.frame.schema
-        columns = [
-            as_attribute(name, [shelf.value(name, item) for item in items], types[name])
-            for name in shelf.names
-            if name in types
-        ]
-        return content.nearest(pl.DataFrame(columns), _NEAREST)
+        return content.nearest(_rows_of(shelf, items), _NEAREST)
     top = TopK(np.full((len(items), _NEAREST), -1, np.int32), np.zeros((len(items), _NEAREST), np.float32))
     if search := first_of_type(Search, models):
         learned = np.ones(shelf.data.n_items, np.bool_)
-        learned[list(shelf.newcomers.unlearned)] = False
+        learned[list(shelf.cold_items.unlearned)] = False
         for names in (("title", "category", "brand"), ("title",), ("category",)):
             if len(rows := np.flatnonzero(top.items[:, 0] < 0)):
                 asked = shelf.data.queries([Visit(text=_text(shelf, items[row], names)) for row in rows])
@@ -95,6 +88,22 @@ def nearest(shelf: Shelf, models: list[Model], items: list[int]) -> TopK:
                 )
                 top.scores[rows] = scores.clip(0) / scores[:, :1].clip(1e-9)
     return top
+
+
+def _rows_of(shelf: Shelf, items: list[int]) -> pl.DataFrame:
+    """Today's catalogue rows, with the types that their columns had at training."""
+    types = shelf.data.catalogue.frame.schema
+    values = {
+        name: shelf.series(name).gather(items) for name in shelf.names if name in types or name in _WORDED
+    }
+    return pl.DataFrame(
+        [
+            as_attribute(name, column.to_list(), types[name])
+            if name in types and column.dtype != types[name]
+            else column.alias(name)
+            for name, column in values.items()
+        ]
+    )
 
 
 def _is_reworded(shelf: Shelf, item: int) -> bool:

@@ -19,7 +19,6 @@ from endcap.engine.sizes import PersonalSizes, Sizes, moved_to_the_end
 from endcap.engine.visit import Intent, Interest, VisitPrior, actions_of, backtest_actions
 from endcap.kernels.arranging import RANKED, strongest_kinds
 from endcap.kernels.rows import fill_in_order
-from endcap.merchandising.cold_items import seat
 from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.merchandiser import Gate, Merchandiser, RuleContext
 from endcap.merchandising.reasons import ReasonSettings
@@ -42,7 +41,7 @@ class QueryBatch:
     excluded: Sequence[tuple[Exclusion, Ragged]] = ()  # beyond what the history excludes
     earlier: Ragged | None = None  # the products of earlier pages, which still crowd this one
     offsets: Sequence[int] | None = None  # how many slots those pages had
-    seeds: Ragged | None = None  # each visit's latest products, beside which cold items are placed
+    seeds: Ragged | None = None  # each visit's latest products, which lend cold items their scores
     visits: Sequence[BaseRequest] | None = None  # the requests, less what the models may not see
 
 
@@ -227,6 +226,12 @@ class Pipeline:
             trace.slot_rules, trace.lists = rules.slot_rules(contexts[0]), lists
         return lists
 
+    def current_model(self) -> Model:
+        """Return the model. That of a search also knows the products added or reworded since training."""
+        if self.policy.seeds is not Seeds.QUERY:
+            return self.model
+        return self.shelf.cold_items.extended(self.model, len(self.shelf))
+
     def score_of(self, lists: RankedLists, item: int) -> float | None:
         """Return the model's score of a product for the first row, or None if it has no opinion."""
         score = float(self.model.score(lists.queries, self._known(np.array([[item]], np.int32)))[0, 0])
@@ -237,12 +242,8 @@ class Pipeline:
         evidence, shelf, seeds = self._model_evidence(lists), self.shelf, lists.batch.seeds
         if self.pairs:
             evidence = self.pairs.vetted(evidence, lists.items)
-        if seeds is not None and (
-            shelf.newcomers.unlearned
-            or max(lists.items.max(), seeds.items.max(initial=0)) >= shelf.data.n_items
-        ):
-            evidence = Evidence(evidence.why.copy(), evidence.sources.copy())
-            shelf.newcomers.explain(evidence, lists.items, seeds, self.kind)
+        if seeds is not None:
+            evidence = shelf.cold_items.explain(evidence, lists.items, seeds, self.policy)
         if any(lists.intents):
             evidence = Evidence(evidence.why.copy(), evidence.sources.copy())
             for row, items in enumerate(lists.items.tolist()):
@@ -342,12 +343,13 @@ class Pipeline:
     def _ranking(self, rows: Rows, depth: int, eligible: Eligible) -> Ranking:
         """Return at least `depth` candidates, in whole bands, so that a later page goes on from the same ranking."""
         band, queries = self.rules.settings.shortlist, rows.queries
-        top = self.model.retrieve(queries, -(-depth // band) * band, self._as_trained(eligible))
+        model = self.current_model()
+        top = model.retrieve(queries, -(-depth // band) * band, self._as_trained(eligible, model))
         items, scores = top = self._by_taste(top, rows)
         if self.repurchases:
             self.repurchases.move_down(top, queries, rows.visits)
         if rows.seeds is not None:
-            self._place_cold_items(queries, items, scores, eligible, rows.seeds)
+            self.shelf.cold_items.add_candidates(top, self.policy, rows.seeds, eligible)
         if self.visit and any(rows.intents):
             for row, intent in enumerate(rows.intents):
                 if intent:
@@ -381,24 +383,12 @@ class Pipeline:
         if not has_history.any():
             return top
         head = slice(min(_ORDERED_BY_TASTE, self.rules.settings.shortlist))
-        taste = self.taste.score(personal, np.ascontiguousarray(items[:, head]))
+        taste = self.taste.score(personal, self._known(np.ascontiguousarray(items[:, head])))
         place = (taste[:, None, :] > taste[:, :, None]).sum(axis=2)
         is_liked = np.isfinite(taste) & has_history[:, None] & (scores[:, head] > 0)
         scores[:, head] *= 1 + np.where(is_liked, self.policy.taste_weight / np.sqrt(1 + place), 0)
         order = np.argsort(-scores, axis=1, kind="stable")
         return TopK(np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1))
-
-    def _place_cold_items(
-        self, queries: Queries, items: Indices, scores: Floats, eligible: Eligible, seeds: Ragged
-    ) -> None:
-        newcomers = self.shelf.newcomers
-        for row, text in enumerate(queries.texts):
-            if self.policy.seeds is Seeds.QUERY:
-                places = newcomers.matching(text or "", alone=items[row, 0] < 0)
-            else:
-                places = newcomers.places(self.kind, items[row].tolist(), seeds[row].tolist())
-            if places:
-                seat(items[row], scores[row], places, eligible, row, newcomers.is_new)
 
     def _dug_deeper(
         self, row: Rows, eligible: Eligible, plan: SlotPlan, ranking: Ranking, trace: Trace | None
@@ -440,8 +430,8 @@ class Pipeline:
         trained = self.shelf.data.n_items
         return items if len(self.shelf) == trained else np.where(items < trained, items, np.int32(-1))
 
-    def _as_trained(self, eligible: Eligible) -> Eligible:
-        trained, excluded = self.shelf.data.n_items, eligible.excluded
+    def _as_trained(self, eligible: Eligible, model: Model) -> Eligible:
+        trained, excluded = model.n_items, eligible.excluded
         if len(eligible.allowed) == trained:
             return eligible
         return Eligible(eligible.allowed[:trained], excluded.where(excluded.items < trained))

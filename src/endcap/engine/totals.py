@@ -52,7 +52,7 @@ def add_totals(
 
 def _matches(pipeline: Pipeline, lists: RankedLists, row: int, listed: list[int]) -> Indices:
     """Return a search's matches, with the products that a pin has put among them."""
-    model, found = pipeline.model, np.zeros(len(pipeline.shelf), np.bool_)
+    model, found = pipeline.current_model(), np.zeros(len(pipeline.shelf), np.bool_)
     if isinstance(model, Search):
         found[model.matches(lists.queries)[row]] = True
     else:

@@ -1,170 +1,149 @@
-"""Products added since training. No model knows them, so they take a place beside the products that they resemble."""
+"""Products that no model knows, as one more source of candidates.
+
+Each is scored as the model scores the known products that it resembles, and then ranked among the rest.
+"""
 
 from bisect import insort
-from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 
 from endcap.arrays import Floats, Indices, Mask
-from endcap.data.queries import Eligible
+from endcap.data.placements import Policy, Seeds
+from endcap.data.queries import Eligible, TopK
 from endcap.data.ragged import Ragged
-from endcap.models.base import Evidence, Why
-from endcap.models.features.spelling import Speller
-from endcap.models.features.words import stems_of, words_of
+from endcap.models.base import Evidence, Model, Why
+from endcap.models.search import Search
 
-Places = dict[int, float]  # products, and the place from 0 that each has earned in a ranking
-LEADS = 8  # the latest products of a visit, whose likenesses are followed
+MOST_SEEDS = 8  # the latest products of a visit, whose likenesses are followed
 
-_BESIDE = 10  # new products that one known product brings along
-_ESCORTS = 20  # the best of a ranking, which bring theirs
-_MOST_WORDS = 16
-_MOST_MATCHES = 100
+_Links = list[tuple[float, int]]  # (closeness, product), the closest first. A cold item's closest has 1
+_LINKS_OF_KNOWN = 10  # cold items that one known product keeps
+_SHARPNESS = 4  # a product that is half as alike as the closest lends a sixteenth of its score
+_LENDERS = 20  # the best of a ranking, which lend their scores
+_SEED_DECAY = 0.8  # for each seed that came later
+_KNOWN_BETWEEN = (
+    2  # of the model's own products between two of this source's, so that a launch floods no list
+)
 
 
-class Newcomers:
-    """One writer changes it while requests read it, so a set or dictionary is copied before it is gone through."""
+class ColdItems:
+    """One writer changes it while requests read it, so a list of links is replaced and never edited."""
 
     def __init__(self, known: int) -> None:
         self._known = known
-        # Both ways: (how many known products are more like the new one, the other product).
-        self._alike: dict[int, list[tuple[int, int]]] = {}
-        self._trending: Places = {}
-        self._words: dict[int, dict[str, str]] = {}  # the stem of each word of a new or reworded product
-        self._holders: dict[str, set[int]] = {}
-        self._spellings: tuple[list[str], Speller] | None = None
-        self.language, self.old_stems = "english", frozenset[str]()
-        self.stop_words = frozenset[str]()
+        self._links: dict[int, _Links] = {}  # both ways
+        self._trending: dict[int, float] = {}
+        self._searches: tuple[Search, dict[Search, Search]] | None = None
+        self.reworded: set[int] = set()  # known products whose words are not as trained
         self.unlearned = frozenset[int]()  # in the training data, but with nothing that a model could go by
 
     def __bool__(self) -> bool:
-        return bool(self._words)
+        return bool(self._links)
 
-    def is_new(self, item: int) -> bool:
+    def __contains__(self, item: int) -> bool:
         return item >= self._known or item in self.unlearned
 
     def resemble(self, item: int, nearest: Indices, likeness: Floats) -> None:
-        """`nearest` has the known products that are like a new one, best first."""
-        for _, other in self._alike.pop(item, ()):
-            self._alike[other] = [pair for pair in self._alike[other] if pair[1] != item]
-        places = np.searchsorted(-likeness, -likeness - 1e-4).tolist()  # equals share a place
-        self._alike[item] = list(zip(places, nearest.tolist(), strict=True))
-        for place, other in self._alike[item]:
-            insort(beside := self._alike.setdefault(other, []), (place, item))
-            del beside[_BESIDE:]
+        """Link a cold item to the known products that are like it, best first."""
+        for _, other in self._links.get(item, ()):
+            self._links[other] = [link for link in self._links[other] if link[1] != item]
+        closeness = ((likeness / likeness[:1]) ** _SHARPNESS).tolist()
+        self._links[item] = list(zip(closeness, nearest.tolist(), strict=True))
+        for value, other in self._links[item]:
+            links = list(self._links.get(other, ()))
+            insort(links, (value, item), key=lambda link: -link[0])
+            self._links[other] = links[:_LINKS_OF_KNOWN]
 
-    def reword(self, item: int, text: str) -> None:
-        for stem in set(self._words.get(item, {}).values()):
-            self._holders[stem].discard(item)
-        words = list(set(words_of(text)))
-        self._words[item] = dict(zip(words, stems_of(words, self.language), strict=True))
-        for stem in self._words[item].values():
-            self._holders.setdefault(stem, set()).add(item)
-        self._spellings = None
-
-    def follow(self, scores: Floats, order: Indices) -> None:
-        """`scores` say how much each product is trending, and `order` ranks the known ones by them."""
+    def follow(self, scores: Floats) -> None:
+        """Take each product's live trend, in which a cold item has a score of its own."""
         rising = np.flatnonzero(np.isfinite(scores[self._known :])) + self._known
-        places = np.searchsorted(-scores[order], -scores[rising])
-        self._trending = dict(zip(rising.tolist(), places.tolist(), strict=True))
+        self._trending = dict(zip(rising.tolist(), scores[rising].tolist(), strict=True))
+
+    def search_with(self, search: Search) -> None:
+        """Take a search model that has read the cold and the reworded products."""
+        self._searches = search, {}
+
+    def extended(self, model: Model, n_products: int) -> Model:
+        """Return a search model that also finds today's words, and any other model as it is.
+
+        Args:
+            n_products: As many as the request knows. More may have been added since it began.
+        """
+        if not isinstance(model, Search) or self._searches is None:
+            return model
+        latest, copies = self._searches
+        if model not in copies:
+            copies[model] = model.with_products_of(latest)
+        return copies[model] if latest.n_items <= n_products else model
 
     def stand_in(self, item: int) -> int:
-        """The known product that is most like a new one, or -1."""
-        return alike[0][1] if self.is_new(item) and (alike := self._alike.get(item)) else -1
+        """Return the known product that is most like a cold item, or -1."""
+        return links[0][1] if item in self and (links := self._links.get(item)) else -1
 
-    def places(self, kind: str, ranked: list[int], leads: list[int]) -> Places:
-        """`ranked` is what the model proposed. `leads` are the products of the visit, the latest first."""
-        if kind in ("trending", "buy_again"):
-            return self._trending if kind == "trending" else {}
-        places: Places = {}
+    def add_candidates(self, top: TopK, policy: Policy, seeds: Ragged, eligible: Eligible) -> None:
+        """Rank this source's candidates among the model's, in place. `seeds` are latest first."""
+        if not policy.pads:  # such a list holds only what there is evidence for
+            return
+        for row, (items, scores) in enumerate(zip(*top, strict=True)):
+            ranked = dict(zip(items[items >= 0].tolist(), scores.tolist(), strict=False))
+            if policy.seeds is Seeds.NOTHING:
+                found = self._trending
+            else:  # what is like a product in the cart does not go with it
+                found = self._borrowed(ranked, [] if policy.seeds is Seeds.CART else seeds[row].tolist())
+            if found:
+                excluded, allowed = set(eligible.excluded[row].tolist()), eligible.allowed
+                # One may have been added since this request began.
+                usable = [item for item in found if item < len(allowed) and allowed[item]]
+                best = _merged(ranked, {item: found[item] for item in usable if item not in excluded})
+                for place, (item, score) in enumerate(best[: len(items)]):
+                    items[place], scores[place] = item, score
 
-        def offer(item: int, place: float) -> None:
-            if place < places.get(item, np.inf):
-                places[item] = place
+    def _borrowed(self, ranked: dict[int, float], seeds: list[int]) -> dict[int, float]:
+        """The best score that each linked product can borrow. The latest seed counts as the model's best."""
+        scores = list(ranked.values()) or [1.0]
+        floor = min(scores[-1], 0)  # some models give negative scores
+        lenders = [(item, score - floor) for item, score in list(ranked.items())[:_LENDERS]]
+        for age, seed in enumerate(seeds):
+            worth = (scores[0] - floor) * _SEED_DECAY**age
+            lenders.append((seed, worth))
+            if seed in self:  # cold items are alike if they resemble the same products
+                lenders += [
+                    (other, worth * value * _SEED_DECAY) for value, other in self._links.get(seed, ())
+                ]
+        found: dict[int, float] = {}
+        for lender, worth in lenders:
+            for closeness, item in self._links.get(lender, ()):
+                found[item] = max(found.get(item, floor), floor + worth * closeness)
+        return found
 
-        first = 0 if kind == "similar" else 1
-        for age, lead in enumerate(() if kind == "cart" else leads):
-            for place, other in self._alike.get(lead, ()):
-                offer(other, first + 2 * age + (1 + first) * place)
-                if self.is_new(lead):  # new products are alike if they have the same neighbours
-                    for further, fellow in self._alike.get(other, ()):
-                        offer(fellow, first + 2 * age + (1 + first) * max(place, further) + 0.5)
-        for at, escort in enumerate(ranked[:_ESCORTS]):
-            for place, item in self._alike.get(escort, ()):
-                offer(item, 1 + at + 3 * place)
-        return places
-
-    def matching(self, text: str, alone: bool) -> Places:
-        """Those that hold every word of a query; or half of them, if they would be `alone` in its results."""
-        typed = words_of(text)
-        words = list(dict.fromkeys([word for word in typed if word not in self.stop_words] or typed))[
-            :_MOST_WORDS
-        ]
-        held: Counter[int] = Counter()
-        for word, stem in zip(words, stems_of(words, self.language), strict=True):
-            is_known = self._holders.get(stem) or stem in self.old_stems
-            stems = [stem] if is_known else self._guesses(word, word == typed[-1])
-            held.update({item for each in stems for item in tuple(self._holders.get(each, ()))})
-        needed = max(*held.values(), (len(words) + 1) // 2, 0) if alone else len(words)
-        found = sorted(item for item, count in held.items() if count >= needed)
-        return dict.fromkeys(found[-_MOST_MATCHES:], 0)
-
-    def explain(self, evidence: Evidence, items: Indices, leads: Ragged, kind: str) -> None:
-        """Mend the evidence where a new product is in a list, or is its cause."""
-        plain = {"search": Why.MATCHES, "trending": Why.TRENDING}.get(kind, Why.NEW)
-        is_new = self._are_new(items)
-        evidence.why[is_new], evidence.sources[is_new] = plain.value, -1
-        if kind == "trending":
-            evidence.why[is_new & ~np.isin(items, list(self._trending))] = Why.NEW.value
-        added = self._are_new(leads.items)
-        for row, lead in zip(leads.rows[added].tolist(), leads.items[added].tolist(), strict=True):
-            why, sources = evidence.why[row], evidence.sources[row]
-            if kind == "cart":  # what goes with its stand-in is not known to go with it
-                guessed = (sources >= 0) & (sources == self.stand_in(lead))
-                why[guessed], sources[guessed] = Why.CATALOGUE.value, -1
+    def explain(self, evidence: Evidence, items: Indices, seeds: Ragged, policy: Policy) -> Evidence:
+        """Return the evidence, corrected where a cold item is in a list or is its cause."""
+        is_cold, is_cold_seed = self._among(items), self._among(seeds.items)
+        if not is_cold.any() and not is_cold_seed.any():
+            return evidence
+        whys, sources = evidence.why.copy(), evidence.sources.copy()
+        whys[is_cold], sources[is_cold] = Why.MATCHES if policy.seeds is Seeds.QUERY else Why.NEW, -1
+        if policy.seeds is Seeds.NOTHING:
+            whys[np.isin(items, list(self._trending))] = Why.TRENDING
+        for row, seed in zip(seeds.rows[is_cold_seed], seeds.items[is_cold_seed].tolist(), strict=True):
+            why, source = whys[row], sources[row]
+            if policy.seeds is Seeds.CART:  # what goes with its stand-in is not known to go with it
+                guessed = (source >= 0) & (source == self.stand_in(seed))
+                why[guessed], source[guessed] = Why.CATALOGUE, -1
             else:
-                alike = (sources < 0) & np.isin(items[row], [other for _, other in self._alike.get(lead, ())])
-                why[alike], sources[alike] = Why.RESEMBLES.value, lead
+                alike = (source < 0) & np.isin(items[row], [other for _, other in self._links.get(seed, ())])
+                why[alike], source[alike] = Why.RESEMBLES, seed
+        return Evidence(whys, sources)
 
-    def _are_new(self, items: Indices) -> Mask:
-        return np.array([self.is_new(item) for item in items.ravel().tolist()], np.bool_).reshape(items.shape)
-
-    def _guesses(self, word: str, unfinished: bool) -> list[str]:
-        if self._spellings is None:
-            words = sorted({each for own in list(self._words.values()) for each in own})
-            self._spellings = words, Speller(words, 2)
-        words, speller = self._spellings
-        return stems_of([words[at] for at in speller.guesses(word, unfinished)], self.language)
+    def _among(self, items: Indices) -> Mask:
+        return np.array([item in self for item in items.ravel().tolist()], np.bool_).reshape(items.shape)
 
 
-def seat(
-    items: Indices,
-    scores: Floats,
-    places: Places,
-    eligible: Eligible,
-    row: int,
-    is_new: Callable[[int], bool],
-) -> None:
-    """Put products at their places in one row of a ranking. New ones leave two slots between them."""
-    ranked, barred = items[items >= 0].tolist(), set(eligible.excluded[row].tolist())
-    worth, free_from, taken = scores[: len(ranked)].tolist(), 0, -1
-    for item in sorted(places, key=places.__getitem__):
-        place = max(int(places[item]), taken + 1, free_from if is_new(item) else 0)
-        if place >= len(items) and len(ranked) >= len(items):
-            break
-        # One may have been added since this request began.
-        if item in barred or item >= len(eligible.allowed) or not eligible.allowed[item]:
-            continue
-        if item in ranked:
-            if (was := ranked.index(item)) <= place:
-                continue
-            del ranked[was], worth[was]
-        taken = min(place, len(ranked))
-        # It takes the score of the one that it displaces, so that scores still fall.
-        score = worth[taken] if taken < len(worth) else worth[-1] - abs(worth[-1]) / 20 if worth else 1.0
-        ranked.insert(taken, item)
-        worth.insert(taken, score)
-        if is_new(item):
-            free_from = taken + 3
-    count = min(len(ranked), len(items))
-    items[:count], scores[:count] = ranked[:count], worth[:count]
+def _merged(ranked: dict[int, float], found: dict[int, float]) -> list[tuple[int, float]]:
+    """Both, best first. Of equals the model's own comes first."""
+    ceilings = [np.inf, *list(ranked.values())[_KNOWN_BETWEEN::_KNOWN_BETWEEN]]
+    merged = dict(ranked)
+    for turn, item in enumerate(sorted(found, key=lambda item: -found[item])):
+        score = min(found[item], ceilings[min(turn, len(ceilings) - 1)])
+        merged[item] = max(score, ranked.get(item, score))
+    return sorted(merged.items(), key=lambda pair: -pair[1])

@@ -17,7 +17,7 @@ from endcap.data.dataset import Dataset
 from endcap.data.product_view import ProductIds
 from endcap.data.queries import Queries, Visit
 from endcap.data.ragged import Ragged
-from endcap.merchandising.cold_items import Newcomers
+from endcap.merchandising.cold_items import ColdItems
 
 Made = TypeVar("Made")
 
@@ -55,12 +55,12 @@ class Shelf:
         self.data = data
         self.catalogue = (data.own_catalogue if catalogue is None else catalogue).apart()
         self.unsaved: list[Change] = []  # made by `update`, and stored only if the engine is saved
-        self.newcomers = Newcomers(data.n_items)
+        self.cold_items = ColdItems(data.n_items)
         self.changing = RLock()  # for writers; a reader takes no lock
         self._held = _Held()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shelf, (self.data, self.catalogue), {"unsaved": self.unsaved, "newcomers": self.newcomers}
+        return Shelf, (self.data, self.catalogue), {"unsaved": self.unsaved, "cold_items": self.cold_items}
 
     def update(self, changes: Mapping[str, Mapping[str, object]]) -> None:
         """Set attributes in memory, by the id of a product or variant. An unknown id is a new product.

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from math import log1p
@@ -201,7 +202,10 @@ class Search(Model, name="search"):
             types: Of the catalogue that this model was fitted on.
         """
         lexicon = Lexicon(self.config.language)
-        weights, _ = lexicon.weigh(products, types.named(types.of_new(products).types), self._weighting())
+        trained = self._weighting()
+        # The trained products are found by id in another way, and may have had no titles.
+        weighting = replace(trained, columns={"item_id": 1, "title": 1, **trained.columns})
+        weights, _ = lexicon.weigh(products, types.named(types.of_new(products).types), weighting)
         postings = weights.transposed(len(lexicon.stems))
         postings = Weighted(postings.offsets, items[postings.items], postings.weights)
         added = 0, max(int(items.max(initial=0)) + 1 - self.n_items, 0)
@@ -212,6 +216,14 @@ class Search(Model, name="search"):
         ]
         model._appeal = np.pad(self.state["appeal"], added, constant_values=_NEW_APPEAL)
         model._offered = np.pad(self._offered[: self.n_items], added, constant_values=True)
+        model.n_items = len(model._appeal)
+        return model
+
+    def with_products_of(self, other: "Search") -> Self:
+        """Return a copy that also finds the products which `with_products` gave another search of this shop."""
+        model = copy(self)
+        model._indexes = [self._indexes[0], *other._indexes[1:]]
+        model._appeal, model._offered, model.n_items = other._appeal, other._offered, other.n_items
         return model
 
     def _by_stems(self, synonyms: Iterable[tuple[str, str]]) -> dict[tuple[str, ...], list[list[str]]]:

@@ -102,7 +102,7 @@ class Trends:
             for model in self._trending.values():
                 scores = self._scores(model)
                 self.models[model] = rescored = model.rescored(scores[: model.n_items])
-                self._shelf.newcomers.follow(scores, rescored.order)
+                self._shelf.cold_items.follow(scores)
                 for stored in self._stored:
                     self.models[stored] = stored.with_trending(rescored.order)
 
