@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import shutil
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -70,6 +71,21 @@ def expected(_released, tmp_path_factory):
         True,
     )
     return found
+
+
+def test_an_order_that_a_webhook_had_edited_keeps_all_its_lines(old):
+    """0.2.0 left the lines that an edit did not touch, and stored the new one beside them."""
+    with closing(sqlite3.connect(old / "store" / "live.db")) as database, database:
+        for position, item in ((1001, "P0001"), (1002, "P0002")):
+            database.execute(
+                "INSERT INTO endcap_events (position, person, bearing, known, received, event, timestamp, trusted, "
+                "event_id, user_id, order_id, item_id, simulated) "
+                "VALUES (:at, 'u:7', 2, :at, 1.7e9 + :at, 'purchase', 1.7e9, 1, 'shopify:' || :at, "
+                "'7', '#77', :item, 0)",
+                {"at": position, "item": item},
+            )
+    with Shop(old) as shop:
+        assert sorted(shop.history.events().filter(order_id="77").collect()["item_id"]) == ["P0001", "P0002"]
 
 
 @pytest.fixture

@@ -334,3 +334,53 @@ def test_a_spreadsheets_day_number_beside_a_time(saved, listed):
 def test_a_first_basket_in_capitals_is_no_header(saved):
     data = read(saved("Figs,Honey,Nuts\nhoney,tea\nnuts,figs\ntea,figs,honey\n"))
     assert (data.n_events, data.n_items) == (10, 4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "customer,product,year,month,day\nann,mug,2026,3,4\n",
+        "Customer,Product,Day,Month,Year\nann,mug,4,March,2026\n",
+        "CustomerId,ProductId,CreatedOnUtc\nann,mug,2026-03-04\n",
+        "customers_id,products_id,completed_at\nann,mug,2026-03-04\n",
+        '[{"customer": {"$oid": "ann"}, "createdAt": {"$date": "2026-03-04T00:00:00Z"}, "items": [{"sku": "mug"}]}]',
+        "customer,product,date,status\nann,mug,2026-03-04,complete\nann,pot,2026-03-05,cart\n",
+    ],
+)
+def test_a_dated_purchase_as_other_programs_write_it(text, saved, listed):
+    assert listed(read(saved(text))) == [("ann", "mug", "purchase", "2026-03-04 00:00:00")]
+
+
+def test_a_mongodb_documents_id_is_its_order(saved):
+    order = {"_id": {"$oid": "65f1"}, "email": "a@mail.example", "items": [{"sku": "mug"}, {"sku": "tea"}]}
+    assert read_tables(saved(json.dumps([order]))).events["order_id"].to_list() == ["65f1", "65f1"]
+
+
+@pytest.mark.parametrize(
+    ("header", "value", "name"),
+    [
+        ("Buchung", "2026-03-04", "timestamp"),
+        ("CPF do Cliente", "111.222.333-44", "user_id"),
+        ("Shelf price", "4.50", "price"),
+        ("cancel_reason", "fraud", "cancelled_at"),
+    ],
+)
+def test_an_unused_column_is_questioned_if_it_looks_like_one_that_is_lacking(header, value, name, saved):
+    path = saved(f"order,sku,{header}\n1,mug,{value}\n2,tea,\n")
+    assert f'columns={{"{name}": "{header}"}}' in describe_reading(read(path)).splitlines()[0]
+    assert "Check:" not in describe_reading(read(path, columns={name: header}))
+    assert "Check:" not in describe_reading(read(path, columns={name: ""}))
+
+
+def test_orders_without_their_lines_are_called_that(saved):
+    with pytest.raises(DataError, match="export of its order lines"):
+        read(saved("id,customer_id,created\n1,7,2026-03-14\n2,8,2026-03-15\n", "shop_order.csv"))
+
+
+def test_prices_in_cents(folder):
+    export = folder(
+        orders="order,sku,price_cents\n1,mug,450\n",
+        products="sku,name,price_in_cents\nmug,Mug,500\ntea,Tea,325\n",
+    )
+    data = read(export)
+    assert data.paid.tolist() == [4.5] and data.catalogue.numbers("price").tolist() == [5, 3.25]

@@ -1,6 +1,7 @@
 """One opened table: which format it is, what it is about, and its rows as `Tables`."""
 
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePath
 
 import polars as pl
 
@@ -23,8 +24,9 @@ from endcap.readers.headers.matching import (
     naming,
 )
 from endcap.readers.headers.misnamed import doubts_about_named
-from endcap.readers.headers.unused import doubts_about
+from endcap.readers.headers.unused import doubts_about, doubts_about_lacking
 from endcap.readers.headers.vocabulary import COMMON
+from endcap.readers.headers.words import words_of
 from endcap.readers.joins import KEY, Join, joined
 from endcap.readers.options import ReadOptions, for_subject
 from endcap.readers.reshaping import as_lines
@@ -35,6 +37,7 @@ from endcap.readers.subjects.offers import with_counted_stock, with_reductions
 from endcap.readers.subjects.product_rows import as_product_rows
 from endcap.readers.values import dates
 from endcap.readers.values.cells import CellParser
+from endcap.readers.values.date_parts import date_parts, whole_dates
 
 NOUNS: dict[Subject, str] = {"events": "events", "items": "products", "users": "customers"}
 
@@ -48,6 +51,7 @@ _PLAIN_TABLES: dict[Subject, SheetFormat] = {
     subject: SheetFormat(f"a table of {noun}", subject, lambda sheet: True, COMMON[subject], plain=True)
     for subject, noun in NOUNS.items()
 }
+_MONEY = ("price", "sale_price", "cost", "line_total")
 _UNUSED_SHOWN = 20
 
 
@@ -234,17 +238,23 @@ class Export:
         rows = sheet.load({**columns, **keys}, _quick_parsers(sheet, columns, cells))
         if sheet.separator and "timestamp" in columns and dates.misread(rows["timestamp"]):
             rows = rows.with_columns(sheet.load({"timestamp": columns["timestamp"]})["timestamp"])
+        if parts := date_parts(sheet, columns):
+            rows = rows.with_columns(whole_dates(cells, sheet.load(parts)))
         if row_key:
             rows = data_rows(rows, reading, row_key)
         for name, pattern, replacement in layout.rewrites:
             if name in rows.columns:
                 rows = rows.with_columns(cells.text(rows, name).str.replace_all(pattern, replacement))
+        in_cents = [name for name in _MONEY if name in columns and "cents" in words_of(reading.columns[name])]
+        rows = rows.with_columns(cells.numbers(rows, name) / 100 for name in in_cents)
         for join in joins:
             rows = joined(cells, rows, join, sheet.headers)
         return cells.recoded(rows.drop(keys))
 
-    def doubts(self, subject: Subject, joins: Sequence[Join] = ()) -> list[Doubt]:
-        """About its unused columns. Of a platform's export, those that matter are known."""
+    def doubts(
+        self, subject: Subject, joins: Sequence[Join] = (), known: Collection[str] = ()
+    ) -> list[Doubt]:
+        """About its unused columns, where other tables give the `known` ones. A platform's need no question."""
         if self._format:
             return []
         used = {*self.columns(subject).values(), *(at for join in joins for at in join.on)}
@@ -253,7 +263,14 @@ class Export:
         ]
         if set(PRODUCT_IDS) & set(self.columns(subject)):
             left_out.append("sku")
-        return list(doubts_about(self.sheet, subject, used, left_out))
+        names = {
+            *self.columns(subject),
+            *left_out,
+            *known,
+            *(name for join in joins for name in join.columns),
+        }
+        lacking = doubts_about_lacking(self.sheet, used, names) if subject == "events" else ()
+        return [*doubts_about(self.sheet, subject, used, left_out), *lacking]
 
     def _sheet_rows(self, cells: CellParser, subject: Subject, joins: Sequence[Join]) -> pl.DataFrame:
         sheet, layout, reading = self.sheet, self._layout(subject), cells.reading
@@ -279,6 +296,7 @@ class Export:
             reading.doubts.append(Doubt(text, naming("Correct one by its number", "user_id", header="N")))
         if "timestamp" not in names:
             reading.notes.append("no date column, so row order stands in for time")
+        used.update(date_parts(sheet, columns).values())
         unused = [header for at, header in enumerate(sheet.headers) if header and at not in used]
         if unused and layout is _PLAIN_TABLES[subject]:
             more = " and more" * (len(unused) > _UNUSED_SHOWN)
@@ -333,7 +351,8 @@ class Export:
         if subject == "users":
             cause = f"{sheet.name} has no column for the customer. {listing(sheet)}"
             return DataError(cause, naming("Name the right one", "user_id", subject))
-        order = columns.get("order_id")
+        is_named_orders = words_of(PurePath(sheet.name).stem) & {"order", "orders"}
+        order = columns.get("order_id", sheet.position("id") if is_named_orders else None)
         if (
             order is not None
             and "quantity" not in columns

@@ -86,7 +86,7 @@ def heads(parts: Sequence[Relation], link: Link, lines: Relation, nested: Sequen
     }
 
     def finish(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
-        cells.reading.doubts += head.export.doubts("events", nested)
+        cells.reading.doubts += head.export.doubts("events", nested, known=lines.events)
         if "timestamp" not in rows.columns:
             return rows
         rows = (

@@ -25,6 +25,7 @@ from endcap.readers.headers.vocabulary import fold
 _SAMPLED_RECORDS = 200
 _PIECE_BYTES_PER_ROW = 128  # of JSON, for each row that a piece may give
 _USUAL_LINES = 4  # of an order
+_MONGODB_MARKS = r"^_(?=id\.\$oid$)|(\.\$(oid|date|number\w+))+$"  # as in {"_id": {"$oid": "65f1"}}
 # The lists that make rows, likeliest first, with what holds such a list and what is in it.
 _NESTINGS = (
     ("visit", "event", "events hits actions interactions pageviews activities"),
@@ -212,7 +213,7 @@ def _is_table(kind: pl.DataType) -> bool:
 def _unnested(rows: pl.LazyFrame) -> pl.LazyFrame:
     while nested := [name for name, kind in rows.collect_schema().items() if isinstance(kind, pl.Struct)]:
         rows = rows.unnest(nested, separator=".")
-    return rows
+    return rows.rename({name: re.sub(_MONGODB_MARKS, "", name) for name in rows.collect_schema()})
 
 
 def _with_lines(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from endcap.data.tables import Doubt, Subject
 from endcap.readers.containers.sheet import Sheet
+from endcap.readers.headers import contents
 from endcap.readers.headers.matching import naming
 from endcap.readers.headers.words import words_of
 from endcap.readers.values import codes
@@ -44,6 +45,7 @@ _OF_SOMETHING_ELSE = {
 _STATE_WORDS = {"state", "order", "current", "id", "payment"}  # a bare "state" is part of an address
 _ZERO = r"^\D{0,4}0+([.,]0+)?\D{0,4}$"
 _EXAMPLES = 3
+_STATUSES = ("voided", "status", "payment_status", "line_status", "cancelled_at")
 
 
 def doubts_about(
@@ -62,6 +64,39 @@ def doubts_about(
                 text = f"The column {header!r} ({', '.join(examples)}) is not used, so {assumed}."
                 yield Doubt(text, naming("If it should be used, name it", name, subject, header))
                 break
+
+
+def doubts_about_lacking(sheet: Sheet, used: Collection[int], names: Collection[str]) -> Iterator[Doubt]:
+    """Where events have no date, customer, price or status among `names`, an unused column that may be it."""
+    lacking = {
+        "timestamp": ("timestamp" not in names, "row order stands in for time"),
+        "user_id": ({"user_id", "email"}.isdisjoint(names), "no row has a customer"),
+        "price": ({"price", "line_total"}.isdisjoint(names), "no row has a price"),
+        "cancelled_at": (set(_STATUSES).isdisjoint(names), "no row counts as cancelled"),
+    }
+    for name, (is_lacking, assumed) in lacking.items():
+        places = (at for at in range(len(sheet.headers)) if is_lacking and at not in used)
+        if (at := next((at for at in places if _could_be(name, sheet, at)), None)) is not None:
+            header, example = sheet.headers[at], sheet.sample(at).drop_nulls()[0][:30]
+            text = f"The column {header!r} ({example!r}) is not used, so {assumed}."
+            yield Doubt(text, naming("If it should be used, name it", name, "events", header))
+
+
+def _could_be(name: str, sheet: Sheet, at: int) -> bool:
+    words, values = words_of(sheet.headers[at]), sheet.sample(at).drop_nulls()
+    if values.is_empty():
+        return False
+    if name == "timestamp":
+        return contents.share_matching(values, contents.DATE) == 1 and not words & {
+            "birth",
+            "dob",
+            "birthday",
+        }
+    if name == "user_id":
+        return bool(words & {"customer", "buyer"}) and contents.share_matching(values, r"\d{3}|@") == 1
+    if name == "price":
+        return "price" in words and contents.share_matching(values, r"\d") == 1
+    return "reason" in words and bool(words & {"cancel", "cancellation", "void"})
 
 
 def _telling_values(sheet: Sheet, at: int, subject: Subject) -> list[str]:

@@ -56,8 +56,8 @@ _BRAND = "brand; brand name, item brand, product brand, vendor, manufacturer, ma
 _UNIT_PRICE = "item price, product price, lineitem price, price each, price per unit, product unit price"
 _OTHER_PRICES = (
     "selling price, sales price, retail price, regular price, variant price, price gross, "
-    "price tax included, price incl tax, price ttc, price brutto, unit price *, unit value, product value; "
-    "price net, price tax excluded, price excl tax, price ht, price netto, list price"
+    "price tax included, price incl tax, price ttc, pu ttc, price brutto, unit price *, unit value, product value; "
+    "price net, price tax excluded, price excl tax, price ht, pu ht, price netto, list price"
 )
 
 EVENTS: Vocabulary = {
@@ -87,7 +87,7 @@ EVENTS: Vocabulary = {
     "created date, create date, date added, date add, "
     "sold at, sold on, date sold, sales date, ts, t dat, unix review time, review date, rated at; "
     "date, event date, day, date key; time, when, order time; paid at, date paid, paid date; "
-    "started at, start time, visit start time",
+    "completed at, checkout date; started at, start time, visit start time",
     "time_of_day": "time, time of day, order time, transaction time, invoice time, sales time",
     "time_zone": "time zone, timezone, tz, utc offset",
     "event": "event; event type, event name, action, action type, interaction, interaction type, behavior, "
@@ -173,8 +173,9 @@ ITEMS: Vocabulary = {
 USERS: Vocabulary = {"user_id": f"{_CUSTOMER_ID}; id, entity id; {_CUSTOMER_NAME}", "email": _EMAIL}
 COMMON: Mapping[Subject, Vocabulary] = {"events": EVENTS, "items": ITEMS, "users": USERS}
 
-_UNIT = r"(?i)\s*(\(.*\)|\[.*\]|[ _](utc|gmt|usd|eur|gbp|ms))[\s*]*$"
+_UNIT = r"(?i)\s*(\(.*\)|\[.*\]|[ _](utc|gmt|usd|eur|gbp|ms|(in[ _])?cents)|(?-i:(?<=[a-z])(Utc|UTC|Gmt|GMT)))[\s*]*$"
 _LINE_PATH = r"(?i)^((order|invoice)?[ _]?lines?([ _]?items?)?(_ids)?|items|events?|properties)\s*[/.:]\s*"
+_TABLE_PREFIX = r"(?i)^(product|order|customer)s_(?=[a-z])"  # "products_id"
 _LONGEST_HEADER = 100
 
 
@@ -199,7 +200,7 @@ def _untyped(header: str) -> str:
 def spellings(header: str) -> tuple[str | frozenset[str], ...]:
     """What a file's header may be matched by, closest first: as it is, without a unit or path, and as words."""
     bare = re.sub(_UNIT, "", _untyped(header))
-    field = re.sub(_LINE_PATH, "", bare)
+    field = re.sub(_TABLE_PREFIX, r"\1_", re.sub(_LINE_PATH, "", bare))
     return fold(header), fold(bare), words_of(bare), fold(field), words_of(field)
 
 

@@ -25,6 +25,7 @@ ORDER_STATUSES: Meanings = {
     r"|remboursee?|(cancel|anul|reembols|estorn)ad[oa]|(annull|cancell|rimbors|storn)at[oa]|geannuleerd"
     r"|terugbetaald|gecrediteerd)\b.*",
     "failed": rf"{_OF_ORDER}(failed|draft|declined|denied|rejected|expired|abandoned|incomplete|error|unavailable"
+    r"|(in |shopping )?cart"
     r"|quotation( sent)?|quote|devis( envoye)?|brouillon|echouee?|refusee?|erreur de paiement|entwurf|angebot"
     r"|fehlgeschlagen|abgelehnt|borrador|rascunho|presupuesto|orcamento|fallid[oa]|falhou|malsucedido"
     r"|(rechaz|recus|abandon|expir|rejeit)ad[oa]|error en (el )?pago|bozza|preventivo|fallit[oa]|rifiutat[oa]"

@@ -44,6 +44,8 @@ def _upgrade_events() -> None:
             WHERE line.order_id = endcap_events.order_id AND line.origin = 'webhook' AND line.event = 'purchase'
         ) WHERE origin = 'webhook' AND event = 'purchase' AND order_id IS NOT NULL
     """)
+    # Lines that arrived apart would be two versions, and the one that an edit added would replace the others.
+    op.execute("UPDATE endcap_events SET received = as_of WHERE origin = 'webhook'")
     # A request no longer works out which of a person's lines were cancelled.
     op.execute("""
         UPDATE endcap_events SET retention = 0
