@@ -329,3 +329,16 @@ def test_people_and_products_keep_their_indices(shop, add):
     after = shop.engine.data
     assert after.users.ids.to_list()[:-1] == before.users.ids.to_list()
     assert after.items.ids.to_list() == [*before.items.ids, "aaa"]
+
+
+@pytest.mark.parametrize("buyer", [{"user_id": "42"}, {"visitor_id": "3f9c1e7a52b04d68"}])
+def test_an_only_order_that_an_export_cancels_leaves_its_buyers_lists(shop, add, buyer):
+    def new_to_them():
+        asked = {"user": buyer.get("user_id"), "visitor": buyer.get("visitor_id")}
+        return shop.recommend(**asked, placement="discover").item_ids
+
+    shop.record([{"event": "purchase", "order_id": "2004", "item_id": "mug", **buyer}])
+    assert "mug" not in new_to_them()
+    add(order(2004, "mug", cancelled=True))
+    shop.refresh()
+    assert "mug" in new_to_them()

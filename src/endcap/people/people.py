@@ -20,6 +20,7 @@ from endcap.store.records import (
     ALSO_CALLED,
     CONTROLS,
     OPTED_OUT,
+    ORDER_KINDS,
     SIGNED_IN,
     USER,
     VARIANT,
@@ -193,6 +194,8 @@ class People:
                 facts += facts_of(key)
                 if store:
                     events += store.tail.recent(key, self.indexed_to if row >= 0 else 0)
+            if row < 0:
+                events = self._without_indexed_orders(events)
         if visitor is not None:
             key = VISITOR + visitor
             own, gone = facts_of(key), self._erased_at(key)
@@ -204,6 +207,8 @@ class People:
             if is_usable and (at := self._data.visitors.find(visitor)) >= 0:
                 row = at + len(self._data.users)
                 recent = self._not_in_row(recent, row)
+            elif recent and self._data.visitors.find(visitor) < 0:
+                recent = self._without_indexed_orders(recent)
             erased_at = max(erased_at, gone)
             events += recent if is_open else [event for event in recent if not event.trusted]
             facts += [
@@ -228,6 +233,10 @@ class People:
             for event in recent
             if event.known > self.indexed_to or not (event.trusted or find(event.item_id) in indexed)
         ]
+
+    def _without_indexed_orders(self, recent: list[RecentEvent]) -> list[RecentEvent]:
+        """For somebody whom the index lacks: it has read their earlier orders, and found that none counts."""
+        return [event for event in recent if event.known > self.indexed_to or event.event not in ORDER_KINDS]
 
     def _erased_at(self, key: str) -> int:
         tombstone = self.tombstone(key)
