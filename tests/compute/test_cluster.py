@@ -220,7 +220,7 @@ def test_a_staged_part_is_copied_once_and_deleted_even_after_a_failure(address, 
     ("flags", "message"),
     [
         (["--staging", "s3://shop/tmp"], "Staging is for a cluster"),
-        (["--cluster", None, "--staging", "/tmp"], "s3://BUCKET/FOLDER"),
+        (["--cluster", None, "--staging", "/no/such/folder"], "s3://BUCKET/FOLDER"),
         (["--cluster", None, "--staging", "s3://missing/tmp"], "NoSuchBucket"),
     ],
 )
@@ -409,6 +409,61 @@ def test_the_default_engine_equals_the_local_one(nodes, address):
     for (items, scores), expected in zip(lists, local.lists(requests), strict=True):
         assert_array_equal(items, expected[0])
         assert_allclose(scores, expected[1], rtol=1e-4)
+
+
+@pytest.fixture
+def small_partitions(monkeypatch):
+    """As if the shop were large. Workers keep the usual sizes, and must still come to the same."""
+    monkeypatch.setattr("endcap.data.partitions.PARTITION_EVENTS", 3000)
+    monkeypatch.setattr("endcap.data.spilling.LARGE_ROWS", 3000)
+    monkeypatch.setattr("endcap.compute.mapped._FEWEST_BYTES", 1000)
+
+
+@pytest.mark.parametrize("in_bucket", [False, True], ids=["shared folder", "object store"])
+def test_workers_fit_a_large_history_from_its_files(
+    nodes, address, bucket, export, small_partitions, tmp_path, in_bucket
+):
+    names = "item-knn", "cooccurrence", "transitions", "rp3beta", "together", "forecast", "trending"
+    with (
+        counting_tasks(nodes) as ran,
+        endcap.on_cluster(address, staging="s3://shop/tmp" if in_bucket else str(tmp_path)),
+    ):
+        data = endcap.read(*export)
+        distant = [create(name).fit(data) for name in names]
+        ((_, file),) = compute.spread(_source_of, [(data.histories,)])
+        assert _staged(bucket) if in_bucket else tmp_path in Path(file).parents
+    assert (ran["fit_rows"], ran["fit"], ran["top_of_rows"]) == (8, 2, 0)
+    assert not [*_staged(bucket), *tmp_path.iterdir()]
+    data = endcap.read(*export)
+    for model in distant:
+        local = model.unfitted().fit(data).state
+        assert model.state.keys() == local.keys()
+        for key, array in local.items():
+            assert_allclose(model.state[key], array, rtol=1e-4, atol=1e-5, err_msg=f"{model.name}: {key}")
+
+
+def test_an_update_and_an_audience_equal_local_ones(nodes, address, export, small_partitions, cli, tmp_path):
+    *earlier, newest = sorted(export[0].glob("part-*"))
+    options = {"model": "item-knn", "settings": {"train.backtest": False}}
+    with endcap.Shop.train(tmp_path / "local", earlier, export[1], **options) as shop:
+        item = shop.recommend().items[0].item_id
+    shutil.copytree(tmp_path / "local", tmp_path / "distant")
+    found = []
+    for name, flags in (("local", []), ("distant", ["--cluster", address])):
+        assert cli("update", tmp_path / name, newest, *flags)[0] == 0
+        with endcap.Shop(tmp_path / name) as shop:
+            shop.record([{"user_id": "newcomer", "item_id": item, "event": "view"}])
+            lists = shop.batch()
+        with counting_tasks(nodes) as ran:
+            assert (
+                cli("audience", tmp_path / name, "--item", item, "--out", tmp_path / "who.parquet", *flags)[0]
+                == 0
+            )
+        found.append((lists, pl.read_parquet(tmp_path / "who.parquet")))
+    assert ran["scores"] >= 3
+    assert "newcomer" in found[1][1]["user_id"]
+    for local, distant in zip(*found, strict=True):
+        assert_frame_equal(local, distant)
 
 
 def test_a_batch_obeys_live_state_and_opt_outs(nodes, address, export, tmp_path):

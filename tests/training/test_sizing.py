@@ -31,6 +31,7 @@ def test_a_job_that_cannot_fit_is_refused_before_any_work(data, monkeypatch):
 def test_a_file_that_cannot_fit_is_refused_unread(tmp_path, monkeypatch):
     (tmp_path / "orders.csv").write_text("user_id,item_id\n" + "1,2\n" * 15_000_000)
     monkeypatch.setenv(memory.OVERRIDE, "2")
+    monkeypatch.setattr(spilling, "can_spill", lambda: False)
     with pytest.raises(endcap.ConfigError, match=r"orders\.csv needs about 2\.\d GB.*shorter period"):
         endcap.read(tmp_path / "orders.csv")
 

@@ -34,10 +34,7 @@ Cluster = Annotated[
 ]
 Staging = Annotated[
     str | None,
-    typer.Option(
-        metavar="s3://BUCKET/FOLDER",
-        help="Where a cluster's workers get the history, if they lack the shop's folder.",
-    ),
+    typer.Option(metavar="DIR", help="A shared folder or s3:// address where workers find a large history."),
 ]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 Port = Annotated[

@@ -1,6 +1,7 @@
 """Runs blocks of work side by side: `run` on threads, which start only here, and `spread` on a Dask cluster."""
 
 from endcap.compute.mapped import by_path
+from endcap.compute.scratch import scratch_array
 from endcap.compute.tasks import hold, keep, on_cluster, shares, spread, worker_count
 from endcap.compute.threads import balanced_blocks, even_blocks, limit_threads, run, thread_count
 
@@ -13,6 +14,7 @@ __all__ = [
     "limit_threads",
     "on_cluster",
     "run",
+    "scratch_array",
     "shares",
     "spread",
     "thread_count",

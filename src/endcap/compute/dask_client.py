@@ -35,7 +35,6 @@ _one_task_at_a_time = Lock()
 
 class DaskClient:
     def __init__(self, address: Any, staging: str | None) -> None:
-        self._files = SharedFiles(self._workers_see, staging)
         self._patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         self._direct = dask.config.get("distributed.client.direct-to-workers") is not False
         self._borrowed = isinstance(address, distributed.Client)
@@ -43,16 +42,20 @@ class DaskClient:
         self._name = f"The cluster at {self._client.scheduler.address}"
         try:
             self._check_versions()
+            self.files = SharedFiles(self._workers_see, staging)
         except BaseException:
-            self.close()
+            self._disconnect()
             raise
 
     def close(self) -> None:
+        self._disconnect()
+        self.files.close()
+
+    def _disconnect(self) -> None:
         if not self._borrowed:
             # Closing can race with Dask's own attempt to reconnect, and must not hide why the job ended.
             with suppress(RuntimeError, *_LOST_CONNECTION):
                 self._client.close()
-        self._files.close()
 
     def keep(self, value: object) -> Any:
         """Return a future of the value. It is a task and is not scattered, so that Dask can make it again."""
@@ -109,7 +112,7 @@ class DaskClient:
             raise self._silent() from None
 
     def _serialised(self, value: object) -> "_Serialised":
-        with self._files.sending():
+        with self.files.sending():
             return _Serialised(
                 serialize_bytes(value, compression=None, serializers=["pickle"], on_error="raise")
             )

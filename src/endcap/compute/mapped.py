@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 from uuid import uuid4
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from endcap.arrays import Array
 from endcap.compute.object_store import ObjectStore, is_object_url
-from endcap.errors import ClusterError
+from endcap.errors import ClusterError, ConfigError
 
 _FEWEST_BYTES = 2**16  # less than this is quicker inside the task
 
@@ -32,20 +32,29 @@ class SharedFiles:
 
     Args:
         workers_see: Whether every worker has this file. Of one that they lack, the contents are sent.
-        staging: An s3:// address to copy arrays to instead. The copies last until `close`.
+        staging: A folder that workers see, for the job's temporary arrays; or an s3:// address, to which all that
+            they read is copied. Either is emptied by `close`.
     """
 
     def __init__(self, workers_see: Callable[[Path], bool], staging: str | None) -> None:
         self._workers_see, self._store = workers_see, ObjectStore()
-        self._staging = staging and f"{staging.rstrip('/')}/endcap-{uuid4().hex}"
         self._seen: dict[Path, bool] = {}
         self._staged: dict[tuple[Path, int, int], str] = {}
-        if self._staging:
-            self._store.under(self._staging)  # a wrong address fails before any work is done
+        self._bucket = None
+        if staging and is_object_url(staging):
+            self._bucket, staging = f"{staging.rstrip('/')}/endcap-{uuid4().hex}", None
+            self._store.under(self._bucket)  # a wrong address fails before any work is done
+        elif staging is not None and not Path(staging).is_dir():
+            raise ConfigError(
+                f"There is no folder {staging}. Stage in a shared folder, or in s3://BUCKET/FOLDER."
+            )
+        self._scratch = TemporaryDirectory(prefix="endcap-", dir=staging, ignore_cleanup_errors=True)
+        self.scratch = Path(self._scratch.name).absolute()
 
     def close(self) -> None:
-        if self._staging and self._staged:
-            self._store.delete_under(self._staging)
+        self._scratch.cleanup()
+        if self._bucket and self._staged:
+            self._store.delete_under(self._bucket)
 
     @contextmanager
     def sending(self) -> Iterator[None]:
@@ -60,10 +69,10 @@ class SharedFiles:
         if not isinstance(value, np.ndarray) or (place := _place_of(value)) is None:
             return value
         path, offset = place
-        if self._staging:
+        if self._bucket:
             key = path, offset, value.nbytes
             if key not in self._staged:
-                self._staged[key] = f"{self._staging}/{len(self._staged)}"
+                self._staged[key] = f"{self._bucket}/{len(self._staged)}"
                 self._store.upload(self._staged[key], io.BufferedReader(_ArrayBytes(value)))
             return _Reference(self._staged[key], 0, value.dtype, value.shape)
         if path not in self._seen:
@@ -80,6 +89,8 @@ def _place_of(array: Array) -> tuple[Path, int] | None:
         whole = whole.base
     if not isinstance(whole, np.memmap) or not whole.filename or not Path(whole.filename).exists():
         return None
+    if whole.mode == "w+":
+        whole.flush()  # or another machine might not see what has been written
     return Path(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
 
 

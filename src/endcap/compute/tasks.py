@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from endcap.arrays import Array
-from endcap.compute.object_store import is_object_url
+from endcap.compute.scratch import scratch_in
 from endcap.compute.threads import balanced_blocks
 from endcap.errors import ConfigError
 
@@ -26,17 +26,17 @@ def on_cluster(address: Any, *, staging: str | None = None) -> Iterator[None]:
     Args:
         address: A scheduler's, such as "tls://10.0.0.5:8786", or a Dask `Client` or cluster object, which is
             left open. None changes nothing.
-        staging: An address such as "s3://bucket/tmp", for workers that do not mount the shop's folder. What
-            they read of the history is copied there, and deleted at the end.
+        staging: Where workers find a large history: a folder that they share with this machine (by default, the
+            temporary folder), or an address such as "s3://bucket/tmp". What is put there is deleted at the end.
     """
-    if staging is not None and (address is None or not is_object_url(staging)):
-        raise ConfigError("Staging is for a cluster. Name one, and an address like s3://BUCKET/FOLDER.")
+    if staging is not None and address is None:
+        raise ConfigError("Staging is for a cluster. Name one, or leave the staging out.")
     if address is None:
         yield
         return
     from endcap.compute.dask_client import DaskClient
 
-    with closing(DaskClient(address, staging)) as cluster:
+    with closing(DaskClient(address, staging)) as cluster, scratch_in(cluster.files.scratch):
         token = _cluster.set(cluster)
         try:
             yield

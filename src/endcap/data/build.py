@@ -23,12 +23,11 @@ from endcap.data.product_view import product_parts
 from endcap.data.products import ProductIndex, index_products
 from endcap.data.sales import sales_evidence, stopped_selling, usual_prices
 from endcap.data.searches import logged_searches
-from endcap.data.spilling import with_columns
+from endcap.data.spilling import empty, spans_of, taken, with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables
 from endcap.data.variants_bought import variants_bought
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
-from endcap.kernels.indexing import number_distinct, sort_rows
-from endcap.kernels.rows import group_order
+from endcap.kernels.indexing import number_distinct, rows_by_person, sort_rows
 from endcap.store.fingerprints import fingerprints
 
 _VISIT_GAP_SECONDS = 1800
@@ -76,7 +75,7 @@ def build_dataset(
     end = _end_of(histories.times, latest)
     strays = np.flatnonzero(histories.times > end)
     histories.times[strays] = end
-    histories = Weigher(settings)(histories, len(people.users) + len(people.visitors))
+    histories = _weighed(histories, settings, len(people.users) + len(people.visitors))
     paid = floats_of(events, "price", rows)
     catalogue = _with_evidence(
         products, histories, paid, end if has_time else None, settings, charges, wanted
@@ -89,7 +88,7 @@ def build_dataset(
         visitors=people.visitors,
         histories=histories,
         paid=paid,
-        contexts=contexts[rows] if contexts.width else contexts,
+        contexts=_in_order(contexts, rows),
         user_attributes=Attributes(people.attributes),
         end=end,
         has_time=has_time,
@@ -110,6 +109,15 @@ def build_dataset(
         their_events = int(np.count_nonzero(~products.listed[data.histories.items]))
     outcome = BuildSummary(dict(+set_aside), unlisted, their_events, len(strays), latest)
     return replace(data, tables=replace(tables, outcome=outcome, readings=(*tables.readings, *dating_note)))
+
+
+def _weighed(events: Histories, settings: DataSettings, first_guest: int) -> Histories:
+    """A run of people at a time, and then all the guests, whose refunds may undo each other's sales."""
+    weigh, offsets, weights = Weigher(settings), events.offsets, empty(len(events.items), np.float32)
+    for start, stop in _people_in_blocks(offsets[: first_guest + 1]):
+        weights[offsets[start] : offsets[stop]] = weigh(events.between(start, stop)).weights
+    weights[offsets[first_guest] :] = weigh(events.between(first_guest, len(events)), 0).weights
+    return replace(events, weights=weights)
 
 
 def _with_one_clock(events: pl.DataFrame) -> tuple[pl.DataFrame, list[Reading]]:
@@ -160,12 +168,20 @@ def _order_fingerprints(events: pl.DataFrame, histories: Histories, rows: Offset
         return np.empty((0, 2), np.uint64)
     lines = np.zeros(int(histories.baskets.max()) + 1, rows.dtype)
     lines[histories.baskets] = rows
-    orders = np.zeros((len(lines), 2), np.uint64)
+    orders = empty(2 * len(lines), np.uint64).reshape(-1, 2)
+    orders.fill(0)
     for column, name in enumerate(("order_id", "order_ref")):
         for start, stop in even_blocks(len(lines), _BLOCK_ROWS) if has_values(events, name) else ():
             numbers = events[name].gather(lines[start:stop]).cast(pl.String).str.strip_prefix("#")
             orders[start:stop, column] = fingerprints(numbers)
     return orders
+
+
+def _in_order(contexts: pl.DataFrame, rows: Offsets) -> pl.DataFrame:
+    if not contexts.width:
+        return contexts
+    whole = contexts.rechunk()
+    return pl.concat([whole.clear(), *(whole[rows[span]] for span in spans_of(len(rows)))], rechunk=True)
 
 
 def _labels_of(column: pl.Series) -> pl.Enum:
@@ -253,23 +269,24 @@ def _with_evidence(
 
 def floats_of(events: pl.DataFrame, column: str, rows: Offsets) -> Floats:
     if not has_values(events, column):
-        return np.full(len(rows), np.nan, np.float32)
-    return _gathered(evaluate(events, pl.col(column).cast(pl.Float32).fill_null(np.nan)), rows)
+        (blanks := empty(len(rows), np.float32)).fill(np.nan)
+        return blanks
+    return taken(evaluate(events, pl.col(column).cast(pl.Float32).fill_null(np.nan)), rows)
 
 
 def histories_of(
     events: pl.DataFrame, people: PeopleIndex, items: Indices, kinds: Codes, has_time: bool
 ) -> tuple[Histories, Offsets]:
     """Events by person and time, not yet weighed, and the row that each came from."""
-    offsets, rows = group_order(people.of_events + 1, people.total + 1)
-    offsets, rows = offsets[1:] - offsets[1], rows[offsets[1] :]
+    rows = empty(np.count_nonzero(people.of_events >= 0), np.int64)
+    offsets = rows_by_person(people.of_events, people.total, rows)
     times = _in_time_order(events, offsets, rows, kinds) if has_time else np.zeros(len(rows))
-    kinds, items = _gathered(kinds, rows), _gathered(items, rows)
+    kinds, items = taken(kinds, rows), taken(items, rows)
     values = floats_of(events, "quantity", rows)
     np.abs(values, out=values)
     for kind, column in ((RATING, "rating"), (VIEW, "dwell")):
-        if len(chosen := np.flatnonzero(kinds == kind)):
-            values[chosen] = floats_of(events, column, rows[chosen])
+        if (is_kind := kinds == kind).any():
+            np.copyto(values, floats_of(events, column, rows), where=is_kind)
     return Histories(
         offsets, items, times, kinds, values, _baskets(events, offsets, rows, times), values
     ), rows
@@ -286,15 +303,7 @@ def _in_time_order(events: pl.DataFrame, offsets: Offsets, rows: Offsets, kinds:
             lambda block: sort_rows(offsets[block[0] : block[1] + 1], rows, times), _people_in_blocks(offsets)
         )
         times[returns] = exact
-    return _gathered(times, rows)
-
-
-def _gathered(values: Array, rows: Offsets) -> Array:
-    """`values[rows]`, on every core."""
-    taken = np.empty(len(rows), values.dtype)
-    blocks = [slice(*block) for block in even_blocks(len(rows), _BLOCK_ROWS)]
-    run(lambda block: values.take(rows[block], out=taken[block], mode="clip"), blocks)
-    return taken
+    return taken(times, rows)
 
 
 def _baskets(events: pl.DataFrame, offsets: Offsets, rows: Offsets, times: Times) -> Indices:
@@ -306,7 +315,7 @@ def _baskets(events: pl.DataFrame, offsets: Offsets, rows: Offsets, times: Times
         pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash(at)) for at, name in enumerate(given)
     )
     all_keys = evaluate(events, pl.coalesce(hashes).fill_null(0))
-    baskets = np.empty(len(rows), np.int32)
+    baskets = empty(len(rows), np.int32)
 
     def number(block: tuple[int, int]) -> tuple[slice, int]:
         own = offsets[block[0] : block[1] + 1]
@@ -333,7 +342,11 @@ def _end_of(times: Times, latest: float) -> float:
     few = min(len(times) // 10, max(20, len(times) // 200))
     if not few:
         return latest
-    tail = np.sort(np.partition(times, -few - 1)[-few - 1 :])
+    tail = times[:0]
+    for span in spans_of(len(times)):
+        tail = np.append(tail, times[span])
+        tail = np.partition(tail, -few - 1)[-few - 1 :] if len(tail) > few else tail
+    tail.sort()
     start = np.quantile(times[:: len(times) // 10_000 + 1], 0.05)
     long_silence = max(14 * DAY, 50 * (tail[0] - start) / len(times))
     silences = np.flatnonzero(np.diff(tail) > long_silence)

@@ -25,6 +25,7 @@ from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
 from endcap.data.sales import sales_evidence, stopped_selling
 from endcap.data.searches import SEARCH_SCHEMA
+from endcap.data.spilling import spans_of
 from endcap.data.tables import Tables
 from endcap.data.variants_bought import nothing_bought
 from endcap.display import as_html, to_pandas
@@ -207,12 +208,13 @@ class Dataset:
     @cached_property
     def prices(self) -> Floats:
         """The mean price paid for each item, as a backtest may know it; else its catalogue price."""
-        priced = self.paid > 0
-        items = self.histories.items[priced]
-        count = np.bincount(items, minlength=self.n_items)
-        total = np.bincount(
-            items, np.log(self.paid[priced]), self.n_items
-        )  # one mistyped price counts little
+        count, total = np.zeros(self.n_items), np.zeros(self.n_items)
+        for span in spans_of(self.n_events):
+            priced = self.paid[span] > 0
+            items = self.histories.items[span][priced]
+            count += np.bincount(items, minlength=self.n_items)
+            # Logarithms, so that one mistyped price counts little.
+            total += np.bincount(items, np.log(self.paid[span][priced]), self.n_items)
         mean = np.exp(total / np.maximum(count, 1))
         return np.where(count > 0, mean, self.catalogue.numbers("price")).astype(np.float32)
 

@@ -5,10 +5,11 @@ import polars as pl
 
 from endcap.arrays import Array, Indices, Mask
 from endcap.compute import even_blocks, run, thread_count
+from endcap.data.spilling import empty, taken
 from endcap.kernels.indexing import number_distinct
 
 _EVALUATED_ROWS = 2**17  # polars reuses buffers this small, where fresh memory costs more than the work
-_LEAST_ROWS_A_THREAD, _MOST_ROWS_A_THREAD = 2**20, 2**24
+_LEAST_ROWS_A_THREAD, _MOST_ROWS_A_THREAD = 2**20, 2**22
 
 
 def evaluate(frame: pl.DataFrame, column: pl.Expr) -> Array:
@@ -22,7 +23,7 @@ def evaluate(frame: pl.DataFrame, column: pl.Expr) -> Array:
         values[slice(*block)] = values_of(*block)
 
     first = values_of(0, _EVALUATED_ROWS)
-    values = np.empty(frame.height, first.dtype)
+    values = empty(frame.height, first.dtype)
     values[: len(first)] = first
     run(fill, even_blocks(frame.height, _EVALUATED_ROWS)[1:])
     return values
@@ -31,7 +32,8 @@ def evaluate(frame: pl.DataFrame, column: pl.Expr) -> Array:
 def number_ids(frame: pl.DataFrame, column: str, among: Mask) -> tuple[Indices, pl.Series]:
     """A number for the id in each row (-1 if blank or not `among`), and the ids in order of first sight."""
     if column not in frame.columns:
-        return np.full(frame.height, -1, np.int32), pl.Series(column, [], pl.String)
+        (blanks := empty(frame.height, np.int32)).fill(-1)
+        return blanks, pl.Series(column, [], pl.String)
     ids = frame[column]
     if ids.has_nulls():
         among = among & ids.is_not_null().to_numpy()
@@ -43,7 +45,7 @@ def number_ids(frame: pl.DataFrame, column: str, among: Mask) -> tuple[Indices, 
         return numbers, ids.gather(firsts).cast(pl.String)
 
     # Each block numbers its own ids, and then their numbers are made common.
-    numbers = np.empty(len(ids), np.int32)
+    numbers = empty(len(ids), np.int32)
     blocks = [slice(*block) for block in even_blocks(len(ids), size)]
 
     def number(block: slice) -> Array:
@@ -89,7 +91,7 @@ def first_positions(known: pl.Series, names: pl.Series) -> tuple[Indices, bool]:
 
 def renumbered(numbers: Indices, new: Indices) -> Indices:
     """`new[numbers]`, where -1 stays -1."""
-    return np.append(new, np.int32(-1))[numbers]
+    return taken(np.append(new, np.int32(-1)), numbers)
 
 
 def unambiguous(pairs: pl.DataFrame, key: str) -> pl.DataFrame:

@@ -21,15 +21,29 @@ from endcap.kernels.rows import row_positions
 PARTITION_EVENTS = 4_000_000
 
 
+def is_partitioned(data: Dataset) -> bool:
+    return data.n_events > PARTITION_EVENTS
+
+
+def anonymous(data: Dataset) -> Dataset:
+    """Return all the people as one partition."""
+    return _partition(data, data.histories, slice(None))
+
+
 def partitions(data: Dataset) -> Iterator[Dataset]:
     """Yield runs of consecutive people, without copying their events. There is at least one."""
     events = data.histories
-    if data.n_events <= PARTITION_EVENTS:
+    if not is_partitioned(data):
         yield data
         return
-    for start, stop in compute.balanced_blocks(events.offsets, -(-data.n_events // PARTITION_EVENTS)):
+    for start, stop in people_of_partitions(events):
         span = slice(events.offsets[start], events.offsets[stop])
         yield _partition(data, events.between(start, stop), span)
+
+
+def people_of_partitions(events: Histories) -> list[tuple[int, int]]:
+    """Return (start, stop) pairs. They depend on the data alone, so sums round alike on any machines."""
+    return compute.balanced_blocks(events.offsets, max(-(-len(events.items) // PARTITION_EVENTS), 1))
 
 
 def partition_of(data: Dataset, people: Indices) -> Dataset:

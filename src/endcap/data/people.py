@@ -9,6 +9,7 @@ from endcap.arrays import Indices, Mask
 from endcap.data.identities import Identities
 from endcap.data.ids import IdMap
 from endcap.data.numbering import alias_indices, number_ids, positions_in, renumbered
+from endcap.data.spilling import counts_of
 from endcap.data.tables import Tables
 
 
@@ -40,7 +41,7 @@ def index_people(tables: Tables, kept: Mask) -> PeopleIndex:
     if len(visitors):
         unnamed = (person < 0) & (visitor >= 0)
         row = positions_in(users, signed_in)
-        stranger = (row < 0) & (np.bincount(visitor[unnamed], minlength=len(visitors)) > 0)
+        stranger = (row < 0) & (counts_of(visitor[unnamed], len(visitors)) > 0)
         row[stranger] = len(users) + np.arange(np.count_nonzero(stranger))
         person[unnamed] = row[visitor[unnamed]]
         visitors = visitors.filter(stranger)

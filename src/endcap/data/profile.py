@@ -8,6 +8,7 @@ import numpy as np
 from endcap.arrays import Array
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, PURCHASE, RATING
+from endcap.data.spilling import counts_of
 from endcap.display import Block, Displayed, Table
 from endcap.kernels.rows import last_of_each
 
@@ -74,12 +75,12 @@ def profile(data: Dataset) -> Profile:
     events = data.histories
     known = len(data.users) + len(data.visitors)
     lengths = events.lengths
-    by_item = np.sort(np.bincount(events.items))[::-1]
+    by_item = np.sort(counts_of(events.items, data.n_items))[::-1]
     by_item = by_item[by_item > 0]
     running = np.append(0, by_item.cumsum()) / max(data.n_events, 1)
     everything = np.ones(data.n_events, np.bool_)
     pairs = np.count_nonzero(last_of_each(events.offsets, events.items, everything))
-    by_kind = np.bincount(events.kinds, minlength=256)
+    by_kind = counts_of(events.kinds, 256)
     stars, counts = np.unique(events.values[events.kinds == RATING].round(1), return_counts=True)
     ordered = events.kinds == PURCHASE if by_kind[PURCHASE] else everything
     return Profile(

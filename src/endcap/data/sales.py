@@ -7,6 +7,7 @@ from endcap.arrays import Array, Floats, Mask, Times
 from endcap.catalogue import fields as f
 from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
+from endcap.data.spilling import spans_of
 from endcap.kernels.indexing import spans
 
 # A silence is plain once this many sales were to be expected in it: by chance, under 1% of the time.
@@ -51,7 +52,9 @@ def usual_prices(histories: Histories, items: int, paid: Floats) -> pl.Series:
     """The middle price of each product's last 90 days of sales: one odd line, or one discount, does not set it."""
     priced = paid > 0
     _, _, last = spans(histories.items, items, histories.times, priced)
-    priced &= histories.times >= (last - _RECENT_DAYS * DAY)[histories.items]
+    since = last - _RECENT_DAYS * DAY
+    for span in spans_of(len(priced)):
+        priced[span] &= histories.times[span] >= since[histories.items[span]]
     lines = pl.DataFrame({"item": histories.items[priced], "price": paid[priced]})
     middle = lines.group_by("item").agg(pl.col("price").quantile(0.5, "lower").cast(pl.Float32))
     prices = np.full(items, np.nan, np.float32)

@@ -11,11 +11,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
+from endcap.arrays import Array
+from endcap.compute import even_blocks, run, scratch_array
 from endcap.errors import ConfigError
 
-LARGE_ROWS = 20_000_000  # an event takes about 150 bytes while its ids are text
+LARGE_ROWS = 4_000_000  # an event takes about 150 bytes while its ids are text
 PIECE_ROWS = 2**19
 
 Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
@@ -24,6 +28,30 @@ Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 def can_spill() -> bool:
     """It takes the extra `large`, and a system that lets a mapped file be deleted, which Windows does not."""
     return os.name == "posix" and find_spec("pyarrow") is not None
+
+
+def empty(length: int, dtype: DTypeLike) -> Array:
+    """Return an array with an entry for each event, in a mapped file if they are many."""
+    return np.empty(length, dtype) if length < LARGE_ROWS else scratch_array(length, dtype)
+
+
+def spans_of(length: int) -> list[slice]:
+    """Return runs of entries, each short enough for its temporary arrays not to matter."""
+    return [slice(*block) for block in even_blocks(length, PIECE_ROWS)]
+
+
+def taken(values: Array, places: Array) -> Array:
+    """`values[places]`, on every core, into an array from `empty`."""
+    out = empty(len(places), values.dtype)
+    run(lambda span: values.take(places[span], out=out[span], mode="wrap"), spans_of(len(places)))
+    return out
+
+
+def counts_of(codes: Array, size: int) -> Array:
+    """`np.bincount`, without its 64-bit copy of the input."""
+    counts = np.zeros(size, np.int64)
+    np.add.at(counts, codes, 1)
+    return counts
 
 
 def spilled(rows: pl.LazyFrame) -> pl.DataFrame:

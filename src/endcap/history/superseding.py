@@ -89,7 +89,7 @@ def superseded_with(
     old = pl.concat([new.clear(), *map(comparable, earlier)])
     found = []
     for start in range(0, new.select(pl.len()).collect().item(), PARTITION_ROWS):
-        can_meet = _can_meet(new.slice(start, PARTITION_ROWS).collect(), old)
+        can_meet = _can_meet(new.slice(start, PARTITION_ROWS).collect(), old, aliases)
         theirs = old.filter(can_meet).collect()
         if theirs.height or not is_one_export:
             found.append(superseded(pl.concat([theirs, new.filter(can_meet).collect()]), aliases))
@@ -108,7 +108,7 @@ def with_last_winners(found: pl.DataFrame, among: pl.DataFrame) -> pl.DataFrame:
     return found
 
 
-def _can_meet(new: pl.DataFrame, old: pl.LazyFrame) -> pl.Expr:
+def _can_meet(new: pl.DataFrame, old: pl.LazyFrame, aliases: Aliases) -> pl.Expr:
     """Return a condition that holds for every record which some rule could pair with one of `new`."""
 
     def among(column: str, *values: pl.Series) -> pl.Expr:
@@ -130,6 +130,9 @@ def _can_meet(new: pl.DataFrame, old: pl.LazyFrame) -> pl.Expr:
     is_export = events["origin"].eq_missing(EXPORT).any()
     comparable_times = pl.lit(True) if is_export else pl.col("origin").eq_missing(EXPORT)
     times = old.filter(comparable_times, among("timestamp", events["timestamp"]))
+    if not aliases.customers:  # in a busy shop every second is shared, but seldom by one person
+        whose = pl.struct(moment, person=pl.coalesce("user_id", "visitor_id", "session_id")).hash()
+        times = times.filter(whose.is_in(events.select(whose).to_series().implode()))
     times = times.filter(_HAS_NO_ORDER | among("timestamp", events.filter(_HAS_NO_ORDER)["timestamp"]))
     alike.append(among("timestamp", times.select("timestamp").collect().to_series()))
     is_unnumbered = _IS_PURCHASE & _HAS_NO_ORDER & pl.col("origin").is_null()

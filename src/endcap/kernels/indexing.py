@@ -104,3 +104,19 @@ def deepest_nesting(json: Array) -> int:
         elif byte in (_CLOSE_LIST, _CLOSE_OBJECT):
             depth = max(depth - 1, 0)
     return deepest
+
+
+@njit(cache=True, nogil=True)
+def rows_by_person(people: Indices, count: int, rows: Offsets) -> Offsets:
+    """Fill `rows` with each person's in turn, leaving out those of -1, and return where each person's start."""
+    offsets = np.zeros(count + 1, np.int64)
+    for person in people:
+        offsets[person + 1] += person >= 0
+    for person in range(count):
+        offsets[person + 1] += offsets[person]
+    cursor = offsets[:-1].copy()
+    for row, person in enumerate(people):
+        if person >= 0:
+            rows[cursor[person]] = row
+            cursor[person] += 1
+    return offsets

@@ -12,6 +12,7 @@ from endcap import compute, progress
 from endcap.arrays import Array, Codes, Floats, Indices, Offsets
 from endcap.data.change import DataChange, rows_from
 from endcap.data.dataset import Dataset
+from endcap.data.partitions import anonymous, is_partitioned
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.display import Table, as_html
 from endcap.errors import ConfigError, ModelError
@@ -88,6 +89,9 @@ class Model(ABC):
     exhaustive: ClassVar[bool] = True  # `retrieve` finds the best of all items, not of candidates
     listed: ClassVar[bool] = True  # false for one that only serves as a part of others
     counts_in_sums: ClassVar[bool] = False  # its fit reads events only through `summed`, or through its parts
+    # Its fit builds matrices of all the events, reads no person's id, and has no parts. So a cluster's workers,
+    # which map a large history, run it and hand back only its state.
+    fits_on_workers: ClassVar[bool] = False
     reads_person: bool = False  # it tells a cart's or a page's products from the history, and uses both
     follows_visit: bool = False  # it has learned how this visit's views bear on the next choice
     config: Any
@@ -176,7 +180,17 @@ class Model(ABC):
         """Learn from `data`, and return this model."""
         self.check(data)
         progress.report(f"Fitting {self.name}")
-        return self.restore(checked_state(self.name, self._fit(data)), self.parts, data)
+        return self.restore(checked_state(self.name, self._fit_anywhere(data)), self.parts, data)
+
+    def _fit_anywhere(self, data: Dataset) -> State:
+        is_ours = type(self).__module__.startswith("endcap.")  # workers may lack a subclass's code
+        if self.fits_on_workers and is_ours and is_partitioned(data) and compute.worker_count():
+            return self._fit_on_workers(anonymous(data))
+        return self._fit(data)
+
+    def _fit_on_workers(self, data: Dataset) -> State:
+        (state,) = compute.spread(self.unfitted()._fit, [(data,)])
+        return state
 
     def fit_sharing(self, data: Dataset, fitted: Callable[[Mapping[str, Any]], "Model"]) -> Self:
         """`fit`, given a cache of models fitted on the same data. One that is made of others takes them from it."""

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from endcap import compute
-from endcap.arrays import Array, Floats, Indices, Mask
+from endcap.arrays import Floats, Indices, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
@@ -98,13 +98,6 @@ def damped(interests: Weighted, long_history: int | None, scale: float = 1.0) ->
     if long_history and lengths.max(initial=0) > long_history:
         weights *= np.sqrt(long_history / np.maximum(lengths, long_history), dtype=np.float32).repeat(lengths)
     return Weighted(interests.offsets, interests.items, weights)
-
-
-def item_counts(items: Indices, n_items: int) -> Array:
-    """`np.bincount`, without its 64-bit copy of the input."""
-    counts = np.zeros(n_items, np.int64)
-    np.add.at(counts, items, 1)
-    return counts
 
 
 def random_factors(seen: Mask, factors: int, spread: float, random: np.random.Generator) -> Floats:

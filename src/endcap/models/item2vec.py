@@ -10,6 +10,7 @@ from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
+from endcap.data.spilling import counts_of
 from endcap.kernels.sampled import skip_gram
 from endcap.kernels.simd import aligned_zeros, width_of
 from endcap.models.base import Evidence, State, Why
@@ -18,7 +19,6 @@ from endcap.models.factors import (
     FactorCount,
     FactorIndex,
     FactorModel,
-    item_counts,
     random_factors,
     weighted_sums,
 )
@@ -69,7 +69,7 @@ class Item2Vec(FactorModel, name="item2vec"):
         config, orders = self.config, data.baskets[0]
         random = np.random.default_rng(config.seed)
         alone = orders.items[orders.offsets[:-1][orders.lengths == 1]]
-        counts = item_counts(orders.items, data.n_items) - item_counts(alone, data.n_items)
+        counts = counts_of(orders.items, data.n_items) - counts_of(alone, data.n_items)
         rarity = config.subsample * counts.sum() / np.maximum(counts, 1)
         keep = np.minimum(np.sqrt(rarity) + rarity, 1) if config.subsample else np.ones(data.n_items)
         inputs = random_factors(counts > 0, config.factors, 2 / config.factors, random)

@@ -12,9 +12,10 @@ from endcap.data.dataset import Dataset
 from endcap.data.histories import decay_rate
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
+from endcap.data.spilling import counts_of
 from endcap.data.sums import Increment, Sums, lengthened, without
 from endcap.models.base import Model, State
-from endcap.models.factors import FactorConfig, FactorCount, FactorModel, damped, item_counts, weighted_sums
+from endcap.models.factors import FactorConfig, FactorCount, FactorModel, damped, weighted_sums
 from endcap.models.features.new_items import place_new_items
 from endcap.models.fold_in import folded_in
 from endcap.models.linear_algebra import passed_through, truncated_svd
@@ -44,6 +45,8 @@ class TruncatedSVD(FactorModel, name="truncated-svd"):
     It keeps at most a third of the possible factors, since all of them would only give the history back.
     """
 
+    fits_on_workers = True
+
     class Config(FactorConfig):
         factors: FactorCount = 32
         iterations: PositiveInt = 4  # of subspace iteration
@@ -52,7 +55,7 @@ class TruncatedSVD(FactorModel, name="truncated-svd"):
     def _fit(self, data: Dataset) -> State:
         config = self.config
         rows = damped(data.interests(), config.long_history)
-        seen = item_counts(rows.items, data.n_items) > 0
+        seen = counts_of(rows.items, data.n_items) > 0
         factors = min(
             config.factors, max(min(np.count_nonzero(rows.lengths), np.count_nonzero(seen)) // 3, 1)
         )
@@ -74,6 +77,8 @@ class Forecast(FactorModel, name="forecast"):
     Histories are reduced to their leading singular directions, from which a ridge regression predicts each
     person's recent choices. With `by="order"` the rows are orders, weighted by age, which suits carts.
     """
+
+    fits_on_workers = True
 
     class Config(Model.Config):
         factors: FactorCount = 128

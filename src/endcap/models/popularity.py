@@ -11,12 +11,12 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
+from endcap.data.spilling import counts_of
 from endcap.data.sums import HIGHEST, Sums, summed
 from endcap.errors import did_you_mean
 from endcap.kernels.hashing import MULTIPLIER
 from endcap.kernels.rows import group_order, last_of_each, look_up, sum_decayed
 from endcap.models.base import Evidence, Model, State, Why, best_entries
-from endcap.models.factors import item_counts
 from endcap.models.fixed_order import FixedOrder
 from endcap.models.product_types import product_types
 
@@ -32,7 +32,7 @@ def count_interest(partition: Dataset, half_life_days: float | None) -> Sums:
     votes = np.log2(1 + interests.weights / max(*partition.settings.weights.values(), 1e-9))
     return {
         "votes": np.bincount(interests.items, votes, partition.n_items),
-        "buyers": item_counts(interests.items, partition.n_items),
+        "buyers": counts_of(interests.items, partition.n_items),
     }
 
 

@@ -13,6 +13,7 @@ from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged, Weighted
+from endcap.data.spilling import counts_of
 from endcap.errors import ModelError
 from endcap.kernels.sampled import classify_pairs, rank_pairs
 from endcap.kernels.simd import width_of
@@ -21,7 +22,6 @@ from endcap.models.factors import (
     FactorConfig,
     FactorModel,
     damped,
-    item_counts,
     random_factors,
     weighted_sums,
 )
@@ -105,7 +105,7 @@ class SampledFactors(FactorModel):
     def _fit(self, data: Dataset) -> State:
         config, rows = self.config, data.interests()
         random = np.random.default_rng(config.seed)
-        buyers = item_counts(rows.items, data.n_items)
+        buyers = counts_of(rows.items, data.n_items)
         people = random_factors(rows.lengths > 0, config.factors, self._spread(), random)
         items = random_factors(buyers > 0, config.factors, self._spread(), random)
         bias = np.zeros(data.n_items, np.float32)

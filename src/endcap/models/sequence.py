@@ -11,9 +11,10 @@ from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
+from endcap.data.spilling import counts_of
 from endcap.kernels.sequence import adagrad_step, before_normalising, normalise, windows_before
 from endcap.models.base import Evidence, Model, State
-from endcap.models.factors import FactorConfig, FactorCount, FactorModel, item_counts, unit, weighted_sums
+from endcap.models.factors import FactorConfig, FactorCount, FactorModel, unit, weighted_sums
 from endcap.models.features.encoder import item_features
 from endcap.models.features.new_items import place_new_items
 from endcap.models.fold_in import folded_in
@@ -49,7 +50,7 @@ class NextItem(FactorModel, name="sequence"):
         # A product that follows itself would only teach that a vector is like itself.
         steps = np.flatnonzero((np.arange(len(items)) > starts) & (items != np.roll(items, 1)))
         # Negatives are drawn by the root of their counts. As the bias, that also undoes the sampling's skew.
-        chances = np.sqrt(item_counts(items[steps], data.n_items) + 0.5)
+        chances = np.sqrt(counts_of(items[steps], data.n_items) + 0.5)
         learner = _Learner(_starting_vectors(data, config.factors, random), config)
         worth, batches = self._worth(), compute.even_blocks(len(steps), _BATCH)
         with compute.limit_threads(1):  # its matrices are too small to share out
@@ -59,7 +60,7 @@ class NextItem(FactorModel, name="sequence"):
                 for (start, stop), drawn in zip(batches, negatives.astype(np.int32), strict=True):
                     at = steps[start:stop]
                     learner.step(Weighted(*windows_before(items, starts[at], at, worth)), items[at], drawn)
-            seen = item_counts(items, data.n_items) > 0
+            seen = counts_of(items, data.n_items) > 0
             state = {
                 "item_factors": unit(learner.vectors) * (seen / np.float32(config.temperature))[:, None],
                 "history_factors": learner.vectors @ learner.map * seen[:, None],

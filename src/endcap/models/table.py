@@ -13,6 +13,7 @@ from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
+from endcap.data.spilling import counts_of
 from endcap.data.sums import lengthened, without
 from endcap.kernels import tables
 from endcap.kernels.selection import strongest_entries
@@ -140,9 +141,26 @@ class TableModel(Model):
 class RowModel(TableModel):
     """A table whose rows can be learned one by one, so that an update works out only those that events touched."""
 
+    fits_on_workers = True
+
     @abstractmethod
     def _fit(self, data: Dataset, among: Mask | None = None) -> State:
         """Rows that are not `among` may be left empty."""
+
+    def _fit_on_workers(self, data: Dataset) -> State:
+        """Each worker learns a share of the rows. The rest of the state is the same from all."""
+        events = counts_of(data.histories.items, data.n_items)
+        shares = compute.shares(np.append(0, np.cumsum(events + 1)))
+        tables = []
+        for state in compute.spread(self.unfitted()._fit_rows, shares, data):
+            tables.append(matrix_in(state))
+        return state | state_of(Weighted.stacked(tables))
+
+    def _fit_rows(self, start: int, stop: int, data: Dataset) -> State:
+        among = np.zeros(data.n_items, np.bool_)
+        among[start:stop] = True
+        state = self._fit(data, among)
+        return state | state_of(matrix_in(state).between(start, stop))
 
     def updated(self, change: DataChange) -> Self:
         model = self.unfitted()

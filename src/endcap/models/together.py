@@ -86,6 +86,7 @@ class Together(TableModel, name="together"):
         )
 
     why = Why.TOGETHER
+    fits_on_workers = True
 
     def _fit(self, data: Dataset) -> State:
         config, types = self.config, _types_of(data)

@@ -7,7 +7,6 @@ regression over customers. It learns the weights from the shop's own last window
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +15,12 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
+from endcap import compute
 from endcap.arrays import Array, Floats, Indices, Mask
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
 from endcap.data.histories import Histories
+from endcap.data.partitions import people_of_partitions
 from endcap.data.ragged import Weighted
 from endcap.data.splits import Splitter
 from endcap.models.features.encoder import Encoder
@@ -106,15 +107,31 @@ class AudienceRanker:
         prices = np.log(listed[listed > 0]) if (listed > 0).any() else self._log_prices[items]
         return self._target(items, terms, types, prices)
 
-    def score(self, histories: Histories, target: AudienceTarget) -> AudienceScores:
-        """Score customers, one row of `histories` each."""
-        customers = self._customers(histories, self._now)
-        features, nearness = self._features(customers, [target])
-        lifts, active = np.zeros(len(histories)), customers.sizes > 0
-        if active.any():
-            scores = features[0, active] @ self.weights.astype(np.float32)
-            lifts[active] = np.exp(scores - logsumexp(scores)) * len(scores)
-        return AudienceScores(lifts, nearness[:, 0])
+    def score(
+        self, histories: Histories, target: AudienceTarget, recent: Histories | None = None
+    ) -> AudienceScores:
+        """Score customers, one row of `histories` each, which the same row of `recent` follows.
+
+        It takes two passes over the partitions, which stay on a cluster's workers in between.
+        """
+        blocks = (
+            (histories.between(*rows), None if recent is None else recent.between(*rows))
+            for rows in people_of_partitions(histories)
+        )
+        ranker = compute.keep(self)
+        parts = [(ranker, each) for each in compute.hold(_customers_of, blocks, ranker)]
+        own = self._own([target])
+        demand = sum(compute.spread(_Customers.demand, ((each,) for _, each in parts), own))
+        tastes = self._tastes(demand, [target])
+        scores = np.concatenate(list(compute.spread(AudienceRanker._scores, parts, tastes)))
+        active = np.count_nonzero(scores > -np.inf)
+        lifts = np.exp(scores - logsumexp(scores)) * active if active else np.zeros(len(scores))
+        return AudienceScores(lifts.astype(np.float64), tastes.nearness[:, 0])
+
+    def _scores(self, customers: "_Customers", tastes: "_Tastes") -> Floats:
+        """-inf for a customer with no history."""
+        scores = self._features(customers, tastes)[0] @ self.weights.astype(np.float32)
+        return np.where(customers.sizes > 0, scores, np.float32(-np.inf))
 
     def _target(self, items: Indices, terms: csr_array, types: Indices, log_prices: Array) -> AudienceTarget:
         content = np.zeros(self._n_items, np.float32)
@@ -131,16 +148,21 @@ class AudienceRanker:
 
         return _Customers.of(interests(_HALF_LIFE_DAYS), interests(_RECENT_HALF_LIFE_DAYS))
 
-    def _features(
-        self, customers: "_Customers", targets: Sequence[AudienceTarget], rows: Array | None = None
-    ) -> tuple[Floats, Floats]:
-        """(targets, customers, features) for these `rows` of the customers; and (products, targets) of nearness."""
+    def _own(self, targets: Sequence[AudienceTarget]) -> Floats:
+        """(products, targets): 1 for each target's own products."""
         own = np.zeros((self._n_items, len(targets)), np.float32)
-        by_factors = np.zeros_like(own)
         for at, target in enumerate(targets):
             own[target.items, at] = 1
-            by_factors[:, at] = (self._factors @ self._factors[target.items].T).max(axis=1, initial=0)
-        shared = customers.buyers_shared_with(own)
+        return own
+
+    def _tastes(self, demand: Floats, targets: Sequence[AudienceTarget]) -> "_Tastes":
+        """`demand` is `_Customers.demand`, over everybody."""
+        own = self._own(targets)
+        by_factors = np.column_stack(
+            [(self._factors @ self._factors[target.items].T).max(axis=1, initial=0) for target in targets]
+        )
+        interest, buyers, interested = demand[:, 0], demand[:, 1:2], demand[:, 2:]
+        shared = interested / (buyers + _USUAL_BUYERS)  # how much each product's buyers care for the target
         likenesses = {
             "taste: shared buyers": shared,
             "taste: closest shared buyers": shared**_SHARPNESS,
@@ -148,23 +170,27 @@ class AudienceRanker:
             "taste: content": np.column_stack([target.content for target in targets]) ** _SHARPNESS,
             "taste: type": np.column_stack([target.same_type for target in targets]).astype(np.float32),
         }
-        lifts = {name: customers.over_usual(each * (1 - own)) for name, each in likenesses.items()}
-        some = customers if rows is None else customers.take(rows)
+        shares = interest / max(interest.sum(), 1e-9)
+        lifts = {name: _over_usual(each * (1 - own), shares) for name, each in likenesses.items()}
+        return _Tastes(own, lifts, [target.log_prices for target in targets])
+
+    def _features(self, some: "_Customers", tastes: "_Tastes") -> Floats:
+        """(targets, customers, features)."""
+        own, lifts, log_prices = tastes
         interest = some.lasting @ own
         columns = {name: some.taste_for(each) for name, each in lifts.items()} | {
             "activity": np.log(some.sizes + _LEAST_ACTIVITY)[:, None],
             "recent activity": np.log(some.recent.sum(axis=1) + _LEAST_ACTIVITY)[:, None],
             "variety": np.log1p(np.diff(some.lasting.indptr))[:, None],
-            "price gap": some.price_gaps(self._log_prices, [target.log_prices for target in targets]),
+            "price gap": some.price_gaps(self._log_prices, log_prices),
             "own interest": np.log1p(_OWN_INTEREST_GAIN * interest**2),
             "recent own interest": np.log1p(_OWN_INTEREST_GAIN * (some.recent @ own) ** 2),
             "has met it": interest > 0,
         }
-        features = np.empty((len(_PRIOR), len(targets), len(some.sizes)), np.float32)
+        features = np.empty((len(_PRIOR), len(log_prices), len(some.sizes)), np.float32)
         for at, name in enumerate(_PRIOR):
             features[at] = columns[name].T
-        nearness = np.maximum(lifts["taste: closest shared buyers"], lifts["taste: content"])
-        return features.transpose(1, 2, 0), nearness
+        return features.transpose(1, 2, 0)
 
     def _learn(self, customers: "_Customers", chosen: csr_array) -> None:
         """Fit the weights, so that those who went on to choose each of some products rank first for it."""
@@ -185,7 +211,8 @@ class AudienceRanker:
         alike = np.where(is_buyer, np.count_nonzero(is_buyer), np.count_nonzero(~is_buyer))
         chances = np.minimum(_SAMPLE_CUSTOMERS / alike, 1)
         rows = np.flatnonzero(rng.random(len(chances)) < chances)
-        features = self._features(customers, targets, rows)[0]
+        tastes = self._tastes(customers.demand(self._own(targets)), targets)
+        features = self._features(customers.take(rows), tastes)
         self.weights = _softmax_regression(
             features, chosen[rows].toarray().T, -np.log(chances[rows]), self.weights
         )
@@ -223,16 +250,13 @@ class _Customers:
         """Somebody who buys everything says little about what goes with what."""
         return (np.diff(self.lasting.indptr) + _USUAL_VARIETY).astype(np.float32) ** -0.5
 
-    def buyers_shared_with(self, targets: Floats) -> Floats:
-        """(products, targets): how much each product's buyers are interested in the target."""
-        votes = self._votes[:, None]
-        sums = self.lasting.T @ np.hstack([votes, self.lasting @ targets * votes])
-        return sums[:, 1:] / (sums[:, :1] + _USUAL_BUYERS)
+    def demand(self, targets: Floats) -> Floats:
+        """For each product: all interest in it, its buyers' votes, and their interest in each target.
 
-    def over_usual(self, likeness: Floats) -> Floats:
-        """(products, targets) as multiples of their mean over all interests; 1 throughout where that is 0."""
-        usual = self._demand @ likeness
-        return np.divide(likeness, usual, out=np.ones_like(likeness), where=usual > 0)
+        These add up over partitions.
+        """
+        votes = self._votes[:, None]
+        return self.lasting.T @ np.hstack([np.ones_like(votes), votes, self.lasting @ targets * votes])
 
     def taste_for(self, lifts: Floats) -> Floats:
         """(customers, targets): the log of the mean lift of each customer's products."""
@@ -259,11 +283,27 @@ class _Customers:
         factors = truncated_svd(scaled, len(popularity), _FACTORS, _SVD_ITERATIONS, seed=0)[1]
         return factors / (np.linalg.norm(factors, axis=1, keepdims=True) + 1e-9)
 
-    @cached_property
-    def _demand(self) -> Floats:
-        """Each product's share of all interest."""
-        totals = self.lasting.T @ np.ones(len(self.sizes), np.float32)
-        return totals / max(totals.sum(), 1e-9)
+
+class _Tastes(NamedTuple):
+    """How the products relate to some targets. Arrays are (products, targets)."""
+
+    own: Floats
+    lifts: dict[str, Floats]  # by feature
+    log_prices: list[Floats]  # of each target
+
+    @property
+    def nearness(self) -> Floats:
+        return np.maximum(self.lifts["taste: closest shared buyers"], self.lifts["taste: content"])
+
+
+def _customers_of(histories: Histories, recent: Histories | None, ranker: AudienceRanker) -> _Customers:
+    return ranker._customers(histories if recent is None else histories.followed_by(recent), ranker._now)
+
+
+def _over_usual(likeness: Floats, shares: Floats) -> Floats:
+    """(products, targets) as multiples of their mean over all interests; 1 throughout where that is 0."""
+    usual = shares @ likeness
+    return np.divide(likeness, usual, out=np.ones_like(likeness), where=usual > 0)
 
 
 def _sample_of(data: Dataset) -> Dataset:

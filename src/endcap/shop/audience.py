@@ -35,6 +35,11 @@ class _Customers(NamedTuple):
 
     ids: pl.Series
     histories: Histories
+    recent: Histories | None = None  # what each has done since; kept apart, so that `histories` stay mapped
+
+    def take(self, rows: Indices) -> Histories:
+        stored = self.histories.take(rows)
+        return stored if self.recent is None else stored.followed_by(self.recent.take(rows))
 
 
 class _Member(NamedTuple):
@@ -111,10 +116,10 @@ class Audience:
         described = [name for name in data.catalogue.frame.columns if name in shelf]
         products = pl.DataFrame([shelf.series(name).gather(self._items) for name in described])
         target = ranker.target(self._as_trained(self._items), products)
-        lifts, nearness = ranker.score(customers.histories, target)
+        lifts, nearness = ranker.score(customers.histories, target, customers.recent)
 
         names = customers.ids if listed is None else self._as_listed(customers.ids, listed)
-        is_candidate = (lifts > 0) & names.is_not_null().to_numpy() & self._may_qualify(customers.histories)
+        is_candidate = (lifts > 0) & names.is_not_null().to_numpy() & self._may_qualify(customers)
         members: dict[str, _Member] = {}
         for rows in _best_first(lifts, is_candidate, n):
             for member in self._admitted(customers, rows, target, nearness):
@@ -172,7 +177,7 @@ class Audience:
             weights=np.zeros(events.height, np.float32),
         )
         padded = replace(histories, offsets=np.pad(histories.offsets, (0, len(ids) - len(histories)), "edge"))
-        return _Customers(ids, padded.followed_by(data.weigh(recent)))
+        return _Customers(ids, padded, data.weigh(recent))
 
     def _as_listed(self, ids: pl.Series, listed: pl.Series) -> pl.Series:
         """Return each customer's id as a mailing list spells it, and a blank for those who are not on it."""
@@ -186,13 +191,14 @@ class Audience:
         known, first = np.unique(rows[rows >= 0], return_index=True)
         return ids.clear(len(ids)).scatter(known, listed.filter(rows >= 0).gather(first))
 
-    def _may_qualify(self, histories: Histories) -> Mask:
+    def _may_qualify(self, customers: _Customers) -> Mask:
         """Rule out at once those who have never come near a sensitive product's topic, who are most people."""
         bits = self._pipeline.rules.products.sensitive.bits
         if not (needed := np.bitwise_or.reduce(bits[self._items])):
-            return np.ones(len(histories), np.bool_)
+            return np.ones(len(customers.ids), np.bool_)
         near = np.append(bits[: self._data.n_items] & needed != 0, True)
-        return _holding(histories, near[histories.items])
+        both = (each for each in (customers.histories, customers.recent) if each is not None)
+        return np.logical_or.reduce([_holding(each, near[each.items]) for each in both])
 
     def _admitted(
         self, customers: _Customers, rows: Indices, target: AudienceTarget, nearness: Floats
@@ -213,7 +219,7 @@ class Audience:
             each: all(gate.passing[self._items].all() for gate in pipeline.rules.gates(each))
             for each in set(restrictions)
         }
-        histories = customers.histories.take(rows)
+        histories = customers.take(rows)
         for at, event in enumerate(telling_events(histories, target, nearness).tolist()):
             if not is_out[at] and passes[restrictions[at]]:
                 reason = self._reason(histories, event, target, restrictions[at])

@@ -13,6 +13,7 @@ from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.ids import IdMap
 from endcap.data.queries import Queries
+from endcap.data.spilling import taken
 from endcap.kernels.ranker import affinity, habits
 from endcap.kernels.ranker.seeds import Sparse, strongest_seeds
 from endcap.models.base import State
@@ -72,11 +73,15 @@ class KindsTogether(BuiltInComponent, FeatureBlock, name="kind-features"):
 
     def _learn(self, fits: SharedFits) -> State:
         kinds, events = _groups_in(fits, self.config.label), fits.data.histories
-        of_events = kinds[events.items]
+        of_events, weights = (
+            taken(kinds.clip(0), events.items),
+            taken((kinds >= 0).astype(np.float32), events.items),
+        )
+        weights *= events.weights
         by_kind = replace(
             fits.data,
             items=IdMap(pl.int_range(max(int(kinds.max()), 0) + 1, eager=True)),
-            histories=replace(events, items=of_events.clip(0), weights=events.weights * (of_events >= 0)),
+            histories=replace(events, items=of_events, weights=weights),
         )
         together = Cooccurrence(popularity_damping=0.9, neighbors=200, size_damping=1.0).fit(by_kind)
         return {"kinds": kinds} | state_of(matrix_in(together.state))
