@@ -94,6 +94,10 @@ class StoreError(EndcapError):
     """The live store cannot be reached, or its disk is full. The same call may work later."""
 
 
+class SyncError(EndcapError):
+    """Shopify or WooCommerce cannot be reached, or refuses. What has been pulled is kept for the next sync."""
+
+
 class ClusterError(EndcapError):
     """A Dask cluster cannot be reached, or cannot finish the work. Nothing has been saved."""
 

@@ -20,6 +20,7 @@ COMMANDS = (
     "demo",
     "inspect",
     "train",
+    "sync",
     "recommend",
     "explain",
     "batch",

@@ -8,6 +8,7 @@ from starlette.staticfiles import StaticFiles
 
 from endcap.console import widget
 from endcap.console.pages import (
+    connect,
     experiments,
     install,
     models,
@@ -31,7 +32,7 @@ from endcap.shop.shop import Shop
 from endcap.simulation.storefront import pictures
 from endcap.throttling import RateLimiter
 
-_PAGES = (sign_in, start, overview, preview, products, rules, search, experiments, models, install)
+_PAGES = (sign_in, start, connect, overview, preview, products, rules, search, experiments, models, install)
 _SIGN_INS_A_SECOND, _SIGN_INS_AT_ONCE = 0.5, 30
 
 _elsewhere = page_router()

@@ -129,10 +129,15 @@ def read_any(
 
 
 def read_records(
-    records: Mapping[str, object] | Sequence[Mapping[str, object]], name: str = "the message"
+    records: Mapping[str, object] | Sequence[Mapping[str, object]] | Path, name: str = "the message"
 ) -> Tables:
-    """Read parsed JSON, such as one webhook's order, refund or product. It may hold nothing that counts."""
-    export = Export(OpenedTable(NestedRecords.of(name, records), among_others=False), ReadOptions())
+    """Read parsed JSON, such as one webhook's order, or a file of JSON Lines. It may hold nothing that counts."""
+    content = (
+        NestedRecords.of_lines(name, records)
+        if isinstance(records, Path)
+        else NestedRecords.of(name, records)
+    )
+    export = Export(OpenedTable(content, among_others=False), ReadOptions())
     return export.read(export.likely_subject() or "events", ())
 
 

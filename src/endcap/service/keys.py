@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from endcap.errors import ConfigError, EndcapError
-from endcap.store.files import replacing
+from endcap.store.files import replace_privately
 from endcap.store.folder import Folder
 
 KeyName = Literal["secret", "public", "signing"]
@@ -69,11 +69,11 @@ class Keys:
                 f"{variable(f'old_{name}')} keeps the old one valid meanwhile."
             )
         if grace_seconds:
-            _write_privately(self._old_file(name), f"{time.time() + grace_seconds} {self.current(name)}")
+            replace_privately(self._old_file(name), f"{time.time() + grace_seconds} {self.current(name)}")
         else:
             self._old_file(name).unlink(missing_ok=True)
         self.current(name)  # makes the folder of keys
-        _write_privately(self._folder.key_file(name), secrets.token_hex(32))
+        replace_privately(self._folder.key_file(name), secrets.token_hex(32))
         self._read()
         return self.current(name)
 
@@ -136,9 +136,3 @@ def _from_environment(name: str) -> str:
 
 def _token(key: bytes, expires: str, user_id: str) -> str:
     return f"{expires}.{hmac.digest(key, f'{expires}.{user_id}'.encode(), 'sha256').hex()}"
-
-
-def _write_privately(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.touch(0o600)
-        draft.write_text(text, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""One worker's shop, keys and metrics, and its upkeep: the nightly retraining, pending erasures, memory."""
+"""One worker's shop, keys and metrics, and its upkeep: the nightly retraining, sync, pending erasures, memory."""
 
 import ctypes
 import gc
@@ -13,6 +13,8 @@ from threading import Event, Lock, Thread
 
 from endcap.errors import EndcapError
 from endcap.people.ledger import Ledger
+from endcap.platforms.sync import running as syncing
+from endcap.platforms.sync import state as sync_state
 from endcap.service.batching import ListBatcher
 from endcap.service.errors import not_ready
 from endcap.service.keys import Keys
@@ -73,6 +75,8 @@ class Service:
         self._opening, self._stopping, self._swapped = Lock(), Event(), Event()
         self._upkeep = Thread(target=self._run_upkeep, name="endcap-upkeep", daemon=True)
         self._trainings: list[subprocess.Popen[bytes]] = []
+        self._syncs: list[subprocess.Popen[bytes]] = []
+        self._sync_problems: set[str] = set()
         self._warned: set[str] = set()
         self._problems: dict[str, str | None] = {}
 
@@ -125,6 +129,11 @@ class Service:
         self._trainings.append(process)
         return process
 
+    def sync(self, force: bool = False) -> None:
+        """Start a process that syncs the store."""
+        database_url = self._shop.database_url if self._shop else None
+        self._syncs.append(syncing.start(self.folder, force=force, database_url=database_url))
+
     def finish_erasures(self) -> Future[erasure.Counts | None]:
         """Rewrite the files in the background. Erasures that are begun meanwhile share the next run."""
         self._erasing = self._eraser.submit(self._finish_erasures)
@@ -154,6 +163,7 @@ class Service:
                         if self._erasing is None or self._erasing.done():
                             self.finish_erasures()
                         finish_withdrawals(self.folder, self.shop.live)
+                self._watch_sync()
             except Exception as error:
                 cause = {"cause": str(error)} if isinstance(error, EndcapError) else {}
                 log(logging.ERROR, "chore failed", error, **cause)
@@ -179,6 +189,17 @@ class Service:
         for warning in set(health.warnings) - self._warned:
             log(logging.WARNING, "browsing is limited", cause=warning)
         self._warned = set(health.warnings)
+
+    def _watch_sync(self) -> None:
+        for ended in [process for process in self._syncs if process.poll() is not None]:
+            self._syncs.remove(ended)
+            log(logging.WARNING if ended.returncode else logging.INFO, "sync ended", exit=ended.returncode)
+        if sync_state.claim_if_due(self.folder):
+            self.sync()
+        problems = {each.what for each in sync_state.problems(self.folder)}
+        for problem in problems - self._sync_problems:
+            log(logging.WARNING, "sync needs attention", cause=problem)
+        self._sync_problems = problems
 
     def _watch_trainings(self) -> None:
         for ended in [process for process in self._trainings if process.poll() is not None]:

@@ -202,6 +202,13 @@ def replace_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def replace_privately(path: Path, text: str) -> None:
+    """`replace_text`, for a file that only its owner may read."""
+    with replacing(path) as draft:
+        draft.touch(0o600)
+        draft.write_text(text, encoding="utf-8")
+
+
 def copy_tree(source: Path, target: Path, leaving_out: Path | None = None) -> None:
     """Copy a file or a folder, if it exists, so that the copy survives a power cut."""
     if source.is_dir():

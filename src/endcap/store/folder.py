@@ -8,6 +8,7 @@ history/          every import, and the live events that have been sealed
 history/index/    each person's events as arrays, which requests map
 keys/             readable by the owner alone
 uploads/          an export that waits in the console for its training
+sync/             how far a store has been pulled; a backup leaves it out
 store/            the live store, unless database.txt names another
 erased.json       keyed hashes of the people who must never come back
 """
@@ -57,6 +58,8 @@ class Folder:
         self.partitions = Partitions(self.path / "history")
         self.indexes = self.path / "history" / "index"
         self.uploads = self.path / "uploads"
+        self.sync = self.path / "sync"
+        self.spool = self.sync / "spool"
         self._pointer = self.path / "current.json"
 
     @property

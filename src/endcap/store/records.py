@@ -12,6 +12,7 @@ SIGNED_IN = "signed_in"  # of a visitor: the customer who took over its visit
 ALIAS_OF, ALSO_CALLED = "alias_of", "also_called"  # of an e-mail address, and of its customer
 VARIANT = "variant"  # of an experiment, which the person first met
 ATTRIBUTE = "attribute"  # of a customer
+REQUEST = "request"  # about a customer's data, which the shop's owner has yet to answer
 DISMISSALS = (ITEM, BRAND, CATEGORY)
 CONTROLS = (*DISMISSALS, OPTED_OUT)
 MOST_DISMISSALS = 500  # that browsers may give one person, since each of their requests reads them all

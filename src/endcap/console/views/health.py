@@ -11,8 +11,10 @@ from endcap.console.web import words
 from endcap.console.web.remedies import for_owner
 from endcap.console.web.templating import ago
 from endcap.data.events import DAY
+from endcap.platforms.sync.state import problems as sync_problems
 from endcap.service.worker import Service
 from endcap.shop.lifecycle import status
+from endcap.shop.privacy import requests
 
 _QUIET_SECONDS = DAY
 _OLD_SECONDS = 7 * DAY
@@ -51,6 +53,10 @@ def concerns(service: Service) -> Iterator[Concern]:
     elif health.trained_at < now - _OLD_SECONDS:
         remedy = "Retrain it, so that it learns from the orders and products since then."
         yield Concern("warn", f"The model was trained {ago(health.trained_at)}", remedy, "models")
+    for problem in sync_problems(shop.folder):
+        yield Concern("warn", *problem, "connect")
+    for request in requests.waiting(shop.store)[:1]:
+        yield Concern("warn", "A request about a customer's data is waiting", request.describe(), "connect")
     for entry in shop.rules.list():
         if entry.problem:
             yield Concern("warn", f"The rule “{entry.name}” is not in force", entry.problem, "rules")

@@ -20,7 +20,7 @@ Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _MAX_FORM_BYTES = 2**20
 _MAX_FIELDS = 10_100  # a rule may list 10,000 products
-_NEED_NO_MODEL = (f"{ROOT}/start", f"{ROOT}/sign-")
+_NEED_NO_MODEL = (f"{ROOT}/start", f"{ROOT}/connect", f"{ROOT}/sign-")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' https:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",

@@ -1,1 +1,1 @@
-"""Shopify's webhooks: orders, products and requests to erase a customer."""
+"""Shopify: its webhooks, and what sync reads from its GraphQL Admin API."""

@@ -1,1 +1,1 @@
-"""WooCommerce's webhooks: orders and products."""
+"""WooCommerce: its webhooks, and what sync reads from its REST API."""

@@ -1,6 +1,11 @@
 """WooCommerce's orders, which carry their refunds."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from time import time
+
+import polars as pl
 
 from endcap.history.events import Receipt
 from endcap.platforms.messages import Message, Row, seconds_of
@@ -44,34 +49,56 @@ def take_order_restoration(shop: Shop, message: Message) -> Receipt:
     return take_order(shop, message, not_before=time() // 1 + 1)
 
 
+def with_returns(events: pl.DataFrame, refunded: Sequence[Message]) -> pl.DataFrame:
+    """Add the returns of some orders to the lines that were read from them and from others."""
+    if not refunded or events.is_empty():
+        return events
+    numbers = [str(order["id"]) for order in refunded]
+    lines = events.filter(pl.col("order_id").is_in(numbers)).rows_by_key(
+        "order_id", named=True, include_key=True
+    )
+    returns = [
+        each | {"timestamp": datetime.fromtimestamp(seconds_of(each["timestamp"]) or time(), UTC)}
+        for number, order in zip(numbers, refunded, strict=True)
+        for each in _returns(order, lines.get(number, []))
+    ]
+    frame = pl.DataFrame(returns, {**events.schema, "event": pl.String, "event_id": pl.String})
+    return pl.concat([events, frame], how="diagonal_relaxed").with_columns(
+        pl.col("event").fill_null("purchase")
+    )
+
+
 def _returns(order: Message, purchases: list[Row]) -> list[Row]:
-    """WooCommerce gives a refund's amount and not its lines. One that only a single line explains returns that."""
+    """A webhook gives a refund's amount, and a sync its lines too. The first line has the same id from either."""
     bought = {(each.get("item_id"), each.get("variant_id")): each for each in purchases}
-    try:
-        lines = [
-            (purchase, (float(line["total"]) + float(line.get("total_tax") or 0)) / line["quantity"])
-            for line in order["line_items"]
-            if (
-                purchase := bought.get((str(line["product_id"]), str(line.get("variation_id") or "") or None))
-            )
-        ]
-        refunds = [(refund["id"], -float(refund["total"])) for refund in order.get("refunds") or ()]
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
-        return []
+
+    def with_purchases(lines: list[Message]) -> list[tuple[Row, Message]]:
+        keys = ((str(line["product_id"]), str(line.get("variation_id") or "") or None) for line in lines)
+        return [(bought[key], line) for key, line in zip(keys, lines, strict=True) if key in bought]
+
     returns = []
-    for name, amount in refunds:
-        fitting = [
-            (purchase, count)
-            for purchase, paid in lines
-            if paid > 0
-            and 1 <= (count := round(amount / paid, 0)) <= purchase.get("quantity", 1)
-            and abs(count * paid - amount) < _ROUNDING
-        ]
-        if len(fitting) == 1:
-            ((purchase, count),) = fitting
-            refund_id = event_id(PLATFORM, "refund", order.get("id"), name)
-            moment = order.get("date_modified_gmt")
-            returns.append(
-                purchase | {"event": "return", "event_id": refund_id, "quantity": count, "timestamp": moment}
-            )
+    with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
+        for refund in order.get("refunds") or ():
+            if refund.get("line_items"):
+                lines = with_purchases(refund["line_items"])
+                returned = [(purchase, abs(line["quantity"])) for purchase, line in lines if line["quantity"]]
+            else:
+                returned = _explaining(-float(refund["total"]), with_purchases(order["line_items"]))
+            moment = refund.get("date_created_gmt") or order.get("date_modified_gmt")
+            for at, (purchase, count) in enumerate(returned):
+                name = event_id(PLATFORM, "refund", order.get("id"), refund["id"], *[at] * (at > 0))
+                returns.append(
+                    purchase | {"event": "return", "event_id": name, "quantity": count, "timestamp": moment}
+                )
     return returns
+
+
+def _explaining(amount: float, lines: list[tuple[Row, Message]]) -> list[tuple[Row, float]]:
+    """Return the line of which whole units cost this amount, with their number, if there is just one such line."""
+    fitting = []
+    for purchase, line in lines:
+        paid = (float(line["total"]) + float(line.get("total_tax") or 0)) / line["quantity"]
+        count = round(amount / paid, 0) if paid > 0 else 0
+        if 1 <= count <= purchase.get("quantity", 1) and abs(count * paid - amount) < _ROUNDING:
+            fitting.append((purchase, count))
+    return fitting if len(fitting) == 1 else []

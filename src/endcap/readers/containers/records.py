@@ -67,6 +67,14 @@ class NestedRecords:
         except orjson.JSONEncodeError as error:
             raise DataError(f"{name} is not plain JSON. Send long ids as text.", Detail(error)) from None
 
+    @staticmethod
+    def of_lines(name: str, file: Path, height: float = 0) -> "NestedRecords":
+        records = NestedRecords(name, file, [], height)
+        records.sample = [
+            each for each in islice(records._parsed(), _SAMPLED_RECORDS) if isinstance(each, dict)
+        ]
+        return records
+
     @cached_property
     def _keys(self) -> set[str]:
         return {key for record in self.sample for key in record}
@@ -155,9 +163,7 @@ def read_json(text: TextFile) -> list[NestedRecords]:
         if len(lists) > 1:
             return [NestedRecords.of(f"{text.name} ({key})", each) for key, each in lists.items()]
         return [NestedRecords.of(text.name, document)]
-    records = NestedRecords(text.name, text.path, [], text.lines)
-    records.sample = [each for each in islice(records._parsed(), _SAMPLED_RECORDS) if isinstance(each, dict)]
-    return [records]
+    return [NestedRecords.of_lines(text.name, text.path, text.lines)]
 
 
 def _loaded(name: str, content: bytes) -> Any:

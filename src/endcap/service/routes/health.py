@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from endcap.people.ledger import Ledger
 from endcap.people.sources import LOW_DISK, ONE_SOURCE
+from endcap.platforms.sync.state import SyncState, are_webhooks_quiet
 from endcap.service.access import METRICS_PATH, TheService, TheShop, api_router, secret_router
 from endcap.service.errors import documented
 from endcap.service.metrics import Gauges
@@ -50,7 +51,7 @@ def metrics(service: TheService) -> Response:
 
 
 def _of_shop(shop: Shop) -> Gauges:
-    health = shop.health()
+    health, sync = shop.health(), SyncState.of(shop.folder)
 
     def age(moment: float | None) -> float | None:
         return time.time() - moment if moment else None
@@ -58,6 +59,14 @@ def _of_shop(shop: Shop) -> Gauges:
     return {
         "endcap_model_age_seconds": ("Since the serving model was trained.", age(health.trained_at)),
         "endcap_last_event_age_seconds": ("Since the last event arrived.", age(health.last_event_at)),
+        "endcap_sync_age_seconds": (
+            "Since the last sync that worked.",
+            age(sync.synced_at) if sync.is_on else None,
+        ),
+        "endcap_webhooks_quiet": (
+            "1 while orders change and no webhook comes.",
+            are_webhooks_quiet(shop.folder, sync),
+        ),
         "endcap_store_up": ("0 while the store fails.", not health.store_error),
         "endcap_model_load_failed": ("1 while a newer model cannot be loaded.", bool(health.model_error)),
         "endcap_one_source": (

@@ -17,6 +17,8 @@ from endcap.platforms.messages import Message, seconds_of
 from endcap.platforms.shopify import customers as shopify_customers
 from endcap.platforms.shopify import orders as shopify_orders
 from endcap.platforms.shopify import products as shopify_products
+from endcap.platforms.sync.connection import Connection
+from endcap.platforms.sync.state import note_webhook
 from endcap.platforms.woocommerce import orders as woocommerce_orders
 from endcap.platforms.woocommerce import products as woocommerce_products
 from endcap.service.access import TheService, api_router, read_body
@@ -53,7 +55,11 @@ _PRODUCTS: dict[str, Callable[[Shop, Message, float | None], int]] = {
     "product.restored": woocommerce_products.take_product,
     "product.deleted": woocommerce_products.take_product_deletion,
 }
-_REDACTION = "customers/redact"
+_CUSTOMERS: dict[str, Callable[[Shop, Message], None]] = {
+    "customers/redact": shopify_customers.take_redaction,
+    "customers/delete": shopify_customers.take_deletion,
+    "customers/data_request": shopify_customers.take_data_request,
+}
 _PING = re.compile(rb"webhook_id=\d+")
 _MESSAGE = {
     "requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
@@ -77,9 +83,9 @@ async def shopify_webhook(
     sent_at: Annotated[str, Header(alias="X-Shopify-Triggered-At")] = "",
     is_test: Annotated[str, Header(alias="X-Shopify-Test")] = "",
 ) -> WebhookResponse:
-    """For the topics orders/*, refunds/create, products/* and customers/redact, in JSON."""
+    """For the topics orders/*, refunds/create, products/*, and customers/redact, delete and data_request, in JSON."""
     body = await read_body(request, MAX_BODY_BYTES)
-    _verify("shopify", service.settings.shopify_secret, body, signature)
+    _verify("shopify", _secrets(service, "shopify", service.settings.shopify_secret), body, signature)
     if is_test == "true":  # the admin's "Send test" invents a product, which would be recommended
         return WebhookResponse(ignored=True)
     return await run_in_threadpool(_deliver, service, topic, body, sent_at)
@@ -93,20 +99,30 @@ async def woocommerce_webhook(
     topic: Annotated[str, Header(alias="X-WC-Webhook-Topic")] = "",
 ) -> WebhookResponse:
     """For the topics order.* and product.*."""
-    body, secret = await read_body(request, MAX_BODY_BYTES), service.settings.woocommerce_secret
-    if secret and _PING.fullmatch(body):  # sent unsigned when the webhook is saved, and it wants a 200
+    body = await read_body(request, MAX_BODY_BYTES)
+    secrets = _secrets(service, "woocommerce", service.settings.woocommerce_secret)
+    if secrets and _PING.fullmatch(body):  # sent unsigned when the webhook is saved, and it wants a 200
         return WebhookResponse(ignored=True)
-    _verify("woocommerce", secret, body, signature)
+    _verify("woocommerce", secrets, body, signature)
     return await run_in_threadpool(_deliver, service, topic, body)
 
 
-def _verify(platform: str, secret: SecretStr | None, body: bytes, signature: str) -> None:
+def _secrets(service: Service, platform: str, given: SecretStr | None) -> list[str]:
+    """Return the secret of webhooks that were made by hand, and that of those which sync registers."""
+    connection = Connection.of(service.folder)
+    own = (
+        connection.webhook_secret(service.folder) if connection and connection.platform == platform else None
+    )
+    return [secret for secret in (given and given.get_secret_value(), own) if secret]
+
+
+def _verify(platform: str, secrets: list[str], body: bytes, signature: str) -> None:
     """Both platforms send the base64 of an HMAC-SHA256 of the raw body."""
     variable = f"{PREFIX}{platform.upper()}_SECRET"
-    if not secret:
+    if not secrets:
         raise Refusal(401, f"This webhook is closed. Set {variable} to the webhook's secret, and restart.")
-    expected = b64encode(hmac.digest(secret.get_secret_value().encode(), body, "sha256"))
-    if not hmac.compare_digest(expected, signature.encode()):
+    expected = (b64encode(hmac.digest(secret.encode(), body, "sha256")) for secret in secrets)
+    if not any(hmac.compare_digest(each, signature.encode()) for each in expected):
         raise Refusal(
             401, f"The signature does not match the body. Check that {variable} is the webhook's secret."
         )
@@ -118,17 +134,18 @@ def _deliver(service: Service, topic: str, body: bytes, sent_at: str = "") -> We
         raise Refusal(
             422, "The header that names the webhook's topic is missing. Check that a proxy passes it on."
         )
-    if topic not in (*_ORDERS, *_PRODUCTS, _REDACTION):
+    if topic not in (*_ORDERS, *_PRODUCTS, *_CUSTOMERS):
         return WebhookResponse(ignored=True)
     shop, message, arrived = service.shop, _parsed(body), time.time()
     if topic in _PRODUCTS:
         as_of = seconds_of(sent_at or message.get("date_modified_gmt"))
         return WebhookResponse(updated=_PRODUCTS[topic](shop, message, as_of))
-    if topic == _REDACTION:
-        shopify_customers.take_redaction(shop, message)
+    if topic in _CUSTOMERS:
+        _CUSTOMERS[topic](shop, message)
         service.finish_erasures()
         return WebhookResponse()
     receipt = _ORDERS[topic](shop, message)
+    note_webhook(service.folder)
     service.metrics.received(receipt.accepted, receipt.duplicates, len(receipt.rejected), arrived)
     return WebhookResponse(**receipt.to_dict())
 

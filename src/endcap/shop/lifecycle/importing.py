@@ -47,10 +47,13 @@ class ImportRequest:
     replace: bool = False
     as_of: float | None = None  # when the export was made; by default, when its files were written
     force: bool = False  # skip the checks
+    tables: "Tables | None" = (
+        None  # in place of the sources: what a sync has read, whose products have their times
+    )
 
     @property
     def is_empty(self) -> bool:
-        return self.events is None and self.items is None and self.users is None
+        return all(each is None for each in (self.events, self.items, self.users, self.tables))
 
 
 def train_into(
@@ -128,13 +131,15 @@ def read_import(folder: Folder, request: ImportRequest, settings: ShopSettings, 
     given = settings.read.model_dump(exclude_unset=True) | dict(request.reading) | {"remembered": remembered}
     options = ReadOptions.parse(given)
     as_of = request.as_of or _written_at(request.events)
-    export = read_tables(request.events, request.items, request.users, options, settings=settings.data)
+    export = request.tables or read_tables(
+        request.events, request.items, request.users, options, settings=settings.data
+    )
     if request.replace:
         _refuse_to_lose_every_order(folder, export)
     return NewImport(
         without_erased(hashed(export, folder.hasher), erased),
         as_of=as_of,
-        is_as_of_stated=request.as_of is not None,
+        is_as_of_stated=request.as_of is not None and request.tables is None,
         replaces=request.replace,
         overlap=options.overlap,
         columns=_remembered(remembered, export.mapping, options.columns),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from endcap import compute
@@ -71,13 +72,15 @@ def start(
     return spawn(folder, arguments, database_url)
 
 
-def spawn(folder: Folder, arguments: list[str], database_url: str | None = None) -> subprocess.Popen[bytes]:
+def spawn(
+    folder: Folder, arguments: list[str], database_url: str | None = None, log_file: Path | None = None
+) -> subprocess.Popen[bytes]:
     """Run a module that trains, at a low priority and with its output in the folder's log."""
     command = [sys.executable, "-m", *arguments]
     environment = {**os.environ, **({DATABASE_URL: database_url} if database_url else {})}
     # While one runs, the log is its own: this one will only find the lock taken.
     busy = status.read(folder)["state"] == "running"
-    with (folder.path / LOG).open("ab" if busy else "wb") as log:
+    with (log_file or folder.path / LOG).open("ab" if busy else "wb") as log:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
     if os.name == "posix":
         with suppress(OSError):

@@ -130,7 +130,8 @@ def _erase_in_store(
 
 def _erase_in_files(folder: Folder, erased: Ledger, engines: dict[str, Engine], found: Counts) -> None:
     folder.prune()
-    shutil.rmtree(folder.uploads, ignore_errors=True)  # an export that waits in the console may name them
+    for waiting in (folder.uploads, folder.spool):  # an upload, or a pull from the store, may name them
+        shutil.rmtree(waiting, ignore_errors=True)
     forget_saved(folder, erased.erased)
     progress.report("Erasing from the imported history")
     found["imported_events"] = History(folder).rewrite_imports(lambda tables: without_erased(tables, erased))

@@ -1,0 +1,1 @@
+"""Pulling from a store: what Shopify's and WooCommerce's sync have in common."""
