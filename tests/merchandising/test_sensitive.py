@@ -96,3 +96,17 @@ def test_a_shops_own_words_add_to_a_topic():
     assert topics("PALINKA barack", **own) == topics("Red wine", **own) == ["alcohol"]
     assert topics("年末宝くじ", **own) == ["gambling"]
     assert topics("Cigarette trousers") and not topics("Cigarette trousers", **own)
+
+
+def test_a_well_known_brand_is_enough():
+    brands = {
+        "Marlboro Gold 20": "tobacco",
+        "Heineken 12 x 330ml cans": "alcohol",
+        "Jack Daniel's 70cl": "alcohol",
+        "Durex Thin Feel": "sexual_health",
+        "Clearblue Digital, 2 pack": "pregnancy",
+        "Nurofen Express": "medicines",
+    }
+    assert {title: topics(title) for title in brands} == {title: [topic] for title, topic in brands.items()}
+    harmless = ["Guinness World Records", "Heineken pint glass", "Jack Daniel's barbecue sauce", "Specialist tools"]
+    assert not [title for title in harmless if topics(title)]
