@@ -108,5 +108,10 @@ def test_a_well_known_brand_is_enough():
         "Nurofen Express": "medicines",
     }
     assert {title: topics(title) for title in brands} == {title: [topic] for title, topic in brands.items()}
-    harmless = ["Guinness World Records", "Heineken pint glass", "Jack Daniel's barbecue sauce", "Specialist tools"]
+    harmless = [
+        "Guinness World Records",
+        "Heineken pint glass",
+        "Jack Daniel's barbecue sauce",
+        "Specialist tools",
+    ]
     assert not [title for title in harmless if topics(title)]

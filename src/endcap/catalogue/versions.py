@@ -102,7 +102,9 @@ class CatalogueDraft:
         """
         self._folder, self._store, self._oldest = folder, store, oldest
         self._before = None
-        with suppress(ModelError) if anew else nullcontext():  # starting again is how a damaged one is mended
+        with (
+            suppress(ModelError) if anew else nullcontext()
+        ):  # starting again is how a damaged one is repaired
             self._before = read_version(folder, name) if name else None
         self._undone = sorted(undone)
         self._imports: list[Change] = []

@@ -21,7 +21,7 @@ def audit(
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check whether some groups of customers get worse, dearer or narrower lists."""
+    """Check whether some groups of customers get less accurate, more expensive or narrower lists."""
     from endcap.evaluation.fairness import audit as auditing
     from endcap.shop.shop import Shop
 

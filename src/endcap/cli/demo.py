@@ -94,12 +94,12 @@ def _serve(path: Path, host: str, port: int, original: Path | None) -> None:
 def _show_samples(shop: "Shop") -> None:
     data = shop.engine.data
     customer = data.users[int(data.histories.lengths[: len(data.users)].argmax())]
-    newcomers = shop.recommend(n=_SHOWN)
-    product = newcomers[0]
+    cold_start = shop.recommend(n=_SHOWN)
+    product = cold_start[0]
     words = product.title.split()[-1].lower()
     samples = {
         f"Home page of customer {customer}": shop.recommend(customer, n=_SHOWN),
-        "Home page of a first-time visitor": newcomers,
+        "Home page of a first-time visitor": cold_start,
         f"Similar to {product.title}": shop.recommend(item=product.item_id, n=_SHOWN),
         f"A cart that holds {product.title}": shop.recommend(cart=[product.item_id], n=_SHOWN),
         f"A search for {words!r}": shop.recommend(customer, query=words, n=_SHOWN),

@@ -154,7 +154,7 @@ def results(
 def ramp(
     folder: ShopFolder, name: Name, split: Split = None, traffic: Traffic = None, as_json: AsJson = False
 ) -> None:
-    """Change the shares for newcomers. Whoever has a variant keeps it."""
+    """Change the shares for people who join from now on. Everyone else keeps their variant."""
     with _of(folder) as experiments:
         _tell(experiments.ramp(name, _shares(split), traffic), as_json)
 

@@ -33,7 +33,7 @@ def inspect(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Show how an export is understood, what is set aside, and the shape of the data."""
+    """Show how an export is read, which rows are skipped, and a profile of the data."""
     from endcap.data.build import build_dataset
     from endcap.data.events import DataSettings
     from endcap.data.profile import profile

@@ -41,7 +41,7 @@ class Visit:
 
 @dataclass(frozen=True, eq=False)
 class Queries:
-    """One row a request. A customer, a visitor and a cart differ only in what is filled in."""
+    """A batch of requests as a model reads them, a row each. Customers, visitors and carts use the same fields."""
 
     users: Indices  # the person's row in training; -1 when anonymous or new
     history: Histories  # all the evidence: it ends with `viewed` and then `cart`, as events at `now`
@@ -78,7 +78,7 @@ class Queries:
         )
 
     def without(self, items: Indices) -> Self:
-        """Each row as if its person were a stranger who never met that row's item."""
+        """Each row as if its person were unknown, and had no event with that row's item."""
         history, viewed, cart = self.history, self.viewed, self.cart
         return replace(
             self,

@@ -32,10 +32,10 @@ if TYPE_CHECKING:
 
 
 class Engine(Recommender):
-    """A model for each placement. One with none is answered by `fallback`, or not at all.
+    """Trained models in memory, one for each placement. It has the methods of `Recommender`.
 
-    An engine that came from a shop folder follows the folder's events, controls, stock and rules, and so does
-    every copy of it. Its models stay the same.
+    `endcap.train` and `endcap.load` return one. An engine from a shop folder, and every copy of it, follows the
+    folder's events, controls, stock and rules. Its models stay the same.
     """
 
     def __init__(
@@ -75,6 +75,7 @@ class Engine(Recommender):
 
     @property
     def models(self) -> dict[str, Model]:
+        """The fitted model of each placement."""
         return self._live.pipelines.models
 
     @property
@@ -88,6 +89,7 @@ class Engine(Recommender):
 
     @property
     def settings(self) -> EngineSettings:
+        """The placements, rules and other settings that are in force."""
         return self._live.current().settings
 
     @property
@@ -99,7 +101,7 @@ class Engine(Recommender):
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The `manifest` as plain data. Its "backtest" has the figures that `train` prints."""
+        """How the engine was trained, as plain data. Its "backtest" has the figures that `train` prints."""
         return self.manifest.to_dict()
 
     def blocks(self, *, verbose: bool = False) -> list[Block]:

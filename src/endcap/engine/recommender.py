@@ -15,6 +15,8 @@ from endcap.engine.serving import LiveState, Purpose, serve, serve_answers
 
 
 class Recommender:
+    """The methods that `Engine` and `Shop` share."""
+
     @property
     def live(self) -> LiveState:
         """The models, and what has happened since they were trained."""

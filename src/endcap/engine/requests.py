@@ -186,7 +186,7 @@ def shown_before(cursor: str | None) -> list[str]:
 
 @dataclass(slots=True)
 class Recommendation:
-    """One slot of a list."""
+    """One product in a list. `reason.text` is a sentence for the shopper."""
 
     item_id: str
     title: str
@@ -239,7 +239,7 @@ class Dropped:
 
 @dataclass(slots=True)
 class Recommendations(Sequence[Recommendation]):
-    """One list, best first."""
+    """One list, best first: a sequence of `Recommendation`."""
 
     placement: str
     items: list[Recommendation]
@@ -300,6 +300,7 @@ class Recommendations(Sequence[Recommendation]):
 
     @property
     def item_ids(self) -> list[str]:
+        """The products' ids, in order."""
         return [item.item_id for item in self.items]
 
     def to_dict(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from endcap.models.base import Model, Why
 from endcap.models.fixed_order import FixedOrder
 
 _WEIGHTS = {"view": 1.0, "click": 1.0, "wishlist": 1.5, "cart": 1.5, "search": 2.0}
-_PICKS = ("pick", "pick_category")  # a newcomer's answers, which name their own reason
+_PICKS = ("pick", "pick_category")  # a new visitor's answers, which name their own reason
 _WEIGHTS |= dict.fromkeys(_PICKS, 1.5)
 _HALF_LIFE_SECONDS = 20 * 60
 _LONGEST_VISIT_SECONDS = 6 * _HALF_LIFE_SECONDS

@@ -55,6 +55,8 @@ class SampleCase(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class ModelResult(Displayed):
+    """One model's scores in an `Evaluation`. `result["ndcg@10"]` is one figure."""
+
     name: str
     about: str  # one sentence
     spec: str | dict[str, Any]  # what `endcap.train` takes to fit this model with these settings
@@ -67,10 +69,12 @@ class ModelResult(Displayed):
 
     @property
     def scores(self) -> dict[str, Estimate]:
+        """Each metric's mean and 95% interval, over all cases."""
         return self.groups["all"].scores
 
     @property
     def lifts(self) -> dict[str, Estimate]:
+        """Each metric's lift over the baseline, with its interval: 0.25 is 25% higher."""
         return self.groups["all"].lifts
 
     def __getitem__(self, metric: str) -> float:
@@ -87,12 +91,12 @@ class ModelResult(Displayed):
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Displayed):
-    """`evaluation["als"]["ndcg@10"]` is one figure; printing shows the main ones."""
+    """What `evaluate` returns: a `ModelResult` for each model, as in `evaluation["als"]["ndcg@10"]`."""
 
     models: dict[str, ModelResult]  # those asked for, in that order
     baseline: ModelResult
     placement: str
-    kind: str  # the one of the seven that the placement is built on
+    kind: str  # the built-in placement that it is based on
     hidden: str  # what the models did not see, in words
     by_time: bool  # every hidden event is later than all that the models saw
     cuts: tuple[int, ...]
@@ -146,7 +150,7 @@ class Evaluation(Displayed):
         return sorted((each for each in self.ranked if "rmse" in each.scores), key=lambda each: each["rmse"])
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
-        """By model: each metric, and then `cases`, `intervals`, `lift` and `segments`. None where undefined."""
+        """Return each model's metrics, `cases`, `intervals`, `lift` and `segments`. Undefined ones are None."""
         return {
             name: _plain(result.groups["all"])
             | {"segments": {key: _plain(group) for key, group in result.groups.items() if key != "all"}}
@@ -156,10 +160,11 @@ class Evaluation(Displayed):
         }
 
     def to_json(self) -> str:
+        """Return `to_dict` as JSON."""
         return json.dumps(self.to_dict(), indent=2)
 
     def to_polars(self, *, long: bool = False) -> pl.DataFrame:
-        """One row a model; or, if `long`, one a model, segment and metric, with intervals and lift."""
+        """Return a row for each model; or, if `long`, for each model, segment and metric, with intervals."""
         rows: list[dict[str, Any]] = []
         unswept = {key: None for each in self.models.values() if each.swept for key in each.swept.values}
         for name, result in self.models.items():
@@ -176,16 +181,18 @@ class Evaluation(Displayed):
         return pl.DataFrame(rows, infer_schema_length=None)
 
     def to_pandas(self, *, long: bool = False) -> "pd.DataFrame":
+        """Return `to_polars` as a pandas frame."""
         frame = to_pandas(self.to_polars(long=long))
         return frame if long else frame.set_index("model")
 
     def to_html(self) -> str:
-        """The report: one page that needs no other file."""
+        """Return the report as one self-contained HTML page."""
         from endcap.evaluation.report import render
 
         return render(self)
 
     def save_report(self, path: str | Path) -> None:
+        """Write `to_html` to a file."""
         Path(path).write_text(self.to_html(), encoding="utf-8")
 
     def tables(self) -> list[Table]:

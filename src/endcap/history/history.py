@@ -53,7 +53,7 @@ class Import(NamedTuple):
 
 
 class History:
-    """With no `store`, it holds the imports and the live events that have been sealed."""
+    """A shop's imports and live events. With no `store`, only the archived live events are read."""
 
     def __init__(self, folder: Folder, store: "Store | None" = None) -> None:
         self._folder, self._partitions, self._store = folder, folder.partitions, store

@@ -16,7 +16,7 @@ PUBLIC = (
 
 class Diversity(Options):
     dial: Share = 0.25  # 0 is relevance alone
-    price_spread: bool = True  # a list of five or more is not all dear or all cheap
+    price_spread: bool = True  # a list of five or more is not all expensive or all cheap
     serendipity: Annotated[int, Field(ge=0, le=20)] = 0  # slots for categories that are new to the person
     max_per_type: Annotated[int, Field(ge=1, le=1000)] | None = None  # if not set, the placement's own
 

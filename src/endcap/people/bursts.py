@@ -22,6 +22,8 @@ _SHOPPER = pl.coalesce("user_id", "visitor_id")
 
 
 class Sources:
+    """The networks that browsers' events have come from."""
+
     def __init__(self, folder: Folder, store: "Store") -> None:
         self._folder, self._store = folder, store
 

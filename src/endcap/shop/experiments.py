@@ -48,12 +48,16 @@ _CHANGED_SINCE = {
 
 
 class Experiments:
-    """`at` dates a change in the past, for a simulator's traffic."""
+    """A shop's experiments. Most methods return the experiment as plain data.
+
+    `author` is recorded with a change. `at` dates it in the past, for simulated traffic.
+    """
 
     def __init__(self, shop: "Shop", database_url: str | None) -> None:
         self._shop, self._database_url = shop, database_url
 
     def get(self, name: str) -> Entry:
+        """Return an experiment's plan and state."""
         return self._entry(self._document(name))
 
     def create(
@@ -64,7 +68,12 @@ class Experiments:
         wait: bool = True,
         at: float | None = None,
     ) -> Entry:
-        """Check, save and start one. A model that it needs is trained first: unless `wait`, in another process."""
+        """Save and start an experiment, after training any model that it needs.
+
+        Args:
+            body: Its fields, such as `placements`, `variants` and `metric`.
+            wait: False trains in another process, and returns while the experiment is still waiting.
+        """
         shop, checked = self._shop, checked_name(name, "an experiment")
         plan = with_weights(Plan.parse(body, f"the experiment {name!r}"), shop.engine)
         self._check(plan)
@@ -120,7 +129,7 @@ class Experiments:
         author: str | None = None,
         at: float | None = None,
     ) -> Entry:
-        """Begin a stage with other shares for newcomers. Whoever has a variant keeps it, until `withdraw`."""
+        """Change the split or the traffic for people who join from now on. The others keep their variant."""
         if not split and traffic is None:
             raise ConfigError("A ramp changes the split, the traffic or both. Give one of them.")
         with self._changing(name, author, "running") as (experiment, changes):
@@ -150,7 +159,7 @@ class Experiments:
         return self.get(name) if goes_on else self.stop(name, author)
 
     def stop(self, name: str, author: str | None = None, at: float | None = None) -> Entry:
-        """Everybody gets the placement as it is again."""
+        """End an experiment, and keep its results. Everybody gets the usual lists again."""
         shop = self._shop
         with self._changing(name, author, "waiting", "running") as (experiment, changes):
             changes.update(state="stopped", stopped=_moment(at))
@@ -175,16 +184,17 @@ class Experiments:
         return self.get(name)
 
     def delete(self, name: str, author: str | None = None) -> None:
+        """Remove an experiment that is not running."""
         with self._shop.store.transaction():
             self._in_state(name, "waiting", "stopped", "promoted")
             self._shop.store.documents.delete(EXPERIMENT, name, author=author)
 
     def results(self, name: str, metric: str | None = None, fixed_horizon: bool = False) -> Entry:
-        """Its entry, with `verdict`, `sentence` and the figures. Too little data gives a sentence and no verdict."""
+        """Return the experiment with its `verdict`, `sentence` and figures. Too little data gives no verdict."""
         return self.get(name) | self._results(self._experiment(name), metric, fixed_horizon)
 
     def people(self, name: str) -> pl.DataFrame:
-        """An A/B test as a row a person, with no ids: their variant, what they did before it, and what since."""
+        """Return an A/B test's data with a row for each person: their variant, and totals before and since."""
         experiment = self._experiment(name)
         if experiment.plan.kind != "ab" or not experiment.stages:
             raise ConfigError(f"Only an A/B test that has started has a row a person, and {name!r} is none.")
@@ -193,7 +203,7 @@ class Experiments:
     def size(
         self, placement: str = "home", metric: str = "conversion", lift: float = 0.1, **more: Any
     ) -> Entry:
-        """The people and days that a test needs, at the shop's recent traffic. `more`: variants, traffic, power."""
+        """Return the people and days that a test needs at recent traffic. `more`: variants, traffic, power."""
         asked = sizing.Sizing.parse({"placement": placement, "metric": metric, "lift": lift, **more})
         settings = self._shop.engine.settings
         placements = Plan.model_construct(placements=(asked.placement,)).placements_in(settings)
@@ -201,7 +211,7 @@ class Experiments:
         return sizing.size(self._journal(None), placements, asked)
 
     def estimate(self, name: str, policy: str | Mapping[str, Any] | None = None) -> Entry:
-        """What a policy would have earned on a bandit's traffic: always this arm, or the fields of `TargetPolicy`."""
+        """Estimate what another policy would have earned on a bandit's traffic: a variant's name, or a table."""
         parsed = off_policy.TargetPolicy.parse(
             {"use": policy} if isinstance(policy, str) else policy or {}, "the policy"
         )
@@ -331,6 +341,7 @@ class Experiments:
         return " ".join(said) or None
 
     def list(self) -> Entries:
+        """Return every experiment's plan and state."""
         return [self._entry(each) for each in self._shop.store.documents.all(EXPERIMENT)]
 
 

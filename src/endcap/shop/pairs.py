@@ -18,13 +18,13 @@ _KINDS = get_args(PairKind)
 
 
 class Pairs:
-    """The pairs that lead `together` and `similar`."""
+    """A shop's curated pairs, which lead the `together` and `similar` lists."""
 
     def __init__(self, current: Callable[[], Overlay]) -> None:
         self._current, self._stored = current, StoredSettings(PAIRS, current)
 
     def table(self) -> pl.DataFrame:
-        """Return them, with the columns item_id, related_id and placement."""
+        """Return the pairs, with the columns item_id, related_id and placement."""
         rows = list(self._current().pipelines.settings.pairs.rows())
         return pl.DataFrame(rows, dict.fromkeys(Pair._fields, pl.String), orient="row")
 

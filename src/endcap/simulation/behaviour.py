@@ -22,7 +22,9 @@ Lift = Annotated[float, Field(ge=-1, le=1)]
 
 class SimulationSettings(Options):
     visits_a_day: int = Field(default=250, ge=1, le=1_000_000)
-    visitors: int = Field(default=2000, ge=0, le=10_000_000, description="Strangers, beside the customers.")
+    visitors: int = Field(
+        default=2000, ge=0, le=10_000_000, description="Anonymous visitors, besides the customers."
+    )
     n: int = Field(default=8, ge=1, le=100, description="Products in a list.")
     position_bias: float = Field(
         default=0.8, ge=0, le=5, description="Rank r is seen 1 / r^this of the time."

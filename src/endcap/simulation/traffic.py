@@ -37,9 +37,9 @@ class _Visit:
 
 
 class Simulation:
-    """One crowd, which comes back in every `run`. Each request and event is marked as simulated.
+    """One crowd, which comes back in every `run`. Each request and event is labelled as simulated.
 
-    `truth` is the synthetic shop on which the target was trained. A stranger has the tastes of one of its customers.
+    `truth` is the synthetic shop on which the target was trained. A visitor has one of its customers' tastes.
     """
 
     def __init__(self, target: Shop | OverHttp, truth: SyntheticShop | None = None, **settings: Any) -> None:

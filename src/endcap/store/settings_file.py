@@ -23,7 +23,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(_text(path))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise ConfigError(f"{path} is not valid TOML in UTF-8: {error}. Mend it, or delete it.") from None
+        raise ConfigError(f"{path} is not valid TOML in UTF-8: {error}. Fix it, or delete it.") from None
 
 
 def apply_changes(settings: Any, changes: Changes) -> None:

@@ -105,7 +105,7 @@ class Upload:
         given = settings.read.model_dump(exclude_unset=True) | {"remembered": self._remembered()}
         try:
             options = ReadOptions.parse(given | reading)
-        except EndcapError:  # the columns stay as they were chosen, while the owner mends another field
+        except EndcapError:  # the columns stay as they were chosen, while the owner corrects another field
             options = ReadOptions.parse(given | {"columns": reading["columns"]})
         outlines = {}
         for subject in SUBJECTS:

@@ -41,7 +41,7 @@ class CustomerCard(NamedTuple):
 
 
 def customer(shop: Shop, name: str, latest: int = 0) -> CustomerCard | None:
-    """With their `latest` events, those since training included. None for a stranger."""
+    """With their `latest` events, those since training included. None if they are unknown."""
     request, shelf = shop.enriched(name), shop.engine.shelf
     data = shelf.data
     row = data.users.find(request.user)

@@ -60,6 +60,8 @@ class Breadth:
 
 @dataclass(frozen=True, repr=False)
 class Audit(Displayed):
+    """What `audit` returns: how the lists differ between groups of customers."""
+
     placement: str
     k: int
     customers: int
@@ -72,9 +74,11 @@ class Audit(Displayed):
     notes: list[str]  # what could not be measured, and why
 
     def to_dict(self) -> dict[str, Any]:
+        """Return it as plain data."""
         return as_json_data(self)
 
     def to_html(self) -> str:
+        """Return the report as one self-contained HTML page."""
         from endcap.evaluation.report import environment
 
         return environment().get_template("audit_page.html").render(audit=self)

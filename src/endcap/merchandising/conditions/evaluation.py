@@ -115,7 +115,7 @@ class _Evaluation:
             sides = self.where(node.this, wanted), self.where(node.expression, wanted)
             return _both(*sides) if wanted == (key == "and") else _either(*sides)
         if key in ("in", "like", "ilike"):
-            # These are the dear tests, so each outlives a change of price, or of the anchor.
+            # These are the slow tests, so each outlives a change of price, or of the anchor.
             names = [name_of(each) for each in node.walk() if each.key == "column"]
             if all(map(self._condition.is_of_products, names)):
                 reads = [self._condition.columns[name] for name in names]

@@ -193,7 +193,7 @@ class SlotPlanner:
             self._add(claim, [at for slot in self._slots([position]) for at in self._near(slot)], fixed=True)
         self._spread(Claim("serendipity", None, None, _NO_RESERVE), diversity.serendipity)
         if diversity.price_spread and n >= _SHORTEST_SPREAD and "price_tier" in self._shelf:
-            last = self._near(n - 1)  # a list cannot be all dear and all cheap, so one slot serves both
+            last = self._near(n - 1)  # a list cannot be all expensive and all cheap, so one slot serves both
             for tier in ("low", "high"):
                 self._add(Claim("price_spread", None, self._outside(tier), _NO_RESERVE), last)
         plan.cap_table = np.array([(cap.most, cap.strict) for cap in plan.caps], np.int32).reshape(-1, 2)

@@ -175,7 +175,7 @@ def experiment_results(
 
 @router.post(f"{_ONE}/ramp", response_model=ExperimentResponse, responses=_FALLIBLE)
 def ramp_experiment(name: Name, body: RampRequest, shop: TheShop, author: Author = None) -> Any:
-    """Change the shares for newcomers. Whoever has a variant keeps it."""
+    """Change the shares for people who join from now on. Everyone else keeps their variant."""
     return shop.experiments.ramp(name, body.split, body.traffic, author, body.at)
 
 

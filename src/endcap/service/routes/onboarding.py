@@ -1,4 +1,4 @@
-"""Choices for a newcomer, and their picks."""
+"""Choices for a new visitor, and their picks."""
 
 from typing import Annotated, Any
 
@@ -37,7 +37,7 @@ class OnboardingAnswers(RequestBody):
 
 @router.get("/onboarding")
 def onboarding_choices(shop: TheShop, n: Annotated[int, Query(ge=1, le=100)] = 12) -> OnboardingChoices:
-    """Well-known products, each unlike the others, and the largest categories, for a newcomer to pick from."""
+    """Well-known products, each unlike the others, and the largest categories, for a new visitor to pick from."""
     engine = shop.engine
     titles, find = engine.shelf.titles, engine.shelf.find
     items = [OnboardingItem(item_id=name, title=titles[find(name)]) for name in engine.onboarding.items(n)]
@@ -48,7 +48,7 @@ def onboarding_choices(shop: TheShop, n: Annotated[int, Query(ge=1, le=100)] = 1
 async def onboarding_answers(
     body: OnboardingAnswers, service: TheService, trusted: Trusted, browser: TheBrowser
 ) -> dict[str, Any]:
-    """Store a newcomer's picks as events. Their next list follows them."""
+    """Store a new visitor's picks as events. Their next list follows them."""
     if body.user_id is None and body.visitor_id is None:
         raise Refusal(422, "Say whose picks these are, with `user_id` or `visitor_id`.")
     if not trusted:

@@ -41,7 +41,7 @@ def stored_in(store: "Store") -> list[Document]:
 
 
 def with_stored(engine: Engine, file: EngineSettings, stored: list[Document]) -> tuple[Engine, Problems]:
-    """The engine under the file's settings and the stored ones. One that no longer works stands aside."""
+    """Return the engine under the file's settings and the stored ones, skipping any that is now invalid."""
 
     def under(documents: list[Document]) -> Engine:
         settings = merged(file, documents)
@@ -111,12 +111,16 @@ def _setting(saved: Document) -> StoredSetting | None:
 
 
 class StoredSettings:
-    """A change is checked with all the others, and against the catalogue, before it is saved."""
+    """A shop's rules, placements or synonyms, each with a name and a history of versions.
+
+    A change is checked against the other settings and the catalogue before it is saved.
+    """
 
     def __init__(self, kind: str, current: Callable[[], "Overlay"]) -> None:
         self._kind, self._current = kind, current
 
     def get(self, name: str) -> StoredSetting:
+        """Return the setting of this name, or raise `NotFoundError`."""
         entries = {entry.name: entry for entry in self.list()}
         if name not in entries:
             raise NotFoundError(f"There is no {self._kind} {name!r}.{did_you_mean(name, entries)}")
@@ -160,7 +164,7 @@ class StoredSettings:
             return _setting(store.documents.restore(self._kind, name, to, author=author, version=version))
 
     def history(self, name: str | None = None) -> list[Document]:
-        """Newest first."""
+        """Return the saved versions of one setting, or of all, newest first."""
         if name is not None and not name.isprintable():
             return []
         return self._current().link.store.documents.history(self._kind, name)
@@ -186,6 +190,7 @@ class StoredSettings:
                 pipelines.check_new_models(before.settings)
 
     def list(self) -> list[StoredSetting]:
+        """Return all of them: those in endcap.toml, then those in the store."""
         overlay, kind = self._current(), self._kind
         return [
             *(
