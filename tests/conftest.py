@@ -16,7 +16,7 @@ from hypothesis import settings
 
 import endcap
 from endcap.cli import main
-from endcap.simulation.synthetic import SyntheticShop
+from endcap.simulation import SyntheticShop
 
 # No deadline: an example may be the one that compiles a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)

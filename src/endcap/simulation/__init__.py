@@ -2,6 +2,7 @@
 
 from endcap.simulation.behaviour import SimulationSettings
 from endcap.simulation.clients import OverHttp
+from endcap.simulation.synthetic import SyntheticShop
 from endcap.simulation.traffic import Simulation, simulate
 
-__all__ = ["OverHttp", "Simulation", "SimulationSettings", "simulate"]
+__all__ = ["OverHttp", "Simulation", "SimulationSettings", "SyntheticShop", "simulate"]

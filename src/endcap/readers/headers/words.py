@@ -11,7 +11,7 @@ from functools import lru_cache
 _TRANSLATIONS = {
     # English: Spanish, Portuguese, French, Italian, German and Dutch, and English abbreviations.
     "order": "pedido orden ordem encomenda commande ordine bestellung bestell auftrag bestelling bestel",
-    "orders": "pedidos ordenes encomendas commandes ordini bestellungen auftrage bestellingen",
+    "orders": "pedidos ordenes encomendas commandes ordini bestellungen auftrage auftraege bestellingen",
     "invoice": "factura fatura facture fattura rechnung factuur",
     "invoices": "facturas faturas factures fatture rechnungen facturen",
     "receipt": "recibo boleta comprobante cupom scontrino ricevuta beleg bon kassabon quittung",
