@@ -20,7 +20,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a server, traffic or the reader's own file. Their packages' tests run them.
 NOT_RUN = re.compile(
-    r"on_cluster|--cluster|postgresql:|^(serve|demo|simulate|experiment (size|estimate)) |(_export|test|today)\.csv"
+    r"on_cluster|--cluster|postgresql:|^(serve|demo|simulate|sync|experiment (size|estimate)) "
+    r"|(_export|test|today)\.csv"
 )
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from stand_ins.store import DAY, Line, Reply, Server
+from stand_ins.woocommerce import WooCommerce
 
 from endcap import Shop
 from endcap.errors import ConfigError, ConflictError, SyncError
@@ -19,9 +20,12 @@ from endcap.platforms.woocommerce import rest
 from endcap.shop.backup import backup, restore
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import erase
+from endcap.simulation.storefront.sandbox import copy_shop
 from endcap.store.folder import Folder
 
 pytestmark = pytest.mark.slow
+# For what no platform has a part in.
+once = pytest.mark.parametrize("synced", [WooCommerce], ids=["woocommerce"], indirect=True)
 
 
 @pytest.fixture
@@ -85,8 +89,10 @@ def test_an_order_counts_once_by_import_webhook_and_sync(synced):
 
 def test_a_long_backlog_becomes_an_import(synced, monkeypatch):
     monkeypatch.setattr(pulling, "MOST_LIVE_ORDERS", 2)
+    synced.old.is_cancelled = True
     synced.sync()
-    synced.store.wait(900)
+    synced.store.wait(2 * 3600)
+    synced.store.touch(synced.old).is_cancelled = False
     for customer in range(3):
         synced.store.add_order(customer + 1, synced.jug)
     synced.store.touch(synced.orders[1]).is_cancelled = True
@@ -124,13 +130,13 @@ def test_a_sync_that_is_cut_off_anywhere_goes_on_and_neither_loses_nor_doubles(s
     assert not synced.folder.spool.exists()
 
 
+@once
 def test_a_crash_between_the_import_and_its_record_doubles_nothing(synced, monkeypatch):
     synced.store.refund(synced.old, {0: 1})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(pulling, "republish", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
         synced.sync()
-    with (synced.folder.spool / "orders.jsonl").open("ab") as file:
-        assert file.tell() and synced.folder.is_trained
+    assert synced.folder.spool.exists() and synced.folder.is_trained
 
     synced.sync()
     synced.assert_same_as_store()
@@ -190,6 +196,7 @@ def test_only_what_came_from_the_store_is_taken_for_deleted(synced, tmp_path):
     assert {row[0] for row in synced.events()} == {"77", *map(str, store.orders)}
 
 
+@once
 def test_a_change_that_moved_no_date_is_found_within_a_day(synced):
     synced.sync()
     synced.mug.variants[0].price = 3.0
@@ -213,6 +220,7 @@ def test_an_erased_customer_stays_erased(synced):
     assert {row[0] for row in synced.events()} == {str(each.id) for each in synced.orders[1:]}
 
 
+@once
 def test_an_erasure_discards_a_pull_under_way(synced):
     synced.sync()
     synced.store.add_order(2, synced.jug)
@@ -257,6 +265,7 @@ def test_credentials_are_private_and_go_nowhere_else(synced):
     assert [each.what for each in state.problems(synced.folder)] == ["The last sync failed"]
 
 
+@once
 def test_a_restored_copy_starts_with_sync_off(synced, tmp_path, cli):
     running.switch_on(synced.folder, webhooks_to="https://recs.shop.example")
     synced.sync()
@@ -269,6 +278,15 @@ def test_a_restored_copy_starts_with_sync_off(synced, tmp_path, cli):
     assert cli("sync", synced.store.platform, copy).code == 0
     synced.path = copy
     synced.assert_same_as_store()
+
+
+@once
+def test_a_demos_copy_of_a_shop_has_no_tie_to_the_store(synced, tmp_path):
+    synced.sync()
+    copy_shop(synced.path, tmp_path / "demo")
+    assert (
+        Connection.of(Folder(tmp_path / "demo")) is None and not SyncState.of(Folder(tmp_path / "demo")).is_on
+    )
 
 
 def test_a_quiet_feed_is_reported_until_a_webhook_comes(synced):
@@ -290,6 +308,7 @@ def test_a_quiet_feed_is_reported_until_a_webhook_comes(synced):
     assert not list(state.problems(synced.folder))
 
 
+@once
 def test_the_command_line(synced, cli, monkeypatch, tmp_path):
     store, platform = synced.store, synced.store.platform
     assert "--store" in cli("sync", platform, synced.path).err

@@ -97,22 +97,22 @@ sync.command(
 def status(path: ShopFolder, as_json: AsJson = False) -> None:
     """Say when the store was last synced, and what needs attention. If anything does, the exit status is 1."""
     from endcap.platforms.sync.connection import Connection
-    from endcap.platforms.sync.state import SyncState, is_running, last_webhook_at
+    from endcap.platforms.sync.state import SyncState, activity, last_webhook_at
 
     folder = _existing(path)
     connection, state, attention = Connection.of(folder), SyncState.of(folder), _attention(folder)
-    activity = state.activity if is_running(folder) else None
+    step = activity(folder)
     if as_json:
         shown = state.model_dump(
             include={"is_on", "every_minutes", "webhooks_to", "synced_at", "counts", "notes"}
         )
-        more = {"activity": activity, "last_webhook_at": last_webhook_at(folder), "attention": attention}
+        more = {"activity": step, "last_webhook_at": last_webhook_at(folder), "attention": attention}
         print_json({"store": connection and connection.name, **shown, **more})
     else:
         schedule = f"every {state.every_minutes} minutes while the service runs" if state.next_at else "off"
         say(f"{connection.name}. Scheduled sync is {schedule}." if connection else "No store is connected.")
-        if activity:
-            say(f"Running now: {activity}")
+        if step:
+            say(f"Running now: {step}")
         if state.synced_at:
             say(
                 f"Last synced at {datetime.fromtimestamp(state.synced_at):%Y-%m-%d %H:%M}. {state.counts.describe()}"

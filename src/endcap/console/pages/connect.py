@@ -1,7 +1,6 @@
 """Connect a Shopify or WooCommerce store, follow its sync, and answer the requests that it passes on."""
 
 import json
-from time import time
 
 from fastapi import Response
 
@@ -16,8 +15,6 @@ from endcap.shop.privacy import erasure, personal_data, requests
 
 router = page_router("connect")
 
-_STARTING_SECONDS = 120  # for a sync's process to begin, since on a busy server it comes last
-
 
 @router.get("")
 def show_store(call: TheCall) -> Response:
@@ -30,7 +27,7 @@ def show_store(call: TheCall) -> Response:
         platforms=PLATFORMS,
         connection=Connection.of(folder),
         sync=(sync := SyncState.of(folder)),
-        is_busy=_is_busy(call, sync),
+        activity=state.activity(folder),
         problems=list(state.problems(folder)),
         last_webhook_at=state.last_webhook_at(folder),
         public_address=sync.webhooks_to or ("" if is_refused_by_wordpress(origin) else origin),
@@ -40,8 +37,8 @@ def show_store(call: TheCall) -> Response:
 
 @router.get("/progress")
 def show_progress(call: TheCall) -> Response:
-    if _is_busy(call, sync := SyncState.of(call.service.folder)):
-        return call.render("parts/syncing.html", sync=sync)
+    if activity := state.activity(call.service.folder):
+        return call.render("parts/syncing.html", activity=activity)
     return call.go(address("connect"))
 
 
@@ -59,7 +56,7 @@ def connect_store(call: TheCall) -> Response:
 
 @router.post("/sync")
 def sync_now(call: TheCall) -> Response:
-    if _is_busy(call, SyncState.of(call.service.folder)):
+    if state.activity(call.service.folder):
         raise ConflictError("A sync is under way.")
     running.connection_of(call.service.folder)
     running.switch_on(call.service.folder)
@@ -101,12 +98,5 @@ def close_request(call: TheCall) -> Response:
 
 
 def _start(call: Call, force: bool = False) -> Response:
-    with state.editing(call.service.folder) as sync:
-        sync.activity = "Starting"
     call.service.sync(force)
     return call.go(address("connect"))
-
-
-def _is_busy(call: Call, sync: SyncState) -> bool:
-    is_starting = sync.activity == "Starting" and time() - (sync.started_at or 0) < _STARTING_SECONDS
-    return is_starting or state.is_running(call.service.folder)

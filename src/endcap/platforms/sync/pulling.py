@@ -10,6 +10,7 @@ from dataclasses import replace
 from time import time
 
 import orjson
+import polars as pl
 
 from endcap import progress
 from endcap.catalogue.changes import Change, Origin
@@ -28,6 +29,7 @@ from endcap.shop.lifecycle.retraining import republish
 from endcap.shop.shop import Shop
 from endcap.store.files import replace_text
 from endcap.store.folder import Folder
+from endcap.store.imports import without_hash_sign
 
 OVERLAP_SECONDS = 300  # a change may show in a store's listings some time after it is dated
 MOST_LIVE_ORDERS, MOST_LIVE_PRODUCTS = 1000, 5000
@@ -148,6 +150,17 @@ class Sync:
         self._counts.orders += spooled.count("orders")
         self._counts.import_id = History(self._folder).imports()[-1].id
         republish(self._folder)
+        if len(self._standing_imports()) > 1 and not tables.events.is_empty():
+            self._reopen(spooled, tables.events)
+
+    def _reopen(self, spooled: Spool, lines: pl.DataFrame) -> None:
+        """A cancellation holds against any import, so an order that stands again goes in as a webhook would."""
+        with Shop(self._folder.path) as shop:
+            numbers = lines.lazy().select(without_hash_sign(pl.col("order_id"))).unique()
+            lost = set(numbers.join(shop.history.events(), on="order_id", how="anti").collect()["order_id"])
+            for order in spooled.records("orders") if lost else ():
+                if str(order.get("name") or order["id"]).removeprefix("#") in lost:
+                    self._api.take_order(shop, order)
 
     def _dated(self, listing: Tables, as_of: float, **more: object) -> Change:
         return replace(listing.products[0], source=self._api.connection.label, as_of=as_of, **more)  # type: ignore[arg-type]

@@ -3,15 +3,15 @@
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from threading import Lock
-from time import monotonic, time
+from functools import partial
+from time import time
 from typing import TYPE_CHECKING
 
 from endcap import progress
 from endcap.errors import ConfigError, EndcapError, HeldBackError, SyncError
 from endcap.platforms.sync import connection as connections
 from endcap.platforms.sync.connection import SHOPIFY, Connection
-from endcap.platforms.sync.state import Counts, SyncState, editing, syncing_alone
+from endcap.platforms.sync.state import STARTING, Counts, SyncState, editing, note_activity, syncing_alone
 from endcap.shop.lifecycle import retraining
 from endcap.store.folder import Folder, reporting_full_disk
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from endcap.platforms.sync.api import StoreApi
 
 _MOST_NOTES = 20
-_ACTIVITY_SECONDS = 0.5
 
 
 def open_api(connection: Connection) -> "StoreApi":
@@ -118,6 +117,7 @@ def sync(
 def start(folder: Folder, *, force: bool = False, database_url: str | None = None) -> subprocess.Popen[bytes]:
     """`sync` in a process that yields the cores to the server. `SyncState` follows it."""
     arguments = ["endcap", "sync", connection_of(folder).platform, str(folder.path.resolve()), "--unattended"]
+    note_activity(folder, STARTING)
     return retraining.spawn(
         folder, [*arguments, *["--force"] * force], database_url, folder.sync / "sync.log"
     )
@@ -148,20 +148,11 @@ def _reporting_strange_answers(connection: Connection) -> Iterator[None]:
 @contextmanager
 def _recording(folder: Folder) -> Iterator[None]:
     """Publish each step of the work, and any failure."""
-    lock, written_at, step = Lock(), 0.0, ""  # models are fitted on several threads
-
-    def publish(activity: str) -> None:
-        nonlocal written_at, step
-        with lock:
-            if activity.partition(":")[0] != step or monotonic() - written_at > _ACTIVITY_SECONDS:
-                written_at, step = monotonic(), activity.partition(":")[0]
-                with editing(folder) as state:
-                    state.activity = activity
-
     with editing(folder) as state:
-        state.started_at, state.activity = time(), "Starting"
+        state.started_at = time()
     try:
-        with progress.also_listening(publish):
+        with progress.also_listening(partial(note_activity, folder)):
+            progress.report("Asking the store")
             yield
     except Exception as error:
         with (
@@ -175,6 +166,3 @@ def _recording(folder: Folder) -> Iterator[None]:
                 else f"endcap has failed ({type(error).__name__}). Running `endcap sync` shows where."
             )
         raise
-    finally:
-        with suppress(OSError), editing(folder) as state:
-            state.activity = None

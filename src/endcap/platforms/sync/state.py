@@ -18,6 +18,9 @@ from endcap.store.files import replace_text
 from endcap.store.folder import Folder
 
 EVERY_MINUTES = 15
+STARTING = "Starting"
+
+_STARTING_SECONDS = 120  # for a sync's process to begin, since on a busy server it comes last
 _LONGEST_BACKOFF = 7200.0
 _PROBE_SECONDS = 1.0  # whoever asks whether a sync is running holds its lock for a moment
 _LATE_AFTER_RUNS = 4
@@ -60,7 +63,6 @@ class SyncState(BaseModel):
     # How the last one went.
     started_at: float | None = None
     synced_at: float | None = None
-    activity: str | None = None
     failures: int = 0  # in a row
     error: str | None = None
     may_force: bool = False
@@ -133,6 +135,21 @@ def claim_if_due(folder: Folder) -> bool:
         if is_claimed := is_due(state):
             state.started_at = time()
     return is_claimed
+
+
+def note_activity(folder: Folder, step: str) -> None:
+    with suppress(OSError):  # a full disk must not hide the error that it causes
+        (folder.sync / "activity").write_text(step, encoding="utf-8")
+
+
+def activity(folder: Folder) -> str | None:
+    """Return what a sync is doing, or None if none is running or about to."""
+    file = folder.sync / "activity"
+    with suppress(FileNotFoundError):
+        step = file.read_text(encoding="utf-8", errors="replace")
+        if is_running(folder) or (step == STARTING and time() - file.stat().st_mtime < _STARTING_SECONDS):
+            return step or "Working"
+    return None
 
 
 def note_webhook(folder: Folder) -> None:

@@ -29,13 +29,14 @@ def cut_off() -> Iterator[None]:
 
 
 def copy_shop(source: Path, target: Path) -> None:
-    """With its live state, so that stock, rules and erasures hold, but with no tie to its backups or Redis."""
+    """With its live state, so that stock, rules and erasures hold, but with no tie to its backups, Redis or store."""
     original, snapshot = Folder(source), target.with_name("store.db")
     original.current()  # refuses a folder with no model
     progress.report("Copying the shop")
     with original.locked(), closing(StoreLink(original, None)) as link:
         # The demo makes keys of its own, so that its sign-in opens nothing of the real shop.
         private = "*secret.key", "*public.key", "*signing.key", original.uploads.name
+        private += "*store.key", "*woocommerce.key", original.sync.name
         shutil.copytree(
             original.path, target, ignore=shutil.ignore_patterns("store", ELSEWHERE, MARKER, PLACES, *private)
         )
