@@ -33,6 +33,8 @@ def update(
         )
     if done.imported:
         say(done.imported.describe())
+    if done.recounted:
+        say(f"The whole history was counted again, since {done.recounted}.")
     say(
         f"Switched to {done.version}: {done.events:+,} events, {done.customers:+,} customers, "
         f"{done.products:+,} products."

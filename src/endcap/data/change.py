@@ -27,6 +27,7 @@ class DataChange:
 
     before: Dataset
     data: Dataset
+    afresh: bool = False  # the caller knows that it `forgets`
     memo: dict[str, Any] = field(default_factory=dict)  # models already updated
 
     @cached_property
@@ -74,7 +75,7 @@ class DataChange:
         before, data = self.before, self.data
         if data.increment:
             return False
-        if before.origin and not before.origin.fitted_on:  # the history has changed under the models
+        if self.afresh or (before.origin and not before.origin.fitted_on):  # as after an erasure
             return True
         if before.n_customers > np.count_nonzero(self.person_origins[: len(data.users)] >= 0):
             return True

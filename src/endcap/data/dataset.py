@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 
     from endcap.data.sums import Increment, Sums
 
+# Cached properties of a dataset that decide a model's shape, and so must stay as they were when it was fitted.
+TRAITS = ("has_ratings", "has_views", "repeat_rate")
+
 _ANY_ITEM = -1
 
 

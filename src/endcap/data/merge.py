@@ -9,7 +9,7 @@ from endcap.data.tables import PERSON_COLUMNS, Tables, stacked
 def merge_other_tables(old: Tables, new: Tables) -> Tables:
     """Return all but the events of two exports. Where both speak, `new` wins."""
     return Tables(
-        users=_updated(old.users, new.users, "user_id"),
+        users=updated_rows(old.users, new.users, "user_id"),
         products=(*old.products, *new.products),
         identities=_distinct(stacked(old.identities, new.identities)),
         sign_ins=_distinct(stacked(old.sign_ins, new.sign_ins)),
@@ -47,7 +47,7 @@ def _distinct(frame: pl.DataFrame | None) -> pl.DataFrame | None:
     return None if frame is None else frame.unique(maintain_order=True)
 
 
-def _updated(old: pl.DataFrame | None, new: pl.DataFrame | None, key: str) -> pl.DataFrame | None:
+def updated_rows(old: pl.DataFrame | None, new: pl.DataFrame | None, key: str) -> pl.DataFrame | None:
     """Rows of both, in their first order. Columns that `new` lacks keep their older values."""
     if old is None or new is None:
         return new if old is None else old

@@ -49,6 +49,20 @@ def merged(first: Sums, second: Sums) -> Sums:
     }
 
 
+def packed_sums(sums: Sums) -> Array:
+    """Return them as the fields of one record, for one file."""
+    record = np.zeros(
+        1, np.dtype([(name, each.dtype, each.shape) for name, each in sums.items()], align=True)
+    )
+    for name, each in sums.items():
+        record[name][0] = each
+    return record
+
+
+def unpacked_sums(record: Array) -> Sums:
+    return {name: record[name][0] for name in record.dtype.names or ()}
+
+
 @dataclass(frozen=True, eq=False)
 class Increment:
     """The people whose histories differ from those that some models were fitted on.

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Indices, Offsets
+from endcap.arrays import Array, Indices, Offsets
 from endcap.catalogue import fields as f
 from endcap.catalogue.snapshot import Catalogue
 from endcap.data.events import DAY, PURCHASE, RETURN
@@ -25,6 +25,11 @@ def nothing_bought() -> Weighted:
     return Weighted(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
 
+def freshness_of(seconds: Array | float) -> Array:
+    """Return what a purchase of this age counts for."""
+    return np.power(0.5, seconds / (_HALF_LIFE_DAYS * DAY))
+
+
 def variants_bought(
     events: pl.DataFrame, rows: Offsets, histories: Histories, catalogue: Catalogue, end: float
 ) -> Weighted:
@@ -44,7 +49,7 @@ def variants_bought(
             "person": np.searchsorted(histories.offsets, lines, "right") - 1,
             "variant": _variants_named(naming, histories.items[lines], catalogue),
             "count": np.where(histories.kinds[lines] == RETURN, -counts, counts),
-            "freshness": 0.5 ** ((end - histories.times[lines]) / (_HALF_LIFE_DAYS * DAY)),
+            "freshness": freshness_of(end - histories.times[lines]),
         }
     )
     is_purchase = pl.col("count") > 0

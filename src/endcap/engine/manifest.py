@@ -71,6 +71,10 @@ class Manifest(_Record):
     trained_at: float | None = None  # set when it is first saved, in seconds since 1970
     updated_at: float | None = None
     updates: int = 0
+    added_events: int = 0  # by increments, since the whole history was last counted
+    base: str | None = None  # the version that this adds live events to, while the history index lacks them
+    follows: str | None = None  # for the service's own update: the last version that somebody asked for
+    lag: float = 0.0  # the seconds by which its latest live events were moved back, to close a gap
     imports: list[int] = []  # the ids of those that it learned from
     events: int | None = None  # how many, with the live ones
     unsold_arrivals: list[str] = []  # products that no export has listed, and that nobody has bought

@@ -19,15 +19,16 @@ from endcap import progress
 from endcap.arrays import Array, Indices
 from endcap.catalogue import versions
 from endcap.catalogue.versions import CatalogueDraft, read_catalogue
-from endcap.data.dataset import Dataset, IndexOrigin
+from endcap.data.dataset import TRAITS, Dataset, IndexOrigin
 from endcap.data.identities import Names
 from endcap.data.ids import IdMap
 from endcap.data.numbering import positions_in
 from endcap.data.product_view import ProductIds
+from endcap.data.sums import packed_sums, unpacked_sums
 from endcap.engine.engine import Engine
 from endcap.engine.manifest import Manifest
 from endcap.engine.settings import EngineSettings
-from endcap.errors import ConfigError, ModelError
+from endcap.errors import ConfigError, ConflictError, ModelError
 from endcap.history.index import (
     PERSONAL_PARTS,
     SHARED_PARTS,
@@ -51,8 +52,6 @@ from endcap.store.kept_models import worth_keeping
 from endcap.store.settings_file import Changes, write_settings
 
 _MODEL_PARTS = (*SHARED_PARTS, "catalogue", "status")
-# Cached properties of a dataset that decide a model's shape, and so must stay as they were when it was fitted.
-_TRAITS = ("has_ratings", "has_views", "repeat_rate")
 
 
 class _Loaded(NamedTuple):
@@ -72,6 +71,8 @@ def add_version(
     settings: Changes | None = None,
     left_out: Ledger | None = None,
     keep: int = KEPT_MODELS,
+    base: str | None = None,
+    follows: str | None = None,
 ) -> str:
     """Save an engine as the folder's next version, and switch to it. Hold `folder.training()`.
 
@@ -83,31 +84,43 @@ def add_version(
         indexed: What to write as the index, if that is not the engine's own data.
         settings: Changes to endcap.toml.
         left_out: The erasures that the data already obeys. Any others are applied here.
+        base, follows: As `Manifest` has them.
     """
     progress.report("Saving")
     with folder.locked(), folder.new_version() as version, _pruning_catalogue(folder):
         before = Current(version, None)
         with suppress(ModelError):
             before = folder.current()
+        if follows and before.is_rolled_back:
+            raise ConflictError(
+                "The model has been rolled back, which pauses updates until the next training."
+            )
         erased = Ledger.of(folder).since(left_out)
         names = erased.in_tables(engine.data.tables) if engine.data.tables else Names()
         forgotten = rows_of(engine.data, erased.in_data(engine.data) | names)
         data, manifest = without_rows(engine.data, forgotten), engine.manifest
         index, fitted_on = before.index, data.origin.fitted_on if data.origin else None
+        if manifest.base:  # made from an update's models, which have learned more than the index holds
+            fitted_on = None
+        manifest = manifest.replace(base=base, follows=follows)
         if indexed is not None:
             indexed = without_rows(indexed, rows_of(indexed, erased.in_data(indexed) | names))
             index = write_index(folder, indexed, history.mark if history else None)
         elif history or index is None:
             index = fitted_on = write_index(folder, data, history.mark if history else None)
         if history:
-            manifest = manifest.replace(imports=history.import_ids, events=data.n_events)
+            manifest = manifest.replace(imports=history.import_ids, events=data.n_events, lag=history.lag)
         writer = _ModelWriter(Writer(folder.models / version), folder.hasher, data, forgotten)
         writer.write(engine, manifest, fitted_on)
         products = catalogue.write((indexed or data).lasting_catalogue()) if catalogue else before.catalogue
         if history:
             history.commit(erased)
         earlier = [name for name in (*before.kept, before.model) if name != version]
-        folder.switch(Current(version, index, worth_keeping(folder, earlier, version, keep), products))
+        if follows:  # it takes the place of the service's last update
+            kept = tuple(name for name in earlier if name <= follows or name == base)
+        else:
+            kept = worth_keeping(folder, earlier, version, keep)
+        folder.switch(Current(version, index, kept, products, before.is_rolled_back and not history))
     write_settings(folder.settings, settings or {})
     return version
 
@@ -128,6 +141,12 @@ def load_version(folder: Folder, version: str, settings: EngineSettings) -> Engi
     with reporting_damage(f"The model in {folder.models / version}", fix):
         loaded = read_revised(folder.models / version, partial(_read, folder, index))
     return Engine(loaded.data, loaded.placements, loaded.fallback, settings, loaded.manifest)
+
+
+def manifest_of(folder: Folder, version: str) -> Manifest:
+    """Return the record of how a kept version was trained, without loading it."""
+    with reporting_damage(f"The model in {folder.models / version}", "Run `endcap retrain`."):
+        return Manifest.model_validate(Reader(folder.models / version).manifest["summary"])
 
 
 def forget_in_index(folder: Folder, erased: Ledger) -> bool:
@@ -189,6 +208,10 @@ def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> _Loaded:
         if file := fitted.get("fingerprints"):
             origins = _earlier_rows(data, reader.array(file), fitted["people"])
     vars(data).update(fitted.get("traits", {}))
+    if is_as_fitted:
+        data.sums.update(
+            {key: unpacked_sums(reader.array(file)) for key, file in fitted.get("sums", {}).items()}
+        )
     models: list[Model] = []
     for entry in manifest["models"]:
         try:
@@ -268,8 +291,12 @@ class _ModelWriter:
         fitted = {
             "index": fitted_on,
             "people": data.n_people,
-            "traits": {name: getattr(engine.data, name) for name in _TRAITS},
+            "traits": {name: getattr(engine.data, name) for name in TRAITS},
             "contexts": data.context_columns,
+            "sums": {
+                key: self._parts.array(f"sums/{at}", packed_sums(sums))
+                for at, (key, sums) in enumerate(engine.data.sums.items())
+            },
         }
         if self._is_personal:
             users, visitors = (self._hasher.column(ids.ids) for ids in (data.users, data.visitors))

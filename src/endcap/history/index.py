@@ -67,7 +67,7 @@ class HistoryIndex(NamedTuple):
         data = Dataset(**self.parts | fitted)
         own: IdMap = self.parts["items"]
         events, is_changed = data.histories, self.parts["settings"] != data.settings
-        if not own.ids.equals(data.items.ids):
+        if not own.ids.equals(data.items.ids.head(len(own))):  # an update may have added products
             places = positions_in(data.items.ids, own.ids)
             missing = np.flatnonzero(places < 0)
             places[missing] = data.items.encode(own.ids.gather(missing))

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from endcap.store.store import Store
 
 _FIRST_STORE = 1 << 22  # the records of stores are numbered above those of any import
-_IS_EVENT = ~pl.col("event").is_in([CANCEL, VOID])
+IS_EVENT = ~pl.col("event").is_in([CANCEL, VOID])
 _BOOKKEEPING = ("row", "origin", "as_of", "arrived", "partial", "same_as")
 _OF_THE_LOG = ("position", "person", "received", "trusted", "source", "recommendation_id", "simulated")
 _LONGEST_GAP, _CLOSED_GAP = timedelta(days=14), timedelta(hours=1)
@@ -47,6 +47,10 @@ class Snapshot:
     With a `mark`, it holds the live events up to there; without, all of them. With no `store`, only those
     that have been sealed.
     """
+
+    lag = 0.0  # the seconds by which `tables` has moved the latest live events back, to close gaps
+    _indexed_to = 0  # sign-ins until this position are not looked up
+    _since = 0.0  # partitions that end before this time are not read
 
     def __init__(
         self,
@@ -94,11 +98,11 @@ class Snapshot:
     def imported(self) -> pl.LazyFrame:
         """Return the imports' events that count, each with its `row`, in the order in which they came."""
         records = [rows for each in self._imported.values() for rows in each]
-        return self.counting(_diagonal(records))
+        return self.counting(diagonal(records))
 
     def counting(self, records: pl.LazyFrame) -> pl.LazyFrame:
         """Return those of some records that are events, and count."""
-        return records.filter(_IS_EVENT, ~pl.col("row").is_in(self.superseded["row"].implode()))
+        return records.filter(IS_EVENT, ~pl.col("row").is_in(self.superseded["row"].implode()))
 
     def logged(self) -> pl.LazyFrame | None:
         """Return every live event but impressions, whether it counts or not, each with its `row`."""
@@ -107,16 +111,8 @@ class Snapshot:
     def live(self) -> pl.LazyFrame:
         """Return the live events that count, each under the customer whose it has turned out to be."""
         if (logged := self.logged()) is None:
-            return _diagonal([]).with_columns(trusted=True)
-        customer = pl.when(pl.col("person").str.starts_with(USER)).then(
-            pl.col("person").str.strip_prefix(USER)
-        )
-        # A customer's events lose their visitor id, or training would give them that browser's later visits too.
-        events = self.counting(logged).with_columns(user_id=customer)
-        events = events.with_columns(pl.when(pl.col("user_id").is_null()).then("visitor_id"))
-        # A browser cannot say what anything costs.
-        of_servers = (pl.when("trusted").then(name) for name in ("variant_id", "sku", "price"))
-        return credible(events, self.imported()).with_columns(of_servers)
+            return diagonal([]).with_columns(trusted=True)
+        return credible(under_owners(self.counting(logged)), self.imported())
 
     def side_tables(self, names: Sequence[str] = SIDE_TABLES) -> Tables:
         """Return what the imports say of customers, the later over the earlier."""
@@ -129,17 +125,15 @@ class Snapshot:
         """Return all that training learns from, but for the `catalogue`, which has the product lists."""
         listed = self.side_tables()
         imported = self._imported_events()
-        live = self.live().filter(pl.col("event") != "dismiss")  # it is a control, which can be taken back
         live_rows = sum(
             each.rows
             for sealed in self._manifest.stores.values()
             for each in sealed.partitions.get(EVENTS, ())
         )
-        recent = _of_known_products(collected(live, live_rows), imported, catalogue)
-        recent = recent.drop(*_BOOKKEEPING, *_OF_THE_LOG, strict=False)
+        recent = as_learned(collected(self.live(), live_rows), imported, catalogue)
         events = imported
         if recent.height:
-            recent = _without_gap(recent.select(each.name for each in recent if each.count()), imported)
+            recent, self.lag = without_gap(recent, imported)
             events = pl.concat([imported, recent], how="diagonal_relaxed")
         if recent.height or len(self._imported) > 1:
             events = with_buyers_of_returns(events)
@@ -198,6 +192,7 @@ class Snapshot:
         return [
             overlap.as_of(self._partitions.scan(each), stored.as_of, stored.imported_at)
             for each in stored.records
+            if each.latest is None or each.latest >= self._since
         ]
 
     def _live_records(self) -> dict[str, pl.LazyFrame]:
@@ -211,7 +206,9 @@ class Snapshot:
         if store:
             through = self.mark.position if self.mark else None
             logs[store.identity] = store.tail.with_owners(
-                store.event_log.scan(through=through, kind=EVENTS), through
+                store.event_log.scan(through=through, since=self._since or None, kind=EVENTS),
+                through,
+                self._indexed_to,
             )
         arrived = pl.col("received").dt.epoch("us") / 1e6
         return {
@@ -237,7 +234,7 @@ class Snapshot:
             (records, True) for number, records in self._imported.items() if number not in settled_imports
         ]
         for records, is_export in [*batches, (unsettled, False)]:
-            if records and (new := _diagonal(records)).head(1).collect().height:
+            if records and (new := diagonal(records)).head(1).collect().height:
                 rivals = _without_imported_losers(earlier, found)
                 found = _joined(found, superseded_with(new, rivals, self.aliases, is_export))
                 earlier += records
@@ -315,7 +312,7 @@ def _sealed_events(sealed: SealedStore) -> int:
     return max((each.last for each in sealed.partitions.get(EVENTS, ())), default=0)
 
 
-def _diagonal(records: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
+def diagonal(records: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
     least = pl.LazyFrame(schema={"row": pl.Int64, "item_id": pl.String, "event": pl.String})
     return pl.concat([least, *records], how="diagonal_relaxed")
 
@@ -328,6 +325,23 @@ def _without_imported_losers(records: Sequence[pl.LazyFrame], found: pl.DataFram
     """Those need not be beaten again. A live loser stays, so that a line does not claim a second purchase."""
     losers = found.filter(pl.col("row") < _FIRST_STORE << ROW_BITS)["row"].implode()
     return [rows.filter(~pl.col("row").is_in(losers)) for rows in records]
+
+
+def under_owners(logged: pl.LazyFrame) -> pl.LazyFrame:
+    """Return live events, each under the customer whose it has turned out to be."""
+    customer = pl.when(pl.col("person").str.starts_with(USER)).then(pl.col("person").str.strip_prefix(USER))
+    # A customer's events lose their visitor id, or training would give them that browser's later visits too.
+    events = logged.with_columns(user_id=customer)
+    events = events.with_columns(pl.when(pl.col("user_id").is_null()).then("visitor_id"))
+    # A browser cannot say what anything costs.
+    return events.with_columns(pl.when("trusted").then(name) for name in ("variant_id", "sku", "price"))
+
+
+def as_learned(live: pl.DataFrame, imported: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    """Return the live events that models learn from, with only the columns that say anything of them."""
+    live = live.filter(pl.col("event") != "dismiss")  # it is a control, which can be taken back
+    live = _of_known_products(live, imported, catalogue).drop(*_BOOKKEEPING, *_OF_THE_LOG, strict=False)
+    return live.select(each.name for each in live if each.count())
 
 
 def _of_known_products(live: pl.DataFrame, imported: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
@@ -345,14 +359,18 @@ def _of_known_products(live: pl.DataFrame, imported: pl.DataFrame, catalogue: Ca
     return live.filter(pl.col("trusted") | is_known | (pl.col("event") == "search"))
 
 
-def _without_gap(live: pl.DataFrame, imported: pl.DataFrame) -> pl.DataFrame:
-    """After an old export, today's events would age all of it away and retire every product."""
+def without_gap(live: pl.DataFrame, imported: pl.DataFrame) -> tuple[pl.DataFrame, float]:
+    """Return live events moved back over any long gap, and by how many seconds the last were.
+
+    After an old export, today's events would age all of it away and retire every product.
+    """
     if "timestamp" not in imported.columns or (end := imported["timestamp"].max()) is None:
-        return live.sort("timestamp", maintain_order=True)  # row order may have to stand in for time
+        return live.sort("timestamp", maintain_order=True), 0.0  # row order may have to stand in for time
     times = pl.col("timestamp")
     later = live.filter(times > end)["timestamp"].unique().sort()
     gaps = pl.concat([pl.Series([end], dtype=later.dtype), later]).diff().drop_nulls()
-    shift = pl.lit(timedelta(0))
+    shift, lag = pl.lit(timedelta(0)), 0.0
     for start, gap in zip(later.filter(gaps > _LONGEST_GAP), gaps.filter(gaps > _LONGEST_GAP), strict=True):
         shift += pl.when(times >= start).then(gap - _CLOSED_GAP).otherwise(timedelta(0))
-    return live.with_columns(times - shift)
+        lag += (gap - _CLOSED_GAP).total_seconds()
+    return live.with_columns(times - shift), lag

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from endcap.store.store import Store
 
 
-def live_aliases(store: "Store") -> pl.DataFrame:
-    pairs = [(fact.value, fact.person.removeprefix(USER)) for fact in store.facts.of_kind(ALSO_CALLED)]
+def live_aliases(store: "Store", after: int = 0) -> pl.DataFrame:
+    stated = store.facts.of_kind(ALSO_CALLED, after=after)
+    pairs = [(fact.value, fact.person.removeprefix(USER)) for fact in stated]
     return pl.DataFrame(pairs, ALIAS_SCHEMA, orient="row")
 
 

@@ -22,6 +22,7 @@ class ServiceSettings(BaseSettings):
     shopify_secret: SecretStr | None = None
     woocommerce_secret: SecretStr | None = None
     retrain_at: time | None = time(3)  # on the server's clock
+    update_minutes: Annotated[float, Field(gt=0)] | None = 5.0  # between the service's own updates
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @classmethod
@@ -50,6 +51,11 @@ class ServiceSettings(BaseSettings):
         if not isinstance(given, str):
             return given
         return None if given.lower() in ("off", "none") else given.zfill(len("03:00"))
+
+    @field_validator("update_minutes", mode="before")
+    @classmethod
+    def _or_never(cls, given: object) -> object:
+        return None if str(given).lower() in ("off", "none", "0") else given
 
     @field_validator("log_level", mode="before")
     @classmethod

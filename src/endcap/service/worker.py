@@ -1,4 +1,4 @@
-"""One worker's shop, keys and metrics, and its upkeep: the nightly retraining, sync, pending erasures, memory."""
+"""One worker's shop, keys and metrics, and its upkeep: updates, retraining, sync, pending erasures, memory."""
 
 import ctypes
 import gc
@@ -22,7 +22,7 @@ from endcap.service.logs import log
 from endcap.service.metrics import Metrics
 from endcap.service.previews import Previews
 from endcap.service.settings import ServiceSettings
-from endcap.shop.lifecycle import retraining
+from endcap.shop.lifecycle import automatic_updates, retraining
 from endcap.shop.offload import offloaded
 from endcap.shop.privacy import erasure
 from endcap.shop.redis.publishing import finish_withdrawals
@@ -75,6 +75,8 @@ class Service:
         self._opening, self._stopping, self._swapped = Lock(), Event(), Event()
         self._upkeep = Thread(target=self._run_upkeep, name="endcap-upkeep", daemon=True)
         self._trainings: list[subprocess.Popen[bytes]] = []
+        self._updates: list[subprocess.Popen[bytes]] = []
+        self._started_at = time.monotonic()
         self._syncs: list[subprocess.Popen[bytes]] = []
         self._sync_problems: set[str] = set()
         self._warned: set[str] = set()
@@ -156,6 +158,7 @@ class Service:
                 if self.is_ready:
                     self._watch_health()
                     self._watch_trainings()
+                    self._watch_updates()
                     self.previews.forget_if_stale(self.shop.engine)
                     self._free_old_model()
                     if time.monotonic() >= erasures_at:
@@ -200,6 +203,19 @@ class Service:
         for problem in problems - self._sync_problems:
             log(logging.WARNING, "sync needs attention", cause=problem)
         self._sync_problems = problems
+
+    def _watch_updates(self) -> None:
+        """Start an update when one is due. The first waits a whole interval, so a restart never starts one."""
+        for ended in [process for process in self._updates if process.poll() is not None]:
+            self._updates.remove(ended)
+            last = automatic_updates.LastUpdate.of(self.folder)
+            level = logging.WARNING if ended.returncode else logging.INFO
+            log(level, "update ended", state=last.state, cause=last.reason or last.recounted)
+        minutes, shop = self.settings.update_minutes, self.shop
+        if minutes is None or self._updates or time.monotonic() < self._started_at + 60 * minutes:
+            return
+        if automatic_updates.claim_if_due(self.folder, shop.log_position, 60 * minutes):
+            self._updates.append(automatic_updates.start(self.folder, shop.database_url))
 
     def _watch_trainings(self) -> None:
         for ended in [process for process in self._trainings if process.poll() is not None]:

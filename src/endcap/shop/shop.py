@@ -153,6 +153,11 @@ class Shop(Recommender):
         return self._link.store
 
     @property
+    def log_position(self) -> int:
+        """How far the store's log was last seen to go. It rises with every event, control and product change."""
+        return self._loader.overlay.position
+
+    @property
     def history(self) -> History:
         """The imports and the live events. `history.events()` gives those that count."""
         return History(self.folder, self.store if self._link.exists else None)

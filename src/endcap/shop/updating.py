@@ -1,20 +1,49 @@
-"""Updating a folder: live events and a newer export are folded into the model that serves."""
+"""Updating a folder: live events and a newer export are folded into the model that serves.
+
+Where it can, an update adds an increment to the version that was fitted on the history index. Otherwise it
+recounts: it reads the whole history again, as a retraining does.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from endcap import compute, progress
+from endcap.data.dataset import Dataset
+from endcap.data.increments.additions import RecountNeeded
+from endcap.data.increments.build import with_additions
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import load_version
+from endcap.engine.model_format import add_version, load_version, manifest_of
+from endcap.engine.settings import EngineSettings
 from endcap.errors import HeldBackError
-from endcap.history.history import Import
+from endcap.history.history import History, Import
+from endcap.history.imports import NewImport
+from endcap.history.recent import RecentSnapshot, Unindexed
+from endcap.people.bursts import DROPPED
+from endcap.people.controls import opted_out_of
+from endcap.people.ledger import Ledger
 from endcap.readers.options import Source
-from endcap.shop.lifecycle.checks import broken_data
-from endcap.shop.lifecycle.fitting import TrainingInputs
-from endcap.shop.lifecycle.importing import ImportRequest, train_into
-from endcap.shop.redis.publishing import republish
-from endcap.store.folder import Folder
+from endcap.shop.lifecycle.checks import broken_data, worse_lists
+from endcap.shop.lifecycle.fitting import TrainingInputs, serving_settings
+from endcap.shop.lifecycle.importing import ImportRequest, read_import, settings_for
+from endcap.shop.lifecycle.retraining import republish
+from endcap.shop.lifecycle.tidying import tidy_after_training
+from endcap.shop.settings import ShopSettings
+from endcap.store.folder import Folder, reporting_full_disk
+from endcap.store.link import existing_store
+from endcap.store.records import LogMark
+from endcap.store.settings_file import Changes
+from endcap.training.sizing import check_memory
 from endcap.training.update import update as updated_engine
+
+if TYPE_CHECKING:
+    from endcap.store.store import Store
+
+# Live events stay out of the index until adding them all once more would cost about as much as copying it.
+_MOST_UNINDEXED, _ALWAYS_UNINDEXED = 0.02, 10_000  # of its events, and a number of them
+_MOST_ADDED, _ALWAYS_ADDED = 0.25, 20_000  # likewise, of those that increments have brought since a recount
 
 
 class Update(NamedTuple):
@@ -25,6 +54,7 @@ class Update(NamedTuple):
     customers: int
     products: int
     imported: Import | None = None
+    recounted: str | None = None  # why the whole history was read again, if it was
 
 
 def update(
@@ -38,24 +68,165 @@ def update(
     threads: int | None = None,
 ) -> Update:
     """Add a version and switch to it. On any failure, the folder stays as it was."""
-    folder, gains = Folder(path), {}
+    folder = Folder(path)
     folder.current()
-
-    def fold(inputs: TrainingInputs) -> Engine:
-        serving = load_version(folder, folder.current().model, inputs.settings.for_engine())
-        before, data = serving.data, inputs.data
-        if reasons := broken_data(inputs, serving):
-            raise HeldBackError(
-                f"{' '.join(reasons)} If that is as it should be, use `endcap train --force`."
-            )
-        gains.update(
-            events=data.n_events - before.n_events,
-            customers=data.n_customers - before.n_customers,
-            products=data.n_items - before.n_items,
-        )
-        return inputs.finished(updated_engine(serving, data, settings=inputs.serving))
-
-    request = ImportRequest(events, items, users, reading or {}, as_of=as_of, force=True)  # `fold` checks it
-    imported = train_into(folder, request, threads=threads, learn=fold)
+    with folder.training():
+        done = update_in(folder, ImportRequest(events, items, users, reading or {}, as_of=as_of), threads)
     republish(folder)
-    return Update(folder.current().model, **gains, imported=imported)
+    return done
+
+
+def update_in(
+    folder: Folder, request: ImportRequest, threads: int | None = None, is_automatic: bool = False
+) -> Update:
+    """`update`, for a caller who holds the folder's training lock.
+
+    One that `is_automatic` takes the place of the last such one among the kept versions. It leaves the history
+    index as it is while that lacks few events, since requests find those in the store.
+    """
+    with reporting_full_disk(folder), existing_store(folder) as store:
+        settings, changes = settings_for(folder, request, threads=threads)
+        with compute.limit_threads(settings.train.threads):
+            erased = Ledger.of(folder).finished()
+            new = None if request.is_empty else read_import(folder, request, settings, erased)
+            return _Job(folder, store, settings, changes, erased, new, is_automatic).run()
+
+
+@dataclass(frozen=True)
+class _Job:
+    folder: Folder
+    store: "Store | None"
+    settings: ShopSettings
+    changes: Changes
+    erased: Ledger
+    new: NewImport | None
+    is_automatic: bool
+
+    def run(self) -> Update:
+        progress.report("Loading the model")
+        current = self.folder.current()
+        serving = manifest_of(self.folder, current.model)
+        version = serving.base if serving.base in current.kept else current.model
+        # Rules may read what only the live catalogue has, and no model needs them.
+        earlier = load_version(self.folder, version, EngineSettings())
+        before, reason, is_indexed = earlier.data, None, True
+        try:
+            inputs, is_indexed = self._increment(earlier)
+        except RecountNeeded as needed:
+            reason = str(needed)
+            inputs = TrainingInputs.gather(self.folder, self.settings, self.store, self.new, self.erased)
+            check_memory(inputs.data, 0)
+        engine = self._checked(inputs, earlier)
+        follows = (serving.follows or current.model) if self.is_automatic else None
+        engine.manifest = engine.manifest.replace(updates=serving.updates + 1)
+        if is_indexed:
+            version = inputs.switch_to(engine, self.changes, follows)
+            tidy_after_training(
+                self.folder, self.store, self.settings.retrain, self.settings.data.window_days
+            )
+        else:
+            is_same = inputs.data.products is inputs.catalogue.catalogue
+            catalogue = None if is_same and before.n_items == inputs.data.n_items else inputs.catalogue
+            version = add_version(
+                self.folder, engine, catalogue=catalogue, left_out=self.erased, base=version, follows=follows
+            )
+        return Update(
+            version,
+            events=(engine.manifest.events or 0) - (serving.events or before.n_events),
+            customers=inputs.data.n_customers - before.n_customers,
+            products=inputs.data.n_items - before.n_items,
+            imported=History(self.folder).imports()[-1] if self.new else None,
+            recounted=reason,
+        )
+
+    def _checked(self, inputs: TrainingInputs, earlier: Engine) -> Engine:
+        """Update the engine, unless it fails one of a retraining's checks."""
+        _hold_back_for(broken_data(inputs, earlier))
+        data, is_reweighed = inputs.data, not _is_weighed_alike(earlier.data, self.settings)
+        afresh = data.increment is None and (is_reweighed or self._has_dropped_bursts(earlier))
+        engine = inputs.finished(updated_engine(earlier, data, settings=inputs.serving, afresh=afresh))
+        if is_reweighed:  # the one thing that an update can choose differently
+            _hold_back_for(worse_lists(engine, earlier, self.settings.retrain, self.settings.train.objective))
+        events = data.n_events
+        if increment := data.increment:
+            added = increment.new.n_events - increment.old.n_events
+            events = earlier.data.n_events + added
+            engine.manifest = engine.manifest.replace(added_events=earlier.manifest.added_events + abs(added))
+        engine.manifest = engine.manifest.replace(events=events)
+        return engine
+
+    def _increment(self, earlier: Engine) -> tuple[TrainingInputs, bool]:
+        """Read what is new. Return it, and whether it is to join the history index."""
+        folder, store, before = self.folder, self.store, earlier.data
+        indexed_to = self._indexed_to(earlier)
+        serving = serving_settings(before, self.settings, store)
+        mark = store and LogMark(store.identity, store.head().position)
+        waiting = Unindexed.of(store, indexed_to, mark and mark.position).count
+        is_indexed = (
+            not self.is_automatic
+            or waiting > max(_MOST_UNINDEXED * before.n_events, _ALWAYS_UNINDEXED)
+            or not all(model.is_incremental for model in (*earlier.models.values(), earlier.fallback))
+            or any(own.mode != "live" for own in serving.placements.values())
+        )
+        if is_indexed and store:
+            mark = store.seal()
+        progress.report("Reading what is new")
+        history = folder.partitions.reading(
+            lambda manifest: RecentSnapshot(folder, manifest, store, mark, self.new, indexed_to, is_indexed)
+        )
+        draft = history.catalogue_draft()
+        additions = history.additions(before, earlier.manifest.lag, draft.catalogue)
+        opted_out = partial(opted_out_of, folder, store)
+        data = with_additions(before, additions, draft.catalogue, opted_out, is_merged=is_indexed)
+        return TrainingInputs(
+            folder, history, draft, data, self.settings, serving, self.erased, ()
+        ), is_indexed
+
+    def _indexed_to(self, earlier: Engine) -> int:
+        """Return how far into the live log the engine has learned, if all that has happened since can be added."""
+        data, manifest, history = earlier.data, earlier.manifest, self.folder.partitions.manifest()
+        standing, log = [each.id for each in history.standing_imports()], data.origin and data.origin.log
+        stores = {*history.stores, *([self.store.identity] if self.store else [])}
+        if Ledger.of(self.folder).pending:
+            raise RecountNeeded("an erasure is under way")
+        if not (data.origin and data.origin.fitted_on) or manifest.base:
+            raise RecountNeeded(
+                "the history has changed under the model, as it does by an erasure or a rollback"
+            )
+        if not manifest.imports == history.settled_imports == standing:
+            raise RecountNeeded("an import has been undone")
+        if not _is_weighed_alike(data, self.settings):
+            raise RecountNeeded("the settings under [data] have changed")
+        if manifest.added_events > max(_MOST_ADDED * data.n_events, _ALWAYS_ADDED):
+            raise RecountNeeded("updates have added a quarter of the history")
+        if self._has_dropped_bursts(earlier):
+            raise RecountNeeded("a burst of browsing has been dropped")
+        if self.store is None:
+            is_same_log = not stores
+        elif log is None:
+            is_same_log = len(stores) == 1
+        else:
+            is_same_log = log.store == self.store.identity and log.position <= self.store.head().position
+        if not is_same_log:
+            raise RecountNeeded("the live store is another one, or has been restored")
+        return log.position if log else 0
+
+    def _has_dropped_bursts(self, earlier: Engine) -> bool:
+        store, origin = self.store, earlier.data.origin
+        return bool(
+            store and DROPPED in store.documents.kinds_changed(store.position_of(origin and origin.log))
+        )
+
+
+def _is_weighed_alike(data: Dataset, settings: ShopSettings) -> bool:
+    """The rating that shows a liking is worked out from the data, unless it is set."""
+    liked = settings.data.liked_rating
+    return (
+        settings.data.model_dump() | {"liked_rating": data.settings.liked_rating if liked is None else liked}
+        == data.settings.model_dump()
+    )
+
+
+def _hold_back_for(reasons: list[str]) -> None:
+    if reasons:
+        raise HeldBackError(f"{' '.join(reasons)} If that is as it should be, use `endcap train --force`.")

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -23,6 +23,9 @@ Read = TypeVar("Read")
 
 _MAPPED_FROM_BYTES = 2**18  # a mapping holds a file descriptor, which a small array is not worth
 _CHUNK_BYTES = 2**20
+# A server that swaps models every few minutes does not read the large files that they share again.
+_REMEMBERED_FROM_BYTES, _MOST_REMEMBERED = 2**23, 4096
+_checksums: dict[tuple[int, ...], int] = {}
 
 
 class Writer:
@@ -48,6 +51,14 @@ class Writer:
         return name
 
     def array(self, name: str, array: Array) -> str:
+        """One that was mapped from a folder beside this one shares that file, where the disk allows."""
+        if not self._revision and (source := _source_of(array)) and self._root.parent in source.parents:
+            path = self._root / f"{name}.npy"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):
+                os.link(source, path)
+                self._checksums[f"{name}.npy"] = array.base.checksum  # type: ignore[union-attr]
+                return f"{name}.npy"
         return self._write(name, ".npy", lambda file: np.save(file, array, allow_pickle=False))
 
     def frame(self, name: str, frame: pl.DataFrame) -> str:
@@ -79,6 +90,23 @@ class Writer:
         manifest = {"format_version": FORMAT_VERSION, "revision": self._revision, **contents}
         replace_text(self._root / MANIFEST, json.dumps(manifest | {"files": self._checksums}, indent=1))
         remove_unlisted(self._root)
+
+
+def _source_of(array: Array) -> Path | None:
+    """Return the file that `Reader.array` mapped just this array from, if it is still there."""
+    mapped = array.base
+    if not hasattr(mapped, "stamp") or array.__array_interface__ != mapped.__array_interface__:  # type: ignore[union-attr]
+        return None
+    with suppress(OSError):
+        if _stamp_of(mapped.path) == mapped.stamp:  # type: ignore[union-attr]
+            return mapped.path  # type: ignore[union-attr]
+    return None
+
+
+def _stamp_of(path: Path) -> tuple[int, ...]:
+    """What changes if a file is replaced or written to, and not if it gains a name."""
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 def files_among(contents: Any, files: dict[str, int]) -> set[str]:
@@ -142,7 +170,10 @@ class Reader:
             path = self._intact(name)
             # Copy-on-write and a plain ndarray: to numba, the same type as an array that was just fitted.
             mapped = path.stat().st_size >= _MAPPED_FROM_BYTES
-            self._arrays[name] = np.load(path, "c" if mapped else None, allow_pickle=False).view(np.ndarray)
+            loaded = np.load(path, "c" if mapped else None, allow_pickle=False)
+            if mapped:
+                vars(loaded).update(path=path, stamp=_stamp_of(path), checksum=self.manifest["files"][name])
+            self._arrays[name] = loaded.view(np.ndarray)
         return self._arrays[name]
 
     def frame(self, name: str) -> pl.DataFrame:
@@ -234,8 +265,14 @@ def sync(path: Path) -> None:
 
 
 def checksum(path: Path) -> int:
-    crc = 0
+    stamp, crc = _stamp_of(path), 0
+    if (known := _checksums.get(stamp)) is not None:
+        return known
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             crc = zlib.crc32(chunk, crc)
+        if file.tell() >= _REMEMBERED_FROM_BYTES:
+            if len(_checksums) >= _MOST_REMEMBERED:
+                _checksums.clear()
+            _checksums[stamp] = crc
     return crc

@@ -48,6 +48,7 @@ class Current(NamedTuple):
     index: str | None  # none in a read-only folder of format 1, whose models each hold their own
     kept: tuple[str, ...] = ()  # the other models, the one that served last at the end
     catalogue: str | None = None  # none in a folder of format 1, until it is next trained
+    is_rolled_back: bool = False  # which pauses the service's own updates, until the next training
 
 
 class Folder:
@@ -83,6 +84,7 @@ class Folder:
                 pointer.get("index"),
                 tuple(pointer.get("kept", ())),
                 pointer.get("catalogue"),
+                pointer.get("is_rolled_back", False),
             )
 
     def versions(self) -> list[str]:
@@ -130,6 +132,13 @@ class Folder:
 
         return FileLock(self.path / ".training.lock")
 
+    @cached_property
+    def updating_lock(self) -> "BaseFileLock":
+        """Held around `training_lock` by the service's own updates."""
+        from filelock import FileLock
+
+        return FileLock(self.path / ".updating.lock")
+
     @contextmanager
     def training(self) -> Iterator[None]:
         """One training at a time. If the first one fails, no folder is left behind."""
@@ -146,9 +155,10 @@ class Folder:
 
     @contextmanager
     def training_alone(self) -> Iterator[None]:
-        """`training`, for one who would rather be refused than wait."""
+        """`training`, for one who would rather be refused than wait, unless it is for the service's own update."""
         try:
-            held = self.training_lock.acquire(timeout=_PROBE_SECONDS)
+            with self.updating_lock:
+                held = self.training_lock.acquire(timeout=_PROBE_SECONDS)
         except TimeoutError:
             raise ConflictError(
                 f"Another process is training {self.path}. Follow it with `endcap versions {self.path}`."

@@ -158,15 +158,15 @@ class Tail:
         with self._database.reading() as connection:
             return connection.scalar(newest)
 
-    def with_owners(self, logged: pl.LazyFrame, through: int | None = None) -> pl.LazyFrame:
+    def with_owners(self, logged: pl.LazyFrame, through: int | None = None, after: int = 0) -> pl.LazyFrame:
         """Bring the `person` of sealed events up to date with the sign-ins since, up to the position `through`.
 
         The tail knows who took each of its own rows. An older one goes to the customer who signed in on
-        its browser later, if only one has.
+        its browser later, if only one has, and did so `after` that position.
         """
         taken = sa.select(events.c.position, events.c.person).where(events.c.known > events.c.position)
         signed_in = sa.select(facts.c.person, facts.c.value, facts.c.position).where(
-            facts.c.kind == SIGNED_IN
+            facts.c.kind == SIGNED_IN, facts.c.position > after
         )
         with self._database.reading() as connection:
             owners = connection.execute(

@@ -16,17 +16,24 @@ from endcap.training.settings import TrainSettings
 
 
 def update(
-    engine: Engine, data: Dataset, *, settings: EngineSettings | None = None, threads: int | None = None
+    engine: Engine,
+    data: Dataset,
+    *,
+    settings: EngineSettings | None = None,
+    threads: int | None = None,
+    afresh: bool = False,
 ) -> Engine:
     """Return a new engine that knows `data`: the shop's whole history, the new events included.
 
-    `engine` stays as it is. `settings` replace its own.
+    `engine` stays as it is. `settings` replace its own. With `afresh`, each model is fitted again with its
+    settings, as it is anyway once the history has lost somebody.
     """
     if not isinstance(data, Dataset):
         raise ConfigError(
             f"update takes a Dataset, not a {type(data).__name__}. Make one with endcap.read(...)."
         )
-    change, manifest = DataChange(engine.data, data), engine.manifest
+    manifest = engine.manifest
+    change = DataChange(engine.data, data, afresh or manifest.base is not None)
     stored = {key: model for key, model in engine.models.items() if isinstance(model, Stored)}
     with compute.limit_threads(threads):
         models = {key: updated(model, change) for key, model in engine.models.items() if key not in stored}
@@ -35,6 +42,8 @@ def update(
             search=add_indexes(models.values(), data, approximate),
             updated_at=time(),
             updates=manifest.updates + 1,
+            base=None,
+            added_events=manifest.added_events if data.increment else 0,
         )
         fresh = Engine(data, models, engine.fallback.updated(change), settings or engine.settings, manifest)
         return with_stored_lists(fresh, {} if change.forgets else stored, change)

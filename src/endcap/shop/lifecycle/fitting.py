@@ -21,6 +21,7 @@ from endcap.history.imports import NewImport
 from endcap.history.index import earlier_people
 from endcap.history.snapshot import Snapshot
 from endcap.merchandising.controls import without_people
+from endcap.models.onboarding import Onboarding
 from endcap.models.popularity import Popular
 from endcap.people.controls import opted_out_of
 from endcap.people.ledger import Ledger
@@ -45,7 +46,6 @@ class TrainingInputs:
     settings: ShopSettings
     serving: EngineSettings  # with the store's placements and rules, since they may name a model or a mode
     erased: Ledger  # those that `data` obeys
-    unsold_arrivals: list[str]
     plans: tuple[Plan, ...]  # of the experiments that are under way
 
     @staticmethod
@@ -70,14 +70,11 @@ class TrainingInputs:
         data = build_dataset(tables, settings.data, earlier, draft.catalogue)
         if on_read:
             on_read(data)
-        serving = settings.for_engine()
         if opted_out := opted_out_of(folder, store, data):
             data = without_people(data, opted_out.users, opted_out.visitors)
-        if store and (stored := stored_in(store)):
-            serving = with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
+        serving = serving_settings(data, settings, store)
         plans = tuple(each.plan for each in open_experiments(store)) if store else ()
-        arrivals = unsold_arrivals(data.own_catalogue)
-        return TrainingInputs(folder, history, draft, data, settings, serving, erased, arrivals, plans)
+        return TrainingInputs(folder, history, draft, data, settings, serving, erased, plans)
 
     def trained(self) -> Engine:
         options = self.settings.train.model_dump(exclude_unset=True)
@@ -85,12 +82,13 @@ class TrainingInputs:
         return self.finished(with_variant_models(engine, self.plans, self.settings.train))
 
     def finished(self, engine: Engine) -> Engine:
-        engine.manifest = engine.manifest.replace(unsold_arrivals=self.unsold_arrivals)
+        engine.manifest = engine.manifest.replace(unsold_arrivals=unsold_arrivals(self.data.own_catalogue))
         # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
         warm(engine)
+        Onboarding(engine.data)  # its sums are then saved with the rest, so that no worker counts them
         return engine
 
-    def switch_to(self, engine: Engine, changes: Changes | None = None) -> str:
+    def switch_to(self, engine: Engine, changes: Changes | None = None, follows: str | None = None) -> str:
         """Store the new import, the history index and the engine, and return the version that now serves."""
         keep = self.settings.retrain.keep_models
         return add_version(
@@ -101,4 +99,13 @@ class TrainingInputs:
             settings=changes,
             left_out=self.erased,
             keep=keep,
+            follows=follows,
         )
+
+
+def serving_settings(data: Dataset, settings: ShopSettings, store: "Store | None") -> EngineSettings:
+    """Return the file's settings, with the store's placements and rules."""
+    serving = settings.for_engine()
+    if store and (stored := stored_in(store)):
+        return with_stored(Engine(data, {}, Popular().fit(data)), serving, stored)[0].settings
+    return serving

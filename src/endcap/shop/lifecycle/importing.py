@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from endcap import compute, progress
 from endcap.compute.object_store import is_object_url
 from endcap.data.dataset import Dataset
-from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
 from endcap.errors import ConfigError, HeldBackError, ModelError, Remedy
 from endcap.history.history import History, Import
@@ -28,6 +27,7 @@ from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.settings import ShopSettings, changes_for
 from endcap.store.folder import Folder, reporting_full_disk
 from endcap.store.link import existing_store
+from endcap.store.settings_file import Changes
 
 if TYPE_CHECKING:
     from endcap.data.tables import Tables
@@ -64,22 +64,13 @@ def train_into(
     assignments: Mapping[str, Any] | None = None,
     threads: int | None = None,
     on_read: Callable[[Dataset], None] | None = None,
-    learn: Callable[[TrainingInputs], Engine] = TrainingInputs.trained,
 ) -> Import | None:
     """Add an export to the folder's history, switch to a model of the whole, and return the import.
 
     On any failure, the folder stays as it was.
     """
     with reporting_full_disk(folder), folder.training(), existing_store(folder) as store:
-        changes = dict(changes_for(ShopSettings.of(folder.settings), model, assignments or {}))
-        changes |= {
-            ("read", name): value for name, value in request.reading.items() if name in _LASTING_READING
-        }
-        settings = ShopSettings.of(
-            folder.settings, changes | ({("train", "threads"): threads} if threads is not None else {})
-        )
-        settings.chosen_model()
-        _refuse_if_pointless(folder, request)
+        settings, changes = settings_for(folder, request, model, assignments, threads)
         with compute.limit_threads(settings.train.threads):
             erased = Ledger.of(folder).finished()
             new = None if request.is_empty else read_import(folder, request, settings, erased)
@@ -90,13 +81,31 @@ def train_into(
                     serving = load_version(folder, folder.current().model, settings.for_engine())
             if serving:
                 _hold_back_for(broken_data(inputs, serving))
-            engine = learn(inputs)
-            # Whoever names a model or a setting has made that choice, and an update chooses nothing.
-            if serving and not (model or assignments or engine.manifest.updates):
+            engine = inputs.trained()
+            # Whoever names a model or a setting has made that choice.
+            if serving and not (model or assignments):
                 _hold_back_for(worse_lists(engine, serving, settings.retrain, settings.train.objective))
             inputs.switch_to(engine, changes)
             tidy_after_training(folder, store, settings.retrain, settings.data.window_days)
         return History(folder).imports()[-1] if new else None
+
+
+def settings_for(
+    folder: Folder,
+    request: ImportRequest,
+    model: ModelSpec | None = None,
+    assignments: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+) -> tuple[ShopSettings, Changes]:
+    """Check a request, and return the settings to carry it out with and the changes to endcap.toml that last."""
+    changes = dict(changes_for(ShopSettings.of(folder.settings), model, assignments or {}))
+    changes |= {("read", name): value for name, value in request.reading.items() if name in _LASTING_READING}
+    settings = ShopSettings.of(
+        folder.settings, changes | ({("train", "threads"): threads} if threads is not None else {})
+    )
+    settings.chosen_model()
+    _refuse_if_pointless(folder, request)
+    return settings, changes
 
 
 def undo_import(path: str | PathLike[str], import_id: str | int, database_url: str | None = None) -> Import:

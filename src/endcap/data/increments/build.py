@@ -1,0 +1,151 @@
+"""From a dataset and additions to its history, to the dataset that models are updated with."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from endcap.arrays import Indices
+from endcap.catalogue.snapshot import Catalogue
+from endcap.data.build import floats_of, has_values, histories_of, kinds_of
+from endcap.data.dataset import TRAITS, Dataset
+from endcap.data.events import DAY, DISMISS, RATING
+from endcap.data.histories import Weigher
+from endcap.data.identities import Names
+from endcap.data.increments.additions import Additions, RecountNeeded
+from endcap.data.increments.merging import Recounted, merged_dataset
+from endcap.data.increments.people import stored_events, touched_people, under_own_ids, without_removed
+from endcap.data.increments.products import AddedProducts, check_indices, find_products, with_sales
+from endcap.data.partitions import partition_of
+from endcap.data.people import PeopleIndex, index_people
+from endcap.data.product_view import product_parts
+from endcap.data.sums import Increment
+from endcap.data.tables import Tables, with_blanks
+from endcap.errors import DataError
+from endcap.store.fingerprints import fingerprints
+
+_LONGEST_STEP_DAYS = 14  # only the whole history can tell a later date from a mistyped one
+_MOST_TOUCHED = 0.5  # of the events; these are counted twice, so with more a recount is quicker
+_ALWAYS_ADDED = 20_000  # events, which take no time either way
+
+
+def with_additions(
+    before: Dataset,
+    additions: Additions,
+    catalogue: Catalogue,
+    opted_out_of: Callable[[Dataset], Names],
+    *,
+    is_merged: bool,
+) -> Dataset:
+    """Return `before` with today's products and clock, and with an `increment` of the people who have changed.
+
+    Args:
+        catalogue: Today's, in which the products of `before` come first.
+        opted_out_of: Says who has opted out, among the people of a dataset and any others.
+        is_merged: Also give the result everybody's new histories, which takes a copy of all the old ones.
+
+    Raises:
+        RecountNeeded: The additions are not of a kind that can be added.
+    """
+    _check_shape(before, additions.added.events)
+    check_indices(before, catalogue, bool(additions.added.products))
+    events, products = _numbered(additions.added.events, before, catalogue)
+    removed, _ = _numbered(additions.removed, before, catalogue)
+    if window := before.settings.window_days:
+        removed = removed.filter(pl.col("time") >= before.end - window * DAY)
+    end = float(events["time"].to_numpy().max(initial=before.end))
+    if end > before.end + _LONGEST_STEP_DAYS * DAY:
+        raise RecountNeeded(f"the new events are over {_LONGEST_STEP_DAYS} days later than the others")
+
+    named = under_own_ids(
+        before, replace(additions, added=replace(additions.added, events=events), removed=removed)
+    )
+    touched = touched_people(before, named)
+    old = partition_of(before, touched)
+    if old.n_events + events.height > max(_MOST_TOUCHED * before.n_events, _ALWAYS_ADDED):
+        raise RecountNeeded("the new events touch most of the history")
+    stored = stored_events(before, touched, named.additions.handovers)
+    staying, gone = without_removed(stored, named.additions.removed, named.rows)
+    rows = _one_table(staying, named.additions.added.events, before.has_orders)
+    added = named.additions.added
+    people = index_people(
+        Tables(rows, identities=added.identities, sign_ins=added.sign_ins), np.ones(rows.height, np.bool_)
+    )
+    _leave_out(people, rows, before, opted_out_of(replace(old, users=people.users, visitors=people.visitors)))
+
+    items, kinds = (rows[name].to_numpy(writable=True) for name in ("item", "kind"))
+    histories, order = histories_of(rows, people, items, kinds, has_time=True)
+    if (in_cart := histories.still_in_cart()) is not None:
+        histories, order = histories.where(in_cart), order[in_cart]
+    histories = Weigher(before.settings)(histories, len(people.users) + len(people.visitors))
+    paid = floats_of(rows, "price", order)
+    parts = product_parts(with_sales(products, histories, paid, before.end, end))
+    old = replace(old, **parts)
+    new = replace(old, histories=histories, paid=paid, end=end)
+    data = replace(before, end=end, **parts)
+    if is_merged:
+        recounted = Recounted(new, people, rows[order], touched, gone)
+        data = merged_dataset(data, before.end, recounted, added.users)
+    vars(data).update({name: getattr(before, name) for name in TRAITS}, increment=Increment(before, old, new))
+    return data
+
+
+def _check_shape(before: Dataset, events: pl.DataFrame) -> None:
+    if not before.has_time or (
+        events.height and events.get_column("timestamp", default=pl.Series([None])).has_nulls()
+    ):
+        raise RecountNeeded("some events have no date")
+    if not before.has_orders and (has_values(events, "order_id") or has_values(events, "session_id")):
+        raise RecountNeeded("the first events with an order or a visit have come")
+
+
+def _numbered(
+    events: pl.DataFrame, before: Dataset, catalogue: Catalogue
+) -> tuple[pl.DataFrame, AddedProducts]:
+    """The events to learn from, with their `item`, `kind`, `time`, and fingerprints of their `order` and `ref`."""
+    events = with_blanks(
+        with_blanks(events, pl.Datetime("us", "UTC"), "timestamp"), pl.String, "order_id", "order_ref"
+    )
+    try:
+        kinds, kept = kinds_of(events, before.settings, Counter())
+    except DataError:  # none is of a kind that has a weight, which is no mistake in a few of them
+        kinds, kept = np.zeros(events.height, np.uint8), np.zeros(events.height, np.bool_)
+    if not before.has_ratings and (kinds[kept] == RATING).any():
+        raise RecountNeeded("the first ratings have come")
+    products = find_products(events, kinds, kept, catalogue)
+    order, ref = (
+        fingerprints(events[name].cast(pl.String).str.strip_prefix("#")) for name in ("order_id", "order_ref")
+    )
+    time = pl.col("timestamp").dt.epoch("us") / 1e6
+    numbered = events.with_columns(item=products.of_events, kind=kinds, time=time, order=order, ref=ref)
+    return numbered.filter(pl.col("item") >= 0), products
+
+
+def _one_table(stored: pl.DataFrame, added: pl.DataFrame, has_orders: bool) -> pl.DataFrame:
+    """Stored and new events alike, so that a new line of a stored order joins its basket."""
+    visit = pl.coalesce(
+        "guest", pl.when(has_orders, pl.col("order") == 0).then(pl.col("basket").cast(pl.String))
+    )
+    stored = stored.with_columns(
+        timestamp=(pl.col("time") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")),
+        session_id=visit,
+    )
+    rows = pl.concat([stored.drop("guest", "basket"), added.drop("order_id")], how="diagonal_relaxed")
+    return rows.with_columns(order_id=pl.col("order").replace(0, None))
+
+
+def _leave_out(people: PeopleIndex, rows: pl.DataFrame, before: Dataset, opted_out: Names) -> None:
+    """Keep nothing of those who have opted out but what they dismissed."""
+    customers = before.users.known(opted_out.users)
+    earlier = _rows(customers, before.visitors.known(opted_out.visitors), len(before.users))
+    if (before.histories.take(earlier).kinds != DISMISS).any():
+        raise RecountNeeded("somebody whom the models have learned from has opted out")
+    names = [*opted_out.users, *(before.users[row] for row in customers)]
+    theirs = _rows(people.users.known(names), people.visitors.known(opted_out.visitors), len(people.users))
+    people.of_events[np.isin(people.of_events, theirs) & (rows["kind"] != DISMISS).to_numpy()] = -1
+
+
+def _rows(customers: list[int], visitors: list[int], first_visitor: int) -> Indices:
+    return np.array([*customers, *(first_visitor + at for at in visitors)], np.int32)

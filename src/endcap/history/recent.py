@@ -1,0 +1,156 @@
+"""The history since its index was written, read without the partitions that no newer record can meet."""
+
+from time import time
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from endcap.catalogue.snapshot import Catalogue
+from endcap.data.dataset import Dataset
+from endcap.data.events import DAY, PURCHASE
+from endcap.data.identities import SIGN_IN_SCHEMA
+from endcap.data.increments.additions import Additions, RecountNeeded
+from endcap.data.merge import with_buyers_of_returns
+from endcap.data.tables import Tables, stacked
+from endcap.history.imports import NewImport
+from endcap.history.snapshot import IS_EVENT, Snapshot, as_learned, diagonal, under_owners, without_gap
+from endcap.people.links import live_aliases
+from endcap.people.sources import credible
+from endcap.store.folder import Folder
+from endcap.store.partitions import EVENTS, HistoryManifest
+from endcap.store.records import SIGNED_IN, VISITOR, LogMark
+
+if TYPE_CHECKING:
+    from endcap.store.store import Store
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+_REACH = (
+    31 * DAY
+)  # no rule pairs records that are further apart, unless they have an order's number in common
+
+
+class Unindexed(NamedTuple):
+    """The live events that the index lacks."""
+
+    count: int = 0
+    earliest: float = np.inf  # of the times when they happened, and when they came
+    has_trusted: bool = False
+
+    @staticmethod
+    def of(store: "Store | None", after: int, through: int | None) -> "Unindexed":
+        if store is None:
+            return Unindexed()
+        columns = ["timestamp", "received", "trusted"]
+        rows = store.event_log.scan(after, through, columns=columns, kind=EVENTS).collect()
+        if rows.is_empty():
+            return Unindexed()
+        earliest = rows.select(pl.min_horizontal("timestamp", "received").min().dt.epoch("s")).item()
+        return Unindexed(rows.height, earliest, rows["trusted"].any())
+
+
+class RecentSnapshot(Snapshot):
+    """A snapshot that is good only for its `additions`. Unless it `is_lasting`, it must not be committed.
+
+    One that is not lasting misses the cancellation of an order that is over a month older than every new event.
+    """
+
+    def __init__(
+        self,
+        folder: Folder,
+        manifest: HistoryManifest,
+        store: "Store | None",
+        mark: LogMark | None,
+        new: NewImport | None,
+        indexed_to: int,
+        is_lasting: bool,
+    ) -> None:
+        self._indexed_to = indexed_to
+        live = Unindexed.of(store, indexed_to, mark and mark.position)
+        earliest = min(live.earliest, _earliest_of(new.tables) if new else np.inf)
+        if not (is_lasting and live.has_trusted):
+            self._since = max(min(earliest, time()) - _REACH, 0)
+        super().__init__(folder, manifest, store, mark, new)
+
+    def additions(self, indexed: Dataset, lag: float, catalogue: Catalogue) -> Additions:
+        """Return what the history has gained and lost since `indexed`, whose live events were moved back by `lag`."""
+        listed = self._new.tables if self._new else Tables()
+        exported = self.counting(diagonal(self._imported[self.added.id] if self.added else [])).collect()
+        if lag and exported.height:
+            raise RecountNeeded("the export may fill a gap that had been closed")
+        end = pl.Series([round(indexed.end * 1e6)]).cast(pl.Datetime("us", "UTC")).to_frame("timestamp")
+        live = as_learned(self._new_live_events(indexed, exported), exported, catalogue)
+        self.lag = lag
+        if live.height:
+            known = pl.concat([end, exported], how="diagonal_relaxed")
+            live, closed = without_gap(_moved_back(live, lag), known)
+            self.lag += closed
+        events = with_buyers_of_returns(pl.concat([exported, live], how="diagonal_relaxed"))
+        aliases = live_aliases(self._store, self._indexed_to) if self._store else None
+        added = Tables(
+            events,
+            users=listed.users,
+            products=listed.products,
+            identities=stacked(listed.identities, aliases),
+            sign_ins=listed.sign_ins,
+        )
+        return Additions(added, self._removed(lag), self._handovers())
+
+    @property
+    def _own_log(self) -> pl.LazyFrame | None:
+        return self._logs[self._store.identity] if self._store else None
+
+    def _new_live_events(self, indexed: Dataset, exported: pl.DataFrame) -> pl.DataFrame:
+        """Those that count. What a source has sent before them bears on that."""
+        if self._own_log is None:
+            return pl.DataFrame(schema={"event": pl.String})
+        is_new = pl.col("position") > self._indexed_to
+        new = under_owners(self.counting(self._own_log.filter(is_new))).collect()
+        browsing = new.filter(~pl.col("trusted"))
+        if browsing.is_empty():
+            return new
+        of_these_sources = pl.col("source").is_in(browsing["source"].unique().drop_nulls().implode())
+        earlier = under_owners(self._own_log.filter(~is_new, of_these_sources, ~pl.col("trusted")))
+        names = browsing["user_id"].drop_nulls().unique()
+        stored = indexed.histories.take(indexed.users.encode(names))
+        buyers = names.gather(np.unique(stored.rows[stored.kinds == PURCHASE])).to_frame()
+        customers = pl.concat([buyers, exported], how="diagonal_relaxed").lazy()
+        return credible(pl.concat([earlier, new.lazy()]), customers).filter(is_new).collect()
+
+    def _removed(self, lag: float) -> pl.DataFrame:
+        beaten = self.superseded.join(self._stored_superseded, on="row", how="anti")["row"]
+        if beaten.is_empty():
+            return diagonal([]).collect()
+        records = [rows for each in self.imports for rows in self._imported[each.id]]
+        for identity, rows in self._logs.items():
+            if self._store and identity == self._store.identity:
+                rows = rows.filter(pl.col("position") <= self._indexed_to)
+            records.append(_moved_back(under_owners(rows), lag))
+        return diagonal(records).filter(IS_EVENT, pl.col("row").is_in(beaten.implode())).collect()
+
+    def _handovers(self) -> pl.DataFrame:
+        facts = self._store.facts.of_kind(SIGNED_IN, after=self._indexed_to) if self._store else []
+        through = self.mark.position if self.mark else 0
+        pairs = [
+            (fact.person.removeprefix(VISITOR), fact.value)
+            for fact in sorted(facts, key=lambda fact: fact.position)
+            if fact.position <= through
+        ]
+        return pl.DataFrame(pairs, SIGN_IN_SCHEMA, orient="row")
+
+
+def _earliest_of(export: Tables) -> float:
+    """News that an order is void may be of any order, and an undated row may repeat any other."""
+    events = export.events
+    if export.voided is not None and export.voided.height:
+        return 0.0
+    if events.is_empty():
+        return np.inf
+    if "timestamp" not in events.columns or events["timestamp"].has_nulls():
+        return 0.0
+    return float(events.select(pl.col("timestamp").min().dt.epoch("s")).item())
+
+
+def _moved_back(events: Frame, seconds: float) -> Frame:
+    return events.with_columns(pl.col("timestamp") - pl.duration(microseconds=round(seconds * 1e6)))

@@ -1,0 +1,209 @@
+"""An update that reads only what is new comes to what reading everything would."""
+
+import shutil
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
+
+import endcap
+from endcap.models.registry import create
+from endcap.shop.lifecycle.retraining import retrain
+from endcap.shop.privacy.erasure import erase
+from endcap.shop.updating import update
+from endcap.simulation.synthetic import SyntheticShop
+
+pytestmark = pytest.mark.slow
+
+COUNTED = {
+    "orders": {"name": "cooccurrence", "neighbors": 300, "half_life_days": 30},
+    "steps": {"name": "transitions", "neighbors": 300},
+    "people": {"name": "item-knn", "neighbors": 300},
+    "vectors": {"name": "forecast", "factors": 24},
+    "patterns": {"name": "forecast", "factors": 24, "by": "order"},
+}
+
+
+@pytest.fixture(scope="module")
+def made():
+    return SyntheticShop(products=300, customers=600, events=15_000)
+
+
+@pytest.fixture(scope="module")
+def days(made):
+    """The history, and the three days after it. Those bring a product, and a customer, that it lacks."""
+    events = made.events
+    is_late = pl.col("timestamp") > events["timestamp"].max().replace(hour=2) - timedelta(days=3)
+    late = events.filter(is_late)
+    product = late["item_id"].mode().min()
+    return events.filter(
+        ~is_late, pl.col("item_id") != product, pl.col("user_id").ne_missing(late["user_id"].max())
+    ), late
+
+
+@pytest.fixture(scope="module")
+def trained(made, days, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("increments") / "shop"
+    items = made.items.join(days[0], on="item_id", how="semi")
+    placements = {f"placements.{name}": {"kind": "cart", "model": spec} for name, spec in COUNTED.items()}
+    endcap.Shop.train(folder, days[0], items, made.users, model="cooccurrence", settings=placements).close()
+    return folder
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "shop")
+
+
+def indexed(folder):
+    """Everything in the history index, in a form that does not depend on the order of its people or baskets."""
+    data = endcap.load(folder).data
+    events, visitors = data.histories, pl.Series(data.visitors.ids).extend_constant(None, data.n_people)
+    rows = data.to_polars().hstack(data.contexts.cast(pl.String))
+    rows = rows.with_columns(
+        visitor=pl.concat([visitors.clear(len(data.users)), visitors]).gather(events.rows),
+        paid=pl.Series(data.paid, nan_to_null=True),
+        order=data.orders[events.baskets, 0],
+        basket=events.baskets,
+    )
+    # A visit that spans two updates counts as two, so only the sizes of orders are compared.
+    rows = rows.with_columns(basket=pl.len().over("basket") * (pl.col("order") > 0)).drop("person", "item")
+    return rows.sort(pl.all())
+
+
+def assert_as_if_recounted(folder):
+    added = indexed(folder)
+    assert retrain(folder, force=True).state == "switched"
+    assert_frame_equal(added, indexed(folder))
+
+
+def dense(table, size):
+    return table.to_scipy(size).toarray()
+
+
+def test_an_export_is_added_as_a_recount_would_count_it(folder, made, days):
+    done = update(folder, days[1], made.items)
+    assert (done.recounted, done.events) == (None, days[1].height) and done.products
+    engine = endcap.load(folder)
+    data = engine.data.select(np.ones(engine.data.n_events, np.bool_))  # which has counted nothing
+    for name in ("orders", "steps", "people"):
+        ours, theirs = engine.models[name].table, create(COUNTED[name]).fit(data).table
+        assert_allclose(dense(ours, data.n_items), dense(theirs, data.n_items), atol=2e-4, err_msg=name)
+    for name in ("together", "trending", "buy_again", "vectors", "patterns"):
+        ours, pages = engine.models[name], data.queries_for(np.arange(200, dtype=np.int32))
+        lists = [model.retrieve(pages, 10).items for model in (ours, ours.refitted(data))]
+        shared = [len(set(a) & set(b)) / len(set(b)) for a, b in zip(*lists, strict=True)]
+        assert np.mean(shared) > (0.5 if name == "trending" else 0.7), name
+    assert_as_if_recounted(folder)
+
+
+def test_the_saved_sums_are_those_of_a_recount(folder, made, days):
+    update(folder, days[1], made.items)
+    added = endcap.load(folder).data.sums
+    retrain(folder, force=True)
+    counted = endcap.load(folder).data.sums
+    assert len(counted) > 4
+    for key, sums in counted.items():
+        for name, values in sums.items():
+            if name == "people":  # by week, which is right only on average
+                assert_allclose(added[key][name].sum(axis=0), values.sum(axis=0), rtol=0.1)
+            elif name == "votes":  # which do not decay at one rate
+                assert np.abs(added[key][name] - values).sum() < 0.03 * values.sum(), key
+            else:
+                assert_allclose(added[key][name], values, rtol=1e-4, atol=1e-4, err_msg=f"{key} {name}")
+
+
+def test_an_export_that_overlaps_counts_once(folder, made, days):
+    assert update(folder, pl.concat([days[0].tail(400), days[1]]), made.items).recounted is None
+    again = update(folder, days[1])
+    assert (again.recounted, again.events) == (None, 0)
+    assert_as_if_recounted(folder)
+
+
+def test_live_events_sign_ins_and_aliases_are_added_as_a_recount_would_count_them(folder, days):
+    browser, customer = (days[0][name].drop_nulls()[-1] for name in ("visitor_id", "user_id"))
+    first, second = days[0]["item_id"].unique().sort().head(2)
+    with endcap.Shop(folder) as shop:
+
+        def send(*events, **how):
+            assert shop.record(events, **how).accepted == len(events)
+
+        send({"user_id": "a@example.com", "order_id": "1", "item_id": first, "event": "purchase"})
+        send({"visitor_id": "v" * 20, "item_id": first, "event": "view"}, trusted=False)
+        send({"visitor_id": "w" * 20, "item_id": "invented", "event": "view"}, trusted=False)
+        send({"order_id": "2", "item_id": "unlisted", "event": "purchase", "price": 3})
+        assert update(folder).recounted is None
+        send(
+            {
+                "user_id": "new",
+                "email": "a@example.com",
+                "order_id": "3",
+                "item_id": second,
+                "event": "purchase",
+            }
+        )
+        send({"user_id": customer, "visitor_id": "v" * 20, "item_id": second, "event": "view"})
+        send({"visitor_id": browser, "item_id": second, "event": "cart"})
+        send({"order_id": "1", "item_id": first, "event": "return"})
+        assert update(folder).recounted is None
+        shop.refresh()
+        data = shop.engine.data
+        assert data.users.find("a@example.com") == data.users.find("new") >= 0
+        assert shop.item("unlisted") is not None
+    assert_as_if_recounted(folder)
+
+
+@pytest.mark.parametrize("buyer", ["user_id", "visitor_id"])
+def test_a_cancelled_order_is_taken_out_of_the_counts(folder, days, buyer):
+    orders = days[0].drop_nulls(buyer).filter(pl.col("event") == "purchase")
+    order = orders.filter(pl.len().over("order_id") > 2)["order_id"][0]
+    with endcap.Shop(folder) as shop:
+        assert shop.record([{"event": "cancel", "order_id": order}]).accepted
+    done = update(folder)
+    assert done.recounted is None and done.events <= -3
+    engine = endcap.load(folder)
+    theirs = create(COUNTED["orders"]).fit(engine.data).table
+    assert_array_equal(
+        *(dense(each, engine.data.n_items) > 0 for each in (engine.models["orders"].table, theirs))
+    )
+    assert_as_if_recounted(folder)
+
+
+@pytest.mark.parametrize("what", ["erasure", "opted out", "undone", "settings", "later"])
+def test_what_cannot_be_added_is_recounted(folder, days, what):
+    customer, export = days[0]["user_id"].drop_nulls()[0], None
+    if what == "erasure":
+        erase(folder, customer)
+    elif what == "undone":
+        update(folder, days[1])
+    elif what == "settings":
+        with (folder / "endcap.toml").open("a") as file:
+            file.write("\n[data]\nhalf_life_days = 170\n")
+    elif what == "later":
+        export = days[1].with_columns(pl.col("timestamp") + timedelta(days=30))
+    with endcap.Shop(folder) as shop:
+        if what == "opted out":
+            shop.set_controls(customer, opted_out=True)
+        elif what == "undone":
+            shop.history.undo(2)
+    assert what in update(folder, export).recounted
+    engine = endcap.load(folder)
+    if what != "later":
+        assert_array_equal(
+            engine.models["orders"].table.weights, create(COUNTED["orders"]).fit(engine.data).table.weights
+        )
+    assert update(folder).recounted is None
+
+
+def test_new_events_of_somebody_who_opted_out_teach_nothing(folder, days):
+    items = days[0]["item_id"].unique().sort().head(2)
+    with endcap.Shop(folder) as shop:
+        shop.set_controls("shy", opted_out=True)
+        shop.record(
+            [{"user_id": "shy", "order_id": "1", "item_id": item, "event": "purchase"} for item in items]
+        )
+    done = update(folder)
+    assert (done.recounted, done.events) == (None, 0)
