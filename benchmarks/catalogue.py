@@ -71,14 +71,14 @@ def changes(shop: Shop) -> Table:
         "A new variant": lambda at: {"item_id": f"p{at}", "sku": f"p{at}-XXL", "size": "XXL", "stock": 1},
         "A new product": lambda at: {"item_id": f"new{at}", "title": "Fresh kind7", "price": 9, "stock": 1},
     }
-    table = Table("Change", "Stored, and applied", "Added to the next list", "In all", box=box.MARKDOWN)
+    table = Table("Change", "Stored and applied", "Added to the next list", box=box.MARKDOWN)
     table.title = f"Median CPU ms; the target is under {MOST_CHANGE_MS}"
     usual = milliseconds(lambda _: shop.recommend("7"))
     for name, change in kinds.items():
         alone = milliseconds(lambda at, change=change: shop.update_items([change(at)]))
         shop.recommend("7")
         both = milliseconds(lambda at, change=change: (shop.update_items([change(at)]), shop.recommend("7")))
-        table.add_row(name, *(f"{each:.2f}" for each in (alone, max(both - usual - alone, 0), both - usual)))
+        table.add_row(name, f"{alone:.2f}", f"{both - usual - alone:.2f}")
     return table
 
 
@@ -92,7 +92,7 @@ def filters(shop: Shop) -> Table:
     table.title = f"Median CPU ms; the target is a ratio of {MOST_FILTER_RATIO} at most"
     for name, texts in pairs.items():
         of_products, of_variants = (
-            milliseconds(lambda at, text=text: shop.recommend("7", filter=text.format(at))) for text in texts
+            milliseconds(lambda at, text=text: shop.recommend(filter=text.format(at))) for text in texts
         )
         table.add_row(name, f"{of_products:.2f}", f"{of_variants:.2f}", f"{of_variants / of_products:.2f}")
     return table

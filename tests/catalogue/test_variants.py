@@ -151,3 +151,15 @@ def test_sizes_go_with_an_opt_out_and_with_erasure(shop):
     erase(shop.folder.path, "mia")
     with Shop(shop.folder.path) as later:
         assert not len(later.engine.data.variants_bought[row])
+
+
+def test_a_size_or_price_that_changes_shows_after_changes_to_other_products(shop):
+    def first_shirt():
+        (item,) = shop.recommend("mia", items=["shirt0"])
+        return item.variant_id, item.offer.price
+
+    assert first_shirt() == ("shirt0-S", 10)
+    shop.update_items([{"item_id": "new", "sku": "new-M", "title": "New shirt", "size": "M", "price": 1}])
+    assert first_shirt() == ("shirt0-S", 10)
+    shop.update_items([{"item_id": "shirt0-L", "size": "M", "price": 15}])
+    assert first_shirt() == ("shirt0-L", 15)

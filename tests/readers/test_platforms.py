@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
+from endcap.catalogue.evidence import listed_variants
 from endcap.data.availability import Status
 from endcap.data.build import build_dataset
 from endcap.history.overlap import merge_tables
@@ -53,7 +54,7 @@ def test_shopify_orders_join_their_products(saved, listed):
         44,
         3,
     )
-    assert data.products.records.variants.size == 6
+    assert listed_variants(data.products) == 6
 
 
 def shopify_order(**changes):

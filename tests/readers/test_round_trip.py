@@ -164,7 +164,11 @@ def test_catalogues(name, stocks, title, container, tmp_path_factory):
         for at, stock in enumerate(counts)
     ]
     path = tmp_path_factory.mktemp("shop") / "export"
-    path.write_bytes(container(pl.DataFrame(variants).select(**CATALOGUES[name])))
+    rows = pl.DataFrame(variants).select(**CATALOGUES[name])
+    if name == "woocommerce":  # a variation does not describe its product
+        parents = pl.DataFrame({"ID": list(stocks), "Type": "variable", "Name": title})
+        rows = pl.concat([parents, rows], how="diagonal")
+    path.write_bytes(container(rows))
     data = read(items=path)
     assert dict(zip(data.items.names, data.offered, strict=True)) == {
         key: any(each) for key, each in stocks.items()

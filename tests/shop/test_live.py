@@ -253,7 +253,9 @@ def test_a_change_holds_until_a_newer_catalogue_says_otherwise(shop, worker, fol
     newer = folder / "items.csv"
     pl.read_csv(files / "items.csv").with_columns(edition=2).write_csv(newer)
     os.utime(newer, (time.time(), time.time()))
-    for each in (Shop.train(folder, items=newer), worker):
+    trained = Shop.train(folder, items=newer)
+    worker.refresh()
+    for each in (trained, worker):
         assert ids(each, filter="origin = 'Assam' AND price = 11") == ["tea1"]
 
 

@@ -29,12 +29,13 @@ from endcap.catalogue.records import CatalogueTables, FieldTable
 from endcap.catalogue.selection import ProductRows
 from endcap.catalogue.storage import LayeredTexts
 from endcap.ids import id_text
-from endcap.kernels.variants import mark_owners
+from endcap.kernels.variants import owners_of_marked
 
 Made = TypeVar("Made")
 Describer = Callable[[pl.DataFrame], Array]  # a row of the result depends on that row of the frame alone
 
 _DESCRIBED_FROM = ("title", "category", "brand")
+_MOST_LAGGING = 64  # changed products by which a column may lag, while nobody reads them in it
 _SELDOM_FILTERED = ("description", "url", "image_url", "group_id")
 
 
@@ -240,7 +241,11 @@ class Assortment:
         variant = usual if variant < 0 else variant
         if (shown := self._shown.get(variant)) is None:
             products, variants = self.records.products, self.records.variants
-            price = self._offers[0].price[item] if variant == usual else self._of_variants(f.PRICE)[variant]
+            price = (
+                self._offers[0].price[item]
+                if variant == usual
+                else self._of_variants(f.PRICE, (item,))[variant]
+            )
             links = (
                 self._layered(variants, name, variant) or self._layered(products, name, item)
                 for name in ("image_url", "url")
@@ -268,7 +273,9 @@ class Assortment:
         """One attribute of one product, as the shop wrote it; with a `variant`, that one's own if it has one."""
         if variant >= 0 and name != f.STOCK:
             if name in OFFER_NUMBERS:
-                return None if np.isnan(number := self._of_variants(name)[variant]) else float(number)
+                return (
+                    None if np.isnan(number := self._of_variants(name, (item,))[variant]) else float(number)
+                )
             if name == f.CURRENCY:
                 return self.currency_of(variant)
             if (own := self._layered(self.records.variants, name, variant)) is not None:
@@ -339,16 +346,16 @@ class Assortment:
 
         return self._lasting(name, (name,), compute, redo)
 
-    def _of_variants(self, name: str) -> Array:
+    def _of_variants(self, name: str, only: Collection[int] | None = None) -> Array:
         def compute(rows: ProductRows) -> Array:
             return np.ascontiguousarray(np.broadcast_to(OFFER_NUMBERS[name](rows), rows.variants.size))
 
         def redo(old: Array, rows: ProductRows) -> Array:
             return with_rows(old, self.records.variants.size, rows.variant_rows, compute(rows), np.nan)
 
-        return self._lasting((name, "by variant"), (name,), compute, redo)
+        return self._lasting((name, "by variant"), (name,), compute, redo, only)
 
-    def _attribute(self, name: str, by_variant: bool) -> Column:
+    def _attribute(self, name: str, by_variant: bool, only: Collection[int] | None = None) -> Column:
         def values(rows: ProductRows) -> pl.Series:
             if name == "category":
                 return attributes.category_lines(rows)
@@ -360,7 +367,9 @@ class Assortment:
             return patched(old, len(self), rows.product_rows, values(rows))
 
         compile_column = categories_of if name == "category" else column_of
-        return self._lasting((name, by_variant), (name,), lambda rows: compile_column(values(rows)), redo)
+        return self._lasting(
+            (name, by_variant), (name,), lambda rows: compile_column(values(rows)), redo, only
+        )
 
     def numbers(self, name: str) -> Array:
         """float64; NaN where blank, and throughout a column that is absent or holds text."""
@@ -392,20 +401,23 @@ class Assortment:
             return edges
         return entry.value
 
-    def described(self, describe: Describer) -> Array:
-        """What `describe` makes of titles, categories and brands, in the shop's own language."""
+    def described(self, describe: Describer, names: Sequence[str] = _DESCRIBED_FROM, first: int = 0) -> Array:
+        """What `describe` makes of these attributes, in the shop's own language, for the products from `first` on."""
         if self._common is not None:
-            return self._common.described(describe)
+            return self._common.described(describe, names, first)
+
+        def of(rows: ProductRows) -> Array:
+            return describe(pl.DataFrame([rows.attribute(name, by_variant=False) for name in names]))
 
         def compute(rows: ProductRows) -> Array:
-            return describe(
-                pl.DataFrame([rows.attribute(name, by_variant=False) for name in _DESCRIBED_FROM])
-            )
+            return of(self.selection(rows.product_rows[first:]) if first else rows)
 
         def redo(old: Array, rows: ProductRows) -> Array:
-            return with_rows(old, len(self), rows.product_rows, compute(rows), 0)
+            if not len(changed := rows.product_rows[rows.product_rows >= first]):
+                return old
+            return with_rows(old, len(self) - first, changed - first, of(self.selection(changed)), 0)
 
-        return self._lasting(describe, _DESCRIBED_FROM, compute, redo)
+        return self._lasting((describe, first), names, compute, redo)
 
     def warm(self) -> None:
         """Load the usual columns now, so that no shopper's request waits for them."""
@@ -456,8 +468,12 @@ class Assortment:
         reads: Collection[str],
         compute: Callable[[ProductRows], Made],
         redo: Callable[[Made, ProductRows], Made],
+        only: Collection[int] | None = None,
     ) -> Made:
-        """As `cached`, for what can be brought up to date by working out the products that changed."""
+        """As `cached`, for what can be brought up to date by working out the products that changed.
+
+        With `only`, the result is right for those products alone. That saves copying a column after each change.
+        """
         entry = self._cache.lasting.get(key)
         if entry is not None and entry.view is self._token:
             return entry.value
@@ -465,6 +481,8 @@ class Assortment:
         if entry is not None and entry.signature == signature:
             value = entry.value
         elif entry is not None and (changed := self._changed_since(entry, reads)) is not None:
+            if only is not None and len(changed) < _MOST_LAGGING and set(changed.tolist()).isdisjoint(only):
+                return entry.value
             value = redo(entry.value, self.selection(changed))
         else:
             value = compute(self.selection())
@@ -531,6 +549,9 @@ class VariantColumns:
     def n_products(self) -> int:
         return len(self._assortment)
 
+    def owner_of(self, variant: int) -> int:
+        return self._assortment.records.variants.at(f.OWNER, variant)
+
     def of_product(self, item: int) -> tuple[int, ...]:
         return self._assortment.records.index.variants_of(item)
 
@@ -538,7 +559,7 @@ class VariantColumns:
         """The variant that an event is about, by either of its ids; or -1."""
         index, item = self._assortment.records.index, self._assortment.find(item_id)
         for name in (variant_id, item_id if index.product(item_id) < 0 else None):
-            if (variant := index.variant(name)) >= 0 and self.owners[variant] == item:
+            if (variant := index.variant(name)) >= 0 and self.owner_of(variant) == item:
                 return variant
         return -1
 
@@ -551,15 +572,16 @@ class VariantColumns:
         """Those that a condition looks at: the variants on sale, or of a product with none, the nearest to it."""
         return self._assortment._offers[0].eligible
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str, only: Collection[int] | None = None) -> Column:
+        """With `only`, just the variants of those products may be read from it."""
         products = self._assortment
         if name not in self.own_names:
             return self.cached(name, (name,), lambda: spread(products.column(name), self.owners))
         if name in OFFER_NUMBERS:
-            return products._of_variants(name)
+            return products._of_variants(name, only)
         if name in FROM_THE_PRICE and name not in products._stored:
             return self.cached(name, (name,), lambda: FROM_THE_PRICE[name](self))
-        return products._attribute(name, by_variant=True)
+        return products._attribute(name, by_variant=True, only=only)
 
     def numbers(self, name: str) -> Array:
         column = self.column(name) if name in self else None
@@ -573,9 +595,7 @@ class VariantColumns:
 
     def products_with(self, marked: Mask) -> Mask:
         """The products of which any eligible variant is marked."""
-        found = np.zeros(len(self._assortment), np.bool_)
-        mark_owners(marked, self.eligible, self.owners, found)
-        return found
+        return owners_of_marked(marked, self.eligible, self.owners, self.n_products)
 
     def choose(self, item: int, tests: Sequence[Callable[[int], bool]]) -> int:
         """The cheapest eligible variant that passes the tests. One that no variant left passes is skipped."""
@@ -585,5 +605,5 @@ class VariantColumns:
             left = [variant for variant in left if passes(variant)] or left
         if len(left) < 2:
             return left[0] if left else -1
-        prices = self._assortment._of_variants(f.PRICE)
+        prices = self._assortment._of_variants(f.PRICE, (item,))
         return min(left, key=lambda variant: np.inf if np.isnan(prices[variant]) else prices[variant])

@@ -66,9 +66,9 @@ class Entry(NamedTuple):
 class Cache:
     """The least recently used entry goes first. It needs no lock: at worst two threads make the same thing."""
 
-    def __init__(self, products: int, lasting: dict[Hashable, Entry] | None = None) -> None:
+    def __init__(self, rows: int, lasting: dict[Hashable, Entry] | None = None) -> None:
         self._entries: OrderedDict[Hashable, Entry] = OrderedDict()
-        self._capacity = min(max(_CACHE_BYTES // max(products, 1), 128), 2048)
+        self._capacity = min(max(_CACHE_BYTES // max(rows, 1), 128), 2048)
         self.lasting = {} if lasting is None else lasting  # columns and the like: dear to make, and few
 
     def get(self, key: Hashable) -> Entry | None:

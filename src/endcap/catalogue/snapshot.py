@@ -111,7 +111,9 @@ class Catalogue:
         found = self._assortments.get(market)
         if found is None or not found.period.start <= now < found.period.end:
             layers = self._layers(market)
-            cache = self._caches.get(layers) or self._caches.setdefault(layers, Cache(len(self)))
+            cache = self._caches.get(layers) or self._caches.setdefault(
+                layers, Cache(self.records.variants.size)
+            )
             common = self.at(None, now) if layers[0] != f.EVERYWHERE else None
             found = Assortment(self.records, self._revision, layers, self._period(now), cache, common)
             if market is None or market in self.records.facts.markets or len(self._assortments) < 100:
@@ -186,7 +188,9 @@ class Catalogue:
         """The same snapshot for another engine, which shares its columns but not what that engine's rules cache."""
         layers = self.at().layers
         return Catalogue(
-            self.records, self._revision, {layers: Cache(len(self), self._caches[layers].lasting)}
+            self.records,
+            self._revision,
+            {layers: Cache(self.records.variants.size, self._caches[layers].lasting)},
         )
 
     def fields_changed_since(self, earlier: "Catalogue") -> set[str]:

@@ -191,7 +191,11 @@ class _TraceReader:
             yield Step("visit", "lowered", f"This visit put {_products(ahead)} ahead of it.")
 
     def _size(self) -> Iterator[Step]:
-        sizes = self._pipeline.sizes_of(self._trace.lists, 0) if self._pipeline.policy.follows_sizes else None
+        sizes = (
+            self._pipeline.sizes_of(self._trace.lists, 0, [self._item])
+            if self._pipeline.policy.follows_sizes
+            else None
+        )
         if sizes and sizes.sold_out([self._item])[0]:
             yield Step(
                 "size", "lowered", "It is sold out in the shopper's size, so it follows those that are not."

@@ -12,7 +12,7 @@ def offers_of(pipeline: Pipeline, lists: RankedLists, row: int) -> list[Offer]:
     items = [item for item in lists.items[row].tolist() if item >= 0]
     variants = assortment.variants
     masks = pipeline.rules.variant_tests(lists.contexts[row].restrictions) if variants else []
-    sizes = pipeline.sizes_of(lists, row) if variants else None
+    sizes = pipeline.sizes_of(lists, row, items) if variants else None
     if not variants or not (masks or sizes):
         return [assortment.offer(item) for item in items]
 

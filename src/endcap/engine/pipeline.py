@@ -256,12 +256,12 @@ class Pipeline:
                         )
         return evidence
 
-    def sizes_of(self, lists: RankedLists, row: int) -> PersonalSizes | None:
-        """Return the sizes of a row's person, if any are known."""
+    def sizes_of(self, lists: RankedLists, row: int, items: Sequence[int]) -> PersonalSizes | None:
+        """Return the sizes of a row's person, if any are known, for asking about `items`."""
         batch, restrictions = lists.batch, lists.contexts[row].restrictions
         if batch.visits is None:
             return None
-        return Sizes(self.rules).of(batch.queries.users.item(row), batch.visits[row], restrictions)
+        return Sizes(self.rules).of(batch.queries.users.item(row), batch.visits[row], restrictions, items)
 
     def source_events(self, lists: RankedLists, sources: Indices) -> Indices:
         """Return the kind of event that a reason should cite for each slot's source, or -1."""

@@ -38,7 +38,7 @@ class PersonalSizes:
         by_family: dict[int, dict[Size, float]] = defaultdict(lambda: defaultdict(float))
         for (variant, weight), size in zip(chosen.items(), self._sizes_of(list(chosen)), strict=True):
             if weight > 0 and set(size) != {_BLANK}:
-                item = variants.owners.item(variant)
+                item = variants.owner_of(variant)
                 by_type[types.types.item(item)][size] += weight
                 if (family := types.families.item(item)) >= 0:
                     by_family[family][size] += weight
@@ -95,8 +95,10 @@ class Sizes:
 
     rules: Merchandiser
 
-    def of(self, person: int, visit: BaseRequest, restrictions: Restrictions) -> PersonalSizes | None:
-        """Return the sizes of a row of the history, with those of its visit. None if nothing is known of them."""
+    def of(
+        self, person: int, visit: BaseRequest, restrictions: Restrictions, items: Sequence[int]
+    ) -> PersonalSizes | None:
+        """Return the sizes of a row of the history and its visit, for asking about `items`. None if unknown."""
         shelf = self.rules.shelf
         if (variants := shelf.variants) is None or not (chosen := self._chosen(person, visit, variants)):
             return None
@@ -104,9 +106,10 @@ class Sizes:
         # Whoever filters by size has said which they are shopping for.
         if not names or any(not condition.reads.isdisjoint(names) for condition, _ in restrictions.filters):
             return None
+        read = [*items, *map(variants.owner_of, chosen)]
         columns = [
             column.codes if isinstance(column, Texts) else column
-            for column in map(variants.column, names)
+            for column in (variants.column(name, only=read) for name in names)
             if not isinstance(column, Tags)
         ]
         return (columns and PersonalSizes(variants, columns, self.rules.products.types, chosen)) or None
@@ -117,8 +120,8 @@ class Sizes:
         """Mark each row's products that are sold out in its person's size. None if there are none."""
         marked = np.zeros(items.shape, np.bool_)
         for row, (person, visit) in enumerate(zip(people.tolist(), visits, strict=True)):
-            if sizes := self.of(person, visit, restrictions):
-                marked[row] = sizes.sold_out(items[row].tolist())
+            if sizes := self.of(person, visit, restrictions, ranked := items[row].tolist()):
+                marked[row] = sizes.sold_out(ranked)
         return marked if marked.any() else None
 
     def _chosen(self, person: int, visit: BaseRequest, variants: VariantColumns) -> dict[int, float]:

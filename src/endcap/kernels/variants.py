@@ -1,13 +1,16 @@
 """From variants to their products."""
 
+import numpy as np
 from numba import njit
 
 from endcap.arrays import Indices, Mask
 
 
 @njit(cache=True, nogil=True)
-def mark_owners(marked: Mask, eligible: Mask, owners: Indices, found: Mask) -> None:
-    """Mark in `found` the owner of each variant that is both marked and eligible."""
+def owners_of_marked(marked: Mask, eligible: Mask, owners: Indices, products: int) -> Mask:
+    """Return the products that own a variant which is both marked and eligible."""
+    found = np.zeros(products + 1, np.bool_)
     for variant in range(len(owners)):
-        if marked[variant] & eligible[variant]:
-            found[owners[variant]] = True
+        # The others write to a spare first place: a branch here would be mispredicted half of the time.
+        found[np.uint32((owners[variant] + 1) * (marked[variant] & eligible[variant]))] = True
+    return found[1:]

@@ -351,7 +351,7 @@ class Shop(Recommender):
 
     def change_catalogue(self, change: Change) -> Catalogue:
         """Store a change from a platform or an API call, whole or not at all, and return the catalogue after it."""
-        after = self._loader.connected().catalogue.save(self.store, change)
+        after = self._loader.connected().change_catalogue(change)
         self._loader.current()
         return after
 

@@ -1,5 +1,7 @@
 """The live changes to the catalogue, in the order in which they were made."""
 
+from typing import NamedTuple
+
 import sqlalchemy as sa
 
 from endcap.store import schema
@@ -8,18 +10,24 @@ from endcap.store.database import Database
 _TABLE = schema.catalogue_changes
 
 
+class Appended(NamedTuple):
+    position: int
+    body: str
+    previous: int  # the position of the store's last change before it, of any kind
+
+
 class CatalogueLog:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def append(self, body: str, after: int = 0) -> int:
-        """Store a change durably, and return its position, which is beyond `after`."""
+    def append(self, body: str, after: int = 0) -> Appended:
+        """Store a change durably, at a position beyond `after`."""
         with self._database.writing() as writing:
             # A database that was put back to its own backup would give out positions that a snapshot holds.
             writing.position = max(writing.position, after)
-            position = writing.next_change()
+            previous, position = writing.changed, writing.next_change()
             self._database.insert(writing.connection, _TABLE, [(position, body)])
-        return position
+        return Appended(position, body, previous)
 
     def after(self, position: int, through: int | None = None) -> list[tuple[int, str]]:
         """Return the position and the body of each later change, oldest first."""

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices, Mask
+from endcap.catalogue.assortment import Describer
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
 from endcap.data.ragged import Ragged
@@ -27,10 +28,9 @@ class TypeTables:
         learned, trained = product_types(shelf.data), shelf.data.n_items
         self.types, self.families = learned.codes, learned.families
         if len(shelf) > trained:
-            columns = [shelf.series(name)[trained:] for name in ("item_id", *_DESCRIBING) if name in shelf]
-            added = learned.of_new(pl.DataFrame(columns))
-            self.types = np.concatenate([self.types, added.types])
-            self.families = np.concatenate([self.families, added.families])
+            added = shelf.assortment.described(shelf.of_data(_typing_of_new), _DESCRIBING, first=trained)
+            self.types = np.concatenate([self.types, added[:, 0]])
+            self.families = np.concatenate([self.families, added[:, 1]])
         self._shelf, self._bestsellers = shelf, bestsellers
 
     @cached_property
@@ -50,6 +50,11 @@ class TypeTables:
         order = self._bestsellers[codes[self._bestsellers] >= 0]
         offsets, positions = group_order(codes[order], int(codes.max(initial=0)) + 1)
         return Ragged(offsets, order[positions])
+
+
+def _typing_of_new(data: Dataset) -> Describer:
+    learned = product_types(data)
+    return lambda products: np.column_stack(learned.of_new(products))
 
 
 def _bought_in_sets(data: Dataset) -> Mask:

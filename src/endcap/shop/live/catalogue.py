@@ -8,6 +8,7 @@ from endcap.engine.engine import Engine
 from endcap.engine.new_products import introduce, keep_new
 
 if TYPE_CHECKING:
+    from endcap.store.catalogue_log import Appended
     from endcap.store.store import Store
 
 
@@ -31,14 +32,18 @@ class LiveCatalogue:
 
     def catch_up(self, store: "Store", from_start: bool = False) -> None:
         """Apply the changes that are new in the log; with `from_start`, all of them to the folder's snapshot."""
-        shelf = self._shelf
-        with shelf.changing:
-            before = start = shelf.catalogue
+        with self._shelf.changing:
             if from_start or self._position is None:
                 self._position = store.position_of(self._mark)
-            if from_start:
-                start = self._snapshot.apply(shelf.unsaved, strict=False)
-            logged, tried = store.catalogue_log.after(self._position), self._tried
+            start = self._snapshot.apply(self._shelf.unsaved, strict=False) if from_start else None
+            self.apply(store.catalogue_log.after(self._position), start)
+
+    def apply(self, logged: list[tuple[int, str]], start: Catalogue | None = None) -> None:
+        """Apply the next entries of the log, each a position and a body."""
+        shelf, tried = self._shelf, self._tried
+        with shelf.changing:
+            before = shelf.catalogue
+            start = start or before
             if tried and tried.before is start and [body for _, body in logged] == [tried.body]:
                 shelf.catalogue = tried.after
             else:
@@ -47,9 +52,8 @@ class LiveCatalogue:
                 self._position, self._tried = logged[-1][0], None
             introduce(shelf, self._models, before)
 
-    def save(self, store: "Store", change: Change) -> Catalogue:
-        """Store a change whole, or refuse it whole. Returns the catalogue as it leaves it."""
+    def save(self, store: "Store", change: Change) -> tuple[Catalogue, "Appended"]:
+        """Store a change whole, or refuse it whole. Returns the catalogue as it leaves it, and the log's entry."""
         body, before = change.to_json(), self._shelf.catalogue
         self._tried = tried = _Tried(body, before, before.apply([Change.from_json(body)]))
-        store.catalogue_log.append(body, store.position_of(self._mark))
-        return tried.after
+        return tried.after, store.catalogue_log.append(body, store.position_of(self._mark))

@@ -7,6 +7,8 @@ from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
+from endcap.catalogue.changes import Change
+from endcap.catalogue.snapshot import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
@@ -165,6 +167,16 @@ class Overlay(LiveState):
             self.link.write_error = str(error)
             raise
         self.link.write_error = None
+
+    def change_catalogue(self, change: Change) -> Catalogue:
+        """Store a change, and return the catalogue after it."""
+        store = self.link.store
+        after, entry = self.catalogue.save(store, change)
+        with self._applying:  # if it is the only news, the store need not be asked for each other kind
+            if self._changed == entry.previous and store.head().changed == entry.position:
+                self.catalogue.apply([(entry.position, entry.body)])
+                self._changed = entry.position
+        return after
 
     def warm(self) -> None:
         warm(self.engine)
