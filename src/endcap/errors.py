@@ -1,4 +1,4 @@
-"""Mistakes that a user can mend. Each message names the cause and the fix."""
+"""Mistakes that a user can fix. Each message names the cause and the fix."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -47,7 +47,7 @@ def in_python(remedy: Remedy) -> str:
 
 
 class EndcapError(Exception):
-    """A cause, and any `Remedy` or `Detail` after it. The command line prints one of these and exits 2."""
+    """The base of endcap's errors. The message gives the cause and the fix; a command prints it and exits 2."""
 
     @property
     def remedies(self) -> tuple[Remedy, ...]:

@@ -27,7 +27,7 @@ class Concern(NamedTuple):
     tone: str
     what: str
     remedy: str
-    page: str = ""  # where to mend it
+    page: str = ""  # where to fix it
 
 
 def concerns(service: Service) -> Iterator[Concern]:

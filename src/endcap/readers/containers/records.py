@@ -170,7 +170,7 @@ def _loaded(name: str, content: bytes) -> Any:
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
-        raise DataError(f"{name} is not valid JSON. Mend it, or export it again.", Detail(error)) from None
+        raise DataError(f"{name} is not valid JSON. Fix it, or export it again.", Detail(error)) from None
 
 
 def _lists_records(value: object) -> bool:

@@ -44,7 +44,7 @@ def erase(
 
 
 def begin_erasure(shop: Shop, user: object = None, visitor: object = None) -> None:
-    """Make a person a stranger from the next request on. `finish_pending` has to follow."""
+    """Make a person unknown from the next request on. `finish_pending` has to follow."""
     asked = named(shop.folder, user, visitor)
     names = shop.people.all_names(asked)
     _mark(shop.folder, shop.store, names)
