@@ -1,8 +1,7 @@
-"""Time and memory of training at a given size, requests in a large catalogue, and updates beside retraining.
+"""Time and memory of training at a given size, and requests in a large catalogue.
 
 python benchmarks/scale.py train --events 10_000_000 --products 120_000 --customers 500_000
 python benchmarks/scale.py search --products 120_000 1_000_000 --events 6_000_000 --customers 300_000
-python benchmarks/scale.py update --shop online_retail
 """
 
 import argparse
@@ -18,7 +17,6 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +29,14 @@ from rich.table import Table
 
 import endcap
 from endcap import progress
-from endcap.data.cases import cases
-from endcap.data.splits import by_time
 from endcap.models import ALS, Item2Vec
 from endcap.models.approximate import add_ivf_index
 from endcap.shop.updating import update
 from endcap.simulation.synthetic import SyntheticShop
-from endcap.training.backtest import engine_of, ndcg_of
+from endcap.training.backtest import engine_of
 from endcap.training.sizing import memory_needed
 
 GB = 2**30
-PLACEMENTS = ("home", "discover", "cart")
 
 
 def show(title: str, columns: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
@@ -120,12 +115,9 @@ def training(given: argparse.Namespace, scratch: Path) -> None:
         if not (folder / "orders.parquet").exists():
             apart(write_export, folder, products, given.customers, given.events)
         shutil.rmtree(folder / "shop", ignore_errors=True)
-        retrain = apart(train_on, folder, f"{given.events:,} simulated events, {products:,} products")
+        apart(train_on, folder, f"{given.events:,} simulated events, {products:,} products")
         apart(ask, folder)
-        wall, cpu = apart(update_from, folder) / retrain
-        print(
-            f"An update takes {wall:.3f} of the training's time ({cpu:.3f} of its CPU time); the target is 0.1."
-        )
+        apart(update_from, folder)
 
 
 def apart(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -133,17 +125,15 @@ def apart(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def train_on(folder: Path, title: str) -> np.ndarray:
+def train_on(folder: Path, title: str) -> None:
     files = [folder / f"{name}.parquet" for name in ("orders", "products", "customers")]
-    with (stages := Stages()).watching(title):
+    with Stages().watching(title):
         endcap.Shop.train(folder / "shop", *files).close()
-    return sum(stages.seconds.values())
 
 
-def update_from(folder: Path) -> np.ndarray:
-    with (stages := Stages(detailed=True)).watching("An update with one more day"):
+def update_from(folder: Path) -> None:
+    with Stages(detailed=True).watching("An update with one more day"):
         update(folder / "shop", folder / "today.parquet")
-    return sum(stages.seconds.values())
 
 
 def ask(folder: Path) -> None:
@@ -200,83 +190,14 @@ def search_rows(model: ALS | Item2Vec, data: endcap.Dataset) -> list[tuple[str, 
     return rows
 
 
-def updating(given: argparse.Namespace, scratch: Path) -> None:
-    """Train three weeks before the end, update daily for a week, and mark lists on the last fortnight."""
-    source = given.data / given.shop
-    events, items = (pl.read_parquet(source / f"{name}.parquet") for name in ("events", "items"))
-    cut = events["timestamp"].max() - timedelta(days=14)
-    days = [cut - timedelta(days=back) for back in range(7, -1, -1)]
-
-    def export(start: object, stop: object) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """A product is in the catalogue from its first sale, so that updates meet new ones."""
-        known = events.filter(pl.col("timestamp") <= stop)
-        listed = items.filter(pl.col("item_id").is_in(known["item_id"].unique().implode()))
-        return known if start is None else known.filter(pl.col("timestamp") > start), listed
-
-    folders = {name: scratch / name for name in ("A week old", "Updated daily", "Retrained")}
-    endcap.Shop.train(folders["A week old"], *export(None, days[0]), source / "users.parquet").close()
-    shutil.copytree(folders["A week old"], folders["Updated daily"])
-    spent = defaultdict(list)
-    for start, stop in pairwise(days):
-        exported, began = export(start, stop), clocks()
-        update(folders["Updated daily"], *exported)
-        spent["Updated daily"].append(clocks() - began)
-    shutil.copytree(folders["Updated daily"], folders["Retrained"])
-    began = clocks()
-    endcap.Shop.train(folders["Retrained"]).close()
-    spent["Retrained"].append(clocks() - began)
-
-    split = by_time(endcap.read(events, items), 14)
-    asked = {kind: cases(split, kind, limit=20_000) for kind in PLACEMENTS}
-    marks = {name: marks_of(endcap.load(folder), split.train, asked) for name, folder in folders.items()}
-    rows = [
-        (
-            name,
-            *(
-                [f"{seconds:.1f}" for seconds in np.median(spent[name], axis=0)]
-                if name in spent
-                else ["", ""]
-            ),
-            *(f"{mark:.4f} ({mark / best:.1%})" for mark, best in zip(own, marks["Retrained"], strict=True)),
-        )
-        for name, own in marks.items()
-    ]
-    show(f"{given.shop}, NDCG@10", ("Model", "Seconds", "CPU seconds", *PLACEMENTS), rows)
-
-
-def marks_of(engine: endcap.Engine, past: endcap.Dataset, asked: dict) -> list[float]:
-    """The cases under the engine's own indices. A product that it lacks still counts as a right answer."""
-    data = engine.data
-    items = data.items.encode(past.items.names)
-    items[items < 0] = data.n_items + np.arange(np.count_nonzero(items < 0))
-    people = np.full(past.n_people + 1, -1, np.int32)
-    people[: len(past.users)] = data.users.encode(past.users.names)
-
-    def known(rows: object) -> object:
-        return replace(rows, items=items[rows.items]).where(items[rows.items] < data.n_items)
-
-    marks = []
-    for kind, own in asked.items():
-        queries = replace(
-            own.queries,
-            users=people[own.queries.users],
-            now=data.end,
-            **{name: known(getattr(own.queries, name)) for name in ("history", "viewed", "cart")},
-        )
-        truth = replace(own.truth, items=items[own.truth.items])
-        marks.append(ndcg_of(engine, kind, replace(own, queries=queries, truth=truth)).mean())
-    return marks
-
-
 if __name__ == "__main__":
-    parts = {"train": training, "search": searching, "update": updating}
+    parts = {"train": training, "search": searching}
     options = parser(__doc__)
     options.add_argument("part", nargs="?", choices=parts, default="train")
     options.add_argument("--events", type=int, default=1_000_000)
     options.add_argument("--products", type=int, nargs="+", default=[12_000])
     options.add_argument("--customers", type=int, default=50_000)
     options.add_argument("--keep", type=Path, help="a folder for the exports, so that they are made once")
-    options.add_argument("--shop", default="online_retail", choices=["online_retail", "completejourney"])
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         parts[arguments.part](arguments, Path(folder))

@@ -41,6 +41,7 @@ from endcap.history.index import (
 from endcap.history.released_catalogue import released_catalogue
 from endcap.history.snapshot import Snapshot
 from endcap.models.base import Model
+from endcap.models.product_types import restore_types, types_to_save
 from endcap.models.registry import create, spec_of
 from endcap.people.ledger import Ledger
 from endcap.people.person_rows import rows_of, without_rows
@@ -208,6 +209,8 @@ def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> _Loaded:
         if file := fitted.get("fingerprints"):
             origins = _earlier_rows(data, reader.array(file), fitted["people"])
     vars(data).update(fitted.get("traits", {}))
+    if types := fitted.get("types"):
+        restore_types(data, {name: reader.array(file) for name, file in types.items()})
     if is_as_fitted:
         data.sums.update(
             {key: unpacked_sums(reader.array(file)) for key, file in fitted.get("sums", {}).items()}
@@ -293,6 +296,9 @@ class _ModelWriter:
             "people": data.n_people,
             "traits": {name: getattr(engine.data, name) for name in TRAITS},
             "contexts": data.context_columns,
+            "types": {
+                name: self._parts.array(f"types/{name}", each) for name, each in types_to_save(data).items()
+            },
             "sums": {
                 key: self._parts.array(f"sums/{at}", packed_sums(sums))
                 for at, (key, sums) in enumerate(engine.data.sums.items())

@@ -10,11 +10,12 @@ A product's type is the first of these that it has:
 A family is broader: the category, or failing that the last word of the type, such as "bag".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import orjson
 import polars as pl
 
 from endcap.arrays import Array, Indices
@@ -77,12 +78,60 @@ class ProductTypes:
         keyed = _keyed(rows, self._titles_are_kinds, heads)
         return TypeCodes(_codes_of(keyed["key"], self._keys), _codes_of(keyed["family"], self._family_keys))
 
+    def extended_to(self, products: pl.DataFrame) -> "ProductTypes":
+        """Return the types of a catalogue that starts with this one's products."""
+        if products.height == len(self.codes):
+            return self
+        types, families = self.of_new(products[len(self.codes) :])
+        return replace(self, codes=np.append(self.codes, types), families=np.append(self.families, families))
+
 
 def product_types(data: Dataset) -> ProductTypes:
-    """Return the types of a dataset's products, which are worked out once for each catalogue."""
+    """Return the types of a dataset's products, which are worked out once for each catalogue.
+
+    An increment keeps the earlier ones, so a new product of a type that is new too has none yet.
+    """
     if data.catalogue not in _known:
-        _known[data.catalogue] = ProductTypes.learn(data.catalogue.frame)
+        if data.increment:
+            _known[data.catalogue] = product_types(data.increment.before).extended_to(data.catalogue.frame)
+        else:
+            _known[data.catalogue] = ProductTypes.learn(data.catalogue.frame)
     return _known[data.catalogue]
+
+
+def types_to_save(data: Dataset) -> dict[str, Array]:
+    """Return the dataset's types as arrays, if they have been worked out, so that loading need not do it again."""
+    if (types := _known.get(data.catalogue)) is None:
+        return {}
+    nouns = types._nouns
+    words = {
+        "names": types.names,
+        "keys": types._keys["key"].to_list(),
+        "family_keys": types._family_keys["key"].to_list(),
+        "titles_are_kinds": types._titles_are_kinds,
+        "nouns": nouns
+        and [nouns.odds.select("stem", "odds").rows(), nouns.phrases.to_list(), nouns.compounds],
+    }
+    return {
+        "codes": types.codes,
+        "families": types.families,
+        "words": np.frombuffer(orjson.dumps(words), np.uint8),
+    }
+
+
+def restore_types(data: Dataset, saved: dict[str, Array]) -> None:
+    """Make what `types_to_save` returned the dataset's types."""
+    words, nouns = orjson.loads(saved["words"].tobytes()), None
+    if words["nouns"]:
+        odds, phrases, compounds = words["nouns"]
+        odds = pl.DataFrame(odds, {"stem": pl.String, "odds": pl.Float64}, orient="row")
+        nouns = HeadNouns(odds, pl.Series(phrases, dtype=pl.String), compounds)
+    keys, family_keys = (
+        _numbered(pl.DataFrame({"key": words[name]}, {"key": pl.String})) for name in ("keys", "family_keys")
+    )
+    _known[data.catalogue] = ProductTypes(
+        saved["codes"], saved["families"], words["names"], keys, family_keys, words["titles_are_kinds"], nouns
+    )
 
 
 def _described(products: pl.DataFrame) -> pl.DataFrame:

@@ -12,11 +12,14 @@ def worth_keeping(folder: Folder, earlier: Sequence[str], new: str, trainings: i
 
     An update, an experiment and a promotion each make a version of the same training, and must not push the
     earlier trainings out. So the last version of each training counts, and so does the one that served until now.
+    Others stay while there are fewer than `trainings` in all.
     """
     last_of_each: dict[float | str, str] = {}
     for version in reversed([*earlier, new]):
         last_of_each.setdefault(_training_of(folder, version), version)
     kept = {*list(last_of_each.values())[:trainings], *earlier[-1:]}
+    room = max(trainings - len(kept), 0)
+    kept.update([version for version in reversed(earlier) if version not in kept][:room])
     return tuple(version for version in earlier if version in kept)
 
 
