@@ -61,13 +61,13 @@ def test_a_learner_finds_a_planted_rule(learn):
     gains = np.eye(10, dtype=np.float32)[chosen]
     taught = slice(2500)
     rows = Examples(
-        values[taught].reshape(-1, 5),
+        np.split(values[taught].reshape(-1, 5), 2),
         gains[taught].ravel(),
         np.zeros(25_000),
         np.full(2500, 10),
         None,
         0,
-        [],
+        list("abcde"),
         {},
     )
 

@@ -88,6 +88,16 @@ def test_the_revenue_objective_offers_dearer_products(ranked):
     assert dearer > 1.2 * usual
 
 
+def test_discover_gives_up_a_little_accuracy_for_reach(ranked):
+    usual, data = ranked.models["discover"], ranked.data
+    undamped = Ranker(kind="discover", popularity_damping=0).over(usual.state, usual.store, data)
+    queries = data.queries([Visit(user=user) for user in data.users.names[:100]])
+    sales = [
+        usual.store.state["sales"][model.retrieve(queries, 10).items].mean() for model in (usual, undamped)
+    ]
+    assert 0.8 * sales[1] < sales[0] < sales[1]
+
+
 def test_a_new_customer_s_group_has_a_say_until_they_buy(ranked):
     home, data = ranked.models["home"], ranked.data
     alone = Ranker(visit_weight=1).over(home.state, home.store, data)

@@ -1,5 +1,6 @@
 """Fails if the ranker gets clearly worse. Seeds move its scores by about 1%, and the bounds leave it 7%."""
 
+import numpy as np
 import pytest
 
 from endcap.data.splits import by_time
@@ -24,3 +25,17 @@ def test_the_ranker_keeps_its_score_and_its_lead(backtest, placement, least_ndcg
     best_single = max(backtest.score(placement, backtest.fits(name)).mean() for name in SINGLE_MODELS)
     assert ranker > least_ndcg
     assert ranker > least_lead * best_single
+
+
+@pytest.mark.slow
+def test_with_enough_views_the_ranker_follows_a_visit_better_than_the_prior():
+    data = SyntheticShop(products=300, customers=1500, events=60_000).dataset()
+    backtest = Backtest(data, by_time(data, 14))
+    ranker, cases = backtest.fits({"name": "ranker"}), backtest.cases("home")
+    viewed, known = cases.queries.viewed.lengths, cases.queries.history.lengths
+    cases = cases.take(np.flatnonzero((viewed > 0) & (known > viewed)))
+
+    assert ranker.follows_visit
+    learned = backtest.score("home", ranker, cases).mean()
+    ranker.follows_visit = False
+    assert learned > backtest.score("home", ranker, cases).mean()

@@ -18,13 +18,15 @@ from endcap.ranking.store import FeatureComputer, FeatureStore, Retriever, featu
 from endcap.ranking.tasks import RankingTask, parts_of
 
 FEWEST_RANKER_CASES = 300  # whose candidates hold a right answer
+VISITS_TO_LEARN = 2000  # cases with both a visit and a history, to learn what the one adds to the other
 _CASES_PER_BLOCK = 128
+_ROWS_TO_COMPARE = 5000
 _IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(2, 12)))
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    values: Floats  # (examples, features)
+    values: list[Floats]  # (examples, features), in pieces: joining them would double the peak of memory
     gains: Floats  # 0 for a product passed over; else what a hit is worth to its case's NDCG@10
     shifts: Floats  # log of how many products each sampled one stands for
     sizes: Offsets  # of each case
@@ -41,12 +43,13 @@ class Examples:
 
     @staticmethod
     def joined(parts: "list[Examples]") -> "Examples":
-        names = "values", "gains", "shifts", "sizes", "found_by"
+        names = "gains", "shifts", "sizes", "found_by"
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in names
         }
         wanted, visits = sum(part.wanted for part in parts), sum(part.visits for part in parts)
-        return replace(parts[0], wanted=wanted, visits=visits, **arrays)
+        values = [piece for part in parts for piece in part.values]
+        return replace(parts[0], values=values, wanted=wanted, visits=visits, **arrays)
 
     def at_most(self, count: int, seed: int) -> "Examples":
         """Whole cases, drawn at random, that hold about `count` examples."""
@@ -54,13 +57,19 @@ class Examples:
             return self
         cases = np.random.default_rng(seed).random(len(self.sizes)) < count / len(self.gains)
         rows = cases.repeat(self.sizes)
+        by_piece = np.split(rows, np.cumsum([len(piece) for piece in self.values[:-1]], dtype=np.int64))
         return replace(
             self,
-            values=self.values[rows],
+            values=[piece[kept] for piece, kept in zip(self.values, by_piece, strict=True)],
             gains=self.gains[rows],
             shifts=self.shifts[rows],
             sizes=self.sizes[cases],
         )
+
+    def sample(self, count: int) -> Floats:
+        """The values of about `count` evenly spaced examples."""
+        stride = max(1, len(self.gains) // count)
+        return np.concatenate([piece[::stride] for piece in self.values])
 
     def share_found_by(self, source: str) -> float:
         """The share of the hits that a source retrieved; 0 for one that was not asked."""
@@ -70,7 +79,7 @@ class Examples:
 
     def useful_columns(self) -> Indices:
         """Features that vary, less those that repeat another: a cart's recent items are all its items."""
-        sample = np.asfortranarray(self.values[:: max(1, len(self.values) // 5000)])
+        sample = np.asfortranarray(self.sample(_ROWS_TO_COMPARE))
         first = {
             column.tobytes(): at for at, column in reversed(list(enumerate(sample.T))) if np.ptp(column) > 0
         }
@@ -109,7 +118,7 @@ def examples_of(
         in_visit = queries.part(of_visit=True).history.lengths
         ideal = _IDEAL_GAINS[np.minimum(truth.lengths[taught], len(_IDEAL_GAINS)) - 1]
         return Examples(
-            values=np.ascontiguousarray(values[:, row, place].T),
+            values=[np.ascontiguousarray(values[:, row, place].T)],
             gains=(hit[chosen] / ideal[row]).astype(np.float32),
             shifts=-np.log(chance[chosen]).astype(np.float32),
             sizes=chosen.sum(axis=1),

@@ -106,7 +106,8 @@ def train_forest(
         "num_threads": threads,
         "verbose": -1,
     }
-    booster = lightgbm.train(settings, lightgbm.Dataset(examples.values[:, columns], wanted), trees)
-    gains = np.zeros(examples.values.shape[1], np.float32)
+    values = np.concatenate([piece[:, columns] for piece in examples.values])
+    booster = lightgbm.train(settings, lightgbm.Dataset(values, wanted), trees)
+    gains = np.zeros(len(examples.features), np.float32)
     gains[columns] = booster.feature_importance("gain")
     return Forest.of(booster.dump_model()["tree_info"], columns), gains

@@ -15,7 +15,7 @@ _CASES_PER_STEP = 64
 _WARM_UP_STEPS, _DROPOUT = 10, 0.05
 _MOST_EPOCHS = 30
 _LINEAR_RANGE = 100.0  # a bias this large keeps a hidden unit in its linear part
-_SAMPLE_ROWS = 10_000  # for the inputs' scales, and for importances
+_SAMPLE_ROWS = 5000  # for the inputs' scales, and for importances
 
 
 class Schedule(NamedTuple):
@@ -55,18 +55,20 @@ def train_network(
     """Return a network that reads the `useful` features, and each feature's share of its importance."""
     # Padded to whole passes with at least one more input, the last of which carries the biases.
     columns = np.resize(useful, (len(useful) // INPUTS_PER_PASS + 1) * INPUTS_PER_PASS)
-    stride = max(1, len(examples.values) // _SAMPLE_ROWS)
-    caps, gains = _scales(examples.values[::stride, columns])
-    inputs = squash_rows(examples.values, columns, caps, gains)
-    means = inputs[::stride].mean(axis=0)
-    scales = 1 / (inputs[::stride].std(axis=0) + np.float32(0.01))
+    sample = examples.sample(_SAMPLE_ROWS)
+    caps, gains = _scales(sample[:, columns])
+    squashed = np.empty((len(sample), len(columns)), np.float32)
+    squash_rows(sample, columns, caps, gains, np.zeros_like(caps), np.ones_like(caps), squashed)
+    means, scales = squashed.mean(axis=0), 1 / (squashed.std(axis=0) + np.float32(0.01))
     scales[len(useful) :] = 0
-    inputs -= means
-    inputs *= scales
+    inputs, filled = np.empty((len(examples.gains), len(columns)), np.float32), 0
+    for piece in examples.values:
+        squash_rows(piece, columns, caps, gains, means, scales, inputs[filled:])
+        filled += len(piece)
     inputs[:, -1] = 1
 
     hidden, outputs = _descend(inputs, examples, effort, np.random.default_rng(seed))
-    importances = np.zeros(examples.values.shape[1], np.float32)
+    importances = np.zeros(len(examples.features), np.float32)
     importances[useful] = _importances(inputs, examples.offsets, hidden, outputs)[: len(useful)]
     weights = np.ascontiguousarray(hidden.T * scales)
     network = Network(columns, caps, gains, weights, hidden[-1] - weights @ means, outputs)
@@ -95,7 +97,7 @@ def _descend(
     hidden[:-1, 1:] = rng.normal(0, 0.5 / np.sqrt(width), (width - 1, schedule.units - 1))
     outputs[:] = rng.normal(0, 0.1, schedule.units)
     optimiser = _AdamW(parameters, schedule.weight_decay)
-    epochs = int(np.clip(effort * schedule.cases_seen // cases, schedule.fewest_epochs, _MOST_EPOCHS))
+    epochs = int(np.clip(effort * max(schedule.cases_seen / cases, schedule.fewest_epochs), 1, _MOST_EPOCHS))
     order = np.concatenate([rng.permutation(cases) for _ in range(epochs)]).astype(np.int32)
     for step, start in enumerate(range(0, len(order), _CASES_PER_STEP), 1):
         hidden[-1, 0], outputs[0] = _LINEAR_RANGE, 1

@@ -26,7 +26,7 @@ from endcap.models.hybrids import Part
 from endcap.models.registry import create
 from endcap.ranking.components import Component, FeatureBlock
 from endcap.ranking.defaults import Spec, default_quotas
-from endcap.ranking.examples import FEWEST_RANKER_CASES, Examples, n_cases
+from endcap.ranking.examples import FEWEST_RANKER_CASES, VISITS_TO_LEARN, Examples, n_cases
 from endcap.ranking.format_1 import with_source_labels
 from endcap.ranking.importances import family_of
 from endcap.ranking.objectives import Objective, item_values
@@ -41,7 +41,6 @@ _ROWS_TO_EXPLAIN = 256
 _FEWEST_EVENTS = 2000
 _UNPROVEN = np.float32(1e-6)  # a cold user is shown what sells before what the ranker only expects to
 _PROVEN_QUANTILE = 0.75  # of sales
-_VISITS_TO_LEARN = 2000  # cases with both a visit and a history, to learn what the one adds to the other
 _MOSTLY_REPEATS = 0.5  # of the hits
 _SIGNED_IN = "signed_in_"
 _PURCHASES, _DEMOGRAPHICS = "own history: purchases", "demographics"
@@ -84,6 +83,7 @@ class Ranker(Model, name="ranker"):
         objective: Objective = "purchases"
         trees: NonNegativeInt = 0  # of LightGBM, whose score is averaged with the network's
         visit_weight: Annotated[float, Field(ge=0, le=1)] = 0.7  # until a customer's first purchase
+        popularity_damping: Annotated[float, Field(ge=0, le=1)] | None = None  # if not set, the placement's
         sources: OwnSources = ()  # models that retrieve beside the built-in ones; their scores are features
         features: OwnFeatures = ()  # feature blocks beside the built-in ones
         seed: NonNegativeInt = 0
@@ -105,18 +105,20 @@ class Ranker(Model, name="ranker"):
                 f"The history holds no examples of {task.kind!r} lists for a ranker. Use 'auto'."
             )
         self.parts = {"store": config.feature_store(Fits(data))}
-        learned = self.learn(found.pop(task), compute.thread_count())
+        learned = self.learn(found.pop(task), compute.thread_count(), config.effort)
         for windows in found.values():
             if n_cases(windows) >= FEWEST_RANKER_CASES:
-                learned = with_signed_in(learned, self.learn(windows, compute.thread_count()))
+                learned = with_signed_in(learned, self.learn(windows, compute.thread_count(), config.effort))
         return learned
 
-    def learn(self, windows: list[Examples], threads: int) -> State:
+    def learn(self, windows: list[Examples], threads: int, effort: float = 1) -> State:
         """Train a scorer on the examples of some windows, and return its arrays, for `over`."""
         examples, config = Examples.joined(windows), self.config
         # Where most choices are repeats, the person's own past says most of what the slow blocks could.
         lean = examples.share_found_by("own") > _MOSTLY_REPEATS and config.kind != "cart"
-        return learn(examples, trees=config.trees, seed=config.seed, threads=threads, lean=lean)
+        return learn(
+            examples, trees=config.trees, seed=config.seed, threads=threads, effort=effort, lean=lean
+        )
 
     def over(self, learned: State, store: Model, data: Dataset) -> Self:
         """Rank with what was `learned`, reading a feature store that was fitted on `data`."""
@@ -148,9 +150,11 @@ class Ranker(Model, name="ranker"):
         }
         self._signed_in = Scorer(signed_in, store) if signed_in else None
         self.reads_person = self._signed_in is not None
-        self.follows_visit = self._scorer.reads_visit and int(self.state["visits"][0]) >= _VISITS_TO_LEARN
-        self._bonus = np.log(item_values(data, self.config.objective))
-        sales = store.state["sales"]
+        self.follows_visit = self._scorer.reads_visit and int(self.state["visits"][0]) >= VISITS_TO_LEARN
+        sales, damping = store.state["sales"], self.config.popularity_damping
+        if damping is None:  # without dates there are no recent sales to go by
+            damping = self._policy.popularity_damping * (store.config.method == "days")
+        self._bonus = np.log(item_values(data, self.config.objective)) - np.float32(damping) * np.log1p(sales)
         self._proven = (sales > 0) & (sales >= np.quantile(sales, _PROVEN_QUANTILE))
         self._everything = np.ones(data.n_items, np.bool_)
 

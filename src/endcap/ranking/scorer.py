@@ -22,20 +22,23 @@ _MOST_TREE_ROWS = 500_000
 
 # A lean scorer gives up the slow blocks that hold this much of the importance between them, and more sources.
 _IMPORTANCE_DROPPED, _USELESS_IF_LEAN = 0.2, 0.015
-_PILOT_ROWS, _PILOT_EFFORT = 100_000, 0.3
+_PILOT_ROWS, _PILOT_EFFORT = 60_000, 0.3
 
 
-def learn(examples: Examples, *, trees: int, seed: int, threads: int, lean: bool = False) -> State:
+def learn(
+    examples: Examples, *, trees: int, seed: int, threads: int, effort: float = 1, lean: bool = False
+) -> State:
     """Train the network, and any trees, and return the arrays of a `Scorer`.
 
     Args:
+        effort: Scales the network's epochs.
         lean: Drop the slow feature blocks and the sources that add least, for a quicker list.
     """
     columns = examples.useful_columns()
     with compute.limit_threads(1):  # its matrices are too small to share out
         if lean:
             columns = _without_weak_blocks(examples, columns, seed)
-        network, importances = train_network(examples, columns, seed)
+        network, importances = train_network(examples, columns, seed, effort)
     state = {f"network_{name}": array for name, array in network._asdict().items()}
     if trees:
         forest, gains = train_forest(examples.at_most(_MOST_TREE_ROWS, seed), columns, trees, seed, threads)

@@ -1,9 +1,8 @@
 """Rolling windows: a feature store fitted on what came before each, and examples from what happened in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
 
 import numpy as np
 
@@ -15,17 +14,21 @@ from endcap.data.splits import Split, Splitter
 from endcap.models.fits import Fits
 from endcap.ranking.components import SharedFits
 from endcap.ranking.defaults import Spec, Specs, default_sources
-from endcap.ranking.examples import Examples, examples_of, n_cases
+from endcap.ranking.examples import VISITS_TO_LEARN, Examples, examples_of, n_cases
 from endcap.ranking.sources import describe_catalogue
 from endcap.ranking.store import FeatureStore
 from endcap.ranking.tasks import RankingTask
 
 # By whether the data has dates. A dated case has many right answers; any other has about one.
 _CASES_PER_WINDOW = {True: 10_000, False: 50_000}
-_ENOUGH_CASES = {True: 20_000, False: 45_000}  # whose candidates hold a right answer
-_MOST_WINDOWS, _FEWEST_WINDOWS = 10, 2
-# For a million events; a shop four times as large gets half as many. Each takes a fit of the feature store.
-_USUAL_WINDOWS = {True: 4, False: 6}
+_ENOUGH_CASES = {True: 4000, False: 45_000}  # whose candidates hold a right answer
+_MOST_WINDOWS, _USUAL_WINDOWS, _FEWEST_WINDOWS = 8, 3, 2  # on real shops, more than three added nothing
+_EVENTS_TO_REFIT = 1_500_000  # over all windows, for a small shop to have more than usual
+_LARGE_SHOP = 2_000_000  # events; it has the fewest, since each takes a fit of the feature store
+_EVENTS_PER_EFFORT, _MOST_EFFORT = (
+    200_000,
+    2.5,
+)  # longer training gains about 1%, and doubles a small shop's wait
 _SIGNED_IN_ANSWERS = 16_000  # in a window. Such a case costs the most, as it reads a history and a cart
 _EXAMPLES_PER_WINDOW = 250_000
 _MISSES_KEPT = (0.08, 0.3)  # the least and the most, as shares of the candidates that were passed over
@@ -48,6 +51,11 @@ class TrainingConfig:
         splitter = Splitter.suited_to(data)
         return TrainingConfig(data, splitter, default_sources(data, splitter), seed)
 
+    @property
+    def effort(self) -> float:
+        """What scales the epochs of a ranker that is to serve."""
+        return float(np.clip(self.data.n_events / _EVENTS_PER_EFFORT, 1, _MOST_EFFORT))
+
     @cached_property
     def _catalogue_fits(self) -> Fits:
         return Fits(self.data)
@@ -68,6 +76,12 @@ class TrainingConfig:
         task = RankingTask.of(kind)
         has_customers = POLICIES[kind].is_about_products and len(self.data.users) > 0
         return [task, task._replace(signed_in=True)] if has_customers else [task]
+
+    def has_enough(self, windows: list[Examples], share: float = 1) -> bool:
+        """Whether more examples would teach a task little. `share` asks for fewer."""
+        if 0 < sum(each.visits for each in windows) < share * VISITS_TO_LEARN:
+            return False
+        return n_cases(windows) >= share * _ENOUGH_CASES[self.splitter.method == "days"]
 
     def examples(self, store: FeatureStore, split: Split, task: RankingTask) -> Examples | None:
         """None where the window has nothing to teach."""
@@ -91,8 +105,9 @@ class TrainingConfig:
 
     def earlier_windows(self, past: Dataset) -> Iterator[Split]:
         """The latest first. A small shop's overlap by half, which makes more of its few cases."""
-        usual = _USUAL_WINDOWS[self.splitter.method == "days"] / sqrt(max(self.data.n_events, 1) / 1e6)
-        count = int(np.clip(usual, _FEWEST_WINDOWS, _MOST_WINDOWS))
+        events = max(self.data.n_events, 1)
+        fewest = _FEWEST_WINDOWS if events > _LARGE_SHOP else _USUAL_WINDOWS
+        count = int(np.clip(_EVENTS_TO_REFIT // events, fewest, _MOST_WINDOWS))
         windows = self.splitter.windows(past, self.seed + 1, overlapping=count == _MOST_WINDOWS)
         for _, split in zip(range(count), windows, strict=False):
             if split.train.n_events * 3 < past.n_events:
@@ -100,12 +115,16 @@ class TrainingConfig:
             yield split
 
     def gather(
-        self, past: Dataset, tasks: Sequence[RankingTask], effort: float = 1
+        self,
+        past: Dataset,
+        tasks: Sequence[RankingTask],
+        share: float = 1,
+        known: Mapping[RankingTask, list[Examples]] | None = None,
     ) -> dict[RankingTask, list[Examples]]:
-        """Examples from the windows of `past`, until each task has enough."""
-        found: dict[RankingTask, list[Examples]] = {task: [] for task in tasks}
-        enough = effort * _ENOUGH_CASES[self.splitter.method == "days"]
-
+        """Examples from the windows of `past`, after any that are `known`, until each task `has_enough`."""
+        found = {task: list(known[task]) if known else [] for task in tasks}
+        if not (tasks := [task for task in tasks if not self.has_enough(found[task], share)]):
+            return found
         describe_catalogue(self._catalogue_fits)  # once, and not on every worker of a cluster
 
         def windows() -> Iterator[tuple[Split, Sequence[RankingTask]]]:
@@ -119,7 +138,7 @@ class TrainingConfig:
             for task in tasks:  # a window that began early may have more than is still wanted
                 if examples := examples_by_task[task]:
                     found[task].append(examples)
-            tasks = [task for task in tasks if n_cases(found[task]) < enough]
+            tasks = [task for task in tasks if not self.has_enough(found[task], share)]
             if not tasks or (seen >= _FEWEST_WINDOWS and not any(found.values())):
                 break
         return found

@@ -26,6 +26,7 @@ _EVENTS_FOR_RANKER = 20_000
 _MOST_CASES = 5000  # of each placement, in a backtest
 _ANSWERS_TO_CHOOSE, _ANSWERS_TO_PRINT = 5000, 10_000  # a basket's many answers make each case tell more
 _TRIAL_EXAMPLES = 0.3  # the share of its examples that a ranker gets, to show whether it wins
+_TRIAL_EFFORT = 0.7  # and of its epochs
 CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
 
 
@@ -90,19 +91,22 @@ class Selection:
 
     def add_examples(self, split: Split, store: FeatureStore | None) -> None:
         """Keep a window's examples for the final fit, once it has served as a test."""
-        if store is None or self.config.splitter.is_random:
+        if store is None:
             return
         for task, earlier in self.examples.items():
             if examples := self.config.examples(store, split, task):
                 earlier.insert(0, examples)
 
-    def train_rankers(self) -> None:
+    def train_rankers(self, effort: float) -> None:
         """Train a scorer for each task on its examples so far, side by side and the largest first."""
-        tasks = sorted(self.examples, key=lambda task: -sum(each.values.size for each in self.examples[task]))
+        tasks = sorted(
+            self.examples,
+            key=lambda task: -sum(len(each.gains) * len(each.features) for each in self.examples[task]),
+        )
         if tasks:
             progress.report(f"Training the ranker for {', '.join(map(str, tasks))}")
         states = compute.run(
-            lambda task: self._ranker(task.kind).learn(self.examples[task], threads=1), tasks
+            lambda task: self._ranker(task.kind).learn(self.examples[task], 1, effort), tasks
         )
         self.learned = dict(zip(tasks, states, strict=True))
 
@@ -151,7 +155,7 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
     kinds = [kind for kind in kinds if kind != "similar" or config.data.has_views]
     tasks = list(dict.fromkeys(task for kind in kinds for task in config.tasks_of(kind)))
     # Random windows are drawn again for the final fit, so a few examples do for now.
-    found = config.gather(backtest.train, tasks, effort=_TRIAL_EXAMPLES if config.splitter.is_random else 1)
+    found = config.gather(backtest.train, tasks, share=_TRIAL_EXAMPLES if config.splitter.is_random else 1)
     selection.examples = {task: each for task, each in found.items() if n_cases(each) >= FEWEST_RANKER_CASES}
     kinds = [kind for kind in kinds if RankingTask.of(kind) in selection.examples]
     if not kinds:
@@ -159,7 +163,7 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
             "Too few shoppers come back for a learned ranker, so each placement has a single model."
         )
         return
-    selection.train_rankers()
+    selection.train_rankers(_TRIAL_EFFORT)
     store = config.feature_store(backtest.fits)
     for kind in kinds:
         progress.report(f"Testing the ranker for {kind}")
@@ -175,7 +179,12 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
             selection.lifts[kind] = lift(ranker_scores, single_scores).mean
         _try_signed_in(selection, backtest, kind, store)
     selection.drop_unused_examples()
-    selection.add_examples(backtest.split, store)
+    if (
+        config.splitter.is_random
+    ):  # windows of the whole history are as dense as what will be served, and these are not
+        selection.examples = {task: [] for task in selection.examples}
+    else:
+        selection.add_examples(backtest.split, store)
 
 
 def _try_signed_in(selection: Selection, backtest: Backtest, kind: str, store: FeatureStore) -> None:

@@ -98,9 +98,10 @@ def _train(data: Dataset, model: ModelSpec, settings: EngineSettings, options: T
         sample = sample_of(data, options.seed)  # only the final fit of a large shop reads everything
         selection, scores = _select_and_test(sample, choices, options)
         if selection.ranked and selection.config.splitter.is_random:
-            # Windows of the whole history are as dense as what the ranker will serve, and a backtest's are not.
-            selection.examples = selection.config.gather(sample, list(selection.examples))
-        selection.train_rankers()
+            selection.examples = selection.config.gather(
+                sample, list(selection.examples), known=selection.examples
+            )
+        selection.train_rankers(selection.config.effort)
         selection.examples.clear()  # the final fit of a large shop needs the room
         progress.report("Refitting on the whole history")
         fits = Fits(data)

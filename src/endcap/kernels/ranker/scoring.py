@@ -58,13 +58,16 @@ def _squash(value: float, cap: float, gain: float) -> float:
 
 
 @njit(cache=True, nogil=True)
-def squash_rows(values: Floats, columns: Indices, caps: Floats, gains: Floats) -> Floats:
-    """The network's inputs, from (examples, features)."""
-    inputs = np.empty((len(values), len(columns)), np.float32)
+def squash_rows(
+    values: Floats, columns: Indices, caps: Floats, gains: Floats, means: Floats, scales: Floats, out: Floats
+) -> None:
+    """Write the network's standardised inputs, from (examples, features), to the first rows of `out`."""
     for row in range(len(values)):
+        source, target = values[row], out[row]
         for at in range(len(columns)):
-            inputs[row, at] = _squash(values[row, columns[at]], caps[at], gains[at])
-    return inputs
+            target[at] = source[np.uint32(columns[at])]
+        for at in range(len(columns)):
+            target[at] = (_squash(target[at], caps[at], gains[at]) - means[at]) * scales[at]
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})

@@ -24,6 +24,7 @@ from endcap.readers.containers.sheet import (
 )
 from endcap.readers.containers.text import TextFile, undecodable
 
+_SEPARATORS = ",;\t|"
 _SNIFFED_CHARACTERS = 8192
 _OVERFLOWS = "_overflows"
 _MOVIELENS_HEADERS = {
@@ -98,11 +99,15 @@ def _widest(name: str, path: Path, separator: str) -> int:
 
 
 def _separator(head: str) -> str:
-    from clevercsv import Sniffer
-
     lines = [line for line in head[:_SNIFFED_CHARACTERS].replace("\0", "").split("\n") if line.strip()]
     whole_lines = lines[:-1] if len(lines) > 2 else lines
-    dialect = Sniffer().sniff("\n".join(whole_lines), delimiters=",;\t|") if lines else None
+    text = "\n".join(whole_lines)
+    found = [mark for mark in _SEPARATORS if mark in text]
+    if found in ([], [","]):  # the usual file, which need not wait for the sniffer
+        return ","
+    from clevercsv import Sniffer
+
+    dialect = Sniffer().sniff(text, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
 
