@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 import endcap
 from endcap.models.registry import create
+from endcap.shop.lifecycle import automatic_updates
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import erase
 from endcap.shop.updating import update
@@ -207,3 +208,51 @@ def test_new_events_of_somebody_who_opted_out_teach_nothing(folder, days):
         )
     done = update(folder)
     assert (done.recounted, done.events) == (None, 0)
+
+
+def test_the_default_engine_is_updated_from_what_is_new_alone(engine, synthetic, tmp_path, monkeypatch):
+    engine.save(folder := tmp_path / "shop")
+    update(folder)
+    before, last = endcap.load(folder), synthetic.events["timestamp"].max()
+    assert all(model.is_incremental for model in before.models.values())
+    known = before.data.items[int(before.fallback.order[before.data.offered[before.fallback.order]][20])]
+    lines = [
+        {"user_id": f"n{at}", "order_id": f"n{at}", "item_id": item, "event": "purchase", "timestamp": last}
+        for at in range(12)
+        for item in (known, "zeppelin")
+    ]
+    with endcap.Shop(folder) as shop:
+        shop.update_items([{"item_id": "zeppelin", "title": "Toy Zeppelin", "price": 9, "stock": 5}])
+        assert shop.record(lines).accepted == len(lines)
+        monkeypatch.setattr("endcap.data.sums.partitions", None)  # nothing counts everybody
+        index = shop.folder.current().index
+        assert automatic_updates.run(shop.folder).state == "switched"
+        assert shop.folder.current().index == index
+        shop.refresh()
+        assert shop.engine.data.items.find("zeppelin") == before.data.n_items
+        assert "zeppelin" in shop.recommend(cart=[known], n=3).item_ids
+        assert "zeppelin" in shop.recommend(item=known, placement="together", n=3).item_ids
+        assert shop.recommend(query="zeppelin", placement="search", n=1).item_ids == ["zeppelin"]
+        catalogue = shop.folder.current().catalogue
+        assert automatic_updates.run(shop.folder).state == "switched"
+        assert shop.folder.current().catalogue == catalogue
+
+
+def test_sizes_are_learned_and_unlearned(tmp_path):
+    items = pl.DataFrame({"item_id": "shirt", "variant_id": ["s", "m"], "title": "Shirt", "size": ["S", "M"]})
+    columns = ["user_id", "order_id", "item_id", "event", "timestamp"]
+    first = [(f"u{at}", f"o{at}", "sm"[at % 2], "purchase", f"2025-03-{at + 1:02}") for at in range(9)]
+    later = [
+        first[-1],
+        ("u0", "o0", "s", "return", "2025-03-10"),
+        ("new", "o9", "m", "purchase", "2025-03-10"),
+    ]
+    first, later = (pl.DataFrame(rows, columns, orient="row") for rows in (first, later))
+    endcap.Shop.train(folder := tmp_path / "shop", first, items, model="popular").close()
+    assert update(folder, later).recounted is None
+    added = endcap.load(folder).data.variants_bought
+    retrain(folder, force=True)
+    counted = endcap.load(folder).data.variants_bought
+    assert counted.lengths.tolist() == added.lengths.tolist() == [0, *[1] * 9]
+    assert_array_equal(added.items, counted.items)
+    assert_allclose(added.weights, counted.weights, rtol=1e-4)

@@ -5,15 +5,17 @@ recounts: it reads the whole history again, as a retraining does.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from endcap import compute, progress
+from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.increments.additions import RecountNeeded
 from endcap.data.increments.build import with_additions
+from endcap.data.product_view import product_parts
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import add_version, load_version, manifest_of
 from endcap.engine.settings import EngineSettings
@@ -125,8 +127,7 @@ class _Job:
                 self.folder, self.store, self.settings.retrain, self.settings.data.window_days
             )
         else:
-            is_same = inputs.data.products is inputs.catalogue.catalogue
-            catalogue = None if is_same and before.n_items == inputs.data.n_items else inputs.catalogue
+            catalogue = inputs.catalogue if _outgrows_catalogue(inputs, before) else None
             version = add_version(
                 self.folder, engine, catalogue=catalogue, left_out=self.erased, base=version, follows=follows
             )
@@ -216,6 +217,14 @@ class _Job:
         return bool(
             store and DROPPED in store.documents.kinds_changed(store.position_of(origin and origin.log))
         )
+
+
+def _outgrows_catalogue(inputs: TrainingInputs, before: Dataset) -> bool:
+    """Whether the models now know of products what the folder's catalogue, which `before` has, does not."""
+    data, stored = inputs.data, before.own_catalogue
+    if data.products is not inputs.catalogue.catalogue or len(stored) != data.n_items:
+        return True
+    return bool(DataChange(replace(data, **product_parts(stored)), data).rewritten.any())
 
 
 def _is_weighed_alike(data: Dataset, settings: ShopSettings) -> bool:
