@@ -15,10 +15,13 @@ from endcap.simulation.synthetic import SyntheticShop
 
 
 def written(given):
+    if isinstance(given, types.BaseNamedTuple):
+        named = given.instance_class
+        return {f"{named.__module__}:{named.__name__}": [written(each) for each in given]}
     if isinstance(given, types.BaseTuple):
         return [written(each) for each in given]
     if isinstance(given, types.Array):
-        return f"{written(given.dtype)}[{given.ndim}]"
+        return f"{'' if given.mutable else 'const '}{written(given.dtype)}[{given.ndim}]"
     return "boolean" if given == types.boolean else str(given)
 
 

@@ -21,7 +21,8 @@ from numba.core.dispatcher import Dispatcher
 from endcap import kernels, progress
 from endcap.compute.threads import thread_count
 
-WrittenType = str | list["WrittenType"]  # "int64" or "float32[2]"; a tuple is a list
+# "int64", "float32[2]" or "const float32[2]"; a tuple is a list, and a named tuple {its class: that list}
+WrittenType = str | list["WrittenType"] | dict[str, list["WrittenType"]]
 Group = dict[str, list[list[WrittenType]]]  # the signatures of kernels that share a cache file
 
 SIGNATURES = Path(kernels.__file__).with_name("signatures.json")
@@ -70,8 +71,13 @@ def name_of(kernel: Dispatcher) -> str:
 def type_of(written: WrittenType) -> types.Type:
     if isinstance(written, list):
         return types.Tuple([type_of(each) for each in written])
-    name, _, dimensions = written.removesuffix("]").partition("[")
-    return types.Array(getattr(types, name), int(dimensions), "C") if dimensions else getattr(types, name)
+    if isinstance(written, dict):
+        ((named, fields),) = written.items()
+        return types.BaseTuple.from_types([type_of(each) for each in fields], resolve_name(named))
+    name, _, dimensions = written.removeprefix("const ").removesuffix("]").partition("[")
+    if not dimensions:
+        return getattr(types, name)
+    return types.Array(getattr(types, name), int(dimensions), "C", readonly=written.startswith("const "))
 
 
 def compile_group(group: Group) -> None:
