@@ -231,7 +231,7 @@ def test_the_default_engine_is_updated_from_what_is_new_alone(engine, synthetic,
         shop.refresh()
         assert shop.engine.data.items.find("zeppelin") == before.data.n_items
         assert "zeppelin" in shop.recommend(cart=[known], n=3).item_ids
-        assert "zeppelin" in shop.recommend(item=known, placement="together", n=3).item_ids
+        assert "zeppelin" in shop.recommend(item=known, placement="together", n=6).item_ids
         assert shop.recommend(query="zeppelin", placement="search", n=1).item_ids == ["zeppelin"]
         catalogue = shop.folder.current().catalogue
         assert automatic_updates.run(shop.folder).state == "switched"

@@ -53,7 +53,7 @@ class _Orders(NamedTuple):
 class _Listed(Weighted):
     """Pairs that enough people have bought."""
 
-    priors: Floats  # the lift of each one's types; 1 for a pair that an increment has brought
+    priors: Floats  # the lift of each one's types; 0 where an increment has brought the pair
 
 
 class _Counts(NamedTuple):
@@ -101,8 +101,9 @@ class Together(TableModel, name="together"):
         return _state_of(self._scored(counts, priors, types), counts, priors, orders.measure)
 
     def _scored(self, counts: _Counts, priors: Array, types: Indices) -> Weighted:
-        """`priors` has the lift of each pair's types."""
+        """`priors` has the lift of each pair's types. Where it is 0, the two products count as types of their own."""
         pairs, expected = counts.pairs, counts.expected()
+        priors = np.where(priors > 0, priors, (pairs.weights + _PRIOR_ORDERS) / (expected + _PRIOR_ORDERS))
         lift = (pairs.weights + _PRIOR_ORDERS) / (expected + _PRIOR_ORDERS / priors)
         scores = (lift - 1) * np.sqrt(expected)
         kept = (pairs.weights >= self.config.min_lift * expected) & (lift > 1)
@@ -176,7 +177,7 @@ def _corrected(listed: _Listed, taken: Weighted, added: Weighted, proven: Weight
     weights = (rest * share + _values_at(added, rows, items, 0)).astype(np.float32)
     stands = (rest > 0) | listed.found_in(proven)
     new = proven.where(~proven.found_in(listed))
-    arrivals = _Listed(*new.arrays, np.ones(len(new.items), np.float32))
+    arrivals = _Listed(*new.arrays, np.zeros(len(new.items), np.float32))
     return replace(listed, weights=weights).where(stands).followed_by(arrivals)
 
 
