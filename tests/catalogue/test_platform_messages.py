@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from endcap.platforms.shopify import products as shopify
+from endcap.platforms.shopify.orders import take_order
 from endcap.platforms.woocommerce import products as woocommerce
 from endcap.shop.lifecycle.retraining import retrain
 
@@ -108,11 +109,35 @@ def test_a_deletion_that_cannot_be_matched_waits_for_the_id(shop, trained, saved
     assert (offered(shop), shop.item("bag").availability) == (["hat", "poster", "vest"], "deleted")
 
 
-def test_an_order_line_with_no_sku_joins_its_product_at_once(shop):
-    line = {"item_id": "72", "variant_id": "721", "title": "Vest - M"}
-    shop.record([{"event": "purchase", "user_id": "new", "order_id": "9", **line}])
+def order_of(**line):
+    return {
+        "id": 5,
+        "name": "#1005",
+        "customer": {"id": 8},
+        "created_at": "2026-03-01T10:00:00Z",
+        "financial_status": "paid",
+        "line_items": [{"id": 1, "price": "9.00", "quantity": 1, **line}],
+    }
 
-    assert shop.recommend("new", placement="rank", filter="item_id IN user.bought").item_ids == ["vest"]
+
+def test_an_order_line_with_no_sku_joins_its_product_and_size_at_once(shop):
+    take_order(shop, order_of(product_id=72, variant_id=721, sku=None, name="Vest - M"))
+
+    (item,) = shop.recommend("8", placement="rank", filter="item_id IN user.bought")
+    assert (item.item_id, item.variant_id) == ("vest", "721")
+    assert [(each.options, each.variant_id) for each in shop.item(72).variants] == [("S", None), ("M", "721")]
+
+
+@pytest.mark.parametrize("is_order_late", [False, True])
+def test_an_order_shows_whose_number_a_deletion_has(shop, is_order_late):
+    steps = [
+        lambda: take_order(shop, order_of(product_id=73, variant_id=730, sku="HAT-S", name="Hat - S")),
+        lambda: shopify.take_product_deletion(shop, {"id": 73}, None),
+    ]
+    for step in reversed(steps) if is_order_late else steps:
+        step()
+
+    assert offered(shop) == ["bag", "poster", "vest"]
 
 
 def test_a_variation_of_an_unknown_parent_is_not_offered(shop):

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from typing_extensions import TypedDict
 
 from endcap.catalogue.assortment import Assortment
+from endcap.catalogue.fields import NUMBER
 from endcap.data.crawlers import is_crawler
 from endcap.errors import DataError, did_you_mean
 from endcap.ids import id_text
@@ -133,7 +134,7 @@ class EventChecker:
             fields["order_id"] = fields["order_id"].removeprefix("#") or "#"
         if "email" in fields:
             fields.setdefault("user_id", fields["email"])
-        if self._products().find(fields.get("item_id")) < 0 and (product := self._product(fields)):
+        if product := self._product(fields):
             fields["item_id"] = product
         _require(kind, fields)
         if stamp := fields.get("timestamp"):
@@ -155,13 +156,15 @@ class EventChecker:
 
     def _product(self, fields: dict[str, Any]) -> str | None:
         """An order line may know its product by another id than the catalogue does, or only by its title."""
+        products, named, title = self._products(), fields.get("item_id"), fields.get("title")
+        if (item := products.find(named)) >= 0:
+            return products.ids[item] if products.records.products.at(NUMBER, item) == named else named
         others = [fields[name] for name in ("variant_id", "sku") if name in fields]
-        products, title = self._products(), fields.get("title")
         if found := products.known(others) or (
             [item] if title and (item := products.titled(title)) >= 0 else []
         ):
             return products.ids[found[0]]
-        return fields.get("item_id") or next(iter(others), title)
+        return named or next(iter(others), title)
 
 
 @lru_cache(1)

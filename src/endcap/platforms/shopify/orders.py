@@ -10,6 +10,7 @@ from endcap.platforms.orders import (
     order_number,
     read_order,
 )
+from endcap.platforms.shopify.ordered_ids import learn_ids
 from endcap.shop.shop import Shop
 from endcap.store.records import OrderVersion
 
@@ -25,6 +26,7 @@ def take_order(shop: Shop, message: Message) -> Receipt:
         number = order_number(message.get("name") or message.get("id"))
         version = OrderVersion(number, seconds_of(message.get("updated_at")))
     order = read_order(message)
+    learn_ids(shop, message)
     events = line_events(PLATFORM, order, noted_visitor(message.get("note_attributes"), "name"))
     return shop.record(events + cancellations(PLATFORM, order), whole_order=version)
 
