@@ -83,7 +83,7 @@ def als(results: harness.Results, folder: Path) -> None:
                 theirs = fit_implicit(peer, matrix)
                 tables = unwhitened(model.index.factors, 1.0), peer.item_factors
                 quality = "loss {:.4g} / {:.4g}".format(*(als_loss(matrix, each, 1.0) for each in tables))
-            add(results, f"ALS {factors}, {iterations} passes, {name}", "implicit", ours, theirs, 3, quality)
+            add(results, f"ALS {factors}, {iterations} passes, {name}", "implicit", ours, theirs, 6, quality)
 
 
 def top(results: harness.Results, folder: Path) -> None:
@@ -207,7 +207,7 @@ def sampled(results: harness.Results, folder: Path) -> None:
                 "implicit",
                 ours,
                 theirs,
-                2,
+                4 if work == "BPR" else 2,
                 quality,
             )
 

@@ -68,7 +68,7 @@ def item_neighbours(results, options):
         if not (data := load()):
             continue
         mine, matrix = best_run(partial(ours, data)), ones(data)
-        for peer, fit, target in (("implicit", with_implicit, 2), ("similaripy", with_similaripy, 1)):
+        for peer, fit, target in (("implicit", with_implicit, 3), ("similaripy", with_similaripy, 1)):
             theirs = best_run(partial(fit, matrix))
             total = theirs.result.data.sum(dtype=float) - theirs.result.diagonal().sum(dtype=float)
             quality = (

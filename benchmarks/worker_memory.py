@@ -46,10 +46,10 @@ def main() -> None:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 names = pool.submit(train, Path(scratch), people, asked.model).result()
             with serving(Path(scratch, "shop")) as server, client(server) as http:
-                for name in names:
-                    answer = http.post("/v1/recommend", json={"user": name, "attributes": {"age": 30}})
+                for number, name in enumerate(names):
+                    answer = http.post("/v1/recommend", json={"user_id": name, "attributes": {"age": 30}})
                     item = answer.raise_for_status().json()["items"][0]["item_id"]
-                    event = {"user_id": name, "item_id": item, "event": "view"}
+                    event = {"event_id": str(number), "user_id": name, "item_id": item, "event": "view"}
                     http.post("/v1/events", json={"events": [event]}).raise_for_status()
                 own = megabytes(server.pid, "Anonymous")
             print(

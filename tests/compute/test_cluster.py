@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -199,6 +200,21 @@ def test_a_file_that_workers_lack_is_sent_to_them(address, tmp_path, monkeypatch
         monkeypatch.setattr(DaskClient, "_workers_see", lambda *_: False)
     with endcap.on_cluster(address):
         assert list(compute.spread(_source_of, [(rows,)])) == [([100_000, 299_999], False)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_large_argument_passes_the_scheduler_only_if_it_must(nodes, address, monkeypatch, is_shared):
+    def largest_task(dask_scheduler):
+        return max(len(pickle.dumps(task.run_spec)) for task in dask_scheduler.tasks.values())
+
+    if not is_shared:
+        monkeypatch.setattr(DaskClient, "_workers_see", lambda *_: False)
+    with endcap.on_cluster(address):
+        kept = compute.keep(np.ones(2_000_000))
+        (found,) = compute.spread(lambda table: (table.sum(), table.flags.behaved), [(kept,)])
+        assert found == (2_000_000, True)
+        assert (nodes.client.run_on_scheduler(largest_task) < 10_000) == is_shared
 
 
 def _staged(bucket):

@@ -36,7 +36,7 @@ import numpy as np
 from endcap.kernels.als import improve_rows
 from endcap.kernels.simd import width_of
 table = np.ones((2, 64), np.float32)
-improve_rows(np.zeros(3, int), np.zeros(0, np.int32), table[0], table, table, table, 1, 0.1, width_of(64))
+improve_rows(np.zeros(3, int), np.zeros(0, np.int32), table[0], table, table, False, 1, 0.1, width_of(64))
 print(len(improve_rows.stats.cache_hits), len(improve_rows.stats.cache_misses))
 """
     runs = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2)]

@@ -5,6 +5,7 @@ Added here is what Dask leaves to its caller: a check of versions, and an error 
 
 import asyncio
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import suppress
@@ -23,11 +24,12 @@ from endcap.errors import ClusterError
 try:
     import dask
     import distributed
-    from distributed.protocol import deserialize_bytes, serialize_bytes
+    from distributed.protocol import deserialize_bytes, serialize_bytelist
 except ImportError:
     raise ClusterError("A cluster needs Dask. Install it with `pip install 'endcap[dask]'`.") from None
 
 _LOST_CONNECTION = (OSError, CancelledError)
+_MOST_THROUGH_SCHEDULER = 2**22  # bytes of one argument; more go by a file, if workers can read it
 
 # A task takes all of its worker's threads, and BLAS has one limit for the whole process.
 _one_task_at_a_time = Lock()
@@ -105,17 +107,20 @@ class DaskClient:
 
     def _submit(self, function: Callable[..., Any], name: str, *arguments: Any) -> Any:
         try:
-            # Data that is only in memory has no other way to a place from which Dask can send it again.
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            with warnings.catch_warnings():
+                # With no staging that workers can read, this is the one way by which Dask can send it again.
+                warnings.filterwarnings("ignore", "Sending large graph")
                 return self._client.submit(function, *arguments, key=f"{name.strip('_')}-{uuid4().hex}")
         except (distributed.client.ClosedClientError, *_LOST_CONNECTION):
             raise self._silent() from None
 
     def _serialised(self, value: object) -> "_Serialised":
         with self.files.sending():
-            return _Serialised(
-                serialize_bytes(value, compression=None, serializers=["pickle"], on_error="raise")
-            )
+            frames = _frames_of(value)
+        is_in_file = sum(memoryview(each).nbytes for each in frames) > _MOST_THROUGH_SCHEDULER
+        return _Serialised(
+            b"".join(_frames_of(self.files.saved(frames)) if is_in_file else frames), is_in_file
+        )
 
     def _workers_see(self, path: Path) -> bool:
         return all(each is True for each in self._client.run(path.exists, on_error="return").values())
@@ -167,15 +172,21 @@ def _connected(address: Any) -> Any:
 class _Serialised:
     """Opened once on each worker. The scheduler, which would otherwise open it too, need not see its files."""
 
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
+    def __init__(self, pickled: bytes, is_in_file: bool) -> None:
+        self._pickled, self._is_in_file = pickled, is_in_file
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Serialised, (self._pickled,)
+        return _Serialised, (self._pickled, self._is_in_file)
 
     @cached_property
     def value(self) -> Any:
-        return deserialize_bytes(self._pickled)
+        found = deserialize_bytes(self._pickled)
+        # From read-only bytes Dask copies each array, which also aligns it.
+        return deserialize_bytes(found.data.toreadonly()) if self._is_in_file else found
+
+
+def _frames_of(value: object) -> list[Any]:
+    return serialize_bytelist(value, compression=None, serializers=["pickle"], on_error="raise")
 
 
 def _as_it_is(value: _Serialised) -> _Serialised:

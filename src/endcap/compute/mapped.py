@@ -1,7 +1,7 @@
 """An array that is mapped from a file goes to a cluster as a path, and each worker maps it for itself."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -63,6 +63,13 @@ class SharedFiles:
             yield
         finally:
             _sending.reset(token)
+
+    def saved(self, chunks: Iterable[Any]) -> Any:
+        """Write bytes to a file that lasts as long as the job, and return its `reference`."""
+        path = self.scratch / uuid4().hex
+        with path.open("wb") as file:
+            file.writelines(chunks)
+        return self.reference(np.memmap(path, np.uint8, "c").view(np.ndarray))
 
     def reference(self, value: Any) -> Any:
         """Return what stands for a mapped array in a pickle, and any other value as it is."""

@@ -1,7 +1,12 @@
-"""Weighted least squares, row by row, in a basis where the Gram matrix of the fixed side is diagonal."""
+"""Weighted least squares, row by row, in a basis where the fixed side's regularized Gram matrix is the identity."""
+
+import ctypes
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import get_cython_function_address
 
 from endcap.arrays import Floats, Indices, Offsets
 from endcap.kernels.simd import Width, dot, load, prefetch, store, zeros
@@ -16,36 +21,33 @@ def improve_rows(
     columns: Indices,
     confidences: Floats,
     fixed: Floats,
-    diagonal: Floats,
     solved: Floats,
+    from_zero: bool,
     steps: int,
     tolerance: float,
     width: Width,
 ) -> None:
-    """Conjugate gradient on (D + sum (c - 1) y y') x = sum c y, from each row x of `solved`, in place.
+    """Conjugate gradient on (I + sum (c - 1) y y') x = sum c y, for each row x of `solved`, in place.
 
-    `diagonal` has two rows: D, and its inverse, which is the preconditioner. A row is done when its
-    squared residual has fallen to `tolerance` of what it was.
+    A row is done when its squared residual has fallen to `tolerance` of what it was.
     """
     one, last = np.float32(1), np.uint64(max(offsets[-1] - 1, 0))
     for row in range(len(solved)):
         start, stop = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
-        if start == stop:
-            store(solved, row, zeros(width))
-            continue
-        x = load(solved, row, width)
-        residual = zeros(width) - load(diagonal, 0, width) * x
+        x = zeros(width) if from_zero or start == stop else load(solved, row, width)
+        store(solved, row, x)
+        residual = zeros(width) - x
         for at in range(start, stop):
             prefetch(fixed, columns[min(at + np.uint64(_AHEAD), last)], width)
             y, confidence = load(fixed, columns[at], width), confidences[at]
-            residual = residual + (confidence - (confidence - one) * dot(y, x)) * y
-        direction = load(diagonal, 1, width) * residual
-        size = dot(residual, direction)
-        enough = max(tolerance * size, _ROUNDING * dot(x, load(diagonal, 0, width) * x))
+            pull = confidence if from_zero else confidence - (confidence - one) * dot(y, x)
+            residual = residual + pull * y
+        direction, size = residual, dot(residual, residual)
+        enough = max(tolerance * size, _ROUNDING * dot(x, x))
         for _ in range(steps):
             if size <= enough:
                 break
-            image = load(diagonal, 0, width) * direction
+            image = direction
             for at in range(start, stop):
                 y = load(fixed, columns[at], width)
                 image = image + ((confidences[at] - one) * dot(y, direction)) * y
@@ -54,6 +56,21 @@ def improve_rows(
                 break
             store(solved, row, load(solved, row, width) + (size / curvature) * direction)
             residual = residual - (size / curvature) * image
-            scaled = load(diagonal, 1, width) * residual
-            previous, size = size, dot(residual, scaled)
-            direction = scaled + (size / previous) * direction
+            previous, size = size, dot(residual, residual)
+            direction = residual + (size / previous) * direction
+
+
+def multiply_by_triangle(table: Floats, triangle: Floats, is_upper: bool) -> None:
+    """`table @= triangle`, at half the cost of a full product. Both are contiguous."""
+    rows, width = (ctypes.byref(ctypes.c_int(size)) for size in table.shape)
+    # BLAS sees both transposed.
+    options = b"L", b"L" if is_upper else b"U", b"N", b"N"
+    one = ctypes.byref(ctypes.c_float(1))
+    _strmm()(*options, width, rows, one, triangle.ctypes.data, width, table.ctypes.data, width)
+
+
+@cache
+def _strmm() -> Any:
+    """scipy's own wrapper would hold the GIL."""
+    address = get_cython_function_address("scipy.linalg.cython_blas", "strmm")
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 11)(address)

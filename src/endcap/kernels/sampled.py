@@ -11,6 +11,7 @@ from endcap.arrays import Floats, Indices, Offsets
 from endcap.kernels.simd import Width, dot, load, prefetch, store, zeros
 
 _AHEAD = 6  # entries between asking for a row and using it
+_PAIRS_AT_ONCE = 8
 _STEPS, _REACH = 2048, 8.0  # the sigmoid is a table of so many steps, from -8 to 8
 _SIGMOID = (1 / (1 + np.exp(-_REACH * np.linspace(-1, 1, _STEPS + 1)))).astype(np.float32)
 
@@ -103,10 +104,10 @@ def _shuffle_row(
     """Shuffle the row's items into `shuffled`, mark them as the row's in `owner`, and return how many."""
     count = offsets[row + 1] - offsets[row]
     for at in range(count):
-        item = items[offsets[row] + at]
+        item = items[np.uint64(offsets[row] + at)]
         state, place = _draw(state, at + 1)
-        shuffled[at] = shuffled[place]
-        shuffled[place], owner[item] = item, row
+        shuffled[at] = shuffled[np.uint64(place)]
+        shuffled[np.uint64(place)], owner[np.uint32(item)] = item, row
     return count
 
 
@@ -124,28 +125,43 @@ def rank_pairs(
     regularization: float,
     width: Width,
 ) -> None:
-    """BPR: raise each of a person's items above one that they did not choose."""
-    shuffled, owner = np.empty(_longest(offsets, rows), np.int32), np.full(len(factors), -1, np.int32)
+    """BPR: raise each of a person's items above one that they did not choose.
+
+    The person's vector moves once for a few pairs, so that the processor can work on those side by side.
+    """
+    longest = _longest(offsets, rows)
+    chosen, others = np.empty(longest, np.int32), np.empty(longest, np.int32)
+    owner, pulls = np.full(len(factors), -1, np.int32), np.empty(_PAIRS_AT_ONCE, np.float32)
     step, kept, wrap = np.float32(rate), np.float32(1 - rate * regularization), len(noise) - 1
     for row in rows:
         x = load(people, row, width)
         state, cursor = _draw(state, len(noise))
-        count = _shuffle_row(offsets, items, row, state, shuffled, owner)
-        for at in range(min(count, _AHEAD)):
-            prefetch(factors, shuffled[at], width)
-            prefetch(factors, noise[(cursor + at) & wrap], width)
-        for at in range(count):
-            if at + _AHEAD < count:
-                prefetch(factors, shuffled[at + _AHEAD], width)
-                prefetch(factors, noise[(cursor + at + _AHEAD) & wrap], width)
-            chosen, other = shuffled[at], noise[(cursor + at) & wrap]
-            if owner[other] != row:
-                y, z = load(factors, chosen, width), load(factors, other, width)
-                pull = step * _sigmoid(bias[other] - bias[chosen] - dot(x, y - z))
-                store(factors, chosen, kept * y + pull * x)
-                store(factors, other, kept * z - pull * x)
-                bias[chosen], bias[other] = kept * bias[chosen] + pull, kept * bias[other] - pull
-                x = kept * x + pull * (y - z)
+        count = 0
+        for at in range(_shuffle_row(offsets, items, row, state, chosen, owner)):
+            other = noise[np.uint64((cursor + at) & wrap)]
+            chosen[np.uint64(count)], others[np.uint64(count)] = chosen[at], other
+            count += owner[np.uint32(other)] != row
+        for at in range(min(count, _PAIRS_AT_ONCE)):
+            prefetch(factors, chosen[at], width)
+            prefetch(factors, others[at], width)
+        for first in range(0, count, _PAIRS_AT_ONCE):
+            size = min(_PAIRS_AT_ONCE, count - first)
+            for at in range(size):
+                up, down = np.uint32(chosen[np.uint64(first + at)]), np.uint32(others[np.uint64(first + at)])
+                gap = load(factors, up, width) - load(factors, down, width)
+                pulls[at] = step * _sigmoid(bias[down] - bias[up] - dot(x, gap))
+            moved = x
+            for at in range(size):
+                coming = np.uint64(min(first + at + _PAIRS_AT_ONCE, count - 1))
+                prefetch(factors, chosen[coming], width)
+                prefetch(factors, others[coming], width)
+                up, down = np.uint32(chosen[np.uint64(first + at)]), np.uint32(others[np.uint64(first + at)])
+                y, z, pull = load(factors, up, width), load(factors, down, width), pulls[at]
+                store(factors, up, kept * y + pull * x)
+                store(factors, down, kept * z - pull * x)
+                bias[up], bias[down] = kept * bias[up] + pull, kept * bias[down] - pull
+                moved = kept * moved + pull * (y - z)
+            x = moved
         store(people, row, x)
 
 

@@ -27,7 +27,7 @@ def key_of(value: Number, column: Number) -> Number:
 
 
 @njit(nogil=True)
-def _entry(key: Number) -> tuple[Number, Number]:
+def entry_of(key: Number) -> tuple[Number, Number]:
     """Unpack a key into its column and value."""
     bits = key >> 32
     return _LOW - (key & _LOW), np.int32(bits ^ ((bits >> 31) & _LOW)).view(np.float32)
@@ -89,7 +89,7 @@ def write_best(
             key, rank = keys[at], to + start
             for other in range(start, stop):
                 rank += keys[np.uint64(other)] > key
-            items[rank], values[rank] = _entry(key)
+            items[rank], values[rank] = entry_of(key)
         start, depth = stop, depth - 1
     return count
 

@@ -4,12 +4,15 @@ import numpy as np
 from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
-from endcap.kernels.selection import key_of, select, write_best
+from endcap.kernels.selection import Number, entry_of, key_of, select, write_best
 from endcap.kernels.simd import prefetch_entry
 
 _AHEAD = 8  # entries; short rows of a large matrix cost little but the wait for memory
 _ROWS_AHEAD = 12  # entries; a large table's rows come from main memory
 _FLOATS_A_LINE = 16  # in a cache line
+_LINES_AHEAD = 6  # of a row that is about to be read; the processor fetches the rest by itself
+_LANES_A_PLACE = 2
+_LEAST_SCORE = np.finfo(np.float32).smallest_subnormal
 _GROWTH_STEPS = 24  # in small steps, a group keeps to its own kind
 
 
@@ -23,6 +26,32 @@ def product_work(offsets: Offsets, items: Indices, right_offsets: Offsets) -> Of
             total += right_offsets[items[at] + 1] - right_offsets[items[at]]
         work[row + 1] = total
     return work
+
+
+@njit(nogil=True, error_model="numpy", inline="always")
+def _normalised(dot: Number, row_norm: Number, column_norm: Number, union: bool, shrinkage: Number) -> Number:
+    return dot / ((row_norm + column_norm - dot if union else row_norm * column_norm) + shrinkage)
+
+
+@njit(nogil=True)
+def _least_of_best(scores: Floats, count: int, k: int, maxima: Floats, keys: Offsets) -> Number:
+    """A positive score that the k best all reach, and few others.
+
+    Scores are dealt into lanes. Each lane's highest is a different entry, so the kth of those is no higher than
+    the kth of all.
+    """
+    lanes = len(maxima)
+    if count < 2 * lanes:
+        return _LEAST_SCORE
+    for lane in range(lanes):
+        maxima[lane] = _LEAST_SCORE
+    for start in range(0, count, lanes):
+        for lane in range(min(lanes, count - start)):
+            score = scores[np.uint64(start + lane)]
+            maxima[lane] = score if score > maxima[lane] else maxima[lane]
+    for lane in range(lanes):
+        keys[lane] = key_of(maxima[lane], lane)
+    return entry_of(select(keys, lanes, k))[1]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -48,7 +77,9 @@ def top_of_product(
     lengths = np.empty(rows[1] - rows[0], np.int64)
     items, values = np.empty(room, np.int32), np.empty(room, np.float32)
     sums, support = np.zeros(width, np.float32), np.zeros(width, np.int32)
-    touched, every = np.empty(2 * width + 1, np.int32), np.empty(width, np.int32)
+    touched, every = np.empty(width + 1, np.int32), np.empty(width, np.int32)
+    scores, passing = np.empty(width + 1, np.float32), np.empty(width + 1, np.uint32)
+    maxima = np.empty(_LANES_A_PLACE * k, np.float32)
     for at in range(width):
         every[at] = at
     keys, stops = np.empty(4 * k + 64, np.int64), np.empty(k + 1, np.int64)
@@ -56,15 +87,16 @@ def top_of_product(
     filled = np.int64(0)
     for row in range(*rows):
         # In a crowded row, a scan of every column costs less than a list of those touched.
-        crowded = work[row + 1] - work[row] > 2 * width
+        crowded = work[row + 1] - work[row] > width // 2
         count = 0
         for at in range(offsets[row], offsets[row + 1]):
             prefetch_entry(right_offsets, inner[min(at + 2 * _AHEAD, len(inner) - 1)])
             coming = right_offsets[inner[min(at + _AHEAD, len(inner) - 1)]]
-            prefetch_entry(columns, coming)
-            prefetch_entry(weights, coming)
             factor = factors[at]
             start, stop = np.uint64(right_offsets[inner[at]]), np.uint64(right_offsets[inner[at] + 1])
+            for line in range(_LINES_AHEAD if crowded else 1):
+                prefetch_entry(columns, coming + line * _FLOATS_A_LINE)
+                prefetch_entry(weights, coming + line * _FLOATS_A_LINE)
             if crowded:
                 for place in range(start, stop):
                     sums[np.uint32(columns[place])] += factor * weights[place]
@@ -86,13 +118,23 @@ def top_of_product(
                 sums[each] *= support[each] >= min_support
             for each in seen:
                 support[each] = 0
-        norm, floor, held = row_norms[row], key_of(np.float32(0), np.uint32(0)), np.int64(0)
+        norm = row_norms[row]
+        if crowded:  # the same twice, so that this loop can be vectorised
+            for at in range(width):
+                scores[at] = _normalised(sums[at], norm, column_norms[at], union, shrink)
+                sums[at] = 0
+        else:
+            for at in range(count):
+                column = np.uint32(touched[at])
+                scores[at] = _normalised(sums[column], norm, column_norms[column], union, shrink)
+                sums[column] = 0
+        least, count = _least_of_best(scores, len(seen), k, maxima, keys), 0
         for at in range(len(seen)):
-            column = np.uint32(seen[at])
-            dot = sums[column]
-            sums[column] = 0
-            scale = norm + column_norms[column] - dot if union else norm * column_norms[column]
-            key = key_of(dot / (scale + shrink), column)
+            passing[np.uint64(count)] = at
+            count += scores[at] >= least
+        floor, held = key_of(np.float32(0), np.uint32(0)), np.int64(0)
+        for at in range(count):
+            key = key_of(scores[passing[at]], np.uint32(seen[passing[at]]))
             keys[np.uint64(held)] = key
             held += key > floor
             if held == len(keys):

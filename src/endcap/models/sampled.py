@@ -29,7 +29,8 @@ from endcap.models.features.new_items import place_new_items
 from endcap.models.fold_in import folded_in
 
 _ENTRIES_PER_BLOCK = 2**15
-_DRAWS_PER_SLOT = 32  # how often one pass may read each entry of the pool of negatives
+_DRAWS_PER_SLOT = 32  # how often each entry of a pool of negatives may be read
+_FEWEST_DRAWS = 2**19  # from one pool; a small shop would spend a fifth of its time shuffling new ones
 _DIVERGED = 100.0  # factors multiply into log odds, so sound ones are near 1
 _REGRESSION_PEOPLE = 10_000  # plenty for a factors x factors map
 _ONE_THREAD_BELOW = 50_000  # entries; on so few, threads would mostly overwrite each other
@@ -38,7 +39,7 @@ _ONE_THREAD_BELOW = 50_000  # entries; on so few, threads would mostly overwrite
 def noise_pool(weights: Array, draws: int, random: np.random.Generator) -> Indices:
     """A shuffled pool, a power of two long, that holds each item in proportion to its weight.
 
-    Shares are rounded at random, so a rare item is missing from some pools: draw one for each pass.
+    Shares are rounded at random, so a rare item is missing from some pools: draw new ones as a fit goes on.
     """
     size = 1 << max(4 * int(np.count_nonzero(weights)), draws // _DRAWS_PER_SLOT, 256).bit_length()
     edges = (
@@ -63,12 +64,14 @@ def descend(
     order = np.flatnonzero(rows.lengths >= shortest).astype(np.int32)
     count = max(len(rows.items) // _ENTRIES_PER_BLOCK, 1)
     schedule = np.linspace(rate, 0, iterations * count, endpoint=False).reshape(iterations, count)
+    passes_a_pool = max(_FEWEST_DRAWS // max(len(rows.items), 1), 1)
     with compute.limit_threads(1 if len(rows.items) < _ONE_THREAD_BELOW else None):
         for iteration in range(iterations):
             progress.report(f"Fitting {name}: pass {iteration + 1} of {iterations}")
             random.shuffle(order)
             seeds = random.integers(2**64, size=count, dtype=np.uint64)
-            pools = [noise_pool(noise, len(rows.items), random)] * count
+            if iteration % passes_a_pool == 0:
+                pools = [noise_pool(noise, passes_a_pool * len(rows.items), random)] * count
             blocks = zip(np.array_split(order, count), schedule[iteration], seeds, pools, strict=True)
             compute.run(lambda block: step(*block), list(blocks))
 
