@@ -22,8 +22,8 @@ from endcap.models.table import matrix_in
 from endcap.ranking.defaults import default_quotas
 from endcap.ranking.features.groups import groupings
 from endcap.ranking.features.items import item_statistics
-from endcap.ranking.store import FeatureComputer, Retriever, feature_names
-from endcap.ranking.tasks import QueryParts, RankingTask
+from endcap.ranking.store import OF_VISIT, FeatureComputer, Retriever, feature_names
+from endcap.ranking.tasks import QueryParts, RankingTask, parts_of
 from endcap.ranking.windows import TrainingConfig
 
 DAY = 86_400
@@ -452,3 +452,22 @@ def test_a_column_that_only_mentions_a_vendor_is_no_grouping():
         brand_logo=pl.lit(b"\xff"),
     )
     assert list(groupings(endcap.read(None, items))) == ["brand"]
+
+
+def test_the_features_of_a_visit_are_zero_without_one_whoever_else_is_in_the_batch(data):
+    store, task = TrainingConfig.suited_to(data).feature_store(Fits(data)), RankingTask("home")
+    features = FeatureComputer(store, feature_names(store, visit=True))
+    of_visit = [
+        at for at, name in enumerate(features.names) if name.startswith(OF_VISIT) and "rank" not in name
+    ]
+
+    def computed(*visits):
+        candidates = np.tile(np.arange(20, dtype=np.int32), (len(visits), 1))
+        return features(parts_of(data.queries(visits), task, data, reads_visit=True), candidates, candidates)
+
+    idle, browsing = Visit(data.users[0]), Visit(data.users[0], viewed=[data.items[3]])
+    together = computed(idle, browsing)
+
+    assert not together[of_visit, 0].any()
+    assert together[of_visit, 1].any()
+    assert_array_equal(together, np.concatenate([computed(idle), computed(browsing)], axis=1))

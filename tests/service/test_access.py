@@ -144,15 +144,18 @@ def test_a_browser_cannot_set_the_engines_own_fields(api, field):
 def test_a_browser_cannot_read_an_unpublished_products_title(folder, in_process, visitor):
     with in_process(folder) as api:
         hidden = api.ids()[0]
-        api.ok(
-            "PATCH", "/v1/items", {"items": [{"item_id": hidden, "title": "Embargoed", "available": False}]}
-        )
+        api.ok("PATCH", "/v1/items", {"items": [{"item_id": hidden, "title": "Embargoed"}]})
         api.send({"visitor_id": visitor, "item_id": hidden, "event": "view"}, public=True)
         calls = [("recommend", {"item_id": hidden}), ("recommend", {"cart": [hidden]})]
         calls += [(path, {"visitor_id": visitor}) for path in ("recommend", "pages")]
 
         for path, body in calls:
-            assert "Embargoed" in api.call("POST", f"/v1/{path}", body).text
+            assert "Embargoed" in api.call("POST", f"/v1/{path}", body, public=True).text
+
+        api.ok("PATCH", "/v1/items", {"items": [{"item_id": hidden, "available": False}]})
+
+        for path, body in calls:
+            assert "Embargoed" not in api.call("POST", f"/v1/{path}", body).text
             assert "Embargoed" not in api.call("POST", f"/v1/{path}", body, public=True).text
 
 

@@ -463,3 +463,18 @@ def test_with_postgresql_down_lists_are_served_under_the_controls_and_it_recover
                 call()
         postgres.start()
         eventually(lambda: shop.store.served().height == 1 and not shop.health().store_error)
+
+
+def test_a_warm_shop_lets_go_of_the_products_columns_and_reads_them_again_when_asked(files, tmp_path):
+    with Shop(shutil.copytree(files / "shop", tmp_path / "shop")) as shop:
+        shop.warm()
+        data, records = shop.engine.data, shop.engine.shelf.catalogue.records
+        assert not any("values" in vars(field.base) for field in records.products.fields.values())
+        assert not any(isinstance(held, pl.DataFrame) for held in vars(data.catalogue).values())
+
+        shutil.rmtree(shop.folder.path / "catalogue")  # as when a later training prunes that snapshot
+        shop.update_items([NEW_TEA])
+        (found,) = shop.recommend(items=["tea3"], fields=["brand", "price"])
+
+        assert found.fields == {"brand": "Leafy", "price": 13}
+        assert shop.recommend(query="jasmine").item_ids == ["new"]

@@ -176,6 +176,11 @@ class CatalogueTables:
     facts: CatalogueFacts = field(default_factory=CatalogueFacts)
     chronology: Chronology = field(default_factory=Chronology)
 
+    def release(self) -> None:
+        """Let go of the values that a snapshot's files have. Each field is read again when it is next needed."""
+        for stored in (*self.products.fields.values(), *self.variants.fields.values()):
+            stored.base.release()
+
     @cached_property
     def index(self) -> IdIndex:
         return IdIndex.of(self.products, self.variants)

@@ -1,6 +1,6 @@
 """Immutable columns and look-ups that are cheap to change: a large shared base, under a small private patch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -21,19 +21,37 @@ _LARGEST_PATCH = 2048
 _FEW_ROWS = 256  # up to here a Python loop is quicker than a new base
 
 
-@dataclass(frozen=True, eq=False)
 class Base:
-    values: pl.Series
-    stamp_codes: Indices  # into `stamps`
-    stamps: tuple[Stamp | None, ...]  # None for a row that was never written
+    """A field's values at the last snapshot, and who wrote each."""
+
+    def __init__(
+        self,
+        values: pl.Series,
+        stamp_codes: Indices,
+        stamps: tuple[Stamp | None, ...],
+        read_again: Callable[[], pl.Series] | None = None,
+    ) -> None:
+        self.values, self.stamp_codes = values, stamp_codes  # into `stamps`
+        self.stamps = stamps  # None for a row that was never written
+        self._read_again = read_again
 
     @staticmethod
     def of(values: pl.Series, stamp: Stamp | None) -> "Base":
         return Base(values, np.zeros(len(values), np.int32), (stamp,))
 
     @cached_property
+    def values(self) -> pl.Series:
+        assert self._read_again  # or they would never have been released
+        return self._read_again()
+
+    @cached_property
     def listed(self) -> list[Value]:
         return self.values.to_list()
+
+    def release(self) -> None:
+        """Let go of values that a file has, until they are next read."""
+        if self._read_again:
+            vars(self).pop("values", None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from endcap.arrays import Array
 from endcap.catalogue import fields as f
 from endcap.catalogue.changes import Change, Conflict, Origin, Stamp
 from endcap.catalogue.records import CatalogueFacts, CatalogueTables, Chronology, FieldTable
@@ -301,6 +303,10 @@ def _stamp(as_of: float, source: str, origin: str, import_id: str | None) -> Sta
     return Stamp(as_of, source, Origin(origin), import_id)
 
 
+def _column(packed: Array, name: str) -> pl.Series:
+    return pl.read_parquet(packed.tobytes(), columns=[name]).to_series().rechunk()
+
+
 def _read_records(reader: Reader) -> CatalogueTables:
     manifest = reader.manifest
     stamps: Sequence[Stamp | None] = [
@@ -309,7 +315,10 @@ def _read_records(reader: Reader) -> CatalogueTables:
     ]
 
     def table(entry: dict[str, Any]) -> FieldTable:
-        frame, fields = reader.frame(entry["file"]).rechunk() if entry["file"] else pl.DataFrame(), {}
+        if not entry["file"]:
+            return FieldTable(entry["size"])
+        packed, fields = reader.packed(entry["file"]), {}
+        frame = pl.read_parquet(packed.tobytes()).rechunk()
         for at, (name, layer) in enumerate(entry["fields"]):
             codes = frame[f"stamp {at}"].to_numpy()
             used = np.flatnonzero(np.bincount(codes, minlength=1))
@@ -319,7 +328,10 @@ def _read_records(reader: Reader) -> CatalogueTables:
                 if len(used) < 2
                 else np.searchsorted(used, codes).astype(np.int32)
             )
-            fields[name, layer] = Field(Base(frame[f"value {at}"], own, tuple(stamps[code] for code in used)))
+            column, own_stamps = f"value {at}", tuple(stamps[code] for code in used)
+            fields[name, layer] = Field(
+                Base(frame[column], own, own_stamps, partial(_column, packed, column))
+            )
         return FieldTable(entry["size"], fields)
 
     facts, known = manifest["facts"], manifest["chronology"]

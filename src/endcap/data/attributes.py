@@ -25,7 +25,7 @@ class Attributes:
 
     def __init__(self, frame: pl.DataFrame | Packed) -> None:
         self.frame, self.columns = frame, columns_of(frame)
-        self._columns = frozenset(self.columns)
+        self._given, self._columns = frame, frozenset(self.columns)
         self.awaited: list[str] = []  # columns that live changes have brought, and the next training will
         self._labels: dict[str, Labels] = {}
         self._numbers: dict[str, Floats] = {}
@@ -36,6 +36,10 @@ class Attributes:
 
     def __contains__(self, column: str) -> bool:
         return column in self._columns
+
+    def release(self) -> None:
+        """Go back to the packed form, if it came in one, until the frame is next read."""
+        self.frame = self._given
 
     def column(self, name: str) -> pl.Series:
         return self.frame[name] if name in self else pl.repeat(None, len(self), dtype=pl.String, eager=True)

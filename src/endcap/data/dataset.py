@@ -152,6 +152,10 @@ class Dataset:
         """Those of `contexts`, which this does not unpack."""
         return columns_of(vars(self)["contexts"])
 
+    def with_fields(self, **changes: Any) -> "Dataset":
+        """As `dataclasses.replace`, which would unpack `contexts`."""
+        return replace(self, **{"contexts": vars(self)["contexts"]} | changes)
+
     @property
     def n_events(self) -> int:
         return len(self.histories.items)

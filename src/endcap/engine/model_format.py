@@ -242,7 +242,7 @@ def _with_catalogue(folder: Folder, data: Dataset, origin: IndexOrigin) -> Datas
     catalogue, mark = read_catalogue(folder, name) if name else (released_catalogue(folder, data), None)
     catalogue = catalogue.aligned(ids)
     origin = origin._replace(catalogue_log=mark)
-    return replace(data, products=catalogue, items=ProductIds(catalogue, ids), origin=origin)
+    return data.with_fields(products=catalogue, items=ProductIds(catalogue, ids), origin=origin)
 
 
 def _shaped_as(data: Dataset, fitted: dict[str, Any]) -> Dataset:

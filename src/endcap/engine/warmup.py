@@ -20,7 +20,7 @@ def warm(engine: Engine) -> None:
     data = engine.data
     products = np.flatnonzero(data.offered)[:2].tolist() or [0]
     items = [data.items[at] for at in products]
-    word = data.catalogue.titles[products[0]].strip().split(" ")[0]
+    word = engine.shelf.titles[products[0]].strip().split(" ")[0]
     visits: list[dict[str, Any]] = [
         {},
         {"visitor": "?", "viewed": items, "exclude": items[:1], "n": 200},

@@ -103,20 +103,23 @@ class EventChecker:
     ) -> tuple[dict[int, NewEvent], list[tuple[int, str]]]:
         """The sound events by their index, and what is wrong with the others."""
         sound, rejected, now, validate = {}, [], time(), _validator()
+        products = self._products()
         for at, each in enumerate(given):
             try:
-                sound[at] = self._event(validate(each), trusted, signed, now)
+                sound[at] = self._event(validate(each), trusted, signed, now, products)
             except ValidationError as error:
                 rejected.append((at, _described(error)))
             except DataError as error:
                 rejected.append((at, str(error)))
         return sound, rejected
 
-    def _event(self, given: dict[str, Any], trusted: bool, signed: Collection[str], now: float) -> NewEvent:
+    def _event(
+        self, given: dict[str, Any], trusted: bool, signed: Collection[str], now: float, products: Assortment
+    ) -> NewEvent:
         fields, user = {}, given.get("user_id")
         for name, value in given.items():
             if type(value) is str:
-                if name in _IDS and value.endswith(".0"):
+                if ".0" in value and name in _IDS:
                     value = id_text(value)
                 if "@" in value and name not in _NAME_PRODUCTS and name != "user_agent":
                     value = self._hasher.text(value)
@@ -124,7 +127,7 @@ class EventChecker:
                 fields[name] = value
         if (kind := fields.get("event", "purchase")) not in self._kinds:
             kind = self._kind(kind)
-        if is_crawler(fields.pop("user_agent", None)) and kind in BROWSING:
+        if "user_agent" in fields and is_crawler(fields.pop("user_agent")) and kind in BROWSING:
             raise DataError(CRAWLER)
         if not trusted:
             _refuse_if_private(kind, fields, bool(user) and id_text(user) not in signed)
@@ -134,7 +137,7 @@ class EventChecker:
             fields["order_id"] = fields["order_id"].removeprefix("#") or "#"
         if "email" in fields:
             fields.setdefault("user_id", fields["email"])
-        if product := self._product(fields):
+        if product := self._product(fields, products):
             fields["item_id"] = product
         _require(kind, fields)
         if stamp := fields.get("timestamp"):
@@ -154,9 +157,9 @@ class EventChecker:
             f"{', '.join(sorted(self._kinds))}; a weight in `data.weights` adds one of your own."
         )
 
-    def _product(self, fields: dict[str, Any]) -> str | None:
+    def _product(self, fields: dict[str, Any], products: Assortment) -> str | None:
         """An order line may know its product by another id than the catalogue does, or only by its title."""
-        products, named, title = self._products(), fields.get("item_id"), fields.get("title")
+        named, title = fields.get("item_id"), fields.get("title")
         if (item := products.find(named)) >= 0:
             return products.ids[item] if products.records.products.at(NUMBER, item) == named else named
         others = [fields[name] for name in ("variant_id", "sku") if name in fields]

@@ -79,7 +79,7 @@ class HistoryIndex(NamedTuple):
         elif self.parts["end"] > data.end:
             events = replace(events, times=np.minimum(events.times, data.end))
         if events is not data.histories:
-            data = replace(data, histories=events)
+            data = data.with_fields(histories=events)
         return data.select((events.items >= 0) & (events.kinds != _NO_KIND)) if is_changed else data
 
 
@@ -221,7 +221,7 @@ def read_part(reader: Reader, part: dict[str, Any], hasher: AddressHasher | None
             columns = zip(columns_of(packed), cells, strict=True)
             return MappedAttributes(packed, {name: TextColumn(**arrays(files)) for name, files in columns})
         case {"catalogue": file}:
-            return ItemAttributes(reader.frame(file))
+            return ItemAttributes(reader.packed(file))
         case {"attributes": file}:
             return Attributes(reader.packed(file))
         case {"frame": file}:

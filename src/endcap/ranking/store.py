@@ -246,18 +246,29 @@ class FeatureComputer:
                 block_of |= dict.fromkeys(names, len(self._placed) if is_optional else ALWAYS_READ)
                 ranked += own_ranked
         self._ranked = np.array([self.names.index(name) for name in ranked], np.int32)
+        of_visit = [each.columns for each in self._placed if each.of_visit]  # they come last
+        self._visit_columns = slice(of_visit[0].start, len(self.names)) if of_visit else None
         self._rank_columns = slice(len(self.names), None)
         self.blocks = [block_of[name] for name in self.names]
         self.blocks += [block_of[name] for name in ranked for _ in RANK_FEATURES]
         self.names += [each for name in ranked for each in _rank_names(name)]
 
     def __call__(self, queries: QueryParts, candidates: Indices, retrieved: Indices) -> Floats:
-        """Return (features, rows, candidates). Ranks are among the `retrieved`, which the candidates start with."""
+        """Return (features, rows, candidates). Ranks are among the `retrieved`, which the candidates start with.
+
+        The visit's features are 0 for a row that has none, so most returning customers are spared them.
+        """
         values = np.zeros((len(self.names), *candidates.shape), np.float32)
+        main, visit = queries.main, queries.part(of_visit=True)
+        has_visit = len(visit.history.items) > 0
         for block, of_visit, columns, is_built_in in self._placed:
-            block.compute(queries.part(of_visit), candidates, values[columns])
+            if of_visit and not has_visit:
+                break
+            block.compute(visit if of_visit else main, candidates, values[columns])
             if not is_built_in:
                 _check_finite(block, values[columns], candidates)
+        if has_visit and len(candidates) > 1 and self._visit_columns:
+            values[self._visit_columns, visit.history.lengths == 0] = 0
         rank_features(values, self._ranked, retrieved, values[self._rank_columns])
         return values
 

@@ -109,7 +109,8 @@ class BusyRoute(PublicRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)
         parameters = get_type_hints(endpoint)
-        if "body" in parameters:
+        self.has_body = "body" in parameters
+        if self.has_body:
             self._model, self._takes_browser = parameters["body"], "browser" in parameters
             self.app = self._answer
 

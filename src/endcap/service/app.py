@@ -103,7 +103,7 @@ def create_app(shop: Shop | str | PathLike[str], settings: ServiceSettings | Non
     # Ahead of the manual's routes, and unnested: `include_router` would make every call pass through each router.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     give_unique_titles(app)
-    app.add_middleware(ReportingMiddleware, metrics=service.metrics)
+    app.add_middleware(ReportingMiddleware, metrics=service.metrics, routes=app.router.routes)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -1,9 +1,11 @@
 """What every call passes through: one shape of error, a count and a log line."""
 
 import logging
+from collections.abc import Iterable
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from endcap.service.access import METRICS_PATH, TRUSTED, BusyRoute
@@ -19,8 +21,10 @@ _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 class ReportingMiddleware:
     """Turns an exception into an error's answer, keeps the API's answers out of caches, and records the call."""
 
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics, routes: Iterable[BaseRoute]) -> None:
         self._app, self._metrics = app, metrics
+        # These need none of the layers below, which would cost a twentieth of a list.
+        self._direct = {each.path: each for each in routes if isinstance(each, BusyRoute) and each.has_body}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -37,7 +41,11 @@ class ReportingMiddleware:
             await send(message)
 
         try:
-            await self._app(scope, receive, send_noting_status)
+            if scope["method"] == "POST" and (route := self._direct.get(scope["path"])):
+                scope["route"] = route
+                await route.app(scope, receive, send_noting_status)
+            else:
+                await self._app(scope, receive, send_noting_status)
         except ClientDisconnect:
             return
         except Exception as error:

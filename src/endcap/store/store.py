@@ -38,7 +38,10 @@ from endcap.store.tail import Tail
 
 _INTERNAL_COLUMNS = ("person", "origin", "as_of")
 _COPIED_AT_ONCE = 5000
-_LISTED_FIELDS = ("items", "placed_by", "propensities", "rules")  # of a served list, stored as JSON
+# Of a served list, stored as JSON.
+_LISTED_COLUMNS = [
+    schema.served.c.keys().index(name) for name in ("items", "placed_by", "propensities", "rules")
+]
 _IS_NOT_MAILED = schema.served.c.mailing.is_(None)
 _MAILED = sa.select(schema.served.c["user_id", "time", "items"]).where(
     schema.served.c.user_id.in_(sa.bindparam("wanted", expanding=True)), schema.served.c.mailing.is_not(None)
@@ -135,7 +138,7 @@ class Store:
     def log_served(self, lists: Sequence[ServedList]) -> None:
         with self._database.writing() as writing:
             first = max(writing.served, self.served_log.sealed_to()) + 1
-            rows = [(position, *_as_stored(each)) for position, each in enumerate(lists, first)]
+            rows = [_as_stored(position, each) for position, each in enumerate(lists, first)]
             writing.served = first + len(rows) - 1
             self._database.insert(writing.connection, schema.served, rows)
 
@@ -247,12 +250,12 @@ class Store:
         vars(self._database).pop("identity", None)
 
 
-def _as_stored(served: ServedList) -> ServedList:
-    lists = {name: getattr(served, name) for name in _LISTED_FIELDS}
-    as_json: dict[str, Any] = {
-        name: orjson.dumps(each).decode() for name, each in lists.items() if each is not None
-    }
-    return served._replace(**as_json)
+def _as_stored(position: int, served: ServedList) -> tuple[Any, ...]:
+    row: list[Any] = [position, *served]
+    for at in _LISTED_COLUMNS:
+        if row[at] is not None:
+            row[at] = orjson.dumps(row[at]).decode()
+    return tuple(row)
 
 
 def _note_address(folder: Folder, name: str) -> None:

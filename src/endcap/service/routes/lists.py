@@ -121,8 +121,14 @@ class ListRequest(ShopperRequest):
     )
 
     def asked(self, service: Service, trusted: bool) -> dict[str, Any]:
-        own = self.model_dump(include={"placement", "query", "cursor", "items", "facets", "group_by"})
-        return super().asked(service, trusted) | own
+        return super().asked(service, trusted) | {
+            "placement": self.placement,
+            "query": self.query,
+            "cursor": self.cursor,
+            "items": self.items,
+            "facets": self.facets,
+            "group_by": self.group_by,
+        }
 
     def most_for_a_browser(self) -> int:
         return max(MAX_PUBLIC_N, len(self.items or ()))

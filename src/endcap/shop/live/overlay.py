@@ -185,6 +185,9 @@ class Overlay(LiveState):
         self.people.warm()
         self.checker.checked([{}], True, ())
         self.follow_trends()
+        # Requests read what has just been made of the products' columns, and seldom the columns themselves.
+        self.data.catalogue.release()
+        self.engine.shelf.catalogue.records.release()
 
     def _fill(self, request: Request, strict: bool) -> Who:
         if self.link.exists:
