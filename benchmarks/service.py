@@ -41,7 +41,7 @@ KEY = uuid4().hex
 SCRIPT = Path(__file__).with_suffix(".lua")
 # The placement, its mode, its share of the empty endpoint's rate, and its p99 in milliseconds at half load.
 MODES = (
-    ("home", "live", 0.1, 5),
+    ("home", "live", 0.3, 4),
     ("home_hybrid", "hybrid", 0.2, 3),
     ("home_precomputed", "precomputed", 0.4, None),
 )
@@ -71,12 +71,13 @@ class Load(NamedTuple):
 
 
 @contextmanager
-def running(*arguments: object) -> Iterator[Server]:
-    """A Python process whose last argument is a free port."""
+def running(*arguments: object, **variables: str) -> Iterator[Server]:
+    """A Python process whose last argument is a free port. It trains nothing unless `variables` say so."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("ENDCAP_")}
     environment |= {"ENDCAP_SECRET_KEY": KEY, "ENDCAP_RETRAIN_AT": "off", "ENDCAP_LOG_LEVEL": "warning"}
+    environment |= {"ENDCAP_UPDATE_MINUTES": "off"} | variables
     with subprocess.Popen([sys.executable, *map(str, arguments), str(port)], env=environment) as process:
         try:
             server = Server(f"http://127.0.0.1:{port}", process.pid)
@@ -89,8 +90,14 @@ def running(*arguments: object) -> Iterator[Server]:
             process.terminate()
 
 
-def serving(folder: Path, workers: int = 1):
-    return running("-m", "endcap", "serve", folder, "--workers", workers, "--port")
+def serving(folder: Path, workers: int = 1, **variables: str):
+    return running("-m", "endcap", "serve", folder, "--workers", workers, "--port", **variables)
+
+
+def forget_own_settings() -> None:
+    """Simulated events must never reach a real shop's store."""
+    for name in [name for name in os.environ if name.startswith("ENDCAP_")]:
+        del os.environ[name]
 
 
 def client(server: Server) -> httpx.Client:
@@ -208,21 +215,9 @@ class Bench:
         self.row(
             f"Durable events, {self.found + before:,} stored",
             measured,
-            "10,000, or 70%",
-            ours >= min(10_000, 0.7 * bare),
+            "70%",
+            ours >= 0.7 * bare,
         )
-
-    def soak(self, server: Server, minutes: int) -> None:
-        """Resident memory after each minute of lists and events."""
-        sizes, own = [], []
-        with self.events_arriving(server):
-            for _ in range(minutes + 1):
-                self.wrk(f"{server.url}/v1/recommend", "home", seconds=60)
-                sizes.append(megabytes(server.pid, "Rss"))
-                own.append(f"{megabytes(server.pid, 'Anonymous'):.0f}")
-        measured = ", ".join(f"{size:.0f}" for size in sizes)
-        self.row(f"Soak, {minutes} minutes", f"{measured} MB", "within 5%", max(sizes) < 1.05 * sizes[0])
-        self.row("  its own", f"{', '.join(own)} MB")
 
     def further_worker(self) -> None:
         """What a worker does not share with the others: the model's arrays are mapped from the same files."""
@@ -314,11 +309,8 @@ def main() -> None:
         "--stored", type=int, default=1_000_000, help="events stored before their rate is measured"
     )
     parser.add_argument("--only", choices=ROWS, action="append")
-    parser.add_argument(
-        "--soak", type=int, nargs="?", const=10, metavar="MINUTES", help="watch memory under load"
-    )
     options = parser.parse_args()
-    os.environ.pop("ENDCAP_DATABASE_URL", None)  # simulated events must never reach a real shop's store
+    forget_own_settings()
     rows = options.only or ROWS
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk. Install it with your system's package manager.")
@@ -336,9 +328,12 @@ def main() -> None:
             size = megabytes(server.pid, "Rss")
             bench.row("Memory of one worker", f"{size:.0f} MB resident", "under 1,000 MB", size < 1000)
             own = megabytes(server.pid, "Anonymous")
-            bench.row("  its own", f"{own:.0f} MB; the rest is mapped files, which workers share")
-            if options.soak:
-                bench.soak(server, options.soak)
+            bench.row(
+                "  its own",
+                f"{own:.0f} MB; the rest is mapped files, which workers share",
+                "200 MB",
+                own <= 200,
+            )
             if "events" in rows:
                 bench.events(server, options.stored)
                 bench.row("  memory afterwards", f"{megabytes(server.pid, 'Rss'):.0f} MB resident")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, wraps
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -128,6 +128,20 @@ class Bench:
         return shop
 
     @fixture
+    def tuned(self) -> endcap.Shop:
+        """Another, with a market, synonyms, curated pairs, logged searches and a rule on behaviour."""
+        shop = self._opened()
+        shop.update_items(
+            [{"item_id": item, "market": "de", "price": 9, "currency": "EUR"} for item in self.items(1000)]
+        )
+        for at in range(20):
+            shop.synonyms.save(str(at), {"words": [f"word{at}"], "finds": [self.word()]})
+        shop.pairs.replace(self.pairs())
+        shop.rules.save("lately", {"action": "bury", "where": "days_since_bought < 30"})
+        shop.record([each | {"event": "search", "query": self.word()} for each in self.views(1000)])
+        return shop
+
+    @fixture
     def ruled(self) -> endcap.Engine:
         cheap, ids = f"price < {self.price}", [self.item() for _ in range(40)]
         rules = [
@@ -216,6 +230,26 @@ class Bench:
 
     def word(self) -> str:
         return self._random.choice(self._words)
+
+    def pairs(self) -> list[dict[str, str]]:
+        """Up to 1,000."""
+        return [
+            {"item_id": item, "related_id": other}
+            for item, other in pairwise(dict.fromkeys(self.items(1000)))
+        ]
+
+    def orders(self) -> Path:
+        """A later export of 1,000 lines."""
+        with stopwatch.paused():
+            events = self.export["events"].tail(1000).with_columns(item_id=pl.Series(self.items(1000)))
+            if "order_id" in events.columns:
+                events = events.with_columns(pl.format("later-{}", "order_id").alias("order_id"))
+            if "timestamp" in events.columns:
+                events = events.with_columns(
+                    timestamp=pl.lit(self.export["events"]["timestamp"].max()) + pl.duration(days=1)
+                )
+            events.write_csv(path := self.new_path(".csv"))
+            return path
 
     def views(self, count: int) -> list[dict[str, str]]:
         with stopwatch.paused():

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -80,6 +81,20 @@ ASKS: dict[tuple[str, str], Callable[[Bench], dict[str, Any]]] = {
     ("lists", "buy_again, longest history"): lambda b: {"user_id": b.busiest(), "placement": "buy_again"},
     ("lists", "similar"): lambda b: {"item_id": b.item()},
     ("lists", "cart"): lambda b: {"cart": b.items(3)},
+    ("lists", "cart, signed in"): lambda b: {"cart": b.items(3), "user_id": b.user()},
+    ("lists", "home, regular with 3 views"): lambda b: {"user_id": b.user(), "viewed": b.items(3)},
+    ("lists", "together"): lambda b: {"item_id": b.item(), "placement": "together"},
+    ("lists", "recently_viewed"): lambda b: {"viewed": b.items(20), "placement": "recently_viewed"},
+    ("lists", "new_arrivals"): lambda b: {"user_id": b.user(), "placement": "new_arrivals"},
+    ("lists", "home, with fields"): lambda b: {
+        "user_id": b.user(),
+        "fields": [b.column("price").name, "title"],
+    },
+    ("lists", "home, with attributes"): lambda b: {
+        "attributes": {"region": "north"},
+        "context": {"device": "phone"},
+    },
+    ("lists", "top categories"): lambda b: {"user_id": b.user(), "group_by": b.column("category").name},
     ("lists", "cart of 100"): lambda b: {"cart": b.items(100)},
     ("lists", "trending"): lambda b: {"placement": "trending"},
     ("lists", "search"): lambda b: {"query": b.word(), "user_id": b.user()},
@@ -97,10 +112,33 @@ NEW_FILTERS: dict[tuple[str, str], Callable[[Bench], dict[str, Any]]] = {
     },
 }
 
+# The target for ranking 1,000 products is 5 ms, and a listing scores 5,000 at most.
+LISTINGS: dict[tuple[str, str], tuple[Budget, Callable[[Bench], dict[str, Any]]]] = {
+    ("listings", "1,000 products"): (Budget(0.005), lambda b: {"user_id": b.user(), "items": b.items(1000)}),
+    ("listings", "a page of half the shop, with facets"): (
+        Budget(0.025),
+        lambda b: {
+            "user_id": b.user(),
+            "placement": "rank",
+            "filter": f"price < {b.price}",
+            "n": 24,
+            "facets": ["price_tier"],
+        },
+    ),
+}
+# Asked of `Bench.tuned`.
+TUNED: dict[tuple[str, str], Callable[[Bench], dict[str, Any]]] = {
+    ("markets", "home in a market"): lambda b: {"market": "de", "viewed": b.items(2)},
+    ("search", "by a synonym"): lambda b: {"query": f"word{next(b.numbers) % 20}"},
+    ("rules", "curated pairs"): lambda b: {"item": b.item(), "placement": "together"},
+    ("rules", "on behaviour"): lambda b: {"user": b.user()},
+}
+
 
 def _asks() -> Iterator[tuple[str, str, Budget, Callable[[Bench], dict[str, Any]]]]:
     yield from ((*key, LIST, ask) for key, ask in ASKS.items())
     yield from ((*key, Budget(0.005), ask) for key, ask in NEW_FILTERS.items())
+    yield from ((*key, *budget_and_ask) for key, budget_and_ask in LISTINGS.items())
 
 
 def _respond(ask: Callable[[Bench], dict[str, Any]], b: Bench) -> None:
@@ -144,6 +182,17 @@ def _with_live_events(b: Bench) -> object:
         return shop.folder.path
 
 
+def _with_an_import(b: Bench) -> Path:
+    """A copy of the folder, whose second import can be undone."""
+    with stopwatch.paused():
+        updating.update(folder := b.copy(), b.orders())
+        return folder
+
+
+def _mailing(b: Bench, **options: Any) -> None:
+    b.live.batch(_requests(b), mailing="weekly", **options)
+
+
 def _preview(b: Bench) -> None:
     b.column("price")
     endcap.preview(b.shop.engine, _BOOST)
@@ -184,6 +233,9 @@ def python_cases() -> Iterator[Case]:
     yield case(
         "training", "update", FIT + ONE_PASS + ONE_PASS, lambda b: updating.update(_with_live_events(b))
     )
+    yield case(
+        "training", "update with an export", FIT + ONE_PASS, lambda b: updating.update(b.copy(), b.orders())
+    )
     few = ["popular", "item-knn", "als"]
     yield case("evaluation", "three models", SEVERAL_FITS, lambda b: endcap.evaluate(b.data, few).to_html())
     yield case("evaluation", "audit", SEVERAL_FITS, _audit, shops=_SOME)
@@ -192,7 +244,28 @@ def python_cases() -> Iterator[Case]:
     yield case("storage", "load, and warm", ONE_PASS + PAGE, lambda b: endcap.Shop(b.trained).warm())
     for feature, name, budget, ask in _asks():
         yield case(feature, name, budget, partial(_respond, ask), 100)
+    for (feature, name), ask in TUNED.items():
+        yield case(feature, name, LIST + Budget(0.0003), lambda b, ask=ask: b.tuned.respond(**ask(b)), 100)
     yield case("lists", "page of rows", SMALL_JOB, lambda b: b.shop.respond_page(b.user()), 20)
+    yield case(
+        "lists", "product page", SMALL_JOB, lambda b: b.shop.respond_page(name="product", item=b.item()), 20
+    )
+    yield case("search", "report", ONE_PASS, lambda b: b.tuned.searches())
+    yield case("rules", "replace 1,000 pairs", PAGE, lambda b: b.live.pairs.replace(b.pairs()))
+    yield case("audiences", "first", ONE_PASS + ONE_PASS, lambda b: b.user() and b.shop.audience(b.item()))
+    yield case("audiences", "ten products", ONE_PASS, lambda b: b.user() and b.shop.audience(b.items(10)), 3)
+    yield case("batch", "a mailing to 1,000", BATCH, _mailing)
+    yield case("batch", "a reminder to 1,000", BATCH, partial(_mailing, due_within=7))
+    yield case("items", "look one up", SMALL_JOB, lambda b: b.shop.item(b.item()), 20)
+    yield case(
+        "people", "store attributes", SMALL_JOB, lambda b: b.live.update_user(b.user(), {"tier": "gold"}), 10
+    )
+    yield case(
+        "history",
+        "count the events",
+        ONE_PASS,
+        lambda b: b.live.history.events().group_by("event").len().collect(),
+    )
     yield case("rules", "eight, on home", LIST + Budget(0.0003), lambda b: b.ruled.recommend(b.user()), 100)
     yield case(
         "rules", "eight, on similar", LIST + Budget(0.0003), lambda b: b.ruled.recommend(item=b.item()), 100
@@ -278,6 +351,24 @@ def cli_cases() -> Iterator[Case]:
     yield case(
         "batch", "everyone", START + BATCH, lambda b: ["batch", b.trained, "--out", b.new_path(".csv")], _TINY
     )
+    for feature, name, budget, arguments in (
+        (
+            "audiences",
+            "one product",
+            ONE_PASS + ONE_PASS,
+            lambda b: ["audience", b.trained, "--item", b.item(), "--out", b.new_path(".csv")],
+        ),
+        (
+            "batch",
+            "mailing",
+            BATCH,
+            lambda b: ["batch", b.copy(), "--mailing", "weekly", "--out", b.new_path(".csv")],
+        ),
+        ("search", "report", ONE_PASS, lambda b: ["searches", b.tuned.folder.path]),
+        ("history", "list imports", SMALL_JOB, lambda b: ["imports", "list", b.trained]),
+        ("history", "undo an import", TRAINING, lambda b: ["imports", "undo", _with_an_import(b), 2]),
+    ):
+        yield case(feature, name, START + budget, arguments, _TINY)
     yield case("privacy", "erase", START + ONE_PASS, lambda b: ["erase", b.copy(), "--user", b.user()], _TINY)
     yield case(
         "reports", "business metrics", START + ONE_PASS, lambda b: ["metrics", b.logged.folder.path], _TINY
@@ -314,6 +405,10 @@ def http_cases() -> Iterator[Case]:
         "/rules",
         "/rules/edit",
         "/models",
+        "/products",
+        "/search",
+        "/search/report",
+        "/connect",
         "/install",
         "/experiments",
         "/experiments/new",
@@ -324,6 +419,7 @@ def http_cases() -> Iterator[Case]:
     for route, sent in {
         "GET /experiments/results": lambda b: {"name": "test", "phase": "running"},
         "GET /preview": lambda b: {"user": b.busiest()},
+        "GET /products/view": lambda b: {"id": b.item()},
         "GET /preview/why": lambda b: {"user": b.user(), "product": b.item()},
         "POST /preview/find": lambda b: {"text": b.word(), "purpose": "scene"},
         "POST /rules/values": lambda b: {
@@ -335,6 +431,12 @@ def http_cases() -> Iterator[Case]:
     }.items():
         budget = PAGE + ONE_PASS if "results" in route else PAGE
         yield case("console", route.split()[1], budget, route.replace(" ", " /console"), sent)
+    yield case("audiences", "one product", ONE_PASS, "POST /v1/audience", lambda b: {"items": b.items(1)}, 3)
+    yield case("search", "report", ONE_PASS, "GET /v1/searches")
+    yield case("search", "add a synonym", PAGE, "POST /v1/synonyms", lambda b: {"words": ["sofa", b.word()]})
+    yield case("rules", "replace 1,000 pairs", PAGE, "PUT /v1/pairs", lambda b: {"pairs": b.pairs()})
+    yield case("history", "list imports", SMALL_JOB, "GET /v1/imports", calls=20)
+    yield case("items", "look one up", SMALL_JOB, "GET /v1/items/{id}", lambda b: {"id": b.item()}, 20)
     yield case("events", "100", EVENTS, "POST /v1/events", lambda b: {"events": b.views(100)}, 20)
     yield case("events", "one", LIST, "POST /v1/events", lambda b: {"events": b.views(1)}, 100)
     yield case("items", "one change", SMALL_JOB, "PATCH /v1/items", lambda b: {"items": _stock(b, 1)}, 20)

@@ -1,7 +1,6 @@
 """The options, the plan, and the ranking."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -18,6 +17,7 @@ from harness import parser
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from service import forget_own_settings
 
 # The benchmarks that measure endcap beside a peer, or against a target.
 PEERS = (
@@ -119,8 +119,7 @@ def _peers_ran(data: Path) -> bool:
 def main(description: str) -> None:
     cases, began = all_cases(), time.monotonic()
     options = _options(description, cases)
-    for name in [name for name in os.environ if name.startswith("ENDCAP_")]:
-        del os.environ[name]  # made-up events must never reach a real shop's store
+    forget_own_settings()
     ordinary: dict[int, Result] = {}
     results = []
     with TemporaryDirectory(prefix="endcap-") as scratch:
