@@ -17,18 +17,24 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(PYTEST) $(PYTEST_ARGS)
 
-# The default install alone, built as a wheel: with the lowest versions that pyproject.toml allows, and on the newest Python.
+# Installed from a wheel: with the lowest versions that pyproject.toml allows, and on the newest Python.
 test-lowest: $(VENV)/.installed-dev
 	$(call test_install,$(BIN)/python,lowest-direct)
 
 test-newest: $(VENV)/.installed-dev
 	$(call test_install,$(NEWEST_PYTHON),highest)
 
+# Where the libraries are met: a default training, a server, files, both databases, Redis and a store.
+INSTALL_TESTS := tests/test_installs.py tests/readers/test_containers.py tests/store/test_store.py \
+	tests/service/test_access.py tests/shop/test_publishing.py tests/platforms/test_woocommerce.py
+
 define test_install
 	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(1) .venv-$@
-	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution $(2) --requirements pyproject.toml
-	$(BIN)/uv pip install --quiet --python .venv-$@ --reinstall-package endcap . httpx hypothesis pytest
-	.venv-$@/bin/python -m pytest --quiet -p no:cacheprovider tests/test_installs.py
+	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution $(2) -r pyproject.toml --extra postgres --extra redis
+	$(BIN)/uv pip freeze --quiet --python .venv-$@ > .venv-$@/resolved.txt
+	$(BIN)/uv pip install --quiet --python .venv-$@ --constraints .venv-$@/resolved.txt --reinstall-package endcap . \
+		graphql-core hypothesis pandas pytest time-machine xlsxwriter
+	.venv-$@/bin/python -m pytest --quiet -p no:cacheprovider $(INSTALL_TESTS) $(PYTEST_ARGS)
 endef
 
 quick: $(VENV)/.installed-dev

@@ -1,4 +1,4 @@
-# endcap on PostgreSQL, behind a proxy that gets its own TLS certificate. docs/service.md has the steps.
+# endcap on PostgreSQL, behind a proxy that gets its own TLS certificate. docs/deployment.md has the steps.
 services:
   endcap:
     build: .

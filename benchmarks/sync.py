@@ -77,6 +77,7 @@ def measure(platform: str, orders: int, model: str) -> None:
         report(f"A later sync of {running.sync(folder).counts.orders} orders")
         with Shop(path) as shop:
             assert shop.history.events().select(pl.len()).collect().item() == expected
+    pipe.send(None)
 
 
 if __name__ == "__main__":

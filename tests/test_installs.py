@@ -1,6 +1,6 @@
 """A first day's use, on a machine with no zone database and nowhere that numba looks to keep its cache.
 
-`make test-lowest` and `make test-newest` also run this file, so it needs only the default install and httpx.
+`make test-lowest` and `make test-newest` also run this file.
 """
 
 import os

@@ -119,6 +119,8 @@ def test_a_sync_that_is_cut_off_anywhere_goes_on_and_neither_loses_nor_doubles(s
             assert not any(
                 b"@mail" in each or b"Market Street" in each for each in stored_bytes(synced.path).values()
             )
+            if (file := synced.folder.spool / "orders.jsonl").exists() and not synced.folder.is_trained:
+                file.write_bytes(file.read_bytes() + b'{"id": 1, "half a li')  # as SIGKILL may leave it
             if failures == 2:
                 store.add_order(7, synced.mug)
             if synced.folder.is_trained:

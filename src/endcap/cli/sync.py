@@ -10,10 +10,11 @@ import typer
 
 from endcap.cli.flags import ShopFolder
 from endcap.cli.output import AsJson, note, print_json, say
-from endcap.cli.train import show_reading
+from endcap.cli.remedies import as_flags
 from endcap.errors import ConfigError
 
 if TYPE_CHECKING:
+    from endcap.data.dataset import Dataset
     from endcap.platforms.sync.connection import Connection
     from endcap.store.folder import Folder
 
@@ -67,7 +68,7 @@ def _sync(
         raise ConfigError(f"{path} {has}. Give the address of one with --store.")
     if not unattended:
         running.switch_on(folder, every, webhooks_to)
-    state = running.sync(folder, full=full, force=force, on_read=show_reading)
+    state = running.sync(folder, full=full, force=force, on_read=_show_reading)
     say(f"{running.connection_of(folder).name}: {state.counts.describe()}")
     if state.counts.import_id:
         note(f"Saved {folder.current().model} in {path}. Next: `endcap serve {shlex.quote(str(path))}`.")
@@ -143,12 +144,20 @@ def answered(path: ShopFolder, user: Annotated[str, typer.Argument(metavar="USER
     from endcap.shop.shop import Shop
 
     with Shop(path) as shop:
-        if (name := shop.people.name(user)) not in (each.user_id for each in requests.waiting(shop.store)):
+        if (name := shop.people.name(user)) not in [each.user_id for each in requests.waiting(shop.store)]:
             raise ConfigError(
                 f"No request of {user!r} is waiting. `endcap sync status` lists those that are."
             )
         requests.close(shop.store, str(name))
     say("The request is closed.")
+
+
+def _show_reading(data: "Dataset") -> None:
+    """As for an export, without the columns, in which nobody has a choice here."""
+    from endcap.data.report import describe_reading
+
+    lines = describe_reading(data, as_flags).splitlines()
+    say("\n".join(line for line in lines if not line.startswith("  columns:")) + "\n")
 
 
 def _existing(path: Path) -> "Folder":

@@ -23,7 +23,7 @@ from endcap.readers.containers.text import TextFile
 from endcap.readers.headers.vocabulary import fold
 
 _SAMPLED_RECORDS = 200
-_PIECE_BYTES_PER_ROW = 128  # of JSON, for each row that a piece may give
+_PIECE_BYTES_PER_ROW = 16  # of JSON, for each row that a piece may give: decoding takes twelve times as much
 _USUAL_LINES = 4  # of an order
 _MONGODB_MARKS = r"^_(?=id\.\$oid$)|(\.\$(oid|date|number\w+))+$"  # as in {"_id": {"$oid": "65f1"}}
 # The lists that make rows, likeliest first, with what holds such a list and what is in it.
