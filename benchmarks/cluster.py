@@ -32,7 +32,8 @@ from endcap.simulation.synthetic import SyntheticShop
 
 TARGET = 1.3  # of the local time
 JOBS = ("train", "update", "batch", "audience", "evaluate")
-_LISTED = 20_000  # customers, in a batch
+_WARM_UP_EVENTS = 50_000
+_LISTED = 100_000  # customers, in a batch
 _MB = 2**20
 
 
@@ -177,6 +178,12 @@ def main() -> None:
             nodes.add_worker("--memory-limit", "0")  # Dask would count mapped files too
         with Client(nodes.address, set_as_default=False) as client:
             client.wait_for_workers(thread_count())
+        write_export(
+            first := scratch / "warm-up", 500, _WARM_UP_EVENTS
+        )  # so that nodes have loaded their code
+        for job in asked.only or JOBS:
+            command = command_of(job, first, str(first / "orders"), first / "shop", asked.model)
+            watched([job, *command, "--cluster", nodes.address], nodes, float("inf"), False)
         for events in asked.events:
             folder = (asked.keep or scratch) / f"{events}-{asked.products}"
             if not (folder / "requests.parquet").exists():

@@ -76,7 +76,10 @@ def test_events_held_on_disk_give_the_same_shop(synthetic, tmp_path, monkeypatch
     streamed = endcap.read(tmp_path / "orders")
     assert streamed.tables.events.equals(held.tables.events)
     assert streamed.contexts.cast(pl.String).equals(held.contexts)
-    assert_array_equal(streamed.histories.items, held.histories.items)
+    keep = np.arange(held.n_events) % 3 > 0
+    for ours, theirs in ((streamed, held), (streamed.select(keep), held.select(keep))):
+        for pair in zip(ours.histories.arrays, theirs.histories.arrays, strict=True):
+            assert_array_equal(*pair)
     endcap.Shop.train(tmp_path / "shop", tmp_path / "orders", model="popular").close()
     with endcap.Shop.train(tmp_path / "shop") as shop:
         assert shop.engine.data.n_events == held.n_events

@@ -10,20 +10,21 @@ from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
 from endcap.catalogue import fields as f
 from endcap.catalogue.evidence import with_evidence
 from endcap.catalogue.snapshot import Catalogue
-from endcap.compute import balanced_blocks, even_blocks, run
+from endcap.compute import even_blocks, run
 from endcap.data.attributes import Attributes
 from endcap.data.charges import find_charges
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
+from endcap.data.long_histories import kept_events, people_in_blocks, weighed
 from endcap.data.numbering import evaluate, positions_in, renumbered
 from endcap.data.people import PeopleIndex, index_people
 from endcap.data.product_view import product_parts
 from endcap.data.products import ProductIndex, index_products
 from endcap.data.sales import sales_evidence, stopped_selling, usual_prices
 from endcap.data.searches import logged_searches
-from endcap.data.spilling import empty, spans_of, taken, with_columns
+from endcap.data.spilling import empty, selected, spans_of, taken, with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables
 from endcap.data.variants_bought import variants_bought
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
@@ -70,12 +71,12 @@ def build_dataset(
     histories, rows = histories_of(events, people, products.of_events, kinds, has_time)
     if (in_cart := histories.still_in_cart()) is not None:
         set_aside["put in the cart and taken out again"] = int(np.count_nonzero(~in_cart))
-        histories, rows = histories.where(in_cart), rows[in_cart]
+        histories, rows = kept_events(histories, in_cart), selected(rows, in_cart)
     latest = float(histories.times.max()) if len(rows) else 0.0
     end = _end_of(histories.times, latest)
     strays = np.flatnonzero(histories.times > end)
     histories.times[strays] = end
-    histories = _weighed(histories, settings, len(people.users) + len(people.visitors))
+    histories = weighed(histories, Weigher(settings), len(people.users) + len(people.visitors))
     paid = floats_of(events, "price", rows)
     catalogue = _with_evidence(
         products, histories, paid, end if has_time else None, settings, charges, wanted
@@ -109,15 +110,6 @@ def build_dataset(
         their_events = int(np.count_nonzero(~products.listed[data.histories.items]))
     outcome = BuildSummary(dict(+set_aside), unlisted, their_events, len(strays), latest)
     return replace(data, tables=replace(tables, outcome=outcome, readings=(*tables.readings, *dating_note)))
-
-
-def _weighed(events: Histories, settings: DataSettings, first_guest: int) -> Histories:
-    """A run of people at a time, and then all the guests, whose refunds may undo each other's sales."""
-    weigh, offsets, weights = Weigher(settings), events.offsets, empty(len(events.items), np.float32)
-    for start, stop in _people_in_blocks(offsets[: first_guest + 1]):
-        weights[offsets[start] : offsets[stop]] = weigh(events.between(start, stop)).weights
-    weights[offsets[first_guest] :] = weigh(events.between(first_guest, len(events)), 0).weights
-    return replace(events, weights=weights)
 
 
 def _with_one_clock(events: pl.DataFrame) -> tuple[pl.DataFrame, list[Reading]]:
@@ -299,9 +291,7 @@ def _in_time_order(events: pl.DataFrame, offsets: Offsets, rows: Offsets, kinds:
     if len(returns) or (times[1:] < times[:-1]).any():
         exact = times[returns]
         times[returns] = np.nextafter(exact, np.inf)  # on the same date, a return follows its purchase
-        run(
-            lambda block: sort_rows(offsets[block[0] : block[1] + 1], rows, times), _people_in_blocks(offsets)
-        )
+        run(lambda block: sort_rows(offsets[block[0] : block[1] + 1], rows, times), people_in_blocks(offsets))
         times[returns] = exact
     return taken(times, rows)
 
@@ -327,14 +317,10 @@ def _baskets(events: pl.DataFrame, offsets: Offsets, rows: Offsets, times: Times
         return span, len(firsts)
 
     before = 0
-    for span, count in run(number, _people_in_blocks(offsets)):
+    for span, count in run(number, people_in_blocks(offsets)):
         baskets[span] += before
         before += count
     return baskets
-
-
-def _people_in_blocks(offsets: Offsets) -> list[tuple[int, int]]:
-    return balanced_blocks(offsets, int(offsets[-1]) // _BLOCK_ROWS + 1)
 
 
 def _end_of(times: Times, latest: float) -> float:

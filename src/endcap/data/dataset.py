@@ -19,13 +19,14 @@ from endcap.data.availability import Status, availabilities_of
 from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
+from endcap.data.long_histories import kept_events, weighed
 from endcap.data.packed import PackedFrame, columns_of
 from endcap.data.product_view import aliases_by_product
 from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
 from endcap.data.sales import sales_evidence, stopped_selling
 from endcap.data.searches import SEARCH_SCHEMA
-from endcap.data.spilling import spans_of
+from endcap.data.spilling import counts_of, selected, spans_of
 from endcap.data.tables import Tables
 from endcap.data.variants_bought import nothing_bought
 from endcap.display import as_html, to_pandas
@@ -229,8 +230,10 @@ class Dataset:
         """The marked events, under the same ids, clock and catalogue."""
         return replace(
             self,
-            histories=self.weigh(self.histories.where(keep), len(self.users) + len(self.visitors)),
-            paid=self.paid[keep],
+            histories=weighed(
+                kept_events(self.histories, keep), self.weigh, len(self.users) + len(self.visitors)
+            ),
+            paid=selected(self.paid, keep),
             contexts=self.contexts.filter(keep) if self.contexts.width else self.contexts,
             tables=None,
         )
@@ -239,7 +242,7 @@ class Dataset:
         """The marked events as a backtest's history: today's stock, prices and later products are hidden."""
         past = self.select(keep)
         end = self.end if end is None else end
-        known = np.bincount(past.histories.items, minlength=self.n_items) > 0
+        known = counts_of(past.histories.items, self.n_items) > 0
         if "created_at" in self.catalogue and self.has_time:
             created = self.catalogue.column("created_at").dt.epoch("us") / 1e6
             known |= (created <= end).fill_null(False).to_numpy()

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike
 
-from endcap.arrays import Array
+from endcap.arrays import Array, Mask
 from endcap.compute import even_blocks, run, scratch_array
 from endcap.errors import ConfigError
 
@@ -44,6 +44,18 @@ def taken(values: Array, places: Array) -> Array:
     """`values[places]`, on every core, into an array from `empty`."""
     out = empty(len(places), values.dtype)
     run(lambda span: values.take(places[span], out=out[span], mode="wrap"), spans_of(len(places)))
+    return out
+
+
+def selected(values: Array, keep: Mask) -> Array:
+    """`values[keep]`, into an array from `empty`."""
+    if len(values) < LARGE_ROWS:
+        return values[keep]
+    out, filled = empty(np.count_nonzero(keep), values.dtype), 0
+    for span in spans_of(len(values)):
+        kept = values[span][keep[span]]
+        out[filled : filled + len(kept)] = kept
+        filled += len(kept)
     return out
 
 
