@@ -176,14 +176,14 @@ class Assortment:
         else:
             selection = self.selection(changed)
             (old, token), new = entry.value, offers(selection)
-            by_product = (
+            by_product = [
                 with_rows(was, len(self), changed, now, 0)
                 for was, now in zip(old[:-1], new[:-1], strict=True)
-            )
+            ]
             eligible = with_rows(
                 old.eligible, self.records.variants.size, selection.variant_rows, new.eligible, 0
             )
-            after = Offers(*by_product, eligible)
+            after = Offers._make([*by_product, eligible])
             is_same = all(a is b for a, b in zip(old, after, strict=True) if a is not old.price)
             found = after, token if is_same else object()
         self._keep(Offers, found, ())

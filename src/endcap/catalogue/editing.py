@@ -78,7 +78,7 @@ class Editor:
         if self.chronology.latest > change.received + _CLOCK_SKEW:
             self._set_clock_back(change.received)
         known = self.chronology
-        if change.digest in known.imports and not change.is_redated:
+        if change.digest and change.digest in known.imports and not change.is_redated:
             as_of = known.imports[change.digest]
         elif change.as_of is None:
             as_of = max(change.received, known.latest + _TICK)

@@ -54,7 +54,7 @@ def known_ids(catalogue: Catalogue) -> dict[str, pl.DataFrame]:
     """What an order line may call each listed product, as `alias` and the `product`'s id, by kind of name."""
     products, variants = catalogue.records.products, catalogue.records.variants
     owners = variants.series(f.OWNER)
-    ids = catalogue.ids.set(~listed_mask(catalogue), None)  # type: ignore[arg-type]
+    ids = catalogue.ids.set(~listed_mask(catalogue), None)
     is_current = variants.series(f.LISTED).fill_null(True) & products.series(f.LISTED).gather(owners)
 
     def pairs(table: FieldTable, *names: str) -> pl.DataFrame:
@@ -103,7 +103,7 @@ def with_ordered(catalogue: Catalogue, ordered: pl.Series, joined: pl.DataFrame)
     places = ids.to_frame("product").with_row_index("place").cast({"place": pl.Int32})
     successors = joined.join(places, on="product").unique("alias")
     into = ids.replace_strict(successors["alias"], successors["place"], default=None, return_dtype=pl.Int32)
-    merged = into.set(is_listed, None).fill_null(before).set(ids.is_in(ordered.implode()), None)  # type: ignore[arg-type]
+    merged = into.set(is_listed, None).fill_null(before).set(ids.is_in(ordered.implode()), None)
     if not len(added) and merged.equals(before):
         return catalogue
     # A row that is used again may have handed its variants on.

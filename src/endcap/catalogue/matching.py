@@ -174,7 +174,8 @@ class Matcher:
         if product is None or product < 0:
             product = self._draft.products.size
             self._draft.products.size += 1
-            self.item_ids[product], members = item_id, ()
+            self.item_ids[product] = item_id
+            members: tuple[int, ...] = ()
         else:
             self._merged_into[product], self._index.unused[item_id] = None, NONE
             members = self._index.variants_of(product)

@@ -66,7 +66,7 @@ def read_version(folder: Folder, name: str) -> Version:
     with reporting_damage(f"The catalogue in {folder.path / FOLDER / name}", START_AGAIN):
         manifest = read_versioned(folder.path / FOLDER / name / MANIFEST)
         stored = {field: manifest[field] for field in Version._fields[1:]}
-        return Version(name, **stored | {"log": _mark(manifest["log"])})
+        return Version(name, **stored)._replace(log=_mark(manifest["log"]))
 
 
 def _mark(stored: list[Any] | None) -> LogMark | None:

@@ -152,4 +152,6 @@ def moved_to_the_end(ranking: Ranking, marked: Mask) -> Ranking:
     lowest = np.where(is_padding | ranking.filled, np.inf, ranking.scores).min(axis=1, keepdims=True)
     scores = np.where(marked, np.where(ranking.filled, np.float32(0), lowest), ranking.scores)
     order = np.argsort(marked + 2 * is_padding, axis=1, kind="stable")
-    return Ranking(*(np.take_along_axis(each, order, 1) for each in (ranking.items, scores, ranking.filled)))
+    return Ranking._make(
+        np.take_along_axis(each, order, 1) for each in (ranking.items, scores, ranking.filled)
+    )

@@ -136,7 +136,7 @@ def _status(cells: CellParser, rows: pl.DataFrame) -> dict[str, pl.Series]:
         fields[f.STATUS] = words.zip_with(words.is_in(f.STATUSES).fill_null(False), by_flag)
     if "visibility" in rows.columns:
         words = keywords(cells.text(rows, "visibility"))
-        fields[f.VISIBILITY] = words.set(~words.is_in(f.VISIBILITIES).fill_null(False), None)  # type: ignore[arg-type]
+        fields[f.VISIBILITY] = words.set(~words.is_in(f.VISIBILITIES).fill_null(False), None)
     if "discontinued" in rows.columns:
         fields[f.DISCONTINUED] = cells.flags(rows, "discontinued", strict=False).fill_null(False)
     return fields

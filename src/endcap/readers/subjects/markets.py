@@ -46,7 +46,7 @@ def in_markets(cells: CellParser, rows: pl.DataFrame, table: pl.DataFrame, kind:
         tables = as_rows(table, kind)
     described = [each for each in tables if each.about == About.VARIANTS and each.market == f.EVERYWHERE]
     products = table[f.ITEM_ID].n_unique()
-    with_variants = pl.concat([each.values[f.ITEM_ID] for each in described]) if described else pl.Series()  # type: ignore[type-var]
+    with_variants = pl.concat([pl.Series(each.values[f.ITEM_ID]) for each in described] or [pl.Series()])
     variants = products + len(with_variants) - with_variants.n_unique()
     return ListedRows([each for each in (*tables, *by_column) if len(each)], products, variants)
 
@@ -82,7 +82,7 @@ def _by_market(table: pl.DataFrame, kind: ListKind) -> list[ChangeRows]:
     if "title" in table.columns and kind != ListKind.TRANSLATIONS and len(markets) > 1:
         for market in markets:
             is_here = everything.is_in(table.filter(pl.col(_IN) == market)[f.ITEM_ID].implode())
-            included = {f.ITEM_ID: everything, f.INCLUDED: is_here.set(~is_here, None)}  # type: ignore[arg-type]
+            included = {f.ITEM_ID: everything, f.INCLUDED: is_here.set(~is_here, None)}
             tables.append(ChangeRows(About.PRODUCTS, included, market, only_known=True))
     return tables
 

@@ -36,9 +36,9 @@ def option_columns(pairs: Sequence[tuple[pl.Series, pl.Series]]) -> list[pl.Seri
         if values.count()
     ]
     used = [names.filter(values.is_not_null()).drop_nulls().alias("name") for names, values in named]
-    common = (
-        pl.concat(used).value_counts().sort("count", "name", descending=[True, False])["name"] if used else []
-    )
+    if not used:
+        return []
+    common = pl.concat(used).value_counts().sort("count", "name", descending=[True, False])["name"]
     return [
         pl.select(pl.coalesce(pl.when(names == name).then(values) for names, values in named))
         .to_series()
