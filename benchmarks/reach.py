@@ -15,7 +15,7 @@ from endcap.metrics.intervals import lift
 from endcap.ranking import Ranker
 from endcap.training.backtest import Backtest, lists_for
 
-DAMPINGS = (0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
+DAMPINGS = (0, 0.04, 0.07, 0.1, 0.2, 0.3)
 
 
 def main() -> None:

@@ -80,7 +80,7 @@ class Policy:
     max_per_type: int | None = (
         None  # except of a set that the cart has begun; the shop's own setting outranks it
     )
-    popularity_damping: float = 0.0  # a ranker's score is divided by recent sales to this power
+    popularity_damping: float = 0.0  # a ranker's score is multiplied by the rank by sales to this power
     modes: tuple[Mode, ...] = get_args(Mode)
     takes_named_model: bool = False  # `train(model=...)` chooses its model
     ordered_by: PlacementKind | None = (
@@ -118,7 +118,7 @@ POLICIES: dict[str, Policy] = {
     "discover": Policy(
         seeds=Seeds.HISTORY,
         excludes=Excludes.KNOWN,
-        popularity_damping=0.1,  # as much reach as costs under 1% of NDCG; benchmarks/reach.py has the curve
+        popularity_damping=0.07,  # as much reach as costs under 1% of NDCG; benchmarks/reach.py has the curve
         takes_named_model=True,
         cold_note=_COLD_USER,
         row_title="row_new_for_you",

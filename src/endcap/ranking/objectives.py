@@ -9,6 +9,7 @@ from endcap.data.dataset import Dataset
 from endcap.errors import ConfigError
 
 Objective = Literal["purchases", "revenue", "margin", "engagement", "discovery"]
+_BESTSELLERS = 200  # these count as about equally well known
 
 
 def item_values(data: Dataset, objective: str) -> Floats:
@@ -31,3 +32,9 @@ def item_values(data: Dataset, objective: str) -> Floats:
             raise ConfigError(f"The objective {objective!r} needs {needs}. Add them, or choose 'purchases'.")
     middling = np.median(values[values > 0])
     return np.nan_to_num(values / middling, nan=1).clip(0.01, 100).astype(np.float32)
+
+
+def obscurity(sales: Floats) -> Floats:
+    """The log of each product's rank by sales. Unlike sales themselves, it means the same in a shop of any size."""
+    outsold_by = np.searchsorted(np.sort(-sales), -sales)
+    return np.log1p(outsold_by / _BESTSELLERS).astype(np.float32)

@@ -29,7 +29,7 @@ from endcap.ranking.defaults import Spec, default_quotas
 from endcap.ranking.examples import FEWEST_RANKER_CASES, VISITS_TO_LEARN, Examples, n_cases
 from endcap.ranking.format_1 import with_source_labels
 from endcap.ranking.importances import family_of
-from endcap.ranking.objectives import Objective, item_values
+from endcap.ranking.objectives import Objective, item_values, obscurity
 from endcap.ranking.reasons import Explainer
 from endcap.ranking.scorer import Scorer, learn
 from endcap.ranking.store import FeatureStore
@@ -154,7 +154,9 @@ class Ranker(Model, name="ranker"):
         sales, damping = store.state["sales"], self.config.popularity_damping
         if damping is None:  # without dates there are no recent sales to go by
             damping = self._policy.popularity_damping * (store.config.method == "days")
-        self._bonus = np.log(item_values(data, self.config.objective)) - np.float32(damping) * np.log1p(sales)
+        self._bonus = np.log(item_values(data, self.config.objective))
+        if damping:
+            self._bonus += np.float32(damping) * obscurity(sales)
         self._proven = (sales > 0) & (sales >= np.quantile(sales, _PROVEN_QUANTILE))
         self._everything = np.ones(data.n_items, np.bool_)
 
