@@ -342,3 +342,26 @@ def test_an_only_order_that_an_export_cancels_leaves_its_buyers_lists(shop, add,
     add(order(2004, "mug", cancelled=True))
     shop.refresh()
     assert "mug" in new_to_them()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_training_another_folder_takes_nothing_from_the_shops_database(
+    trained, tmp_path, postgres_url, monkeypatch, is_copy
+):
+    monkeypatch.setenv("ENDCAP_DATABASE_URL", postgres_url)
+    own, trial = shutil.copytree(trained, tmp_path / "shop"), tmp_path / "trial"
+    with Shop(own) as shop:
+        shop.start()
+        shop.respond("42")
+        shop.record(
+            [{"event": "impression", "user_id": "42", "item_id": "mug", "timestamp": time() - 200_000}]
+        )
+        shop.update_items([{"item_id": "cup", "stock": 0}])
+    if is_copy:
+        shutil.copytree(own, trial)
+    for _ in range(5):  # product changes are deleted once every kept version of the catalogue holds them
+        Shop.train(trial, written(tmp_path, *EARLIER), **QUICK).close()
+    with Shop(own) as shop:
+        assert (shop.store.served().height, shop.store.events().height) == (1, 1)
+        assert "cup" not in shop.recommend().item_ids

@@ -44,5 +44,7 @@ class CatalogueLog:
 
     def prune(self, through: int) -> None:
         """Delete the changes that every kept snapshot holds."""
+        if not self._database.may_trim():
+            return
         with self._database.writing() as writing:
             writing.execute(sa.delete(_TABLE).where(_TABLE.c.position <= through))

@@ -67,6 +67,8 @@ class Database(ABC):
     def __init__(self) -> None:
         self._ready = False
         self.on_first_write: Callable[[], None] | None = None
+        # A folder that only reads the database, as for a trial training, must leave the rows to the shop's own.
+        self.may_trim: Callable[[], bool] = lambda: True
         self._local = threading.local()
         self._writer = threading.RLock()
         self._readers: list[Any] = []  # idle connections of the driver's own

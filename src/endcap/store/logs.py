@@ -124,7 +124,7 @@ class Log:
     def trim(self, *conditions: sa.ColumnElement[bool]) -> None:
         """Delete from SQL the sealed rows that meet the conditions."""
         position, after, sealed_to = self._table.c.position, 0, self.sealed_to()
-        while True:
+        while self._database.may_trim():
             wanted = position > after, position <= sealed_to, *conditions
             run = sa.select(position).where(*wanted).order_by(position).limit(_DELETED_AT_ONCE).subquery()
             with self._database.reading() as connection:

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
@@ -65,6 +66,7 @@ class Store:
         store = cls(address := address_of(folder.path, url), folder)
         if isinstance(address, str):
             store._database.on_first_write = partial(_note_address, folder, store._database.name)
+            store._database.may_trim = _writer_mark(folder).exists
         return store
 
     def __repr__(self) -> str:
@@ -262,6 +264,13 @@ def _note_address(folder: Folder, name: str) -> None:
     with suppress(OSError):  # a replica may have the folder read-only
         if not (note := folder.path / ELSEWHERE).exists():
             replace_text(note, name)
+        (mark := _writer_mark(folder)).parent.mkdir(mode=0o700, exist_ok=True)
+        mark.touch()
+
+
+def _writer_mark(folder: Folder) -> Path:
+    """The file which says that the folder has written to its database from this path, as a copy has not."""
+    return folder.path / "store" / f"writer-{sha256(bytes(folder.path.resolve())).hexdigest()[:16]}"
 
 
 def _copy(source: Database, target: Database) -> None:
