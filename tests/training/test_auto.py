@@ -13,6 +13,7 @@ from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.models.fits import Fits
 from endcap.ranking.ranker import Ranker
+from endcap.ranking.windows import TrainingConfig
 from endcap.simulation.synthetic import SyntheticShop
 
 
@@ -211,6 +212,12 @@ def test_data_with_no_dates_gets_a_split_that_fits_it(events, method):
         assert {"13", "9"} & set(
             engine.recommend(viewed=["10", "11", "12"], placement="discover", n=2).item_ids
         )
+
+
+def test_discover_shares_the_task_of_home_only_where_the_two_are_the_same_list(synthetic, data):
+    once_each = synthetic.events.filter(event="purchase").unique("item_id", keep="first", maintain_order=True)
+    assert TrainingConfig.suited_to(endcap.read(once_each)).task_of("discover").kind == "home"
+    assert TrainingConfig.suited_to(data).task_of("discover").kind == "discover"
 
 
 def test_undated_orders_are_hidden_whole():

@@ -97,7 +97,8 @@ class Ranker(Model, name="ranker"):
         return None
 
     def _fit(self, data: Dataset) -> State:
-        config, task = TrainingConfig.suited_to(data, self.config.seed), RankingTask.of(self.config.kind)
+        config = TrainingConfig.suited_to(data, self.config.seed)
+        task = config.task_of(self.config.kind)
         config = replace(config, own_sources=self.config.sources, own_features=self.config.features)
         found = config.gather(data, config.tasks_of(self.config.kind))
         if not found[task]:

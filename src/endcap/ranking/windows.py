@@ -9,7 +9,7 @@ import numpy as np
 from endcap import compute, progress
 from endcap.data.cases import cases
 from endcap.data.dataset import Dataset
-from endcap.data.placements import POLICIES
+from endcap.data.placements import POLICIES, RARE_REPEATS
 from endcap.data.splits import Split, Splitter
 from endcap.models.fits import Fits
 from endcap.ranking.components import SharedFits
@@ -23,7 +23,10 @@ from endcap.ranking.tasks import RankingTask
 _CASES_PER_WINDOW = {True: 10_000, False: 50_000}
 _ENOUGH_CASES = {True: 4000, False: 45_000}  # whose candidates hold a right answer
 _MOST_WINDOWS, _USUAL_WINDOWS, _FEWEST_WINDOWS = 8, 3, 2  # on real shops, more than three added nothing
-_EVENTS_TO_REFIT = 1_500_000  # over all windows, for a small shop to have more than usual
+_EVENTS_TO_REFIT = {
+    True: 1_500_000,
+    False: 600_000,
+}  # over all windows, for a small shop to have more than usual
 _LARGE_SHOP = 2_000_000  # events; it has the fewest, since each takes a fit of the feature store
 _EVENTS_PER_EFFORT, _MOST_EFFORT = (
     200_000,
@@ -71,9 +74,14 @@ class TrainingConfig:
         )
         return store.fit_with(SharedFits(fits, self._catalogue_fits))
 
+    def task_of(self, kind: str) -> RankingTask:
+        """Where nobody views, or buys a product twice, `discover` is the same list as `home`."""
+        is_like_home = self.data.repeat_rate < RARE_REPEATS and not self.data.has_views
+        return RankingTask.of("home" if is_like_home and POLICIES[kind].predicts_next else kind)
+
     def tasks_of(self, kind: str) -> list[RankingTask]:
         """What a ranker for this kind of list has to learn."""
-        task = RankingTask.of(kind)
+        task = self.task_of(kind)
         has_customers = POLICIES[kind].is_about_products and len(self.data.users) > 0
         return [task, task._replace(signed_in=True)] if has_customers else [task]
 
@@ -107,7 +115,9 @@ class TrainingConfig:
         """The latest first. A small shop's overlap by half, which makes more of its few cases."""
         events = max(self.data.n_events, 1)
         fewest = _FEWEST_WINDOWS if events > _LARGE_SHOP else _USUAL_WINDOWS
-        count = int(np.clip(_EVENTS_TO_REFIT // events, fewest, _MOST_WINDOWS))
+        count = int(
+            np.clip(_EVENTS_TO_REFIT[self.splitter.method == "days"] // events, fewest, _MOST_WINDOWS)
+        )
         windows = self.splitter.windows(past, self.seed + 1, overlapping=count == _MOST_WINDOWS)
         for _, split in zip(range(count), windows, strict=False):
             if split.train.n_events * 3 < past.n_events:

@@ -73,7 +73,7 @@ class Selection:
 
     def ranker_over(self, kind: str, store: FeatureStore, data: Dataset) -> Ranker:
         """Return the placement's ranker as last trained, reading features that were fitted on `data`."""
-        task = RankingTask.of(kind)
+        task = self.config.task_of(kind)
         learned = self.learned[task]
         if (signed_in := task._replace(signed_in=True)) in self.learned:
             learned = with_signed_in(learned, self.learned[signed_in])
@@ -86,7 +86,7 @@ class Selection:
         self.drop_unused_examples()
 
     def drop_unused_examples(self) -> None:
-        needed = {RankingTask.of(kind).kind for kind in self.ranked}
+        needed = {self.config.task_of(kind).kind for kind in self.ranked}
         self.examples = {task: windows for task, windows in self.examples.items() if task.kind in needed}
 
     def add_examples(self, split: Split, store: FeatureStore | None) -> None:
@@ -157,7 +157,7 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
     # Random windows are drawn again for the final fit, so a few examples do for now.
     found = config.gather(backtest.train, tasks, share=_TRIAL_EXAMPLES if config.splitter.is_random else 1)
     selection.examples = {task: each for task, each in found.items() if n_cases(each) >= FEWEST_RANKER_CASES}
-    kinds = [kind for kind in kinds if RankingTask.of(kind) in selection.examples]
+    kinds = [kind for kind in kinds if config.task_of(kind) in selection.examples]
     if not kinds:
         selection.notes.append(
             "Too few shoppers come back for a learned ranker, so each placement has a single model."
