@@ -131,6 +131,13 @@ def test_a_webhook_edits_an_order_that_an_export_gave(shop, add):
     assert sold(shop) == ["mug", "pot"]
 
 
+def test_a_fresh_copy_of_an_old_export_undoes_no_webhook(shop, add):
+    take_order(shop, message(2005, "cup") | {"created_at": datetime.now(UTC).isoformat()})
+    take_order(shop, message(2004, "mug pot", datetime.now(UTC)))
+    add(order(2004, "mug tea"))  # its file is new, but it lacks order 2005
+    assert sold(shop) == ["mug", "pot"]
+
+
 def test_a_newer_export_edits_an_order_that_a_webhook_gave(shop, add):
     take_order(shop, message(2004, "mug tea", NOW - timedelta(minutes=30)))
     imported = add(order(2004, "mug pot"))

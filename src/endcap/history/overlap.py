@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from endcap.history.superseding import (
 )
 from endcap.store.imports import ROW_BITS, event_records, void_records
 from endcap.store.partitions import RowCounts
-from endcap.store.records import CANCEL, EXPORT, VOID
+from endcap.store.records import CANCEL, EXPORT, VOID, WEBHOOK
 
 # What to make of undated rows that equal earlier ones, where the files themselves do not say.
 Overlap = Literal["same", "new"]
@@ -42,6 +43,22 @@ class Comparison(NamedTuple):
 def as_of(records: pl.LazyFrame, made_at: float, arrived: float) -> pl.LazyFrame:
     """Return an export's records with what the rules need to know of their source."""
     return records.with_columns(origin=pl.lit(EXPORT), as_of=pl.lit(made_at), arrived=pl.lit(arrived))
+
+
+def made_by(events: pl.LazyFrame, voids: Sequence[pl.LazyFrame], earlier: Sequence[pl.LazyFrame]) -> float:
+    """Return the latest time at which an export can have been made, by the orders that webhooks have brought.
+
+    Copying a file resets its time. But an export is older than any order that follows its last and is not in it.
+    """
+    exported = pl.concat(map(comparable, (events, *voids)))
+    last = comparable(events).select(pl.max("timestamp")).collect().item()
+    if last is None or not earlier:
+        return inf
+    sent = pl.concat(map(comparable, earlier)).filter(origin=WEBHOOK, event="purchase")
+    numbers = exported.select("order_id")
+    missing = sent.filter(pl.col("timestamp") > last).join(numbers, on="order_id", how="anti")
+    first = missing.select(pl.min("timestamp")).collect().item()
+    return inf if first is None else first.timestamp()
 
 
 def compare(

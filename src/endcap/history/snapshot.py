@@ -80,7 +80,7 @@ class Snapshot:
         """
         folder, new = self._folder, self._new
         undone = [str(each.id) for each in self._manifest.imports if each.id not in self._imported]
-        with suppress(ModelError):  # a folder that is new, or that is being mended
+        with suppress(ModelError):  # a folder that is new, or that is being repaired
             name = folder.current().catalogue
         is_anew = new is not None and new.replaces
         draft = CatalogueDraft(
@@ -267,6 +267,8 @@ class Snapshot:
                 dated[0], dated[1:], rivals, self.aliases if rivals else Aliases(), new.overlap
             )
 
+        if not new.is_as_of_stated:
+            new = replace(new, as_of=min(new.as_of, overlap.made_by(events, voids, rivals)))
         own_time, as_newest = self._times_of(new, added.digest)
         comparison, added.as_of = compared(as_newest), as_newest
         if own_time < as_newest and not comparison.is_in_parts:
