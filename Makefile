@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # A file's tests stay in one process, where they share their trained shops and servers.
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.PHONY: install demo test test-lowest test-newest quick lint format
+.PHONY: install demo test test-lowest test-newest quick lint format docs
 
 install: $(VENV)/.installed
 
@@ -49,6 +49,9 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/make_python_reference.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,7 @@
 """The manual's examples run as written, a page at a time, on the synthetic shop's export."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -113,6 +114,13 @@ def test_the_code_names_only_pages_that_exist():
         name for file in files for name in re.findall(r"docs/[\w-]+\.md", file.read_text(encoding="utf-8"))
     }
     assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_python_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "make_python_reference.py"))
+    page = script["PAGE"].read_text(encoding="utf-8")
+    assert page == script["reference"](), "Run `make docs`."
+    assert [name for name in endcap.__all__ if not re.search(rf"^### (endcap\.)?{name}$", page, re.M)] == []
 
 
 def test_every_model_is_in_the_manual():

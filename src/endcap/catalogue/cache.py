@@ -69,7 +69,7 @@ class Cache:
     def __init__(self, rows: int, lasting: dict[Hashable, Entry] | None = None) -> None:
         self._entries: OrderedDict[Hashable, Entry] = OrderedDict()
         self._capacity = min(max(_CACHE_BYTES // max(rows, 1), 128), 2048)
-        self.lasting = {} if lasting is None else lasting  # columns and the like: dear to make, and few
+        self.lasting = {} if lasting is None else lasting  # columns and the like: slow to make, and few
 
     def get(self, key: Hashable) -> Entry | None:
         if (entry := self._entries.get(key)) is not None:

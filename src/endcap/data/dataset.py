@@ -65,7 +65,10 @@ class _Restated(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Rows of `histories` are people: customers first, then visitors, then guests who have no id."""
+    """A shop's events, products and customers, as `endcap.read` returns them and models read them.
+
+    People and products are numbered from 0. Customers come first, then visitors, then guests who have no id.
+    """
 
     users: IdMap
     visitors: IdMap
@@ -133,10 +136,12 @@ class Dataset:
         )
 
     def to_pandas(self) -> "pd.DataFrame":
+        """Return `to_polars` as a pandas frame."""
         return to_pandas(self.to_polars())
 
     @property
     def n_people(self) -> int:
+        """The number of customers, visitors and guests."""
         return len(self.histories)
 
     @property
@@ -146,6 +151,7 @@ class Dataset:
 
     @cached_property
     def n_items(self) -> int:
+        """The number of products."""
         return len(self.items)
 
     @property
@@ -159,6 +165,7 @@ class Dataset:
 
     @property
     def n_events(self) -> int:
+        """The number of events."""
         return len(self.histories.items)
 
     @cached_property

@@ -71,6 +71,7 @@ class Explanation(Displayed):
     steps: list[Step]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return it as the body of `POST /v1/explain`."""
         return {**asdict(self), "shown": self.position is not None}
 
     def blocks(self) -> list[Block]:

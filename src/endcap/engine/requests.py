@@ -194,8 +194,8 @@ class Recommendation:
     reason: Reason
     sponsored: bool = False
     fallback: bool = False  # it fills a slot that the placement's model had nothing for
-    placed_by: str = "model"  # or fallback, rule:NAME, curated, price_spread, serendipity, exploration
-    moved_by: tuple[str, ...] = ()  # rule:NAME, visit, diversity, cap_gave_way
+    placed_by: str = "model"  # `model`, or `fallback`, `rule:NAME`, `curated`, `exploration` and so on
+    moved_by: tuple[str, ...] = ()  # `rule:NAME`, `visit`, `diversity` or `cap_gave_way`
     due_at: datetime | None = None  # in `buy_again`: when the person is likely to need it
     group: Any = None  # with `group_by`: the category, brand or other value that it stands for
     fields: Mapping[str, Any] | None = None  # the product's columns that the request asked for

@@ -66,7 +66,12 @@ class Health(NamedTuple):
 
 
 class Shop(Recommender):
-    """Safe to share between threads. Each call first catches up with what any process has stored."""
+    """An open shop folder: its models, with the live events, stock, rules and experiments.
+
+    `Shop(path, database_url=None)` opens one. It has the methods of `Recommender`, and is a context manager. It
+    is safe to share between threads, and each call sees what any process has stored. `rules`, `placements` and
+    `synonyms` are `StoredSettings`, and `pairs` is `Pairs`.
+    """
 
     def __init__(self, path: str | os.PathLike[str], database_url: str | None = None) -> None:
         progress.report("Loading the model")
@@ -141,11 +146,12 @@ class Shop(Recommender):
 
     @property
     def version(self) -> str:
+        """The name of the model version that is serving."""
         return self._loader.overlay.version
 
     @property
     def settings(self) -> ShopSettings:
-        """Those of endcap.toml."""
+        """The settings in endcap.toml."""
         return self._loader.overlay.settings
 
     @property
@@ -178,12 +184,20 @@ class Shop(Recommender):
 
     @property
     def experiments(self) -> "Experiments":
+        """The shop's A/B tests, interleaving tests and bandits."""
         from endcap.shop.experiments import Experiments
 
         return Experiments(self, self.database_url)
 
     def metrics(self, days: int = 30, until: float | None = None, **options: Any) -> dict[str, Any]:
-        """The business report, as plain data. `options`: window_days, attribution, traffic."""
+        """Return the revenue and conversion report that `endcap metrics` prints, as plain data.
+
+        Args:
+            days: How many days to cover, in UTC.
+            until: The end of the period, in seconds since 1970. By default, now.
+            options: `window_days` for which a list can earn credit, `attribution` ("click" or "view") and
+                `traffic` ("all", "real" or "simulated").
+        """
         from endcap.experiments.reporting.journal import Journal
         from endcap.experiments.reporting.report import ReportPeriod, report
 
@@ -364,7 +378,7 @@ class Shop(Recommender):
         return describe(self._loader.current().engine.shelf.catalogue, item_id, market)
 
     def controls(self, user: Id | None = None, visitor: str | None = None) -> Controls:
-        """What a customer, or else a visitor, has dismissed, and whether they have opted out."""
+        """Return what a customer, or else a visitor, has dismissed, and whether they have opted out."""
         return self._controls_editor(user, visitor).read()
 
     def set_controls(
@@ -401,6 +415,7 @@ class Shop(Recommender):
         return set_attributes(self.store, self.folder.hasher, self.people.names(name), attributes)
 
     def health(self) -> Health:
+        """Return the state of the store and the model, with any warnings about browsers' traffic."""
         overlay, link = self._loader.overlay, self._link
         errors = link.error or link.write_error, self._loader.error
         counts = self._last_event_at, self._served.dropped
@@ -411,7 +426,7 @@ class Shop(Recommender):
         self._loader.overlay.warm()
 
     def start(self, on_swap: Callable[[], object] | None = None) -> None:
-        """Serve: log lists, and follow trends and new models in the background, until `close`."""
+        """Start logging served lists, and following trends and new models in the background, until `close`."""
         loader, every = self._loader, self._jobs.every
         if self._link.is_watched:
             return
@@ -429,6 +444,7 @@ class Shop(Recommender):
         every(3600, lambda: tidy_logs(self.folder, self.store))
 
     def close(self) -> None:
+        """Stop the background work, log the lists that are waiting, and close the database connection."""
         self._jobs.stop()
         self._link.is_watched = False
         with suppress(StoreError):
@@ -438,7 +454,7 @@ class Shop(Recommender):
         self._link.close()
 
     def refresh(self) -> bool:
-        """Take up the folder's model and settings, if they are new. On an error, the old ones stay in use."""
+        """Load the folder's model and settings if they have changed. On an error, the old ones stay in use."""
         return self._loader.refresh()
 
     def _logged(self, served: Sequence[Served[Recommendations]], overlay: Overlay) -> list[Recommendations]:
