@@ -449,6 +449,7 @@ def test_workers_fit_a_large_history_from_its_files(
         ((_, file),) = compute.spread(_source_of, [(data.histories,)])
         assert _staged(bucket) if in_bucket else tmp_path in Path(file).parents
     assert (ran["fit_rows"], ran["fit"], ran["top_of_rows"]) == (8, 2, 0)
+    assert ran["counted"] > ran["merged"] >= 2
     assert not [*_staged(bucket), *tmp_path.iterdir()]
     data = endcap.read(*export)
     for model in distant:

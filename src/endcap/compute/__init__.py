@@ -2,7 +2,7 @@
 
 from endcap.compute.mapped import by_path
 from endcap.compute.scratch import scratch_array
-from endcap.compute.tasks import hold, keep, on_cluster, shares, spread, worker_count
+from endcap.compute.tasks import hold, keep, on_cluster, reduced, shares, spread, worker_count
 from endcap.compute.threads import balanced_blocks, even_blocks, limit_threads, run, thread_count
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "keep",
     "limit_threads",
     "on_cluster",
+    "reduced",
     "run",
     "scratch_array",
     "shares",

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from endcap.arrays import Array
@@ -68,6 +69,19 @@ def hold(task: Callable[..., Any], blocks: Iterable[tuple[Any, ...]], *shared: A
     if cluster := _cluster.get():
         return list(_submitted(cluster, task, blocks, shared))
     return list(spread(task, blocks, *shared))
+
+
+def reduced(
+    task: Callable[..., Result],
+    merge: Callable[[Result, Result], Result],
+    blocks: Iterable[tuple[Any, ...]],
+    *shared: Any,
+) -> Result:
+    """Merge the results of `spread`, first to last. A cluster's workers do, and hand back only the total."""
+    if (cluster := _cluster.get()) is None:
+        return reduce(merge, spread(task, blocks, *shared))
+    futures = _submitted(cluster, task, blocks, shared)
+    return cluster.result(reduce(lambda total, more: cluster.submit(merge, [total, more]), futures))
 
 
 def keep(value: Any) -> Any:

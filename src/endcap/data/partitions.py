@@ -3,14 +3,15 @@
 Repeats, gaps and orders all lie within one person, so what is counted over partitions adds up.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from endcap import compute
-from endcap.arrays import Array, Indices
+from endcap.arrays import Array, Floats, Indices
 from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
 from endcap.data.histories import Histories
@@ -19,6 +20,8 @@ from endcap.kernels.indexing import number_distinct
 from endcap.kernels.rows import row_positions
 
 PARTITION_EVENTS = 4_000_000
+
+Result = TypeVar("Result")
 
 
 def is_partitioned(data: Dataset) -> bool:
@@ -30,15 +33,34 @@ def anonymous(data: Dataset) -> Dataset:
     return _partition(data, data.histories, slice(None))
 
 
-def partitions(data: Dataset) -> Iterator[Dataset]:
-    """Yield runs of consecutive people, without copying their events. There is at least one."""
-    events = data.histories
+def over_partitions(
+    step: Callable[..., Result], merge: Callable[[Result, Result], Result], data: Dataset, *arguments: Any
+) -> Result:
+    """Return `step(partition, *arguments)`, merged over runs of consecutive people. No event is copied."""
     if not is_partitioned(data):
-        yield data
-        return
-    for start, stop in people_of_partitions(events):
-        span = slice(events.offsets[start], events.offsets[stop])
-        yield _partition(data, events.between(start, stop), span)
+        return step(data, *arguments)
+    events = data.histories
+    blocks = (
+        (_Events(events.between(start, stop), data.paid[events.offsets[start] : events.offsets[stop]]),)
+        for start, stop in people_of_partitions(events)
+    )
+    nobody = _partition(data, events.between(0, 0), slice(0))  # the products reach each worker once
+    return compute.reduced(_counted, merge, blocks, nobody, step, arguments)
+
+
+@dataclass(frozen=True)
+class _Events:
+    histories: Histories
+    paid: Floats
+
+    def __getstate__(self) -> dict[str, Any]:
+        return compute.by_path(vars(self))
+
+
+def _counted(
+    events: _Events, nobody: Dataset, step: Callable[..., Result], arguments: tuple[Any, ...]
+) -> Result:
+    return step(replace(nobody, histories=events.histories, paid=events.paid), *arguments)
 
 
 def people_of_partitions(events: Histories) -> list[tuple[int, int]]:

@@ -6,15 +6,14 @@ people whose histories have changed, and corrects the sums that were saved with 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from endcap import compute
 from endcap.arrays import Array
 from endcap.data.dataset import Dataset
-from endcap.data.partitions import partition_of, partitions
+from endcap.data.partitions import over_partitions, partition_of
 
 Sums = dict[str, Array]  # each has a row an item, or a fixed shape
 Step = Callable[..., Sums]  # a top-level function of a partition, and of plain values
@@ -31,8 +30,7 @@ def summed(step: Step, data: Dataset, *arguments: Any) -> Sums:
     key = f"{step.__name__}{arguments}"
     if key not in data.sums:
         if data.increment is None:
-            blocks = ((partition,) for partition in partitions(data))
-            sums = reduce(merged, compute.spread(step, blocks, *arguments))
+            sums = over_partitions(step, merged, data, *arguments)
         else:
             sums = data.increment.added_to(summed(step, data.increment.before, *arguments), step, *arguments)
         data.sums[key] = {

@@ -121,7 +121,7 @@ class AudienceRanker:
         ranker = compute.keep(self)
         parts = [(ranker, each) for each in compute.hold(_customers_of, blocks, ranker)]
         own = self._own([target])
-        demand = sum(compute.spread(_Customers.demand, ((each,) for _, each in parts), own))
+        demand = compute.reduced(_Customers.demand, np.add, ((each,) for _, each in parts), own)
         tastes = self._tastes(demand, [target])
         scores = np.concatenate(list(compute.spread(AudienceRanker._scores, parts, tastes)))
         active = np.count_nonzero(scores > -np.inf)
