@@ -119,7 +119,7 @@ def test_a_flood_of_views_does_not_crowd_out_a_purchase(store):
 
 def test_changes_to_the_catalogue_are_kept_in_their_order_until_pruned(store):
     log = store.catalogue_log
-    first, second, third = log.append("a"), log.append("b"), log.append("c", after=50)
+    first, second, third = (log.append(*each).position for each in (("a",), ("b",), ("c", 50)))
     assert (store.head().changed, third) == (51, 51)
     assert log.after(first) == [(second, "b"), (third, "c")]
     assert log.after(0, through=second) == [(first, "a"), (second, "b")]

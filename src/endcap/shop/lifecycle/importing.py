@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from endcap import compute, progress
 from endcap.compute.object_store import is_object_url
 from endcap.data.dataset import Dataset
+from endcap.engine.engine import Engine
 from endcap.engine.model_format import load_version
 from endcap.errors import ConfigError, HeldBackError, ModelError, Remedy
 from endcap.history.history import History, Import
@@ -64,6 +65,7 @@ def train_into(
     assignments: Mapping[str, Any] | None = None,
     threads: int | None = None,
     on_read: Callable[[Dataset], None] | None = None,
+    learn: Callable[[TrainingInputs], Engine] = TrainingInputs.trained,
 ) -> Import | None:
     """Add an export to the folder's history, switch to a model of the whole, and return the import.
 
@@ -81,7 +83,7 @@ def train_into(
                     serving = load_version(folder, folder.current().model, settings.for_engine())
             if serving:
                 _hold_back_for(broken_data(inputs, serving))
-            engine = inputs.trained()
+            engine = learn(inputs)
             # Whoever names a model or a setting has made that choice.
             if serving and not (model or assignments):
                 _hold_back_for(worse_lists(engine, serving, settings.retrain, settings.train.objective))
