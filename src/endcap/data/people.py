@@ -41,10 +41,10 @@ def index_people(tables: Tables, kept: Mask) -> PeopleIndex:
     if len(visitors):
         unnamed = (person < 0) & (visitor >= 0)
         row = positions_in(users, signed_in)
-        stranger = (row < 0) & (counts_of(visitor[unnamed], len(visitors)) > 0)
-        row[stranger] = len(users) + np.arange(np.count_nonzero(stranger))
+        is_anonymous = (row < 0) & (counts_of(visitor[unnamed], len(visitors)) > 0)
+        row[is_anonymous] = len(users) + np.arange(np.count_nonzero(is_anonymous))
         person[unnamed] = row[visitor[unnamed]]
-        visitors = visitors.filter(stranger)
+        visitors = visitors.filter(is_anonymous)
 
     attributes = users.to_frame("user_id")
     if listed is not None:

@@ -183,9 +183,9 @@ class Audience:
         """Return each customer's id as a mailing list spells it, and a blank for those who are not on it."""
         users, stored_name = self._data.users, self._overlay.people.name
         rows = users.encode(listed)
-        newcomers = {name: row for row, name in enumerate(ids[len(users) :], len(users))}
+        new_customers = {name: row for row, name in enumerate(ids[len(users) :], len(users))}
         for at in np.flatnonzero(rows < 0).tolist():
-            rows[at] = newcomers.get(stored_name(listed[at]), -1)
+            rows[at] = new_customers.get(stored_name(listed[at]), -1)
         if unknown := np.count_nonzero(rows < 0):
             self.notes.append(f"{unknown:,} of the {len(listed):,} listed customers have no history here.")
         known, first = np.unique(rows[rows >= 0], return_index=True)

@@ -110,7 +110,7 @@ class StoreHttp:
         except httpx.RequestError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise SyncError(
-                    f"The certificate of {self.address} is not trusted. Mend it, or name the file of your own "
+                    f"The certificate of {self.address} is not trusted. Renew it, or name the file of your own "
                     "authority in SSL_CERT_FILE."
                 ) from None
             raise TransientError(f"the connection failed ({self.quoted(error)})") from None
