@@ -77,8 +77,8 @@ class MappedAttributes(Attributes):
         super().__init__(packed)
         self.cells = cells
 
-    @property
-    def frame(self) -> pl.DataFrame:  # type: ignore[override]
+    @property  # type: ignore[override]
+    def frame(self) -> pl.DataFrame:
         """Unpacked at each use."""
         return unpacked(self._packed)
 

@@ -270,7 +270,7 @@ def histories_of(
     events: pl.DataFrame, people: PeopleIndex, items: Indices, kinds: Codes, has_time: bool
 ) -> tuple[Histories, Offsets]:
     """Events by person and time, not yet weighed, and the row that each came from."""
-    rows = empty(np.count_nonzero(people.of_events >= 0), np.int64)
+    rows = empty(int(np.count_nonzero(people.of_events >= 0)), np.int64)
     offsets = rows_by_person(people.of_events, people.total, rows)
     times = _in_time_order(events, offsets, rows, kinds) if has_time else np.zeros(len(rows))
     kinds, items = taken(kinds, rows), taken(items, rows)

@@ -17,8 +17,9 @@ def people_in_blocks(offsets: Offsets) -> list[tuple[int, int]]:
 
 def kept_events(events: Histories, keep: Mask) -> Histories:
     """As `Histories.where`."""
-    offsets, *columns = events.arrays
-    return Histories(kept_offsets(offsets, keep), *(selected(column, keep) for column in columns))
+    return Histories(
+        kept_offsets(events.offsets, keep), *(selected(each, keep) for each in events.arrays[1:])
+    )
 
 
 def weighed(events: Histories, weigh: Weigher, first_guest: int) -> Histories:

@@ -51,7 +51,7 @@ def selected(values: Array, keep: Mask) -> Array:
     """`values[keep]`, into an array from `empty`."""
     if len(values) < LARGE_ROWS:
         return values[keep]
-    out, filled = empty(np.count_nonzero(keep), values.dtype), 0
+    out, filled = empty(int(np.count_nonzero(keep)), values.dtype), 0
     for span in spans_of(len(values)):
         kept = values[span][keep[span]]
         out[filled : filled + len(kept)] = kept

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from endcap.arrays import Array, Indices
+from endcap.arrays import Array, Codes
 from endcap.data.attributes import Attributes, ItemAttributes, MappedAttributes, as_cells
 from endcap.data.dataset import Dataset
 from endcap.data.events import DataSettings
@@ -262,9 +262,9 @@ class _OwnIds(Mapping[str, str]):
         return self._ids[self._ids.aliases[alias]]
 
 
-def _kind_codes(earlier: DataSettings, later: DataSettings) -> Indices:
+def _kind_codes(earlier: DataSettings, later: DataSettings) -> Codes:
     """Return the later code of each earlier one. A shop's own kinds of event are numbered by their names."""
     codes, later_codes = np.full(_NO_KIND + 1, _NO_KIND, np.uint8), later.kind_codes()
     for name, code in earlier.kind_codes().items():
         codes[code] = later_codes.get(name, _NO_KIND)
-    return codes  # type: ignore[return-value]
+    return codes

@@ -5,6 +5,7 @@ features of how much each customer buys, and how near their tastes are to the pr
 regression over customers. It learns the weights from the shop's own last window.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -121,7 +122,7 @@ class AudienceRanker:
         ranker = compute.keep(self)
         parts = [(ranker, each) for each in compute.hold(_customers_of, blocks, ranker)]
         own = self._own([target])
-        demand = compute.reduced(_Customers.demand, np.add, ((each,) for _, each in parts), own)
+        demand = compute.reduced(_Customers.demand, operator.add, ((each,) for _, each in parts), own)
         tastes = self._tastes(demand, [target])
         scores = np.concatenate(list(compute.spread(AudienceRanker._scores, parts, tastes)))
         active = np.count_nonzero(scores > -np.inf)
