@@ -9,6 +9,7 @@ then, and one address floods the public key with new visitors. Exits 1 if a call
 import argparse
 import random
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
@@ -51,7 +53,7 @@ class Sample(NamedTuple):
     versions: int  # of the model, that have served
     memory: float  # the worker's own, without the mapped files that workers share
     models: float  # with the catalogue's snapshots
-    store: float  # SQLite without its write-ahead log. It holds a week of events
+    store: float  # SQLite, which holds a week of events
     log: float  # the write-ahead log
     history: float  # sealed events and lists, imports and the index
 
@@ -133,18 +135,18 @@ class Soak:
 
     def sample(self, server: service.Server, minutes: float) -> Sample:
         counts = (self.counts[name] for name in ("lists", "events", "flood"))
-        sizes = (
-            self.size(*each)
-            for each in (
-                ["models/**/*", "catalogue/**/*"],
-                ["store/*.db"],
-                ["store/*.db-wal"],
-                ["history/**/*"],
-            )
+        memory, models = (
+            service.megabytes(server.pid, "Anonymous"),
+            self.size("models/**/*", "catalogue/**/*"),
         )
-        return Sample(
-            minutes, *counts, len(self.versions), service.megabytes(server.pid, "Anonymous"), *sizes
-        )
+        logs = self.size("store/*.db-wal"), self.size("history/**/*")
+        return Sample(minutes, *counts, len(self.versions), memory, models, self.store_size(), *logs)
+
+    def store_size(self) -> float:
+        """With the pages that wait in the write-ahead log."""
+        with closing(sqlite3.connect(f"file:{self.folder}/store/live.db?mode=ro", uri=True)) as store:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return store.execute(query).fetchone()[0] / 2**20
 
     def size(self, *patterns: str) -> float:
         """Files that versions share by hard links count once."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import log
 
@@ -36,6 +36,13 @@ class Histories(Ragged):
     @property
     def arrays(self) -> Columns:
         return self.offsets, self.items, self.times, self.kinds, self.values, self.baskets, self.weights
+
+    @staticmethod
+    @lru_cache(64)
+    def of_nobody(rows: int) -> "Histories":
+        """Empty rows."""
+        types = np.int32, np.float64, np.uint8, np.float32, np.int32, np.float32
+        return Histories(np.zeros(rows + 1, np.int64), *(np.empty(0, each) for each in types))
 
     def pick(self, offsets: Offsets, entries: Array | slice) -> "Histories":
         """As any rows do it, spelled out since every request comes here."""

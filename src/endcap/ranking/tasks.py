@@ -7,6 +7,7 @@ import numpy as np
 
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
+from endcap.data.histories import Histories
 from endcap.data.placements import POLICIES, Seeds
 from endcap.data.queries import CURRENT_BASKET, Queries
 
@@ -50,6 +51,8 @@ def parts_of(queries: Queries, task: RankingTask, data: Dataset, reads_visit: bo
     if not reads_visit:
         return QueryParts(queries)
     history = queries.history
+    if not task.signed_in and CURRENT_BASKET not in history.baskets:
+        return QueryParts(queries, replace(queries, history=Histories.of_nobody(len(queries))))
     in_visit = (history.baskets == CURRENT_BASKET) & (history.kinds != PURCHASE)
     if task.signed_in:
         return QueryParts(

@@ -1,100 +1,102 @@
-"""Which of a row's seed items gives a candidate the most support."""
-
-from typing import NamedTuple
+"""What a candidate's score rests on: the person's own past with it, or the seed item that supports it most."""
 
 import numpy as np
 from numba import njit
 
-from endcap.arrays import Floats, Indices
-from endcap.kernels.ranker.seeds import MONTH, DecayedEvents, SeedItems, Sparse
+from endcap.arrays import Codes, Floats, Indices, Offsets
+from endcap.kernels.ranker.seeds import MONTH, DecayedEvents, SeedItems
 
+_SEEDS_NAMED = 12  # a fainter one hardly moves a score
 _DEPTH = 40  # a link further down an item's list is too weak to give as a reason
 _LEAST_SHARE, _AMPLE_SHARE = 0.25, 0.9  # of a candidate's support, that one seed must give to be named
 _ABOVE_ITS_WEIGHT = 2.0  # between the two, it must give this many times its share of the seeds' weight
 _PURCHASE, _RATING = 0, 5  # `data.events.Kind`
 _LATELY = 0.5  # of an event is left, at the rate MONTH
-UNSEEN, GLANCED, REMEMBERED = range(3)
-
-
-class Support(NamedTuple):
-    """(seeds of all rows, candidates)."""
-
-    total: Floats
-    peak: Floats  # the most that one table gave
-    table: Indices  # that table
+# A glance months ago means nothing to the shopper, yet moves the score more than any link does.
+_UNSEEN, _GLANCED, _REMEMBERED = range(3)
+_TOTAL, _PEAK, _TABLE = range(3)  # of a seed's support: over all tables, the most that one gave, and that one
 
 
 @njit(cache=True, nogil=True)
-def add_support(
+def _own_past(events: DecayedEvents, row: int, candidates: Indices, slots: Indices, past: Indices) -> bool:
+    """Fill in one row's `past`, and return whether every candidate was bought, rated or looked at lately."""
+    start, stop, remembered = events.offsets[row], events.offsets[row + 1], 0
+    for at in range(start, stop):
+        if events.weights[at] > 0:
+            is_clear = events.kinds[at] in (_PURCHASE, _RATING) or events.decay[at, MONTH] >= _LATELY
+            slots[events.items[at]] = max(slots[events.items[at]], _REMEMBERED if is_clear else _GLANCED)
+    for place in range(len(candidates)):
+        past[place] = slots[candidates[place]] if candidates[place] >= 0 else _UNSEEN
+        remembered += past[place] == _REMEMBERED
+    for at in range(start, stop):
+        slots[events.items[at]] = 0
+    return remembered == len(candidates)
+
+
+@njit(cache=True, nogil=True)
+def evidence_of(
+    events: DecayedEvents,
     seeds: SeedItems,
-    table: Sparse,
-    number: int,
-    trust: float,
+    tables: tuple[tuple[Offsets, Indices, Floats], ...],
+    trusts: Floats,
+    table_whys: Codes,
+    item_whys: Codes,
+    again: int,
+    people_like_you: int,
     candidates: Indices,
     slots: Indices,
-    support: Support,
-) -> None:
-    """A link's support is its seed's weight, times its strength against the seed's closest link, times `trust`."""
-    offsets, columns, values = table
-    for row in range(len(candidates)):
-        for place in range(candidates.shape[1]):
-            if candidates[row, place] >= 0:
-                slots[candidates[row, place]] = place + 1
-        for seed in range(seeds.offsets[row], seeds.offsets[row + 1]):
-            start, stop = offsets[seeds.items[seed]], offsets[seeds.items[seed] + 1]
-            weight = np.float32(trust) * (seeds.lasting[seed] + seeds.recent[seed])
-            for entry in range(start, min(stop, start + _DEPTH)):
-                place = slots[columns[entry]] - 1
-                if place >= 0 and values[start] > 0:
-                    given = weight * values[entry] / values[start]
-                    support.total[seed, place] += given
-                    if given > support.peak[seed, place]:
-                        support.peak[seed, place], support.table[seed, place] = given, number
-        for place in range(candidates.shape[1]):
-            slots[max(candidates[row, place], 0)] = 0
+) -> tuple[Codes, Indices]:
+    """(rows, candidates): each one's `Why`, and the item to name or -1. `seeds` come strongest first.
 
-
-@njit(cache=True, nogil=True)
-def main_supporters(seeds: SeedItems, support: Support, rows: int) -> tuple[Indices, Indices]:
-    """(rows, candidates): the seed to name, and the table behind the strongest link. Either may be -1.
-
-    A seed is named if it gives clearly more than its part of the support. Otherwise it lifts the candidate's
+    A link's support is its seed's weight, times its strength against the seed's closest link, times its table's
+    trust. A seed is named if it gives clearly more than its part of the support. Otherwise it lifts the candidate's
     rivals as much, and is no reason for this one.
     """
-    shape = rows, support.total.shape[1]
-    named, tables = np.full(shape, -1, np.int32), np.full(shape, -1, np.int32)
-    for row in range(rows):
-        first, last = seeds.offsets[row], seeds.offsets[row + 1]
-        all_weights = 1e-20
-        for seed in range(first, last):
-            all_weights += seeds.lasting[seed] + seeds.recent[seed]
-        for place in range(shape[1]):
-            total, most, strongest = np.float32(1e-20), np.float32(0), -1
-            for seed in range(first, last):
-                total += support.total[seed, place]
-                if support.total[seed, place] > most:
-                    most, strongest = support.total[seed, place], seed
-            if strongest >= 0:
-                tables[row, place] = support.table[strongest, place]
-                its_part = (seeds.lasting[strongest] + seeds.recent[strongest]) / all_weights
-                if most / total >= min(max(_ABOVE_ITS_WEIGHT * its_part, _LEAST_SHARE), _AMPLE_SHARE):
-                    named[row, place] = seeds.items[strongest]
-    return named, tables
-
-
-@njit(cache=True, nogil=True)
-def own_past(events: DecayedEvents, candidates: Indices, slots: Indices) -> Indices:
-    """(rows, candidates): UNSEEN, GLANCED at long ago, or REMEMBERED, as bought, rated or looked at lately."""
-    found = np.full(candidates.shape, UNSEEN, np.int32)
+    width = candidates.shape[1]
+    whys, named = np.empty(candidates.shape, np.uint8), np.empty(candidates.shape, np.int32)
+    past, support = np.empty(width, np.int32), np.empty((3, width, _SEEDS_NAMED), np.float32)
     for row in range(len(candidates)):
-        start, stop = events.offsets[row], events.offsets[row + 1]
-        for at in range(start, stop):
-            if events.weights[at] > 0:
-                is_clear = events.kinds[at] in (_PURCHASE, _RATING) or events.decay[at, MONTH] >= _LATELY
-                slots[events.items[at]] = max(slots[events.items[at]], REMEMBERED if is_clear else GLANCED)
-        for place in range(candidates.shape[1]):
-            if candidates[row, place] >= 0:
-                found[row, place] = slots[candidates[row, place]]
-        for at in range(start, stop):
-            slots[events.items[at]] = 0
-    return found
+        own, first = candidates[row], seeds.offsets[row]
+        count = (
+            0
+            if _own_past(events, row, own, slots, past)
+            else min(seeds.offsets[row + 1] - first, _SEEDS_NAMED)
+        )
+        for place in range(width):
+            for seed in range(count):
+                support[_TOTAL, place, seed], support[_PEAK, place, seed] = 0, 0
+            if own[place] >= 0:
+                slots[own[place]] = place + 1
+        all_weights = 1e-20
+        for seed in range(count):
+            item, weight = seeds.items[first + seed], seeds.lasting[first + seed] + seeds.recent[first + seed]
+            all_weights += weight
+            for number in range(len(tables)):
+                offsets, columns, values = tables[number]
+                start = offsets[item]
+                for entry in range(start, min(offsets[item + 1], start + _DEPTH)):
+                    place = slots[np.uint32(columns[entry])] - 1
+                    if place >= 0 and values[start] > 0:
+                        given = trusts[number] * weight * values[entry] / values[start]
+                        support[_TOTAL, place, seed] += given
+                        if given > support[_PEAK, place, seed]:
+                            support[_PEAK, place, seed], support[_TABLE, place, seed] = given, number
+        for place in range(width):
+            slots[max(own[place], 0)] = 0
+            whys[row, place], named[row, place] = item_whys[own[place]], -1
+            total, most, strongest = np.float32(1e-20), np.float32(0), -1
+            for seed in range(count):
+                total += support[_TOTAL, place, seed]
+                if support[_TOTAL, place, seed] > most:
+                    most, strongest = support[_TOTAL, place, seed], seed
+            if past[place] == _REMEMBERED:
+                whys[row, place], named[row, place] = again, own[place]
+            elif strongest >= 0:
+                table, at = int(support[_TABLE, place, strongest]), first + strongest
+                its_part = (seeds.lasting[at] + seeds.recent[at]) / all_weights
+                needed = min(max(_ABOVE_ITS_WEIGHT * its_part, _LEAST_SHARE), _AMPLE_SHARE)
+                if past[place] == _UNSEEN and most / total >= needed:
+                    whys[row, place], named[row, place] = table_whys[table], seeds.items[at]
+                elif trusts[table] >= 1:
+                    whys[row, place] = people_like_you
+    return whys, named
