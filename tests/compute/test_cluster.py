@@ -25,6 +25,7 @@ from polars.testing import assert_frame_equal
 import endcap
 from endcap import compute, progress
 from endcap.data.ragged import Ragged
+from endcap.data.splits import by_time
 from endcap.engine.engine import Engine
 from endcap.engine.requests import Request
 from endcap.errors import ClusterError, DataError
@@ -32,6 +33,10 @@ from endcap.models.registry import create
 from endcap.readers.cluster import read_anywhere
 from endcap.readers.options import ReadOptions
 from endcap.simulation.synthetic import SyntheticShop
+from endcap.training.backtest import Backtest
+from endcap.training.tuning import _trial_scores
+
+pytestmark = pytest.mark.slow
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -425,6 +430,15 @@ def test_the_default_engine_equals_the_local_one(nodes, address):
     for (items, scores), expected in zip(lists, local.lists(requests), strict=True):
         assert_array_equal(items, expected[0])
         assert_allclose(scores, expected[1], rtol=1e-4)
+
+
+def test_a_tuning_trial_scores_as_it_does_here(address, data):
+    backtest, spec = Backtest(data, by_time(data, 28)), {"name": "cooccurrence"}
+    expected = _trial_scores("cart", spec, backtest)
+    with endcap.on_cluster(address):
+        (scores,) = compute.spread(_trial_scores, [("cart", spec)], compute.keep(backtest))
+    assert expected.any()
+    assert_allclose(scores, expected)
 
 
 @pytest.fixture
