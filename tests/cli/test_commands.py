@@ -103,7 +103,8 @@ def test_a_bad_export_gives_one_message_and_changes_nothing(cli, trained, tmp_pa
 
     for folder in (trained / "shop", tmp_path / "new"):
         assert_one_message(cli("train", tmp_path / "bad.csv", "--replace", "--out", folder), word)
-    with pytest.raises(endcap.DataError, match=word):
+    in_python = {"--column": "columns=", "--date-order": "date_order="}.get(word, word)
+    with pytest.raises(endcap.DataError, match=in_python):
         endcap.read(tmp_path / "bad.csv")
     assert contents(trained) == before
     assert not (tmp_path / "new").exists()

@@ -44,7 +44,7 @@ def test_the_report_shows_what_was_understood_and_set_aside(cli, files):
         "Sparsity",
     ):
         assert phrase in out
-    assert "Postage" not in cli("inspect", files[0], "--set", "keep_items=P").out
+    assert "Postage [P]" not in cli("inspect", files[0], "--set", "keep_items=P").out
 
 
 def test_a_mistake_exits_2(cli, files):

@@ -74,7 +74,7 @@ def test_newer_values_win_and_others_stay():
         ("b", "Big mug", "Y"),
         ("c", "Pot", None),
     ]
-    assert offered(merged) == ["a", "b"]
+    assert offered(merged) == ["a"]  # stock changes stock alone, and b was withdrawn
 
 
 def test_a_product_missing_from_a_newer_full_catalogue_is_withdrawn():

@@ -16,7 +16,7 @@ def test_10_an_import_that_loads_nothing_fails_and_says_why(cli, tmp_path, rows,
         endcap.read(orders)
     for command in (["inspect"], ["evaluate"], ["train", "--out", tmp_path / "shop"]):
         status, _, err = cli(*command, orders)
-        assert status == 2 and str(refused.value) in err
+        assert status == 2 and refused.value.args[0] in err
     assert not (tmp_path / "shop" / "current.json").exists()
 
 

@@ -156,7 +156,8 @@ def test_08_a_list_follows_feedback_at_once(ways, every_list, way):
     for asked in every_list:
         asked = asked | {"user": "C0001"}
         record("dismiss", first := ways.shop.recommend(**asked).item_ids[0])
-        assert first not in ways.shop.recommend(**asked, n=1000).item_ids, asked
+        is_listed = first in ways.shop.recommend(**asked, n=1000).item_ids
+        assert is_listed == ("query" in asked), asked  # a dismissal hides no search result
 
 
 @pytest.mark.parametrize("way", ["cli", "http"])

@@ -64,7 +64,7 @@ def search():
         ("l1", ["L1"]),
         ("007", ["007"]),
         ("7", ["7"]),
-        ("x", ["X"]),
+        ("x", []),  # it has no title, so it is never offered
         ("L2", []),
         ("secret", []),
         ("b", []),

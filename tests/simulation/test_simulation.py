@@ -57,7 +57,7 @@ def test_a_backfill_reaches_the_metrics_labelled_as_simulated(folder):
 def test_a_planted_lift_is_found_through_the_shop(folder):
     with Shop(folder) as shop:
         now = time.time()
-        plan = {"variants": {"b": {"diversity": {}}}, "metric": "add_to_cart"}
+        plan = {"variants": {"b": {"diversity": {"dial": 0.01}}}, "metric": "add_to_cart"}
         shop.experiments.create("planted", plan, at=now - 3 * DAY)
         simulate(shop, days=3, until=now, visits_a_day=400, lift={"b": -0.9})
         result = shop.experiments.results("planted")

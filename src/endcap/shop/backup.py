@@ -82,19 +82,21 @@ def restore(
         replace_text(draft / "current.json", json.dumps(pointer))
         listed.add_to(folder)
         remember_backup(folder, saved.path)
-        data = load_version(
-            folder, folder.current().model, EngineSettings()
-        ).data  # both refuse damaged files
-        folder.partitions.verify()
-        progress.report("Loading the store")
-        with closing(Store.of(folder, database_url)) as store:
-            store.restore(saved.path / _STORE)
-            users, visitors = store.people()
-            recall_choices(
-                folder, store, chain(users, data.users, data.users.aliases), chain(visitors, data.visitors)
-            )
+        _restore_store(folder, saved.path / _STORE, database_url)
         finish_pending(draft, database_url)
         copy_tree(saved.path / MARKER, draft / MARKER)  # last, so that a restore does not need Redis
+
+
+def _restore_store(folder: Folder, saved: Path, database_url: str | None) -> None:
+    data = load_version(folder, folder.current().model, EngineSettings()).data  # refuses damaged files
+    folder.partitions.verify()
+    progress.report("Loading the store")
+    with closing(Store.of(folder, database_url)) as store:
+        store.restore(saved)
+        users, visitors = store.people()
+        recall_choices(
+            folder, store, chain(users, data.users, data.users.aliases), chain(visitors, data.visitors)
+        )
 
 
 def _copy_files(source: Path, target: Path, versions: Sequence[str]) -> None:

@@ -99,7 +99,7 @@ def _setting_path(path: tuple[str, ...], model: str, options: list[str]) -> tupl
         raise ConfigError(f"The setting {key!r} could be {' or '.join(found)}. Give its full name.")
     hint = did_you_mean(key, [*options, *(parts[-1] for parts in settings.values())])
     if model == AUTO:
-        hint = hint or f" A model's option needs --model. The settings are: {', '.join(settings)}."
+        hint = f" A model's option needs --model.{hint or ' The settings are: ' + ', '.join(settings) + '.'}"
     else:
         hint = hint or f" The options of {model} are: {', '.join(options) or 'none'}."
     raise ConfigError(f"There is no setting {key!r}.{hint}")

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from endcap.catalogue.description import ProductRecord
 from endcap.service.access import TheShop, secret_router
+from endcap.service.errors import documented
 from endcap.service.limits import MAX_BATCH, MAX_ID_LENGTH
 from endcap.service.schemas import AS_GIVEN, NO_NUL, Id, RequestBody
 
@@ -65,7 +66,7 @@ def update_items(body: ItemsRequest, shop: TheShop) -> ItemsResponse:
     return ItemsResponse(updated=shop.update_items(changes))
 
 
-@router.get("/items/{item_id:path}")
+@router.get("/items/{item_id:path}", responses=documented(404))
 def read_item(
     item_id: Annotated[str, Path(max_length=MAX_ID_LENGTH, pattern=NO_NUL)],
     shop: TheShop,

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from endcap.merchandising.pairs import MAX_PAIRS, PairKind
 from endcap.service.access import TheShop, secret_router
+from endcap.service.errors import documented
 from endcap.service.routes.merchandising import Author
 from endcap.service.schemas import Id, RequestBody
 
@@ -44,7 +45,7 @@ def replace_pairs(body: PairsRequest, shop: TheShop, author: Author = None) -> P
     return PairsReceipt(count=shop.pairs.replace([pair.model_dump() for pair in body.pairs], author))
 
 
-@router.post("/pairs/undo")
+@router.post("/pairs/undo", responses=documented(409))
 def undo_pairs(shop: TheShop, author: Author = None) -> PairsReceipt:
     """Go back to the table before."""
     shop.pairs.undo(author)
