@@ -94,6 +94,13 @@ def test_the_next_update_forgets_a_live_order(folder, how):
     assert goes_with(folder, "tea") == ["mug"]
 
 
+def test_an_update_forgets_an_old_order_that_is_cancelled(folder):
+    with endcap.Shop(folder.path) as shop:
+        shop.record([{"event": "cancel", "order_id": f"o{at}"} for at in range(1, 12, 2)])
+    assert run(folder).recounted is None
+    assert goes_with(folder, "tea") == []
+
+
 def test_updates_keep_yesterdays_model_and_pause_after_a_rollback_to_it(folder):
     sell(folder, "tea", "saw")
     yesterdays = run(folder).version

@@ -35,26 +35,24 @@ class Unindexed(NamedTuple):
     """The live events that the index lacks."""
 
     count: int = 0
-    earliest: float = np.inf  # of the times when they happened, and when they came
+    earliest: float = np.inf  # of the times when they happened, and when they came; 0 if one cancels an order
     has_trusted: bool = False
 
     @staticmethod
     def of(store: "Store | None", after: int, through: int | None) -> "Unindexed":
         if store is None:
             return Unindexed()
-        columns = ["timestamp", "received", "trusted"]
+        columns = ["timestamp", "received", "trusted", "event"]
         rows = store.event_log.scan(after, through, columns=columns, kind=EVENTS).collect()
         if rows.is_empty():
             return Unindexed()
-        earliest = rows.select(pl.min_horizontal("timestamp", "received").min().dt.epoch("s")).item()
+        seconds = pl.min_horizontal("timestamp", "received").dt.epoch("s")
+        earliest = rows.select(pl.when(IS_EVENT).then(seconds).otherwise(0).min()).item()
         return Unindexed(rows.height, earliest, rows["trusted"].any())
 
 
 class RecentSnapshot(Snapshot):
-    """A snapshot that is good only for its `additions`. Unless it `is_lasting`, it must not be committed.
-
-    One that is not lasting misses the cancellation of an order that is over a month older than every new event.
-    """
+    """A snapshot that is good only for its `additions`. Unless it `is_lasting`, it must not be committed."""
 
     def __init__(
         self,
