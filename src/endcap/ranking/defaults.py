@@ -13,7 +13,7 @@ Spec = dict[str, Any]  # a model's name and settings
 Specs = dict[str, Spec]
 
 _PER_TABLE_FOR_VISIT, _PERSONAL_VECTORS = 10, 30
-_MOST_PASSES, _SEQUENCE_EVENTS = 4, 3_000_000  # over all passes; a larger log goes without that model
+_MOST_PASSES, _SEQUENCE_EVENTS = 4, 2_000_000  # over all passes; a larger log goes without that model
 _LARGE_CATALOGUE = 100_000  # beyond it, shorter lists and vectors keep a model small and a request quick
 
 

@@ -35,6 +35,7 @@ class Examples:
     features: list[str]
     quotas: dict[str, int]  # of each source, in the order of the bits
     blocks: Sequence[int] = ()  # of each feature, as `FeatureComputer.blocks`
+    asked: int = 0  # all the cases, whether or not they teach anything
     visits: int = 0  # the cases that have both a visit and a history before it
 
     @property
@@ -47,9 +48,9 @@ class Examples:
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in names
         }
-        wanted, visits = sum(part.wanted for part in parts), sum(part.visits for part in parts)
+        arrays |= {name: sum(getattr(part, name) for part in parts) for name in ("wanted", "asked", "visits")}
         values = [piece for part in parts for piece in part.values]
-        return replace(parts[0], values=values, wanted=wanted, visits=visits, **arrays)
+        return replace(parts[0], values=values, **arrays)
 
     def at_most(self, count: int, seed: int) -> "Examples":
         """Whole cases, drawn at random, that hold about `count` examples."""
@@ -124,6 +125,7 @@ def examples_of(
             sizes=chosen.sum(axis=1),
             found_by=candidates.sources[hit],
             wanted=len(truth.items),
+            asked=len(truth),
             features=features_of.names,
             quotas={label: quotas.get(label, 0) for label in retrieve.labels},
             blocks=features_of.blocks,

@@ -109,9 +109,7 @@ class FeatureStore(Component, name="feature-store"):
         vectors = {}
         for label, spec in config.sources.items():
             model = create(spec)
-            if isinstance(
-                model, NextItem
-            ):  # it weighs a history in its own way, and finds more than bestsellers
+            if isinstance(model, NextItem):  # it weighs a history in its own way
                 components[label] = ModelSource(label=label, model=spec, **clock)
             elif isinstance(model, FactorModel):
                 vectors[label] = spec

@@ -19,19 +19,16 @@ from endcap.ranking.sources import describe_catalogue
 from endcap.ranking.store import FeatureStore
 from endcap.ranking.tasks import RankingTask
 
-# By whether the data has dates. A dated case has many right answers; any other has about one.
-_CASES_PER_WINDOW = {True: 10_000, False: 50_000}
-_ENOUGH_CASES = {True: 4000, False: 45_000}  # whose candidates hold a right answer
-_MOST_WINDOWS, _USUAL_WINDOWS, _FEWEST_WINDOWS = 8, 3, 2  # on real shops, more than three added nothing
-_EVENTS_TO_REFIT = {
-    True: 1_500_000,
-    False: 600_000,
-}  # over all windows, for a small shop to have more than usual
+# For one window. A dated case has many right answers; any other has about one.
+_DATED_CASES, _UNDATED_CASES = 10_000, 50_000
+_ENOUGH_DATED = 4000  # cases whose candidates hold a right answer. Without dates, a full window's cases do
+_SHARE_ABOUT_PRODUCTS = 0.4  # of the undated cases: a product or two leave less to learn than a history
+_MOST_WINDOWS, _USUAL_WINDOWS, _FEWEST_WINDOWS = 8, 3, 2  # each further one gains little
+# Over all windows, with dates and without. It lets a small shop have more than usual.
+_EVENTS_TO_REFIT = {True: 1_500_000, False: 600_000}
 _LARGE_SHOP = 2_000_000  # events; it has the fewest, since each takes a fit of the feature store
-_EVENTS_PER_EFFORT, _MOST_EFFORT = (
-    200_000,
-    2.5,
-)  # longer training gains about 1%, and doubles a small shop's wait
+# Longer training gains about 1%, but would double a small shop's wait.
+_EVENTS_PER_EFFORT, _MOST_EFFORT = 200_000, 2.5
 _SIGNED_IN_ANSWERS = 16_000  # in a window. Such a case costs the most, as it reads a history and a cart
 _EXAMPLES_PER_WINDOW = 250_000
 _MISSES_KEPT = (0.08, 0.3)  # the least and the most, as shares of the candidates that were passed over
@@ -85,18 +82,28 @@ class TrainingConfig:
         has_customers = POLICIES[kind].is_about_products and len(self.data.users) > 0
         return [task, task._replace(signed_in=True)] if has_customers else [task]
 
-    def has_enough(self, windows: list[Examples], share: float = 1) -> bool:
+    def _cases_per_window(self, task: RankingTask, share: float) -> int:
+        if self.splitter.method == "days":
+            return _DATED_CASES
+        share *= _SHARE_ABOUT_PRODUCTS if POLICIES[task.kind].is_about_products else 1
+        return int(share * _UNDATED_CASES)
+
+    def has_enough(self, task: RankingTask, windows: list[Examples], share: float = 1) -> bool:
         """Whether more examples would teach a task little. `share` asks for fewer."""
+        if self.splitter.method != "days":
+            return sum(each.asked for each in windows) >= 0.9 * self._cases_per_window(task, share)
         if 0 < sum(each.visits for each in windows) < share * VISITS_TO_LEARN:
             return False
-        return n_cases(windows) >= share * _ENOUGH_CASES[self.splitter.method == "days"]
+        return n_cases(windows) >= share * _ENOUGH_DATED
 
-    def examples(self, store: FeatureStore, split: Split, task: RankingTask) -> Examples | None:
+    def examples(
+        self, store: FeatureStore, split: Split, task: RankingTask, share: float = 1
+    ) -> Examples | None:
         """None where the window has nothing to teach."""
         asked = cases(
             split,
             task.kind,
-            limit=_CASES_PER_WINDOW[self.splitter.method == "days"],
+            limit=self._cases_per_window(task, share),
             answers=_SIGNED_IN_ANSWERS if task.signed_in else None,
             seed=self.seed + 1,
             any_interest=self.any_interest,
@@ -133,7 +140,7 @@ class TrainingConfig:
     ) -> dict[RankingTask, list[Examples]]:
         """Examples from the windows of `past`, after any that are `known`, until each task `has_enough`."""
         found = {task: list(known[task]) if known else [] for task in tasks}
-        if not (tasks := [task for task in tasks if not self.has_enough(found[task], share)]):
+        if not (tasks := [task for task in tasks if not self.has_enough(task, found[task], share)]):
             return found
         describe_catalogue(self._catalogue_fits)  # once, and not on every worker of a cluster
 
@@ -143,19 +150,19 @@ class TrainingConfig:
                 yield split, tasks
 
         for seen, examples_by_task in enumerate(
-            compute.spread(_window_examples, windows(), self, ahead=1), 1
+            compute.spread(_window_examples, windows(), self, share, ahead=1), 1
         ):
             for task in tasks:  # a window that began early may have more than is still wanted
                 if examples := examples_by_task[task]:
                     found[task].append(examples)
-            tasks = [task for task in tasks if not self.has_enough(found[task], share)]
+            tasks = [task for task in tasks if not self.has_enough(task, found[task], share)]
             if not tasks or (seen >= _FEWEST_WINDOWS and not any(found.values())):
                 break
         return found
 
 
 def _window_examples(
-    split: Split, tasks: Sequence[RankingTask], config: TrainingConfig
+    split: Split, tasks: Sequence[RankingTask], config: TrainingConfig, share: float
 ) -> dict[RankingTask, Examples | None]:
     store = config.feature_store(Fits(split.train))
-    return {task: config.examples(store, split, task) for task in tasks}
+    return {task: config.examples(store, split, task, share) for task in tasks}

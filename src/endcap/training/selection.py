@@ -25,7 +25,7 @@ from endcap.training.tuning import tuned_sources
 _EVENTS_FOR_RANKER = 20_000
 _MOST_CASES = 5000  # of each placement, in a backtest
 _ANSWERS_TO_CHOOSE, _ANSWERS_TO_PRINT = 5000, 10_000  # a basket's many answers make each case tell more
-_TRIAL_EXAMPLES = 0.3  # the share of its examples that a ranker gets, to show whether it wins
+_TRIAL_EXAMPLES = 0.25  # the share of its examples that a ranker gets, to show whether it wins
 _TRIAL_EFFORT = 0.7  # and of its epochs
 CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
 
@@ -179,9 +179,8 @@ def _try_ranker(selection: Selection, backtest: Backtest, kinds: list[str]) -> N
             selection.lifts[kind] = lift(ranker_scores, single_scores).mean
         _try_signed_in(selection, backtest, kind, store)
     selection.drop_unused_examples()
-    if (
-        config.splitter.is_random
-    ):  # windows of the whole history are as dense as what will be served, and these are not
+    if config.splitter.is_random:
+        # Windows of the whole history are as dense as what will be served, and these are not.
         selection.examples = {task: [] for task in selection.examples}
     else:
         selection.add_examples(backtest.split, store)
