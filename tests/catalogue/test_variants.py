@@ -2,10 +2,12 @@
 
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 
 from endcap import Shop
+from endcap.kernels.variants import owners_of_marked
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import erase
 
@@ -163,3 +165,14 @@ def test_a_size_or_price_that_changes_shows_after_changes_to_other_products(shop
     assert first_shirt() == ("shirt0-S", 10)
     shop.update_items([{"item_id": "shirt0-L", "size": "M", "price": 15}])
     assert first_shirt() == ("shirt0-L", 15)
+
+
+def test_owners_are_found_in_any_order_and_across_blocks():
+    random = np.random.default_rng(0)
+    owners, (marked, eligible) = (
+        random.integers(3000, size=5000, dtype=np.int32),
+        random.random((2, 5000)) < 0.5,
+    )
+
+    found = owners_of_marked(marked, eligible, owners, 3000)
+    assert np.array_equal(np.flatnonzero(found), np.unique(owners[marked & eligible]))

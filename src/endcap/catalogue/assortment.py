@@ -35,6 +35,7 @@ Made = TypeVar("Made")
 Describer = Callable[[pl.DataFrame], Array]  # a row of the result depends on that row of the frame alone
 
 _DESCRIBED_FROM = ("title", "category", "brand")
+_MOST_READ_SINGLY = 1000  # products; for more, a whole column is quicker
 _MOST_LAGGING = 64  # changed products by which a column may lag, while nobody reads them in it
 _SELDOM_FILTERED = ("description", "url", "image_url", "group_id")
 
@@ -304,13 +305,16 @@ class Assortment:
                     return found
         return None
 
-    def series(self, name: str) -> pl.Series:
-        """One attribute of every product, as the shop wrote it."""
+    def series(self, name: str, items: Indices | None = None) -> pl.Series:
+        """One attribute of every product, or of these, as the shop wrote it."""
+        chosen = slice(None) if items is None else items
         if name in OFFER_NUMBERS:
-            return pl.Series(name, self.numbers(name), nan_to_null=True)
+            return pl.Series(name, self.numbers(name)[chosen], nan_to_null=True)
         if name == "available":
-            return pl.Series(name, self.offered)
-        selection = self.selection()
+            return pl.Series(name, self.offered[chosen])
+        if items is not None and len(items) > _MOST_READ_SINGLY:
+            return self.series(name).gather(items)
+        selection = self.selection(items)
         if name == f.ITEM_ID:
             local = selection.attribute(f.LOCAL_ID, by_variant=False)
             return local.fill_null(selection.attribute(name, by_variant=False)).alias(name)

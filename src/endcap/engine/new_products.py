@@ -1,14 +1,17 @@
 """Introduces products that were added or reworded since training to the ones that the models know."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices
+from endcap.catalogue.assortment import Assortment
 from endcap.catalogue.fields import OFFER_FIELDS, PRICE, as_attribute, is_attribute
 from endcap.catalogue.snapshot import Catalogue
+from endcap.data.dataset import Dataset
 from endcap.data.queries import Eligible, TopK, Visit
 from endcap.data.ragged import Ragged
 from endcap.engine.parts import first_of_type
@@ -46,8 +49,7 @@ def introduce(shelf: Shelf, models: Iterable[Model], before: Catalogue | None = 
         if search := first_of_type(Search, models):
             cold.reworded.update(reworded)
             items = sorted({*cold.reworded, *cold.unlearned, *range(shelf.data.n_items, len(shelf))})
-            indices, types = np.array(items, np.int32), product_types(shelf.data)
-            cold.search_with(search.with_products(indices, _rows_of(shelf, items), types))
+            cold.search_with(partial(_with_todays_words, search, shelf.data, now, items))
         for block in (added[at : at + _ROWS_PER_BLOCK] for at in range(0, len(added), _ROWS_PER_BLOCK)):
             for item, others, likeness in zip(block, *nearest(shelf, models, block), strict=True):
                 close = (others >= 0) & (likeness >= max(_FAINT, likeness[0] / 2))
@@ -75,7 +77,7 @@ def _added_and_reworded(shelf: Shelf, changed: Indices | None) -> tuple[list[int
 def nearest(shelf: Shelf, models: list[Model], items: list[int]) -> TopK:
     """By content where the engine has a model of it; else by what a search for each one's words finds."""
     if content := first_of_type(Content, models):
-        return content.nearest(_rows_of(shelf, items), _NEAREST)
+        return content.nearest(_rows_of(shelf.data, shelf.assortment, items), _NEAREST)
     top = TopK(np.full((len(items), _NEAREST), -1, np.int32), np.zeros((len(items), _NEAREST), np.float32))
     if search := first_of_type(Search, models):
         learned = np.ones(shelf.data.n_items, np.bool_)
@@ -90,11 +92,17 @@ def nearest(shelf: Shelf, models: list[Model], items: list[int]) -> TopK:
     return top
 
 
-def _rows_of(shelf: Shelf, items: list[int]) -> pl.DataFrame:
+def _with_todays_words(search: Search, data: Dataset, catalogue: Catalogue, items: list[int]) -> Search:
+    return search.with_products(
+        np.array(items, np.int32), _rows_of(data, catalogue.at(), items), product_types(data)
+    )
+
+
+def _rows_of(data: Dataset, products: Assortment, items: list[int]) -> pl.DataFrame:
     """Today's catalogue rows, with the types that their columns had at training."""
-    types = shelf.data.catalogue.frame.schema
+    types, indices = data.catalogue.frame.schema, np.array(items, np.int32)
     values = {
-        name: shelf.series(name).gather(items) for name in shelf.names if name in types or name in _WORDED
+        name: products.series(name, indices) for name in products.names if name in types or name in _WORDED
     }
     return pl.DataFrame(
         [

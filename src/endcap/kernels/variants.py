@@ -5,12 +5,20 @@ from numba import njit
 
 from endcap.arrays import Indices, Mask
 
+_BLOCK = 2048
+
 
 @njit(cache=True, nogil=True)
 def owners_of_marked(marked: Mask, eligible: Mask, owners: Indices, products: int) -> Mask:
     """Return the products that own a variant which is both marked and eligible."""
     found = np.zeros(products + 1, np.bool_)
-    for variant in range(len(owners)):
-        # The others write to a spare first place: a branch here would be mispredicted half of the time.
-        found[np.uint32((owners[variant] + 1) * (marked[variant] & eligible[variant]))] = True
+    places = np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(owners), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        own, is_marked, is_eligible = owners[block], marked[block], eligible[block]
+        # The others get a spare first place. With no branch, this loop is vectorised.
+        for at in range(len(own)):
+            places[at] = (own[at] + 1) * (is_marked[at] & is_eligible[at])
+        for at in range(len(own)):
+            found[places[at]] = True
     return found[1:]

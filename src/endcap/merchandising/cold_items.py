@@ -4,6 +4,8 @@ Each is scored as the model scores the known products that it resembles, and the
 """
 
 from bisect import insort
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +28,18 @@ _KNOWN_BETWEEN = (
 )
 
 
+class _Searches:
+    """Made at the first search, so that a run of changes to the catalogue pays for it once."""
+
+    def __init__(self, make: Callable[[], Search]) -> None:
+        self._make = make
+        self.copies: dict[Search, Search] = {}  # of each model that has been extended
+
+    @cached_property
+    def latest(self) -> Search:
+        return self._make()
+
+
 class ColdItems:
     """One writer changes it while requests read it, so a list of links is replaced and never edited."""
 
@@ -33,7 +47,7 @@ class ColdItems:
         self._known = known
         self._links: dict[int, _Links] = {}  # both ways
         self._trending: dict[int, float] = {}
-        self._searches: tuple[Search, dict[Search, Search]] | None = None
+        self._searches: _Searches | None = None
         self.reworded: set[int] = set()  # known products whose words are not as trained
         self.unlearned = frozenset[int]()  # in the training data, but with nothing that a model could go by
 
@@ -59,9 +73,9 @@ class ColdItems:
         rising = np.flatnonzero(np.isfinite(scores[self._known :])) + self._known
         self._trending = dict(zip(rising.tolist(), scores[rising].tolist(), strict=True))
 
-    def search_with(self, search: Search) -> None:
-        """Take a search model that has read the cold and the reworded products."""
-        self._searches = search, {}
+    def search_with(self, make: Callable[[], Search]) -> None:
+        """Take what makes a search model that has read the cold and the reworded products."""
+        self._searches = _Searches(make)
 
     def extended(self, model: Model, n_products: int) -> Model:
         """Return a search model that also finds today's words, and any other model as it is.
@@ -69,9 +83,9 @@ class ColdItems:
         Args:
             n_products: As many as the request knows. More may have been added since it began.
         """
-        if not isinstance(model, Search) or self._searches is None:
+        if not isinstance(model, Search) or (searches := self._searches) is None:
             return model
-        latest, copies = self._searches
+        latest, copies = searches.latest, searches.copies
         if model not in copies:
             copies[model] = model.with_products_of(latest)
         return copies[model] if latest.n_items <= n_products else model
