@@ -246,6 +246,11 @@ class Lookup(Generic[Key, Found]):
         found = self._patch.get(key)
         return self._base.get(key) if found is None else found
 
+    def get_each(self, keys: Sequence[Key]) -> list[Found | None]:
+        """Many at once, in a loop so tight that the waits for memory overlap."""
+        found = list(map(self._base.get, keys))
+        return list(map(self._patch.get, keys, found)) if self._patch else found
+
     def __setitem__(self, key: Key, found: Found) -> None:
         self._patch[key] = found
 

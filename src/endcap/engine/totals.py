@@ -69,8 +69,8 @@ def _dropped(
     if len(set(known)) == len(names) and allowed[list(known)].all():
         return
     gates, seen = list(pipeline.rules.gates(restrictions)), set()
-    for name in dict.fromkeys(names):
-        item = shelf.find(name)
+    items = known if len(known) == len(names) else map(shelf.find, names)
+    for name, item in dict(zip(names, items, strict=True)).items():
         if item >= 0 and allowed[item] and item not in seen:
             seen.add(item)
             continue

@@ -123,7 +123,11 @@ class Shelf:
         return self.data.items.find(name) if item < 0 and self.data.products is None else item
 
     def known(self, names: Iterable[object]) -> list[int]:
-        return [item for item in map(self.find, names) if item >= 0]
+        if not (texts := ["" if name is None else str(name) for name in names]):
+            return []
+        by_own_id = zip(self.assortment.records.index.products.get_each(texts), texts, strict=True)
+        items = [self.find(name) if item is None or item < 0 else item for item, name in by_own_id]
+        return [item for item in items if item >= 0]
 
     def may_be_a_draft(self, item: int) -> bool:
         return self.assortment.may_be_a_draft(item)

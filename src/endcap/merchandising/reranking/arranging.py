@@ -158,7 +158,8 @@ def with_room(rules: Merchandiser, plan: SlotPlan, done: Arranged, only_strict: 
     for cap in plan.caps:
         if cap.strict or not only_strict:
             buckets, counts = np.unique(cap.buckets[placed], return_counts=True)
-            room &= ~np.isin(cap.buckets, buckets[(counts >= cap.most) & (buckets >= 0)])
+            full = buckets[(counts >= cap.most) & (buckets >= 0)]
+            room &= ~np.isin(cap.buckets, full, kind="sort")  # for a few values, a comparison with each
     return room
 
 
