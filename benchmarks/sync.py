@@ -37,8 +37,8 @@ def run_store(platform: str, orders: int, pipe: Pipe) -> None:
         for _ in range((random.random() < REFUNDED_SHARE) * (1 + (random.random() < 0.1))):
             store.refund(order, {0: 1})
             order.updated_at = order.created_at
+            store.wait(-1)  # the second that a change takes
 
-    store.wait(-2 * REFUNDED_SHARE * orders)  # each refund moves its clock on
     for days_ago in np.linspace(365, 0.1, orders):
         add_order(days_ago)
     pipe.send((store.url, store.credentials))

@@ -101,6 +101,7 @@ def test_pandas_bands_and_periods_are_labels(tmp_path):
     months = pd.period_range("2024-01", periods=2, freq="M")
     items = pd.DataFrame({"item_id": ["a", "b"], "band": pd.cut([5, 99], [0, 10]), "season": months})
     assert read(None, items).catalogue.frame.rows() == [("a", "(0, 10]", "2024-01"), ("b", None, "2024-02")]
+    pytest.importorskip("pyarrow")  # for pandas to write with
     items.drop(columns="band").to_parquet(tmp_path / "items.parquet")
     assert read(None, tmp_path / "items.parquet").catalogue.column("season").dtype.is_integer()
 
