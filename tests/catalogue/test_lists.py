@@ -85,6 +85,23 @@ def test_a_feeds_out_of_stock_is_about_stock(shop):
     assert shop.on_sale() == ["a"]
 
 
+@pytest.mark.parametrize("word", ["sold out", "Out of stock", "ausverkauft"])
+@pytest.mark.parametrize("lifted_by", ["status", "stock", "patch"])
+def test_a_status_of_sold_out_holds_until_the_next_status_or_count(shop, word, lifted_by):
+    listed = "item_id,group_id,title,status\na,,A,{0}\ns,shirt,Shirt,{0}\nm,shirt,Shirt,active\n"
+    shop.imports(listed.format(word))
+    assert (shop.on_sale(), shop.why("a")) == (["shirt"], "sold_out")
+    assert [each.on_sale for each in describe(shop.catalogue, "shirt").variants] == [False, True]
+
+    if lifted_by == "patch":
+        shop.patch("a", status="active")
+    else:
+        shop.imports(listed.format("active") if lifted_by == "status" else "item_id,stock\na,2\n")
+    assert shop.on_sale() == ["a", "shirt"]
+    shop.patch("a", status="sold_out")
+    assert shop.on_sale() == ["shirt"]
+
+
 def test_a_direct_change_wins_after_the_clock_is_put_back(shop, monkeypatch):
     now = time.time()
     shop.imports(SHIRTS, saved_at=now - DAY)

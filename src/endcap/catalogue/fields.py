@@ -56,6 +56,7 @@ IN_STOCK = "@in_stock"  # a word on stock that is newer than the count, or comes
 TRACKED = "@tracked"
 BACKORDER = "@backorder"
 SHARED_STOCK = "@shared_stock"  # the count is the product's, and not this variant's alone
+MARKED_SOLD_OUT = "@marked_sold_out"  # by a status, so the next status lifts it, as news of stock does
 
 # Price.
 PRICE, SALE_PRICE, SALE_STARTS, SALE_ENDS = "price", "sale_price", "sale_starts", "sale_ends"
@@ -71,7 +72,7 @@ FIXED = "@fixed"
 IDENTITY = frozenset({ITEM_ID, NUMBER, ALIASES, OTHER_IDS, MERGED_INTO, OWNER, VARIANT_ID, SKU, OPTIONS})
 PRICE_FIELDS = (PRICE, SALE_PRICE, SALE_STARTS, SALE_ENDS, FULL_PRICE, CURRENCY)
 STOCK_FIELDS = (STOCK, IN_STOCK, TRACKED, BACKORDER, SHARED_STOCK)
-OFFER_FIELDS = frozenset({*PRICE_FIELDS, *STOCK_FIELDS, COST})  # only variants have these
+OFFER_FIELDS = frozenset({*PRICE_FIELDS, *STOCK_FIELDS, MARKED_SOLD_OUT, COST})  # only variants have these
 WORDS = ("title", "description", "category", "categories", "brand", "tags")
 PRODUCT_FIELDS = frozenset(  # only products have these
     {*WORDS, "created_at", NUMBER, ALIASES, LOCAL_ID, VISIBILITY, PUBLISH_AT, NEEDS_PRICE}
@@ -81,7 +82,8 @@ TIMED_FIELDS = (SALE_STARTS, SALE_ENDS, PUBLISH_AT)
 
 # A new value of the first field blanks the others, unless they come with it.
 OUTDATES = {
-    STOCK: (IN_STOCK, TRACKED, SHARED_STOCK),
+    STOCK: (IN_STOCK, TRACKED, SHARED_STOCK, MARKED_SOLD_OUT),
+    IN_STOCK: (MARKED_SOLD_OUT,),
     PRICE: (SALE_PRICE, SALE_STARTS, SALE_ENDS),
     SALE_PRICE: (SALE_STARTS, SALE_ENDS),
     "category": ("categories",),
@@ -107,7 +109,7 @@ _TEXT = (
 STANDARD_TYPES: dict[str, pl.DataType] = {
     **dict.fromkeys((PRICE, SALE_PRICE, FULL_PRICE, COST, STOCK), pl.Float64()),
     **dict.fromkeys(("title", "description", "category", "brand", *_TEXT), pl.String()),
-    **dict.fromkeys(_FLAGS, pl.Boolean()),
+    **dict.fromkeys((*_FLAGS, MARKED_SOLD_OUT), pl.Boolean()),
     **dict.fromkeys(("tags", "categories", ALIASES, OTHER_IDS), TEXTS),
     **dict.fromkeys(("created_at", ADDED_AT, *TIMED_FIELDS), TIME),
     **dict.fromkeys((OWNER, MERGED_INTO, FIXED), pl.Int32()),

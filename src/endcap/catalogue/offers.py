@@ -163,7 +163,8 @@ def availability(selection: ProductRows, listed: Prices) -> tuple[Codes, Codes]:
     products, facts = selection.products, selection.records.facts
     in_stock = _in_stock(selection)
     unpriced = selection.by_variant(products.numbers(f.NEEDS_PRICE) == 1) & np.isnan(listed.paid)
-    own_reasons = [(in_stock == 0, Availability.SOLD_OUT), (unpriced, Availability.UNPRICED)]
+    sold_out = (in_stock == 0) | (selection.variants.numbers(f.MARKED_SOLD_OUT) == 1)
+    own_reasons = [(sold_out, Availability.SOLD_OUT), (unpriced, Availability.UNPRICED)]
     by_variant = _weightiest(
         own_reasons + _withdrawals(selection.variants), np.zeros(selection.variants.size, np.uint8)
     )

@@ -87,6 +87,10 @@ def _state(row: Row) -> Row:
         state[f.STATUS] = status
     if state.get(f.STATUS) == f.ACTIVE:
         state[f.LISTED] = True
+    if str(row.get("status")).lower().replace("_", " ") in ("sold out", "out of stock"):
+        state[f.MARKED_SOLD_OUT] = True
+    elif state.get(f.STATUS) == f.ACTIVE or state.get(f.AVAILABLE):
+        state[f.MARKED_SOLD_OUT] = None
     if (discontinued := _FLAGS.get(str(row.get("discontinued")).lower())) is not None:
         state[f.DISCONTINUED] = discontinued
     if (visibility := str(row.get("visibility")).lower()) in f.VISIBILITIES:

@@ -26,6 +26,7 @@ _AS_THEY_COME = {
     "options": f.OPTIONS,
     "is_variant": IS_VARIANT,
     "needs_price": f.NEEDS_PRICE,
+    "marked_sold_out": f.MARKED_SOLD_OUT,
 }
 _ABOUT_STOCK = "stock|sold|order"
 _WITHDRAWN = "discontinued|retired|hidden|deleted|draft|archived|disabled|inactive|unpublished"

@@ -11,6 +11,7 @@ from endcap.readers.values.cells import CellParser
 
 _STATUS_COLUMNS = ("published", "product_status", "sellable")
 _WORST_LAST = pl.Enum(["active", "draft", "archived", "deleted"])
+_SOLD_OUT = {"sold out": codes.SOLD_OUT}
 _SIZED_UP = ("price", "sale_price")  # a variant that leaves these blank has its product's
 _WORKING = ("row_type", "variant_list", "options", "tracked", "price_change", "product_status", "sellable")
 _MOST_OPTIONS = 100
@@ -121,7 +122,11 @@ def _with_statuses(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
     ]
     if statuses:
         ranks = pl.DataFrame([each.cast(_WORST_LAST).to_physical() for each in statuses]).max_horizontal()
-        rows = rows.with_columns(published=_WORST_LAST.categories.gather(ranks))
+        words = [cells.meanings(rows, name, _SOLD_OUT) for name in _STATUS_COLUMNS if name in rows.columns]
+        rows = rows.with_columns(
+            published=_WORST_LAST.categories.gather(ranks),
+            marked_sold_out=pl.when(pl.coalesce(words).eq("sold out")).then(True),
+        )
     if (
         statuses
         and "item_id" in rows.columns

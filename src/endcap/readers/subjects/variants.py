@@ -113,7 +113,7 @@ def as_rows(table: pl.DataFrame, kind: ListKind, market: str = f.EVERYWHERE) -> 
         )
         table = table.with_columns(labels.replace("", None).alias(f.OPTIONS))
     products, variants = _products(table, varying, kind), _variants(table, varying, kind)
-    has_offers = not f.OFFER_FIELDS.isdisjoint(table.columns)
+    has_offers = not (f.OFFER_FIELDS - {f.MARKED_SOLD_OUT}).isdisjoint(table.columns)
     if market != f.EVERYWHERE or not has_offers:
         return [rows(About.PRODUCTS, products), rows(About.VARIANTS, variants)]
     # A product that is described comes with all its variants. A variation alone does not.

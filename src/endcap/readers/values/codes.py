@@ -43,9 +43,13 @@ ORDER_STATUSES: Meanings = {
     r"|pagat[oa]|spedit[oa]|consegnat[oa]|evas[oa]|attesa|lavorazione|apert[oa]|confermat[oa]"
     r"|betaald|verzonden|geleverd|bezorgd|afgerond|voltooid|behandeling|afwachting|nieuw)\b.*",
 }
+SOLD_OUT = (
+    "out ?of ?stock|sold ?out|not in stock|ausverkauft|epuisee?|(en )?rupture( de stock)?|agotad[oa]|esgotad[oa]"
+    "|esaurit[oa]|uitverkocht"
+)
 PRODUCT_STATUSES: Meanings = {
-    "active": rf"{YES}|active|enabled|publish(ed)?|live|online|public|visible|listed|available|in stock|out of stock"
-    r"|sold out|on sale|for sale|new|current|approved|activ[oa]|ativ[oa]|actif|attiv[oa]|aktiv|actief|publicad[oa]"
+    "active": rf"{YES}|active|enabled|publish(ed)?|live|online|public|visible|listed|available|in stock|{SOLD_OUT}"
+    r"|on sale|for sale|new|current|approved|activ[oa]|ativ[oa]|actif|attiv[oa]|aktiv|actief|publicad[oa]"
     r"|publie|pubblicat[oa]|veroffentlicht|gepubliceerd|habilitad[oa]|en ligne|disponible|disponivel|disponibile",
     "deleted": r"deleted|trash(ed)?|removed|eliminad[oa]|excluid[oa]|supprime|eliminat[oa]|geloscht|verwijderd",
     "archived": r"archived?|discontinued|retired|obsolete|ended|expired|recalled|end of life|eol|delisted"
