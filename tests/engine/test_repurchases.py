@@ -64,10 +64,19 @@ def test_what_was_just_bought_drops_and_comes_back(engine, placement):
     def first(user, *events):
         return engine.recommend(user, placement=placement, events=events).item_ids[0]
 
-    assert first("just now") == "coffee"
+    at_the_time = engine.recommend("just now", placement=placement, context={"time": END.timestamp()})
+    assert at_the_time.item_ids[0] == "coffee"
     assert first("weekly") == "milk"
     assert first("weekly", Event("milk", "purchase", time() - 60)) == "coffee"
     assert first("weekly", Event("milk", "purchase", time() - 8 * DAY)) == "milk"
+
+
+def test_a_purchase_at_the_end_of_the_export_does_not_stay_down_until_the_next_training(engine):
+    def score(days_later):
+        slots = engine.recommend("just now", context={"time": END.timestamp() + days_later * DAY})
+        return next(slot.score for slot in slots if slot.item_id == "milk")
+
+    assert score(0) < score(0.25) < score(8) == score(80)
 
 
 def test_a_live_purchase_is_due_by_the_calendar(engine):

@@ -14,6 +14,8 @@ from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.shelf import Shelf
 from endcap.models.rhythms import Rhythms
 
+_HOUR = 3600  # time passes in whole hours, so that one request asked twice gets the same scores
+
 
 @dataclass(frozen=True, eq=False)
 class Repurchases:
@@ -30,14 +32,14 @@ class Repurchases:
         rhythm = self.rhythms(queries, top.items)
         if not self.shelf.data.has_time:
             rhythm.days_since[:] = np.nan
-        # A model sees a live purchase at its own present, however long ago by the calendar it was made.
+        # A model's present is the end of its data, and it sees live purchases there too. A rest ends by the calendar.
         for row, visit in enumerate(visits or ()):
+            days_since, now = rhythm.days_since[row], visit.moment()
+            days_since += max(now - self.shelf.data.end, 0) // _HOUR * _HOUR / DAY
             if bought := self._bought_live(visit):
-                now = visit.moment()
                 for place, item in enumerate(top.items[row].tolist()):
                     if item in bought:
-                        waited = (now - bought[item]) / DAY
-                        rhythm.days_since[row, place] = np.fmax(rhythm.days_since[row, place], waited)
+                        days_since[place] = np.fmin(days_since[place], max(now - bought[item], 0) / DAY)
         move_down(*top, rhythm.days_since, rhythm.gap_days, rhythm.irregularity, *self.rest)
 
     def due_times(self, items: Indices, queries: Queries, visit: BaseRequest | None) -> Times:
