@@ -1,6 +1,10 @@
 """Listings, fields and groups over HTTP, with either key, and from the command line."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
 
 from endcap.engine.requests import MAX_PUBLIC_N
 
@@ -45,3 +49,27 @@ def test_the_command_line_gives_the_same(api, cli):
     assert "2 of 2" in shown.out and "price" in shown.out and "Left out nothing: unknown." in shown.err
     by_context = cli("recommend", api.folder, "--filter=price < context.most", "--context=most=5", "--json")
     assert [item["item_id"] for item in json.loads(by_context.out)["items"]] == api.ids(filter="price < 5")
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "is_remote"),
+    [("recommend", {"placement": "rank"}, False), ("recommend", {}, True), ("pages", {}, True)],
+)
+def test_a_listing_or_a_slow_database_holds_up_no_other_call(api, monkeypatch, path, body, is_remote):
+    overlay, has_begun, may_end = api.http.app.state.service.shop.live, Event(), Event()
+    enrich = overlay.enrich
+
+    def slowly(*arguments):
+        has_begun.set()
+        assert may_end.wait(60)
+        return enrich(*arguments)
+
+    monkeypatch.setattr(overlay, "enrich", slowly)
+    monkeypatch.setattr(overlay.link, "is_remote", is_remote)
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(api.ok, "POST", f"/v1/{path}", body)
+        assert has_begun.wait(60)
+        api.ok("GET", "/healthz")
+        assert not slow.done()
+        may_end.set()
+        assert slow.result()

@@ -165,7 +165,9 @@ def serve(
         for (pipeline, _, _), places in groups.items()
         for start, stop in compute.even_blocks(len(places), _REQUESTS_PER_BLOCK)
     ]
-    done = compute.run(lambda block: run(block[0], [assignments[at].request for at in block[1]]), blocks)
+    # A few requests of several kinds are done before threads would have started.
+    each_of = compute.run if len(assignments) > _REQUESTS_PER_BLOCK else map
+    done = each_of(lambda block: run(block[0], [assignments[at].request for at in block[1]]), blocks)
     results: dict[int, Result] = {}
     for (_, places), rendered in zip(blocks, done, strict=True):
         results.update(zip(places, rendered, strict=True))

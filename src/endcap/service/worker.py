@@ -103,6 +103,7 @@ class Service:
         self._stopping.set()
         self._upkeep.join()
         self.writers.shutdown()
+        self.lists.close()
         self._eraser.shutdown(cancel_futures=True)  # what is left stays pending, for the next start
         if self._shop is not None:
             self._shop.close()

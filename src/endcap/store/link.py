@@ -34,6 +34,7 @@ def existing_store(folder: Folder, url: str | None = None) -> Iterator["Store | 
 class StoreLink:
     def __init__(self, folder: Folder, url: str | None) -> None:
         self._folder, self.url, self._address = folder, url, address_of(folder.path, url)
+        self.is_remote = isinstance(self._address, str) and not self._address.startswith("sqlite")
         self._store: Store | None = None
         self._opening = Lock()
         self._failed_at = 0.0

@@ -1,6 +1,7 @@
 """Lists, pages of them, and why a product is or is not in one."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
@@ -216,9 +217,9 @@ async def page(
     body: PageRequest, service: TheService, trusted: Trusted, browser: TheBrowser
 ) -> dict[str, Any]:
     """Several titled rows, with no product twice. `n` is the length of a row."""
-    answer = service.shop.respond_page(
-        name=body.name, browser=None if trusted else browser, **body.asked(service, trusted)
-    )
+    shop, asked = service.shop, body.asked(service, trusted)
+    work = partial(shop.respond_page, name=body.name, browser=None if trusted else browser, **asked)
+    answer = await service.lists.alone(shop, work)
     for row in answer["rows"]:
         service.metrics.served(row)
     return answer
