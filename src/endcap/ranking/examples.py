@@ -129,7 +129,7 @@ def examples_of(
             features=features_of.names,
             quotas={label: quotas.get(label, 0) for label in retrieve.labels},
             blocks=features_of.blocks,
-            visits=np.count_nonzero((in_visit > 0) & (asked.history.lengths > in_visit)),
+            visits=int(np.count_nonzero((in_visit > 0) & (asked.history.lengths > in_visit))),
         )
 
     return Examples.joined(compute.run(block, compute.even_blocks(len(cases), _CASES_PER_BLOCK)))

@@ -102,7 +102,8 @@ def _descend(
     for step, start in enumerate(range(0, len(order), _CASES_PER_STEP), 1):
         hidden[-1, 0], outputs[0] = _LINEAR_RANGE, 1
         ends, rows = row_positions(offsets, order[start : start + _CASES_PER_STEP])
-        masks = (rng.random((len(ends) - 1, width), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
+        masks = (rng.random((len(ends) - 1, width), np.float32) > _DROPOUT).astype(np.float32)
+        masks /= np.float32(1 - _DROPOUT)
         masks[:, -1] = 1
         batch = masked_batch(inputs, ends, rows, masks)
         sums = batch @ hidden

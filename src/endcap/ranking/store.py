@@ -230,7 +230,8 @@ class FeatureComputer:
         wanted = set(wanted)
         self.names: list[str] = []
         self._placed: list[_Placed] = []
-        ranked, block_of = [], {}
+        ranked: list[str] = []
+        block_of: dict[str, int] = {}
         for prefix, block in product(("", OF_VISIT), store.blocks):
             names = [prefix + name for name in block.names]
             own_ranked = [prefix + name for name in block.ranked if wanted & set(_rank_names(prefix + name))]
