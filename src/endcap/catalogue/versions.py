@@ -328,7 +328,7 @@ def _read_records(reader: Reader) -> CatalogueTables:
                 if len(used) < 2
                 else np.searchsorted(used, codes).astype(np.int32)
             )
-            column, own_stamps = f"value {at}", tuple(stamps[code] for code in used)
+            column, own_stamps = f"value {at}", tuple(stamps[code] for code in used.tolist())
             fields[name, layer] = Field(
                 Base(frame[column], own, own_stamps, partial(_column, packed, column))
             )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import log
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Histories(Ragged):
     @lru_cache(64)
     def of_nobody(rows: int) -> "Histories":
         """Empty rows."""
-        types = np.int32, np.float64, np.uint8, np.float32, np.int32, np.float32
+        types: tuple[Any, ...] = np.int32, np.float64, np.uint8, np.float32, np.int32, np.float32
         return Histories(np.zeros(rows + 1, np.int64), *(np.empty(0, each) for each in types))
 
     def pick(self, offsets: Offsets, entries: Array | slice) -> "Histories":

@@ -24,7 +24,8 @@ def add_fields(
     slots: Sequence[Recommendation], items: Sequence[int], request: Request, rules: Merchandiser
 ) -> None:
     """Give each slot the request's `fields`, and the value that it stands for under `group_by`."""
-    shelf, columns = rules.shelf, {}
+    shelf = rules.shelf
+    columns: dict[str, str | None] = {}
     for name in request.fields:
         if name in _OWN_NAMES:
             raise ConfigError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from endcap.data.events import DISMISS
 from endcap.data.placements import RARE_REPEATS, Excludes, Exclusion, Policy, Seeds
@@ -86,7 +87,7 @@ def _without_drafts(shelf: Shelf, request: Request) -> Request:
 
 def _as_cold_user(request: Request) -> Request:
     """A shopper who is held out of a listing gets the plain order. Rules about who they are still hold."""
-    blank = {"events": (), "cart": (), "dismissed_brands": (), "dismissed_categories": ()}
+    blank: dict[str, Any] = {"events": (), "cart": (), "dismissed_brands": (), "dismissed_categories": ()}
     return replace(request, held_out=False, opted_out=True, item=None, **blank)
 
 

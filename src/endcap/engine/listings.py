@@ -27,7 +27,7 @@ class Listing(Pipeline):
 
     def _slots_needed(self, n: int, contexts: Sequence[RuleContext]) -> int:
         masks = [self.rules.allowed(context.restrictions) for context in contexts]
-        return min(n, max(1, *map(np.count_nonzero, masks)))
+        return min(n, max(1, *(int(np.count_nonzero(mask)) for mask in masks)))
 
     def _ranking(self, rows: Rows, depth: int, eligible: Eligible) -> Ranking:
         members = self._members(rows.queries, eligible)
@@ -72,7 +72,7 @@ class Listing(Pipeline):
 
     def _members(self, queries: Queries, eligible: Eligible) -> Indices:
         """Return each row's products, best selling first. A last column of padding shows that none is left."""
-        count = np.count_nonzero(eligible.allowed)
+        count = int(np.count_nonzero(eligible.allowed))
         members = np.full((len(queries), min(count, MAX_ITEMS) + 1), -1, np.int32)
         if count > MAX_ITEMS:
             members[:, :_FAVOURITES] = self.model.retrieve(

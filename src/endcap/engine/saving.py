@@ -54,9 +54,9 @@ def save(engine: Engine, path: str | PathLike[str]) -> None:
             draft = None if folder.partitions.manifest().imports else CatalogueDraft(folder, None, None)
             add_version(folder, engine, catalogue=draft, settings=_settings_of(engine))
             return
-        new = export and NewImport(
-            without_erased(hashed(export, folder.hasher), Ledger.of(folder)), export.read_at
-        )
+        new = None
+        if export:
+            new = NewImport(without_erased(hashed(export, folder.hasher), Ledger.of(folder)), export.read_at)
         with existing_store(folder) as store:
             history = History(folder, store).sealed_snapshot(new)
             draft = history.catalogue_draft(origin.current().catalogue if origin and is_new else None)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from math import log1p
 from typing import Annotated, Self
@@ -344,7 +344,7 @@ class Search(Model, name="search"):
 def _best_of(lists: Iterable[Postings]) -> Postings:
     """The union, with each product's largest weight."""
     filled = [each for each in lists if len(each[0])]
-    return reduce(lambda left, right: merge(*left, *right, False), filled) if filled else NO_POSTINGS
+    return reduce(partial(_merged, adds=False), filled) if filled else NO_POSTINGS
 
 
 def _added(lists: list[Postings], shares: list[float]) -> Postings:
@@ -353,7 +353,11 @@ def _added(lists: list[Postings], shares: list[float]) -> Postings:
         (items, weights * np.float32(share) + np.float32(_PER_WORD))
         for (items, weights), share in zip(lists, shares, strict=True)
     ]
-    return reduce(lambda left, right: merge(*left, *right, True), scaled)
+    return reduce(partial(_merged, adds=True), scaled)
+
+
+def _merged(left: Postings, right: Postings, adds: bool) -> Postings:
+    return merge(left[0], left[1], right[0], right[1], adds)
 
 
 def _spellings_by_stem() -> dict[str, list[str]]:

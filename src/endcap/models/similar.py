@@ -104,7 +104,7 @@ class Similar(Hybrid, name="similar"):
             same(self.state["type"]),
             same(self.state["family"]),
             cosine,
-            compared / np.maximum(closest, 1e-30),
+            (compared / np.maximum(closest, 1e-30)).astype(np.float32, copy=False),
         )
 
     def _anything(self, rows: int) -> Eligible:

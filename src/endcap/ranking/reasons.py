@@ -21,7 +21,7 @@ class Explainer:
         sources = [source for source in store.sources.values() if isinstance(source, Neighbours)]
         self._profile, self._n_items = sources[0].profile, store.n_items
         self._known = (
-            tuple(tuple(source.table) for source in sources),
+            tuple((source.table.offsets, source.table.columns, source.table.values) for source in sources),
             np.array([source.trust for source in sources], np.float32),
             np.array([source.why for source in sources], np.uint8),
             store.state["whys"],

@@ -44,7 +44,7 @@ _LISTED_COLUMNS = [
     schema.served.c.keys().index(name) for name in ("items", "placed_by", "propensities", "rules")
 ]
 _IS_NOT_MAILED = schema.served.c.mailing.is_(None)
-_MAILED = sa.select(schema.served.c["user_id", "time", "items"]).where(
+_MAILED = sa.select(*schema.served.c["user_id", "time", "items"]).where(
     schema.served.c.user_id.in_(sa.bindparam("wanted", expanding=True)), schema.served.c.mailing.is_not(None)
 )
 

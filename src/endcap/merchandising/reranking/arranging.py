@@ -140,7 +140,7 @@ def arranged(
 
 def by_group(ranking: Ranking, groups: Indices) -> Ranking:
     """Reorder a ranking by the summed scores of each product's group, which become its scores."""
-    result = Ranking(*(each.copy() for each in ranking))
+    result = Ranking(ranking.items.copy(), ranking.scores.copy(), ranking.filled)
     for items, scores, filled in zip(*result, strict=True):
         ranked = np.flatnonzero((items >= 0) & ~filled)
         _, codes = np.unique(groups[items[ranked]], return_inverse=True)

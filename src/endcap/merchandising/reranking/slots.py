@@ -210,7 +210,7 @@ class SlotPlanner:
     def _cap_on_types(self, most: int, spares_sets: bool) -> Cap:
         """It is raised as far as it takes to fill the list, in a shop with few types or for a long list."""
         types = self._types.types
-        on_sale = np.count_nonzero(np.bincount(types[self._shelf.offered & (types >= 0)]))
+        on_sale = int(np.count_nonzero(np.bincount(types[self._shelf.offered & (types >= 0)])))
         needed = ceil(self._plan.n / min(max(on_sale, 1), _MOST_TYPES))
         return Cap(None, types, max(most, needed), strict=False, spares_sets=spares_sets)
 

@@ -82,9 +82,8 @@ def merged(file: EngineSettings, stored: list[Document]) -> EngineSettings:
 def _parsed(kind: str, name: str, body: Mapping[str, Any]) -> Options:
     if kind == RULE:
         return Rule.parse({**body, "name": name})
-    return {PLACEMENT: PlacementSettings, SYNONYM: Synonym, PAIRS: CuratedPairs}[kind].parse(
-        body, f"the {kind} {name!r}"
-    )
+    kinds: dict[str, Any] = {PLACEMENT: PlacementSettings, SYNONYM: Synonym, PAIRS: CuratedPairs}
+    return kinds[kind].parse(body, f"the {kind} {name!r}")
 
 
 def _in_file(file: EngineSettings, kind: str) -> Mapping[str, Options]:
