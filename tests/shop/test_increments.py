@@ -224,7 +224,7 @@ def test_the_default_engine_is_updated_from_what_is_new_alone(engine, synthetic,
     with endcap.Shop(folder) as shop:
         shop.update_items([{"item_id": "zeppelin", "title": "Toy Zeppelin", "price": 9, "stock": 5}])
         assert shop.record(lines).accepted == len(lines)
-        monkeypatch.setattr("endcap.data.sums.partitions", None)  # nothing counts everybody
+        monkeypatch.setattr("endcap.data.sums.over_partitions", None)  # nothing counts everybody
         index = shop.folder.current().index
         assert automatic_updates.run(shop.folder).state == "switched"
         assert shop.folder.current().index == index

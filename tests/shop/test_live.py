@@ -125,7 +125,7 @@ def test_a_shop_whose_store_is_elsewhere_does_not_go_on_without_it(folder, postg
     for forgetful in (Shop, lambda path: erase(path, "tea0-buyer")):
         with pytest.raises(ConfigError, match="ENDCAP_DATABASE_URL is not set"):
             forgetful(folder)
-    assert not (folder / "store").exists()
+    assert not list(folder.glob("store/live.db*"))
 
 
 def test_a_visit_passes_to_its_customer_and_never_back(shop, worker, folder):

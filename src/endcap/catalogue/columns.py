@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Indices, Mask
+from endcap.times import epoch_seconds
 
 Scalar = str | float | tuple[Any, ...] | None
 
@@ -170,7 +171,7 @@ def column_of(values: pl.Series) -> Column:
         pairs = values.to_frame("text").with_row_index("owner").explode("text").drop_nulls()
         return Tags(len(values), pairs["owner"].cast(pl.Int32).to_numpy(), _texts(pairs["text"]))
     if kind in (pl.Datetime, pl.Date):
-        return (values.dt.epoch("us") / 1e6).to_numpy()
+        return epoch_seconds(values).to_numpy()
     if kind.is_numeric() or kind == pl.Boolean:
         return values.cast(pl.Float64).to_numpy()
     return _texts(values)

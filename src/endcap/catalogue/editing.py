@@ -16,6 +16,7 @@ from endcap.catalogue.offers import Availability
 from endcap.catalogue.records import NONE, CatalogueTables
 from endcap.catalogue.writing import FieldWriter, indices
 from endcap.errors import DataError
+from endcap.times import epoch_seconds
 
 _CLOCK_SKEW = 60.0  # seconds by which machines may disagree; a longer step back means that a clock was wrong
 _TICK = 1e-6
@@ -165,7 +166,7 @@ class Editor:
             if any(value is not None for name in said if name in rows.values for value in rows.listed(name)):
                 facts = replace(facts, tracks_stock=True)
         for name in (name for name in f.TIMED_FIELDS if name in rows.values):
-            times = f.as_attribute(name, rows.values[name]).drop_nulls().unique().dt.epoch("us") / 1e6
+            times = epoch_seconds(f.as_attribute(name, rows.values[name]).drop_nulls().unique())
             if new := set(times).difference(facts.moments):
                 facts = replace(facts, moments=tuple(sorted({*facts.moments, *new})))
         self.facts = facts

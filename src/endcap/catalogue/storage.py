@@ -12,6 +12,7 @@ import polars as pl
 from endcap.arrays import Array, Indices, Mask
 from endcap.catalogue.changes import Stamp
 from endcap.catalogue.fields import Value, Values
+from endcap.times import epoch_seconds
 
 Key = TypeVar("Key")
 Found = TypeVar("Found")
@@ -101,7 +102,7 @@ class Field:
         if words:
             values = values.cast(pl.Enum(words)).to_physical()
         elif values.dtype == pl.Datetime:
-            values = values.dt.epoch("us") / 1e6
+            values = epoch_seconds(values)
         return values.cast(pl.Float64).to_numpy()
 
     def is_filled(self, rows: Indices | int) -> Mask:

@@ -11,6 +11,7 @@ from endcap.arrays import Floats, Indices
 from endcap.compute import by_path
 from endcap.data.packed import Packed, PackedFrame, columns_of, unpacked
 from endcap.data.text_arrays import TextColumn
+from endcap.times import epoch_seconds
 
 
 class Labels(NamedTuple):
@@ -104,7 +105,7 @@ class MappedAttributes(Attributes):
 def as_cells(values: pl.Series) -> TextColumn:
     """Return each value as JSON."""
     if values.dtype in (pl.Date, pl.Datetime):
-        values = values.dt.epoch("us") / 1e6
+        values = epoch_seconds(values)
     elif values.dtype.is_decimal() or values.dtype.is_float():
         values = values.cast(pl.Float64)
     cells = pl.when(pl.first().is_not_null()).then(pl.struct(pl.first().alias("")).struct.json_encode())

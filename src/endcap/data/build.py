@@ -30,6 +30,7 @@ from endcap.data.variants_bought import variants_bought
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
 from endcap.kernels.indexing import number_distinct, rows_by_person, sort_rows
 from endcap.store.fingerprints import fingerprints
+from endcap.times import epoch_seconds
 
 _VISIT_GAP_SECONDS = 1800
 _UNWEIGHTED = 255
@@ -286,7 +287,7 @@ def histories_of(
 
 def _in_time_order(events: pl.DataFrame, offsets: Offsets, rows: Offsets, kinds: Codes) -> Times:
     """Sort each person's `rows` in place, and return their times."""
-    times = evaluate(events, pl.col("timestamp").dt.epoch("us").fill_null(0) / 1e6)
+    times = evaluate(events, epoch_seconds(pl.col("timestamp")).fill_null(0))
     returns = np.flatnonzero(kinds == RETURN)
     if len(returns) or (times[1:] < times[:-1]).any():
         exact = times[returns]

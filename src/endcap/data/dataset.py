@@ -34,6 +34,7 @@ from endcap.kernels.histories import extended
 from endcap.kernels.rows import group_order, last_of_each, sum_decayed
 from endcap.store.fingerprints import fingerprints_of_few
 from endcap.store.records import CANCEL, VOID, LogMark
+from endcap.times import epoch_seconds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -251,7 +252,7 @@ class Dataset:
         end = self.end if end is None else end
         known = counts_of(past.histories.items, self.n_items) > 0
         if "created_at" in self.catalogue and self.has_time:
-            created = self.catalogue.column("created_at").dt.epoch("us") / 1e6
+            created = epoch_seconds(self.catalogue.column("created_at"))
             known |= (created <= end).fill_null(False).to_numpy()
         stopped = stopped_selling(past.histories, self.n_items, end, self.settings.retire_after_days)
         status = np.select(

@@ -9,6 +9,7 @@ from endcap.arrays import Indices
 from endcap.data.histories import Histories
 from endcap.data.ragged import Ragged
 from endcap.kernels.rows import last_of_each
+from endcap.times import epoch_seconds
 
 FOLLOW_UP_SECONDS = 600.0  # what comes later than this after a search is not put down to it
 _FIRST_EVENTS = 3  # after a search; by then the shopper has left its results
@@ -41,7 +42,7 @@ def logged_searches(events: pl.DataFrame, people: Indices) -> pl.DataFrame:
         searches = searches.join(owners, on=name, how="left", maintain_order="left")
     found = searches.select(
         person=pl.coalesce(f"by {name}" for name in ids),
-        time=pl.col("timestamp").dt.epoch("us") / 1e6,
+        time=epoch_seconds(pl.col("timestamp")),
         query="query",
     )
     return found.drop_nulls().cast(SEARCH_SCHEMA).collect()

@@ -42,9 +42,9 @@ def spans_of(length: int) -> list[slice]:
 
 def taken(values: Array, places: Array) -> Array:
     """`values[places]`, on every core, into an array from `empty`."""
-    out = empty(len(places), values.dtype)
-    run(lambda span: values.take(places[span], out=out[span], mode="wrap"), spans_of(len(places)))
-    return out
+    flat, out = places.ravel(), empty(places.size, values.dtype)
+    run(lambda span: values.take(flat[span], out=out[span], mode="wrap"), spans_of(len(flat)))
+    return out.reshape(places.shape)
 
 
 def selected(values: Array, keep: Mask) -> Array:

@@ -30,6 +30,7 @@ from endcap.store.folder import Folder
 from endcap.store.imports import ROW_BITS, event_records, void_records, write_import
 from endcap.store.partitions import EVENTS, SUPERSEDED, HistoryManifest, SealedStore, StoredImport
 from endcap.store.records import CANCEL, USER, VOID, LogMark
+from endcap.times import epoch_seconds
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -210,7 +211,7 @@ class Snapshot:
                 through,
                 self._indexed_to,
             )
-        arrived = pl.col("received").dt.epoch("us") / 1e6
+        arrived = epoch_seconds(pl.col("received"))
         return {
             identity: rows.with_columns(
                 row=pl.col("position") + (_FIRST_STORE + int(identity[:5], 16) << ROW_BITS),

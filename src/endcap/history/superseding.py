@@ -13,6 +13,7 @@ import polars as pl
 from endcap.data.events import DAY
 from endcap.store.partitions import PARTITION_ROWS
 from endcap.store.records import CANCEL, EXPORT, ORDER_KINDS, VOID, WEBHOOK
+from endcap.times import epoch_seconds
 
 RECORD_COLUMNS = pl.Schema(
     {
@@ -163,7 +164,7 @@ def _prepared(records: pl.DataFrame, aliases: Aliases) -> pl.DataFrame:
         order=pl.coalesce(pl.when(~is_api).then("order_id"), by_other_id, "order_id", "order_ref"),
         product=_standing_for("item_id", records, aliases.products),
         person=pl.coalesce(_standing_for("user_id", records, aliases.customers), "visitor_id", "session_id"),
-        time=pl.when(~_IS_NEWS).then(pl.col("timestamp").dt.epoch("us") / 1e6),
+        time=pl.when(~_IS_NEWS).then(epoch_seconds(pl.col("timestamp"))),
         rank=pl.struct(is_dated, "as_of", "arrived").rank("dense").cast(pl.Int64),
     )
     exported_at = pl.when(pl.col("origin") == EXPORT, _IS_PURCHASE).then("time")

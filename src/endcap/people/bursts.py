@@ -10,6 +10,7 @@ from endcap.data.identities import among
 from endcap.errors import ConfigError
 from endcap.people.sources import CROWD, ONE_SOURCE, is_one_source
 from endcap.store.folder import Folder
+from endcap.times import epoch_seconds
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -30,7 +31,7 @@ class Sources:
     def report(self, hours: float = 24, n: int = 10) -> dict[str, Any]:
         """Return the `n` busiest `sources` and `products` of the last hours, and any `warnings`, as plain data."""
         events = self._browsing(_since(hours)).drop_nulls("source").collect()
-        received = pl.col("received").dt.epoch("us") / 1e6
+        received = epoch_seconds(pl.col("received"))
         counts = {
             "events": pl.len(),
             "visitors": _SHOPPER.n_unique(),

@@ -26,6 +26,7 @@ from endcap.store import records
 from endcap.store.email_hashes import AddressHasher, digest
 from endcap.store.files import FORMAT_VERSION, read_versioned, replace_text, reporting_damage
 from endcap.store.folder import Folder
+from endcap.times import epoch_seconds
 
 ERASED = "erased.json"
 LABEL = "backup.json"  # in a backup, in place of current.json: it cannot be served until it is restored
@@ -272,7 +273,7 @@ def _is_new(events: pl.DataFrame, names: Names, ledger: Ledger) -> pl.Series:
         max(moment for moments in dates.values() for moment in moments.values()),
     )
     # An export's clock may be hours ahead; and a date that has not come yet was mistyped.
-    seconds = pl.col("timestamp").dt.epoch("us") / 1e6
+    seconds = epoch_seconds(pl.col("timestamp"))
     is_later = seconds.is_between(erased_at + DAY, time(), closed="right").fill_null(False)
     events = with_blanks(events, pl.String, "user_id", "visitor_id", "event").with_columns(later=is_later)
     # A return is dated later than the purchase that it tells of.

@@ -31,6 +31,7 @@ from endcap.store.files import (
     reporting_damage,
     sync,
 )
+from endcap.times import epoch_seconds
 
 IMPORTS, EVENTS, IMPRESSIONS, SERVED, SUPERSEDED = "imports", "events", "impressions", "served", "superseded"
 TOTALS = "totals"
@@ -173,7 +174,7 @@ class Partitions:
             file=f"{kind}/{path.name}", checksum=checksum(path), rows=rows.height, last=last
         )
         if clock in rows.columns:
-            seconds = pl.col(clock).dt.epoch("us") / 1e6
+            seconds = epoch_seconds(pl.col(clock))
             partition.earliest, partition.latest = rows.select(a=seconds.min(), b=seconds.max()).row(0)
         return partition
 

@@ -25,6 +25,7 @@ from endcap.data.sums import Increment
 from endcap.data.tables import Tables, with_blanks
 from endcap.errors import DataError
 from endcap.store.fingerprints import fingerprints
+from endcap.times import epoch_seconds
 
 _LONGEST_STEP_DAYS = 14  # only the whole history can tell a later date from a mistyped one
 _MOST_TOUCHED = 0.5  # of the events; these are counted twice, so with more a recount is quicker
@@ -118,7 +119,7 @@ def _numbered(
     order, ref = (
         fingerprints(events[name].cast(pl.String).str.strip_prefix("#")) for name in ("order_id", "order_ref")
     )
-    time = pl.col("timestamp").dt.epoch("us") / 1e6
+    time = epoch_seconds(pl.col("timestamp"))
     numbered = events.with_columns(item=products.of_events, kind=kinds, time=time, order=order, ref=ref)
     return numbered.filter(pl.col("item") >= 0), products
 

@@ -18,6 +18,7 @@ from endcap.merchandising.shelf import Shelf
 from endcap.people.links import live_aliases
 from endcap.store.folder import Folder
 from endcap.store.partitions import IMPRESSIONS
+from endcap.times import epoch_seconds
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -37,7 +38,7 @@ def key(column: str | pl.Expr, seed: int = 0) -> pl.Expr:
 
 
 def seconds(column: str) -> pl.Expr:
-    return pl.col(column).dt.epoch("us") / 1e6
+    return epoch_seconds(pl.col(column))
 
 
 def named() -> dict[str, pl.Expr]:

@@ -22,6 +22,7 @@ from endcap.models.stored import Stored
 from endcap.people.ledger import names_in
 from endcap.people.people import People
 from endcap.people.sources import CROWD
+from endcap.times import epoch_seconds
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -120,7 +121,7 @@ class Trends:
         votes = events.select(
             "source",
             item=pl.Series([shelf.find(name) for name in events["item_id"].to_list()], dtype=pl.Int64),
-            time=pl.col("timestamp").dt.epoch("us") / 1e6,
+            time=epoch_seconds(pl.col("timestamp")),
             voter=pl.coalesce("source", *_PEOPLE, pl.col("position").cast(pl.String)),
         ).filter(pl.col("item") >= 0)
         votes = votes[self._counted.add(votes.select("voter", "item").hash_rows())].drop("voter")
