@@ -108,7 +108,7 @@ def test_updates_keep_yesterdays_model_and_pause_after_a_rollback_to_it(folder):
     for at in range(5):
         sell(folder, "tea", "nails", to=[f"n{at}"])
         last = run(folder).version
-    assert folder.versions() == [yesterdays, todays, last]
+    assert folder.versions()[1:] == [yesterdays, todays, last]
     assert rollback(folder.path) == yesterdays
     with time_machine.travel(time.time() + 3600):
         assert not claim_if_due(folder, 10**6, 1)

@@ -140,8 +140,11 @@ def _superseded_between(
 def _repeated_rows(old: pl.LazyFrame, new: pl.LazyFrame, overlap: Overlap | None) -> pl.Series | None:
     """Return the earlier row that each new one repeats, where dates and ids cannot tell."""
     keys = ["timestamp", "order_id", "event_id"]
-    identified = [rows.select(pl.col(keys).is_not_null().all()).collect().row(0) for rows in (old, new)]
-    if overlap == "new" or any(ours and theirs for ours, theirs in zip(*identified, strict=True)):
+
+    def is_complete(rows: pl.LazyFrame, key: str) -> bool:
+        return rows.select(pl.col(key).is_not_null().all()).collect().item()
+
+    if overlap == "new" or any(is_complete(new, key) and is_complete(old, key) for key in keys):
         return None
     ours = new.collect()
     # Rows that both files date, or both number, are left to the rules.

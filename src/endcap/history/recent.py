@@ -34,7 +34,7 @@ _REACH = (
 class Unindexed(NamedTuple):
     """The live events that the index lacks."""
 
-    count: int = 0
+    events: int = 0
     earliest: float = np.inf  # of the times when they happened, and when they came; 0 if one cancels an order
     has_trusted: bool = False
 

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
-from endcap.kernels.selection import key_of, write_best
+from endcap.kernels.selection import Number, key_of, write_best
 
 Matrix = tuple[Offsets, Indices, Floats]
 
@@ -89,7 +89,7 @@ def _add_product(pair: tuple[Matrix, Matrix], row: int, sums: Floats, touched: I
 
 
 @njit(nogil=True)
-def _restore_order(items: Indices, values: Floats, start: int, stop: int) -> None:
+def _restore_order(items: Indices, values: Floats, start: Number, stop: Number) -> None:
     """Put the best first again. An insertion sort, since few have moved."""
     for at in range(start + 1, stop):
         item, value, place = items[at], values[at], at

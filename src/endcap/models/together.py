@@ -133,7 +133,7 @@ class Together(TableModel, name="together"):
         stored = matrix_in(state, "pair").take(rows)
         listed = _Listed(stored.offsets, stored.items, stored.weights, state["pair_priors"])
         proven = _count(new, new.lines.items, width, self.config.min_buyers).pairs
-        own = _corrected(only(listed, touched), taken.pairs, added.pairs, proven, share)
+        own = _corrected(only(listed, touched), taken.pairs, added.pairs, proven, float(share))
         scored = self._scored(_Counts(own, totals, demand), own.priors, _types_of(data))
         listed = only(replace(listed, weights=listed.weights * share), ~touched).followed_by(own)
         table = change.carried_table(matrix_in(state), ~touched).followed_by(scored)
@@ -212,8 +212,8 @@ def _orders_of(data: Dataset, size_damping: float, measure: _Measure | None = No
     if measure is None:
         unit = np.average(weights, weights=sizes[used]) if len(used) else 1.0
         measure = _Measure(float(only_purchases), float(most_lines), float(unit))
-    weights = (weights / measure.unit).astype(np.float32)
-    return _Orders(lines.take(used.astype(np.int32)), buyers.astype(np.int32), weights, measure)
+    in_units = (weights / measure.unit).astype(np.float32)
+    return _Orders(lines.take(used.astype(np.int32)), buyers.astype(np.int32), in_units, measure)
 
 
 def _count(orders: _Orders, labels: Indices, width: int, min_buyers: int) -> _Counts:

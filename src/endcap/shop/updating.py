@@ -161,8 +161,8 @@ class _Job:
         folder, store, before = self.folder, self.store, earlier.data
         indexed_to = self._indexed_to(earlier)
         serving = serving_settings(before, self.settings, store)
-        mark = store and LogMark(store.identity, store.head().position)
-        waiting = Unindexed.of(store, indexed_to, mark and mark.position).count
+        mark = LogMark(store.identity, store.head().position) if store else None
+        waiting = Unindexed.of(store, indexed_to, mark.position if mark else None).events
         is_indexed = (
             not self.is_automatic
             or waiting > max(_MOST_UNINDEXED * before.n_events, _ALWAYS_UNINDEXED)

@@ -1,6 +1,6 @@
 """Everybody's histories, with those of an increment's people in place of their earlier ones."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +67,8 @@ def merged_dataset(
 
     earlier_baskets = len(data.orders) or int(old.baskets.max(initial=-1)) + 1
     new = replace(new, baskets=new.baskets + np.int32(earlier_baskets))
-    histories = Histories(offsets, *map(joined, old.arrays[1:], new.arrays[1:]))
+    columns = [field.name for field in fields(Histories)[1:]]
+    histories = Histories(offsets, *(joined(getattr(old, name), getattr(new, name)) for name in columns))
     count = int(new.baskets.max(initial=earlier_baskets - 1)) + 1
     baskets = renumber_in_order(histories.baskets, count)
     contexts = {}
@@ -195,5 +196,11 @@ def _each_alone(lines: pl.DataFrame) -> Histories:
     ones, offsets = np.ones(lines.height, np.float32), np.arange(lines.height + 1)
     kinds = np.full(lines.height, PURCHASE, np.uint8)
     return Histories(
-        offsets, lines["item"].to_numpy(), lines["time"].to_numpy(), kinds, ones, offsets[1:], ones
+        offsets,
+        lines["item"].to_numpy(),
+        lines["time"].to_numpy(),
+        kinds,
+        ones,
+        offsets[1:].astype(np.int32),
+        ones,
     )

@@ -81,9 +81,12 @@ def run(folder: Folder) -> LastUpdate:
             last.state, last.version, last.recounted = "switched", done.version, done.recounted
         except TimeoutError:
             last.reason = "Another process is training the shop."
+        except HeldBackError as error:
+            last.state, last.reason = "held back", str(error)
+        except ConflictError as error:  # as after a rollback
+            last.reason = str(error)
         except EndcapError as error:
-            states = {ConflictError: "skipped", HeldBackError: "held back"}
-            last = last.model_copy(update={"state": states.get(type(error), "failed"), "reason": str(error)})
+            last.state, last.reason = "failed", str(error)
         except Exception as error:
             last.state, last.reason = "failed", f"{type(error).__name__}: {error}"
             raise
