@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import endcap
 from endcap.data.splits import by_time
 from endcap.simulation.synthetic import SyntheticShop
 from endcap.training.backtest import Backtest
@@ -39,3 +40,13 @@ def test_with_enough_views_the_ranker_follows_a_visit_better_than_the_prior():
     learned = backtest.score("home", ranker, cases).mean()
     ranker.follows_visit = False
     assert learned > backtest.score("home", ranker, cases).mean()
+
+
+@pytest.mark.slow
+def test_a_log_of_visits_without_dates_gets_a_ranker_that_reads_their_order():
+    views = SyntheticShop(products=300, customers=1500, events=50_000).events.filter(event="view")
+    data = endcap.read(views.select("session_id", "item_id", "event"))
+    engine = endcap.train(data, placements=["home"], budget=0)
+
+    assert engine.models["home"].source_recall()["sequence"] > 0.3
+    assert [row.verdict for row in engine.manifest.backtest] == ["better"]
