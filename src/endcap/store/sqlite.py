@@ -42,7 +42,7 @@ class SQLite(Database):
         if not self._ready:
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
         connection = sqlite3.connect(
-            self.path, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+            self.path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # of a new file
         for name, value in PRAGMAS.items():
