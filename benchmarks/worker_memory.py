@@ -18,7 +18,7 @@ from endcap.simulation.synthetic import SyntheticShop
 
 TARGET = 200  # MB
 _REQUESTS = 1000
-_RULE = {"name": "members", "action": "block", "where": "price > 500", "audience": "user.tier = 'basic'"}
+_RULE = {"name": "members", "action": "block", "where": "price > 50", "audience": "user.tier = 'basic'"}
 
 
 def train(folder: Path, people: int, model: str) -> list[str]:

@@ -10,7 +10,7 @@ from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
 from endcap.catalogue import fields as f
 from endcap.catalogue.evidence import with_evidence
 from endcap.catalogue.snapshot import Catalogue
-from endcap.compute import even_blocks, run
+from endcap.compute import run
 from endcap.data.attributes import Attributes
 from endcap.data.charges import find_charges
 from endcap.data.dataset import Dataset
@@ -36,7 +36,6 @@ _VISIT_GAP_SECONDS = 1800
 _UNWEIGHTED = 255
 _KINDS_NAMED = 10
 _FEW_RATINGS = 20
-_BLOCK_ROWS = 500_000
 _MANY_ROWS = 2_000_000
 
 
@@ -163,10 +162,14 @@ def _order_fingerprints(events: pl.DataFrame, histories: Histories, rows: Offset
     lines[histories.baskets] = rows
     orders = empty(2 * len(lines), np.uint64).reshape(-1, 2)
     orders.fill(0)
+    # A piece of the table at a time, since a gather from all of it would bring it into memory.
+    baskets = np.argsort(lines)
+    lines = lines[baskets]
     for column, name in enumerate(("order_id", "order_ref")):
-        for start, stop in even_blocks(len(lines), _BLOCK_ROWS) if has_values(events, name) else ():
-            numbers = events[name].gather(lines[start:stop]).cast(pl.String).str.strip_prefix("#")
-            orders[start:stop, column] = fingerprints(numbers)
+        for span in spans_of(events.height) if has_values(events, name) else ():
+            own = slice(*lines.searchsorted([span.start, span.stop]))
+            numbers = events[name][span].gather(lines[own] - span.start).cast(pl.String).str.strip_prefix("#")
+            orders[baskets[own], column] = fingerprints(numbers)
     return orders
 
 
