@@ -88,7 +88,7 @@ def compare(
 
 def row_counts(number: int, rows: int, found: pl.DataFrame) -> RowCounts:
     """Count the new, known and changed among the `rows` events of import `number`."""
-    is_own, by_own = number == _IMPORT, pl.col("by") // (1 << ROW_BITS) == number
+    is_own, by_own = _IMPORT.eq(number), pl.col("by") // (1 << ROW_BITS) == number
     is_event = pl.col("row") % (1 << ROW_BITS) < (1 << ROW_BITS - 1)
     outdated = found.filter(is_own, is_event)["row"]
     beaten = found.filter(by_own, ~is_own, is_event)

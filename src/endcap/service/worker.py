@@ -76,6 +76,7 @@ class Service:
         self._upkeep = Thread(target=self._run_upkeep, name="endcap-upkeep", daemon=True)
         self._trainings: list[subprocess.Popen[bytes]] = []
         self._updates: list[subprocess.Popen[bytes]] = []
+        self._erasures_when_frozen = 0
         self._started_at = time.monotonic()
         self._syncs: list[subprocess.Popen[bytes]] = []
         self._sync_problems: set[str] = set()
@@ -178,6 +179,13 @@ class Service:
         if self._swapped.is_set():
             self._swapped.clear()
             log(logging.INFO, "model swapped", version=self.shop.version)
+            erasures = len(Ledger.of(self.folder).erased)
+            # Walking the frozen objects holds requests up, which must not happen every few minutes. So the model
+            # that was frozen stays while the service's own updates add to it, and nobody is erased.
+            if self.shop.engine.manifest.base and erasures == self._erasures_when_frozen:
+                gc.collect()
+                return
+            self._erasures_when_frozen = erasures
             gc.unfreeze()
             gc.collect()
             _settle_memory()
