@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from endcap.data import build, numbering
+from endcap.data import numbering
 from endcap.data.availability import Status
 from endcap.data.charges import names_a_charge
 from endcap.data.events import DAY
@@ -213,7 +213,8 @@ def test_blocks_of_rows_change_nothing(synthetic, monkeypatch):
     monkeypatch.setattr(numbering, "_EVALUATED_ROWS", 3000)
     monkeypatch.setattr(numbering, "_LEAST_ROWS_A_THREAD", 700)
     monkeypatch.setattr(numbering, "_MOST_ROWS_A_THREAD", 700)
-    monkeypatch.setattr(build, "_BLOCK_ROWS", 900)
+    monkeypatch.setattr("endcap.data.spilling.PIECE_ROWS", 900)
+    monkeypatch.setattr("endcap.data.long_histories.PIECE_ROWS", 900)
     blocks = read(synthetic.events)
     assert (blocks.users.names, blocks.items.names) == (whole.users.names, whole.items.names)
     for ours, theirs in zip(blocks.histories.arrays, whole.histories.arrays, strict=True):
