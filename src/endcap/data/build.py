@@ -24,7 +24,7 @@ from endcap.data.product_view import product_parts
 from endcap.data.products import ProductIndex, index_products
 from endcap.data.sales import sales_evidence, stopped_selling, usual_prices
 from endcap.data.searches import logged_searches
-from endcap.data.spilling import empty, selected, spans_of, taken, with_columns
+from endcap.data.spilling import empty, only_columns, selected, spans_of, taken, with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables
 from endcap.data.variants_bought import variants_bought
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
@@ -81,7 +81,7 @@ def build_dataset(
     catalogue = _with_evidence(
         products, histories, paid, end if has_time else None, settings, charges, wanted
     )
-    contexts = events.select(name for name in CONTEXT_COLUMNS if has_values(events, name))
+    contexts = only_columns(events, (name for name in CONTEXT_COLUMNS if has_values(events, name)))
     if contexts.width and len(rows) > _MANY_ROWS:  # a byte or two for each event, where text takes 16
         contexts = contexts.lazy().cast({each.name: _labels_of(each) for each in contexts}).collect()
     data = Dataset(

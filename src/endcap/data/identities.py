@@ -16,7 +16,7 @@ import polars as pl
 
 from endcap.data.ids import IdMap
 from endcap.data.numbering import unambiguous
-from endcap.data.spilling import spans_of
+from endcap.data.spilling import only_columns, spans_of
 from endcap.data.tables import Tables
 from endcap.store.records import USER, VISITOR
 
@@ -129,7 +129,7 @@ def among(column: str, values: frozenset[str] | pl.Series) -> pl.Expr:
 def _pairs(schema: dict[str, type[pl.String]], frames: list[pl.DataFrame | None]) -> pl.DataFrame:
     """Stack the distinct, complete pairs of those frames that have both columns."""
     found = [
-        frame.select(*schema)[span].drop_nulls().unique(maintain_order=True).cast(pl.String)
+        only_columns(frame[span], schema).drop_nulls().unique(maintain_order=True).cast(pl.String)
         for frame in frames
         if frame is not None and schema.keys() <= set(frame.columns)
         for span in spans_of(frame.height)

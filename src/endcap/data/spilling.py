@@ -105,6 +105,11 @@ def gathered(pieces: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([*on_disk, *held], how="vertical_relaxed")
 
 
+def only_columns(rows: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """As `rows.select(names)`, which may first copy all the other columns too."""
+    return pl.DataFrame([rows[name] for name in names])
+
+
 def filtered(rows: pl.DataFrame, kept: pl.Series) -> pl.DataFrame:
     if rows.height < LARGE_ROWS:
         return rows.filter(kept)
