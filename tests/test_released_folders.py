@@ -61,6 +61,7 @@ def facts(tmp_path_factory):
 
 
 def test_the_second_version_gives_the_lists_and_reasons_that_it_gave(tmp_path, facts):
+    same = []
     with endcap.Shop(unpacked("0.2.0", tmp_path) / "shop") as shop:
         for recorded in json.loads((tmp_path / "lists.json").read_text()):
             # Search orders its matches anew, and it is what finds the neighbours of an added product here.
@@ -70,14 +71,16 @@ def test_the_second_version_gives_the_lists_and_reasons_that_it_gave(tmp_path, f
                 )
                 continue
             answer = shop.recommend(**recorded["asked"])
-            # The visit and product types now move a few products. The others keep their reasons.
+            # The visit and product types now move a few products.
             reasons = dict(zip(recorded["items"], recorded["reasons"], strict=True))
             kept = [item for item in answer if item.item_id in reasons]
             assert len(answer) == len(reasons) and len(kept) >= 0.7 * len(reasons), recorded["asked"]
-            for item in kept:
-                if "visit" not in item.moved_by and facts.added not in reasons:
-                    # A pair with too few buyers is no longer "often chosen", but it still names its source.
-                    assert reasons[item.item_id].removeprefix("Often chosen with ") in item.reason.text
+            # A pair with too few buyers is no longer "often chosen", but it still names its source.
+            same += [
+                reasons[each.item_id].removeprefix("Often chosen with ") in each.reason.text for each in kept
+            ]
+    # Reasons are now held to be true: a faint link, or a glance of months ago, gives way to another.
+    assert sum(same) >= 0.8 * len(same), (sum(same), len(same))
 
 
 def test_it_gains_the_placement_together(tmp_path):

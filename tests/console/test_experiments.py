@@ -88,7 +88,7 @@ def test_each_page_says_what_serves_after_a_promotion_and_a_rollback(console, pa
     experiments.create("Plain", {"variants": {"b": {"model": "popular"}}})
     experiments.promote("Plain", "b")
     console.open(page, "models")
-    expect(page.locator(".entry").first).to_contain_text("Home page: popular, promoted from “Plain”")
+    expect(page.locator(".entry").first).to_contain_text("Home page: Bestsellers, promoted from “Plain”")
     expect(page.get_by_text("Home page has no score yet")).to_be_visible()
     assert not page.get_by_role("heading", name="Home page").count()
     page.on("dialog", lambda dialog: dialog.accept())

@@ -48,7 +48,7 @@ def test_a_list_reacts_to_views_that_are_added_to_the_visit(console, page, asser
     shop, names = console.shop, page.locator(".product .name")
     console.open(page, "preview?user=C0003")
     before = names.all_inner_texts()
-    page.get_by_label("Add a view, and see").fill("P0001")
+    page.get_by_label("Add a view").fill("P0001")
     page.locator(".menu .line").first.click()
 
     expect(names).to_have_text(titles(shop.recommend("C0003", viewed=["P0001"], n=12)))

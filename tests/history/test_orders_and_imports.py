@@ -249,7 +249,7 @@ def test_undoing_most_of_the_history_does_not_hold_the_next_model_back(shop, add
 def test_an_import_says_what_was_new_known_and_changed(shop, cli, tmp_path):
     export = written(tmp_path, *EARLIER[:3], order(1003, "cup", "c3@mail.example", 51), order(2004, "mug"))
     said = cli("train", export, "--out", shop.folder.path).out
-    assert "Import 2: 1 new rows, 7 known and 1 changed." in said
+    assert "Import 2: 1 new row, 7 known and 1 changed." in said
 
 
 def test_an_import_passes_the_checks_of_a_retraining(shop):

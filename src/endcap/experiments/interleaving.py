@@ -42,6 +42,7 @@ class InterleavedModel:
         first, second = (_ranked(pipeline, request) for pipeline in pipelines)
         self._models = [pipeline.model for pipeline in pipelines]
         self.reads_person = any(model.reads_person for model in self._models)
+        self.n_items = self._models[0].n_items
         self._firsts = set(first)
         self.teams = dict(zip(*team_draft(first, second, len(first) + len(second), seed), strict=True))
 
@@ -50,7 +51,8 @@ class InterleavedModel:
         rest = self._models[0].retrieve(queries, k, eligible).items[0]
         rest = rest[rest >= 0].tolist()
         self._firsts.update(rest)
-        picked = list(dict.fromkeys([*(item for item in self.teams if eligible.allowed[item]), *rest]))[:k]
+        drafted = [item for item in self.teams if item < self.n_items and eligible.allowed[item]]
+        picked = list(dict.fromkeys([*drafted, *rest]))[:k]
         items = np.full((1, k), -1, np.int32)
         items[0, : len(picked)] = picked
         return TopK(items, _by_place(items))

@@ -49,7 +49,10 @@ class Import(NamedTuple):
         return self._asdict()
 
     def describe(self) -> str:
-        return f"Import {self.id}: {self.new:,} new rows, {self.known:,} known and {self.changed:,} changed."
+        rows = "row" if self.new == 1 else "rows"
+        return (
+            f"Import {self.id}: {self.new:,} new {rows}, {self.known:,} known and {self.changed:,} changed."
+        )
 
 
 class History:

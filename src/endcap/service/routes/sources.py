@@ -12,20 +12,20 @@ from endcap.service.schemas import Ids, RequestBody
 router = secret_router("Events")
 
 
-class SourceTraffic(BaseModel):
+class TrafficCounts(BaseModel):
     events: int
     visitors: int
     first_at: float = Field(description="In seconds since 1970, like `last_at`.")
     last_at: float
 
 
-class SourceTraffic(SourceTraffic):
+class SourceTraffic(TrafficCounts):
     source: str = Field(description="A short keyed hash of the network's address.")
     top_item: str | None
     is_crowd: bool = Field(description="It had so many visitors on some day that they counted for nothing.")
 
 
-class ProductTraffic(SourceTraffic):
+class ProductTraffic(TrafficCounts):
     item_id: str
     sources: int
 
