@@ -11,6 +11,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import pytest
 import sqlalchemy as sa
@@ -143,7 +144,8 @@ def test_a_crash_at_any_step_of_a_databases_upgrade_loses_nothing(_released, old
         statements = itertools.count()
 
         def crash(*_, failing=failing, statements=statements):
-            if next(statements) == failing:
+            # Other tests' servers may be running statements on their own threads.
+            if current_thread() is main_thread() and next(statements) == failing:
                 raise Crash
 
         sa.event.listen(sa.Engine, "after_cursor_execute", crash)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.metadata import version as installed_version
 from time import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,9 +25,7 @@ from endcap.data.ids import IdMap
 from endcap.data.numbering import positions_in
 from endcap.data.product_view import ProductIds
 from endcap.data.sums import packed_sums, unpacked_sums
-from endcap.engine.engine import Engine
 from endcap.engine.manifest import Manifest
-from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ConflictError, ModelError
 from endcap.history.index import (
     PERSONAL_PARTS,
@@ -52,10 +50,13 @@ from endcap.store.folder import KEPT_MODELS, Current, Folder
 from endcap.store.kept_models import worth_keeping
 from endcap.store.settings_file import Changes, write_settings
 
+if TYPE_CHECKING:
+    from endcap.engine.engine import Engine
+
 _MODEL_PARTS = (*SHARED_PARTS, "catalogue", "status")
 
 
-class _Loaded(NamedTuple):
+class SavedVersion(NamedTuple):
     data: Dataset
     placements: dict[str, Model]
     fallback: Any
@@ -64,7 +65,7 @@ class _Loaded(NamedTuple):
 
 def add_version(
     folder: Folder,
-    engine: Engine,
+    engine: "Engine",
     *,
     history: Snapshot | None = None,
     catalogue: CatalogueDraft | None = None,
@@ -135,13 +136,12 @@ def _pruning_catalogue(folder: Folder) -> Iterator[None]:
             versions.prune(folder)
 
 
-def load_version(folder: Folder, version: str, settings: EngineSettings) -> Engine:
-    """Return a kept version's engine, over the shop's history and its catalogue's last snapshot."""
+def read_version(folder: Folder, version: str) -> SavedVersion:
+    """Return a kept version's models, over the shop's history and its catalogue's last snapshot."""
     index = read_index(folder, version)
     fix = f"Train it again from the history with `endcap train --out {folder.path}`."
     with reporting_damage(f"The model in {folder.models / version}", fix):
-        loaded = read_revised(folder.models / version, partial(_read, folder, index))
-    return Engine(loaded.data, loaded.placements, loaded.fallback, settings, loaded.manifest)
+        return read_revised(folder.models / version, partial(_read, folder, index))
 
 
 def manifest_of(folder: Folder, version: str) -> Manifest:
@@ -193,7 +193,7 @@ def forget_in_version(folder: Folder, version: str) -> bool:
     return bool(is_gone.any())
 
 
-def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> _Loaded:
+def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> SavedVersion:
     manifest = reader.manifest
     fitted = manifest.get("fitted", {})  # absent in format 1, where the model's own files are the index
     is_as_fitted = fitted.get("index") == index.name and (index.name is not None or not fitted)
@@ -231,7 +231,7 @@ def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> _Loaded:
     placements = {placement: models[at] for placement, at in manifest["placements"].items()}
     if "together" not in placements and manifest["summary"].get("asked"):  # trained before it existed
         placements["together"] = create("together").fit(data)
-    return _Loaded(
+    return SavedVersion(
         data, placements, models[manifest["fallback"]], Manifest.model_validate(manifest["summary"])
     )
 
@@ -280,7 +280,7 @@ class _ModelWriter:
             self._origins = np.arange(data.n_people, dtype=np.int32)
             self._origins[forgotten] = -1
 
-    def write(self, engine: Engine, manifest: Manifest, fitted_on: str | None) -> None:
+    def write(self, engine: "Engine", manifest: Manifest, fitted_on: str | None) -> None:
         data = replace(self._data, items=IdMap(self._data.items.ids))  # the catalogue has their other ids
         manifest = manifest.replace(trained_at=manifest.trained_at or time())
         contents = {

@@ -3,14 +3,13 @@
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from endcap.catalogue import versions
 from endcap.catalogue.versions import CatalogueDraft
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
 from endcap.data.tables import Tables
-from endcap.engine.engine import Engine
 from endcap.engine.model_format import add_version
 from endcap.errors import ConfigError
 from endcap.history.history import History
@@ -26,10 +25,13 @@ from endcap.store.folder import ADDRESS_KEY, Folder
 from endcap.store.link import existing_store
 from endcap.store.settings_file import Changes, read_settings
 
+if TYPE_CHECKING:
+    from endcap.engine.engine import Engine
+
 _UNSAVED = "Python"  # stands for an import's id, on changes that were made in memory
 
 
-def save(engine: Engine, path: str | PathLike[str]) -> None:
+def save(engine: "Engine", path: str | PathLike[str]) -> None:
     """Write a shop folder, or add a version to one. Nothing that the folder has recorded is discarded.
 
     The engine's export joins the folder's history as an import. An engine that was loaded from another folder
@@ -102,7 +104,7 @@ def _all_of(origin: Folder, database_url: str | None) -> Tables:
         return replace(tables, products=tuple(products), read_at=newest)
 
 
-def _settings_of(engine: Engine) -> Changes:
+def _settings_of(engine: "Engine") -> Changes:
     """Return what it takes for the folder to answer, and to train again, as this engine did."""
     settings: dict[tuple[str, ...], Any] = {
         (name,): value for name, value in engine.settings.model_dump(mode="json", exclude_unset=True).items()

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from endcap import compute
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
+from endcap.engine.loading import load_version
 from endcap.engine.manifest import Manifest
-from endcap.engine.model_format import add_version, load_version
+from endcap.engine.model_format import add_version
 from endcap.engine.modes import with_stored_lists
 from endcap.engine.settings import EngineSettings, PlacementSettings
 from endcap.errors import ConfigError, ModelError

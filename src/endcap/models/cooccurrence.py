@@ -18,7 +18,7 @@ from endcap.kernels.ranker.seeds import steps_back
 from endcap.kernels.rows import group_order, kept_offsets, sum_decayed
 from endcap.models.base import State, Why
 from endcap.models.sparse import in_pieces, only, row_sums, top_products
-from endcap.models.table import PairModel, Pairs, matrix_in, state_of, strongest
+from endcap.models.table import PairFactors, PairModel, matrix_in, state_of, strongest
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
 _LINKS_TO_HOP = 40
@@ -61,7 +61,7 @@ class Cooccurrence(PairModel, name="cooccurrence"):
         )
         return state_of(table) | ({"totals": totals} if config.min_support == 1 else {})
 
-    def _pairs(self, data: Dataset) -> Pairs:
+    def _pairs(self, data: Dataset) -> PairFactors:
         baskets, ages = data.baskets
         freshness = np.exp(-np.minimum(self._decay_rate(data) * ages, 30))
         weights = freshness / np.maximum(baskets.lengths - 1, 1) ** self.config.size_damping
@@ -69,7 +69,7 @@ class Cooccurrence(PairModel, name="cooccurrence"):
         roots = np.repeat(np.sqrt(weights).astype(np.float32), baskets.lengths)
         orders = in_pieces(Weighted(baskets.offsets, baskets.items, roots), self.config.max_order)
         by_item = orders.transposed(data.n_items)
-        return Pairs(by_item, orders, row_sums(by_item, np.square(by_item.weights)))
+        return PairFactors(by_item, orders, row_sums(by_item, np.square(by_item.weights)))
 
     def _decay_rate(self, data: Dataset) -> float:
         return decay_rate(self.config.half_life_days or data.half_life_days)
@@ -137,7 +137,7 @@ class Transitions(PairModel, name="transitions"):
         table = Weighted.stacked([rows_of_table(*block) for block in surroundings.blocks()])
         return state_of(table) | {"totals": surroundings.totals}
 
-    def _pairs(self, data: Dataset) -> Pairs:
+    def _pairs(self, data: Dataset) -> PairFactors:
         return _Surroundings(self.config, data, self._decay_rate(data)).pairs(0, data.n_items)
 
     def _decay_rate(self, data: Dataset) -> float:
@@ -183,9 +183,9 @@ class _Surroundings:
         count = 1 + len(self._positions) * len(self._shifts) // _PAIRS_AT_ONCE
         return compute.balanced_blocks(self._offsets, count)
 
-    def pairs(self, start: int, stop: int) -> Pairs:
+    def pairs(self, start: int, stop: int) -> PairFactors:
         first, last = self._offsets[start], self._offsets[stop]
         own, ends = self._positions[first:last], self._offsets.clip(first, last) - first
         around = events_around(self._items, self._people, own, self._shifts, self._worth)
         events = Weighted(ends, np.arange(len(own), dtype=np.int32), self._freshness[own])
-        return Pairs(events, Weighted(*around), self.totals)
+        return PairFactors(events, Weighted(*around), self.totals)

@@ -23,8 +23,8 @@ from endcap.models.sparse import Similarity, centred, nearest_columns, norms_of,
 from endcap.models.table import (
     InterestModel,
     InterestSettings,
+    PairFactors,
     PairModel,
-    Pairs,
     Scaling,
     matrix_in,
     state_of,
@@ -206,13 +206,13 @@ class ItemKNN(InterestModel, PairModel, KNN, name="item-knn"):
             matrix.weights[:] *= np.repeat(scales, matrix.lengths)
         return matrix
 
-    def _pairs(self, data: Dataset) -> Pairs:
+    def _pairs(self, data: Dataset) -> PairFactors:
         matrix = self._damped(data)
         # Weights are measured against the weightiest event, which has to be the fit's and not the partition's.
         against_the_fit = data.histories.weights.max(initial=1e-30) / self.state["heaviest"].item()
         matrix.weights[:] *= against_the_fit**self.config.weight_power
         by_item = matrix.transposed(data.n_items)
-        return Pairs(by_item, matrix, row_sums(by_item, np.square(by_item.weights)))
+        return PairFactors(by_item, matrix, row_sums(by_item, np.square(by_item.weights)))
 
     def _decay_rate(self, data: Dataset) -> float:
         return 2 * self.config.weight_power * decay_rate(self.config.half_life_days or data.half_life_days)

@@ -171,7 +171,7 @@ class RowModel(TableModel):
         return model.restore(state | state_of(table), {}, change.data)
 
 
-class Pairs(NamedTuple):
+class PairFactors(NamedTuple):
     """`left @ right` counts each pair of items."""
 
     left: Weighted
@@ -186,7 +186,7 @@ class PairModel(RowModel):
     """
 
     @abstractmethod
-    def _pairs(self, data: Dataset) -> Pairs:
+    def _pairs(self, data: Dataset) -> PairFactors:
         """Count a partition as `_fit` counts the whole."""
 
     @abstractmethod

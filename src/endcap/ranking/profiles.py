@@ -25,7 +25,7 @@ class Scratch(NamedTuple):
     sums: Floats
 
 
-class Profile(NamedTuple):
+class QueryProfile(NamedTuple):
     """One row a query."""
 
     events: DecayedEvents
@@ -66,12 +66,12 @@ class Profiler:
         self._steps = StepCounter(data)
         self._rates = _decay_rates(method, pace)
 
-    def __call__(self, queries: Queries) -> Profile:
-        profile: Profile | None = queries.memo.get(self._key)
+    def __call__(self, queries: Queries) -> QueryProfile:
+        profile: QueryProfile | None = queries.memo.get(self._key)
         if profile is None:
             events = self._decayed(queries)
             own = seed_items(events, scratch(self._n_items).slots)
-            profile = queries.memo[self._key] = Profile(events, own, strongest_seeds(own, _MOST_SEEDS))
+            profile = queries.memo[self._key] = QueryProfile(events, own, strongest_seeds(own, _MOST_SEEDS))
         return profile
 
     def _decayed(self, queries: Queries) -> DecayedEvents:

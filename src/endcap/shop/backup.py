@@ -10,7 +10,7 @@ from pathlib import Path
 from time import time
 
 from endcap import progress
-from endcap.engine.model_format import load_version
+from endcap.engine.loading import load_version
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.people.controls import recall_choices

@@ -17,7 +17,8 @@ from endcap.data.increments.additions import RecountNeeded
 from endcap.data.increments.build import with_additions
 from endcap.data.product_view import product_parts
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import add_version, load_version, manifest_of
+from endcap.engine.loading import load_version
+from endcap.engine.model_format import add_version, manifest_of
 from endcap.engine.settings import EngineSettings
 from endcap.errors import HeldBackError
 from endcap.history.history import History, Import

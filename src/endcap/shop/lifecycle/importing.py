@@ -12,7 +12,7 @@ from endcap import compute, progress
 from endcap.compute.object_store import is_object_url
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import load_version
+from endcap.engine.loading import load_version
 from endcap.errors import ConfigError, HeldBackError, ModelError, Remedy
 from endcap.history.history import History, Import
 from endcap.history.imports import NewImport, hashed

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from endcap.data.dataset import Dataset
 from endcap.data.tables import Tables
-from endcap.engine.model_format import load_version
+from endcap.engine.loading import load_version
 from endcap.errors import ModelError
 from endcap.people.ledger import Ledger
 from endcap.shop.lifecycle.checks import broken_data

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from endcap import compute
-from endcap.engine.model_format import load_version
+from endcap.engine.loading import load_version
 from endcap.errors import EndcapError, ModelError
 from endcap.shop.lifecycle import status
 from endcap.shop.redis.publishing import republish

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from os import PathLike
 
-from endcap.engine.model_format import load_version, manifest_of
+from endcap.engine.loading import load_version
+from endcap.engine.model_format import manifest_of
 from endcap.errors import ConflictError, ModelError, NotFoundError
 from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Current, Folder

@@ -8,7 +8,7 @@ import polars as pl
 from endcap import progress
 from endcap.catalogue import versions
 from endcap.data.events import DAY
-from endcap.engine.model_format import load_version
+from endcap.engine.loading import load_version
 from endcap.engine.settings import EngineSettings
 from endcap.errors import EndcapError
 from endcap.experiments.reporting.journal import Journal

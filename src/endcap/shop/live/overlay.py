@@ -11,7 +11,7 @@ from endcap.catalogue.changes import Change
 from endcap.catalogue.snapshot import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import load_version
+from endcap.engine.loading import load_version
 from endcap.engine.placements import Pipelines
 from endcap.engine.requests import NOBODY, Request, Who
 from endcap.engine.serving import Assignment, LiveState, Purpose

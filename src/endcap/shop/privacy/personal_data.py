@@ -9,7 +9,7 @@ from typing import Any
 from endcap.data.identities import AliasIndex, Identities, Names
 from endcap.data.tables import Tables, stacked
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import load_version
+from endcap.engine.loading import load_version
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
 from endcap.history.history import History
