@@ -112,5 +112,5 @@ def test_unlikely_corrections_are_questioned_and_codes_are_asked_about(console, 
 
     upload(page, "Orders", "broken.json", '[{"order": 1, ')
     expect(page.get_by_role("alert")).to_have_text(
-        re.compile(r"broken.json is not valid JSON. Mend it, or export it again.\s*$")
+        re.compile(r"broken.json is not valid JSON. Fix it, or export it again.\s*$")
     )

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 from threading import Thread
 
 import polars as pl
@@ -63,7 +64,7 @@ def test_many_small_updates_come_to_one_and_leave_the_index_alone(folder):
     for at in range(4):
         sell(folder, "tea", "nails", to=[f"n{at}"])
         assert (run(folder).state, LastUpdate.of(folder).recounted) == ("switched", None)
-    assert folder.current()[1:] == before._replace(kept=(before.model,))[1:]
+    assert replace(folder.current(), model=before.model) == replace(before, kept=(before.model,))
     stepwise = endcap.load(folder.path).models["cart"].table
     done = update(folder.path)
     assert (done.events, done.recounted) == (0, None)

@@ -54,7 +54,13 @@ def explain(
         "viewed": viewed,
         "query": query,
     }
-    shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter, "items": items}
+    shape: dict[str, Any] = {
+        "placement": placement,
+        "n": n,
+        "exclude": exclude,
+        "filter": filter,
+        "items": items,
+    }
     asked["market"] = market
     asked["context"] = parse_facts(context, "--context", "device=mobile")
     asked["attributes"] = parse_facts(attribute, "--attribute", "region=North")

@@ -70,7 +70,13 @@ def recommend(
     for doubt in shop.engine.doubts():
         note(doubt)
     asked: dict[str, Any] = {"visitor": visitor, "item": item, "cart": cart, "viewed": viewed, "query": query}
-    shape = {"placement": placement, "n": n, "exclude": exclude, "filter": filter, "items": items}
+    shape: dict[str, Any] = {
+        "placement": placement,
+        "n": n,
+        "exclude": exclude,
+        "filter": filter,
+        "items": items,
+    }
     asked["market"] = market
     asked["context"] = parse_facts(context, "--context", "device=mobile")
     asked["attributes"] = parse_facts(attribute, "--attribute", "region=North")

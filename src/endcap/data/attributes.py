@@ -78,12 +78,12 @@ class MappedAttributes(Attributes):
         super().__init__(packed)
         self.cells = cells
 
-    @property  # type: ignore[override]
+    @property
     def frame(self) -> pl.DataFrame:
         """Unpacked at each use."""
         return unpacked(self._packed)
 
-    @frame.setter
+    @frame.setter  # type: ignore[override]
     def frame(self, packed: Packed) -> None:
         self._packed = packed
 

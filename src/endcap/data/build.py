@@ -130,7 +130,7 @@ def _keeping_indices(people: PeopleIndex, users: pl.Series, visitors: pl.Series)
 
     def placed(earlier: pl.Series, now: pl.Series) -> tuple[pl.Series, Indices]:
         staying = pl.select(pl.when(earlier.is_in(now.implode())).then(earlier)).to_series()
-        staying = staying.head((staying.is_not_null().arg_true().max() or 0) + 1 if staying.count() else 0)  # type: ignore[operator]
+        staying = staying.head(staying.is_not_null().arg_true()[-1] + 1 if staying.count() else 0)
         ids = pl.concat([staying.alias(now.name), now.filter(~now.is_in(staying.drop_nulls().implode()))])
         return ids, positions_in(ids, now)
 
@@ -254,7 +254,7 @@ def _with_evidence(
     size = len(products.listed)
     sales, ages_known_after = sales_evidence(histories, size, end or 0.0, end is not None)
     evidence = products.from_orders | sales
-    evidence[f.WAS_SEEN] = sales[f.WAS_SEEN].set(pl.Series(~products.ordered), None)  # type: ignore[arg-type]
+    evidence[f.WAS_SEEN] = sales[f.WAS_SEEN].set(pl.Series(~products.ordered), None)
     evidence[f.PRICE] = usual_prices(histories, size, paid)
     evidence[f.STOPPED_SELLING] = pl.Series(
         stopped_selling(histories, size, end or 0.0, settings.retire_after_days)

@@ -156,7 +156,7 @@ def forget_in_index(folder: Folder, erased: Ledger) -> bool:
     data = index.dataset()
     if len(people := rows_of(data, erased.in_data(data))):
         folder.switch(
-            folder.current()._replace(index=write_index(folder, without_rows(data, people), index.log))
+            replace(folder.current(), index=write_index(folder, without_rows(data, people), index.log))
         )
     folder.prune()
     return bool(len(people))

@@ -12,12 +12,12 @@ _ORDER = pl.coalesce("order_id", pl.col("row").cast(pl.String))
 _IS_PURCHASE = pl.col("event") == "purchase"
 COLUMNS = pl.Schema(
     {
-        "row": pl.Int64,
+        "row": pl.Int64(),
         "timestamp": pl.Datetime("us", "UTC"),
-        **dict.fromkeys(("event", "item_id", "order_id", "order_ref", "recommendation_id"), pl.String),
-        **dict.fromkeys(("user_id", "visitor_id", "session_id"), pl.String),
-        **dict.fromkeys(("quantity", "price"), pl.Float64),
-        "simulated": pl.Boolean,
+        **dict.fromkeys(("event", "item_id", "order_id", "order_ref", "recommendation_id"), pl.String()),
+        **dict.fromkeys(("user_id", "visitor_id", "session_id"), pl.String()),
+        **dict.fromkeys(("quantity", "price"), pl.Float64()),
+        "simulated": pl.Boolean(),
     }
 )
 
@@ -42,8 +42,10 @@ def attributable(snapshot: Snapshot) -> Attributable:
     if lost.is_empty():
         return Attributable(live, imported)
     lines = pl.concat([live, imported]).filter(pl.col("event").is_in(["purchase", "return"]))
-    winners = lines.filter(pl.col("row").is_in(lost["by"].implode()))
-    winners = winners.select(by="row", order=_ORDER, placed=pl.when(_IS_PURCHASE).then("timestamp")).collect()
+    winning_lines = lines.filter(pl.col("row").is_in(lost["by"].implode()))
+    winners = winning_lines.select(
+        by="row", order=_ORDER, placed=pl.when(_IS_PURCHASE).then("timestamp")
+    ).collect()
     seen = (
         lost.join(winners, on="by", maintain_order="left")
         .group_by("order", "placed")

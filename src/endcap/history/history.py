@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 EVENT_COLUMNS = pl.Schema(
     {
         "timestamp": pl.Datetime("us", "UTC"),
-        **dict.fromkeys(("event", "user_id", "visitor_id", "session_id", "order_id", "item_id"), pl.String),
-        **dict.fromkeys(("quantity", "price", "rating", "dwell"), pl.Float64),
-        **dict.fromkeys(("variant_id", "sku", "title", "category", "brand"), pl.String),
-        **dict.fromkeys(("query", "device", "region", "event_id"), pl.String),
+        **dict.fromkeys(("event", "user_id", "visitor_id", "session_id", "order_id", "item_id"), pl.String()),
+        **dict.fromkeys(("quantity", "price", "rating", "dwell"), pl.Float64()),
+        **dict.fromkeys(("variant_id", "sku", "title", "category", "brand"), pl.String()),
+        **dict.fromkeys(("query", "device", "region", "event_id"), pl.String()),
     }
 )
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from threading import Lock
 from time import time
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
@@ -108,7 +108,8 @@ class _Orders:
         # Plain purchases of orders that nobody has had news of are the usual batch, and need no more than this.
         is_plain = all(event.event == "purchase" and event.origin is None for event in ordered)
         self._is_plain = is_plain and not (numbers and store.tail.has_news_of(numbers))
-        self._stored = [] if self._is_plain else store.tail.of_orders(numbers)
+        # Rows of the tail, which have a `NewEvent`'s fields and their position.
+        self._stored: Sequence[Any] = [] if self._is_plain else store.tail.of_orders(numbers)
         if others := {number for row in self._stored for number in _numbers(row)} - numbers:
             self._stored = store.tail.of_orders(numbers | others)
 
@@ -116,7 +117,7 @@ class _Orders:
         """A refund or a cancellation often names its order and nobody. It belongs to whoever placed the order."""
         if self._is_plain:
             return events
-        lines = {}
+        lines: dict[str, NewEvent] = {}
         for line in (*self._stored, *events):
             if line.event == "purchase":
                 lines.update(dict.fromkeys(_numbers(line), line))
@@ -148,9 +149,8 @@ class _Orders:
         is_version = any(event.origin for event in events)
         if self._is_plain or not (self._stored or any(event.event == CANCEL for event in events)):
             # An edit comes from the back office, and says nothing of who is at the shopper's browser by now.
-            is_edit = is_version and self._data.buyers(
-                [number for each in events for number in _numbers(each)]
-            )
+            numbers = [number for each in events for number in _numbers(each)] if is_version else []
+            is_edit = bool(numbers and self._data.buyers(numbers))
             return [at is not None for at in self._store.append(events, signs_in=not is_edit)]
         stored_ids = {row.event_id for row in self._stored} - {None}
         numbered = dict(enumerate(events, _FIRST_NEW_ROW))

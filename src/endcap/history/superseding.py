@@ -17,23 +17,23 @@ from endcap.times import epoch_seconds
 
 RECORD_COLUMNS = pl.Schema(
     {
-        "row": pl.Int64,
-        "origin": pl.String,
-        "as_of": pl.Float64,
-        "arrived": pl.Float64,  # the same for every record of one import or one message
-        "partial": pl.Boolean,  # an export that may hold only some of this order's lines
-        "same_as": pl.Int64,  # the row that an undated one repeats
+        "row": pl.Int64(),
+        "origin": pl.String(),
+        "as_of": pl.Float64(),
+        "arrived": pl.Float64(),  # the same for every record of one import or one message
+        "partial": pl.Boolean(),  # an export that may hold only some of this order's lines
+        "same_as": pl.Int64(),  # the row that an undated one repeats
         "timestamp": pl.Datetime("us", "UTC"),
-        **dict.fromkeys(("event", "event_id", "order_id", "order_ref"), pl.String),
-        **dict.fromkeys(("item_id", "sku", "title", "user_id", "visitor_id", "session_id"), pl.String),
-        **dict.fromkeys(("quantity", "price", "rating"), pl.Float64),
+        **dict.fromkeys(("event", "event_id", "order_id", "order_ref"), pl.String()),
+        **dict.fromkeys(("item_id", "sku", "title", "user_id", "visitor_id", "session_id"), pl.String()),
+        **dict.fromkeys(("quantity", "price", "rating"), pl.Float64()),
     }
 )
 
 # How a record was superseded.
 REPEATED, EDITED, REMOVED, CANCELLED = "repeated", "edited", "removed", "cancelled"
 SUPERSEDED_COLUMNS = pl.Schema(
-    {"row": pl.Int64, "by": pl.Int64, "how": pl.Enum([REPEATED, EDITED, REMOVED, CANCELLED])}
+    {"row": pl.Int64(), "by": pl.Int64(), "how": pl.Enum([REPEATED, EDITED, REMOVED, CANCELLED])}
 )
 
 _SAME_ORDER = 30 * DAY  # an event sent with no timestamp is dated when it arrives, which may be much later

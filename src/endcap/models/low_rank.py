@@ -56,10 +56,9 @@ class TruncatedSVD(FactorModel, name="truncated-svd"):
         config = self.config
         rows = damped(data.interests(), config.long_history)
         seen = counts_of(rows.items, data.n_items) > 0
-        factors = min(
-            config.factors, max(min(np.count_nonzero(rows.lengths), np.count_nonzero(seen)) // 3, 1)
-        )
-        _, directions = truncated_svd(rows, data.n_items, int(factors), config.iterations, config.seed)
+        rank = min(int(np.count_nonzero(rows.lengths)), int(np.count_nonzero(seen)))
+        factors = min(config.factors, max(rank // 3, 1))
+        _, directions = truncated_svd(rows, data.n_items, factors, config.iterations, config.seed)
         items = directions * seen[:, None]
         place_new_items(data, [items], config.new_items)
         return {"item_factors": items}

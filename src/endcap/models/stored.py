@@ -90,7 +90,7 @@ class Stored(Model, name="stored"):
             "item": table("item", data.n_items if hybrid or kind in ABOUT_PRODUCTS else 0, about),
             "shared": shared,
         }
-        state = {
+        state: dict[str, Any] = {
             f"{name}_{field}": array
             for name, arrays in tables.items()
             for field, array in zip(_FIELDS, arrays, strict=True)

@@ -4,6 +4,7 @@ import gc
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -44,7 +45,7 @@ def backup(path: str | PathLike[str], out: str | PathLike[str], database_url: st
             progress.report("Copying the store")  # nothing is sealed meanwhile, so the two fit together
             store.backup(draft / _STORE)
             label = {"format_version": FORMAT_VERSION, "made_at": time(), "shop": str(folder.path.resolve())}
-            replace_text(draft / LABEL, json.dumps(label | folder.current()._asdict()))
+            replace_text(draft / LABEL, json.dumps(label | asdict(folder.current())))
         remember_backup(folder, target)
 
 

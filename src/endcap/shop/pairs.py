@@ -36,7 +36,7 @@ class Pairs:
                 together (the default) or similar. A product's pairs are shown in the order of their rows.
         """
         if isinstance(table, str | PathLike) or hasattr(table, "columns"):
-            frame = frame_of(table, Pair._fields, "pairs")  # type: ignore[arg-type]
+            frame = frame_of(table, Pair._fields, "pairs")
             table = frame.head(MAX_PAIRS + 1).iter_rows(named=True)
         pairs = CuratedPairs.of(_pairs_in(table))
         self._stored.save(PAIRS_NAME, pairs.model_dump(), author)

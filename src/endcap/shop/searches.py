@@ -94,8 +94,8 @@ def _with_outcomes(events: pl.LazyFrame, days: int) -> pl.DataFrame:
         query=query.str.head(_LONGEST_QUERY).str.strip_chars(),
         person=pl.coalesce("visitor_id", "user_id", "session_id"),  # a visitor's id outlasts signing in
     )
-    searches = events.filter(is_search, pl.col("query") != "").drop("item_id")
-    searches = searches.filter(moment > moment.max() - timedelta(days)).collect()
+    typed = events.filter(is_search, pl.col("query") != "").drop("item_id")
+    searches = typed.filter(moment > moment.max() - timedelta(days)).collect()
     choices = events.drop("query").filter(
         pl.col("event").is_in(_CHOICES),
         person.is_in(searches["person"].drop_nulls().unique().implode()),

@@ -21,9 +21,10 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from endcap import progress
 from endcap.errors import ConfigError, ConflictError, EndcapError, ModelError, StoreError
@@ -43,7 +44,8 @@ _VERSION = "v" + "[0-9]" * 6
 START_AGAIN = "Restore the folder from a backup, or run `endcap train` on the full export with --replace."
 
 
-class Current(NamedTuple):
+@dataclass(frozen=True)
+class Current:
     model: str
     index: str | None  # none in a read-only folder of format 1, whose models each hold their own
     kept: tuple[str, ...] = ()  # the other models, the one that served last at the end
@@ -93,7 +95,7 @@ class Folder:
         return sorted([current.model, *current.kept])
 
     def switch(self, current: Current) -> None:
-        replace_text(self._pointer, json.dumps({"format_version": FORMAT_VERSION, **current._asdict()}))
+        replace_text(self._pointer, json.dumps({"format_version": FORMAT_VERSION, **asdict(current)}))
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -32,7 +32,7 @@ _RETENTION = {
 }
 _ACTION = int(RetentionClass.ACTION)
 _sent_fields = attrgetter(*(column.name for column in events.c if column.name in NewEvent._fields))
-_WANTED = sa.bindparam("wanted", expanding=True)
+_WANTED: sa.BindParameter[Any] = sa.bindparam("wanted", expanding=True)
 _WITH_EVENTS = sa.select(events.c.person).where(events.c.person.in_(_WANTED)).distinct()
 _HAND_OVER = (
     sa.update(events)
@@ -116,7 +116,7 @@ class Tail:
             if wanted:
                 writing.execute(_HAND_OVER, wanted)
 
-    def of_orders(self, numbers: Collection[str]) -> list[sa.Row[Any]]:
+    def of_orders(self, numbers: Collection[str]) -> list[Any]:
         """Return the records of the orders that have one of these as their id or their `order_ref`."""
         found: dict[int, sa.Row[Any]] = {}
         with self._database.reading() as connection:

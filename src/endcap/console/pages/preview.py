@@ -184,7 +184,8 @@ def steer(call: TheCall) -> Response:
 def _outcome_of_pin(call: Call, scene: Scene, pin: Rule) -> str:
     """Ask for the list again, and say what the pin has really done to it."""
     engine = call.shop.engine
-    asked = scene.asked(engine.settings.kind_of(scene.placement)) | {"n": max(pin.position, _LIST_LENGTH)}
+    asked = scene.asked(engine.settings.kind_of(scene.placement))
+    asked["n"] = max(pin.position, _LIST_LENGTH)
     found = call.shop.explain(pin.items[0], **asked)
     if found.position == pin.position:
         return "Shoppers see it now."

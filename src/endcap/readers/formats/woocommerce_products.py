@@ -51,7 +51,7 @@ def _sellable(cells: CellParser, rows: pl.DataFrame) -> pl.DataFrame:
         (
             cells.text(rows, f"attribute{at}_name"),
             unescaped(cells.text(rows, f"attribute{at}")).set(~is_variant, None),
-        )  # type: ignore[arg-type]
+        )
         for at in _ATTRIBUTES
     ]
     given = set(rows.columns)

@@ -1,6 +1,7 @@
 """Going back to a kept model, which leaves the catalogue and the history as they are."""
 
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 
 from endcap.engine.loading import load_version
@@ -29,7 +30,7 @@ def rollback(path: str | PathLike[str], to: str | None = None, database_url: str
             raise NotFoundError(f"There is no version {to!r}. Those kept are {', '.join(folder.versions())}.")
         load_version(folder, to, ShopSettings.of(folder.settings).for_engine())  # refuses a damaged one
         kept = (current.model, *(name for name in current.kept if name != to))
-        folder.switch(current._replace(model=to, kept=kept, is_rolled_back=True))
+        folder.switch(replace(current, model=to, kept=kept, is_rolled_back=True))
     return to
 
 

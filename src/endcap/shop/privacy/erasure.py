@@ -7,6 +7,7 @@ hashed names pending in the ledger. `finish_pending` rewrites the files, and can
 import shutil
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from time import time
 
@@ -146,7 +147,7 @@ def _drop_unreadable(folder: Folder, readable: dict[str, Engine]) -> None:
     """A model that cannot be read cannot be rewritten either."""
     current = folder.current()
     if (kept := tuple(name for name in current.kept if name in readable)) != current.kept:
-        folder.switch(current._replace(kept=kept))
+        folder.switch(replace(current, kept=kept))
         folder.prune()
     if current.model not in readable:
         raise ModelError(

@@ -120,7 +120,7 @@ def _lists(engine: Engine, placement: str, n: int, with_scores: bool) -> Iterato
     """From the live engine, so that they obey today's stock, rules and dismissals."""
     data = engine.data
     kind = engine.settings.kind_of(placement)
-    about = {"user": data.users.names, "visitor": data.visitors.names}
+    about: dict[str, Sequence[str]] = {"user": data.users.names, "visitor": data.visitors.names}
     if kind in (*ABOUT_PRODUCTS, "trending"):
         about = {} if kind == "trending" else {"item": engine.shelf.ids}
     subjects: Iterator[tuple[str, dict[str, Any]]] = chain(

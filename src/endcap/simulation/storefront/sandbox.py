@@ -35,7 +35,7 @@ def copy_shop(source: Path, target: Path) -> None:
     progress.report("Copying the shop")
     with original.locked(), closing(StoreLink(original, None)) as link:
         # The demo makes keys of its own, so that its sign-in opens nothing of the real shop.
-        private = "*secret.key", "*public.key", "*signing.key", original.uploads.name
+        private = ["*secret.key", "*public.key", "*signing.key", original.uploads.name]
         private += "*store.key", "*woocommerce.key", original.sync.name
         shutil.copytree(
             original.path, target, ignore=shutil.ignore_patterns("store", ELSEWHERE, MARKER, PLACES, *private)
