@@ -3,7 +3,9 @@ VENV ?= .venv
 NEWEST_PYTHON ?= python3.14
 BIN := $(VENV)/bin
 # A file's tests stay in one process, where they share their trained shops and servers.
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+# There is one process more than cores, since many tests wait for a browser or a server.
+PROCESSES ?= $(shell echo $$(( $$(getconf _NPROCESSORS_ONLN) + 1 )))
+PYTEST := $(BIN)/python -m pytest --numprocesses $(PROCESSES) --maxprocesses 8 --dist loadfile
 
 .PHONY: install demo test test-lowest test-newest quick lint format docs
 

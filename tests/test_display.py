@@ -35,6 +35,7 @@ def shown(synthetic, tmp_path_factory):
         }
 
 
+@pytest.mark.slow
 def test_every_public_object_prints_and_a_shops_text_stays_text(shown, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")  # as ipykernel sets it
     for name, each in shown.items():

@@ -17,6 +17,8 @@ from endcap.models import all_models
 from endcap.models.base import MODELS
 from endcap.shop.settings import ShopSettings
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a server, traffic or the reader's own file. Their packages' tests run them.

@@ -17,6 +17,8 @@ import pytest
 from endcap.kernels.cache_folder import private_folder
 from endcap.simulation.synthetic import SyntheticShop
 
+pytestmark = pytest.mark.slow
+
 ENDCAP = [sys.executable, "-m", "endcap"]
 WAIT_SECONDS = 600  # the server may have kernels to compile
 
@@ -25,7 +27,6 @@ def environment(**settings):
     return {name: value for name, value in os.environ.items() if not name.startswith("ENDCAP_")} | settings
 
 
-@pytest.mark.slow
 def test_a_shop_trains_and_serves_on_two_workers_with_no_zone_database(tmp_path):
     orders, products, _ = SyntheticShop(events=24_000).write(tmp_path)
     shop, bare = tmp_path / "shop", environment(PYTHONTZPATH="", ENDCAP_SECRET_KEY="s" * 32)
@@ -69,7 +70,6 @@ def wait_until_ready(http, server):
     pytest.fail("The server did not become ready.")
 
 
-@pytest.mark.slow
 def test_kernels_are_kept_in_a_temporary_folder_when_no_other_can_be_written(tmp_path):
     # Root can write anywhere, so numba is told to try neither the install nor the home.
     settings = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}

@@ -38,6 +38,7 @@ def test_the_first_version_gives_the_lists_that_it_gave(first_folder):
         assert [rule.name for rule in shop.rules.list()] == ["nothing dear"]
 
 
+@pytest.mark.slow
 def test_the_first_versions_history_trains_again(first_folder):
     before = endcap.load(first_folder / "shop").data
     after = endcap.Shop.train(first_folder / "shop", model="popular").engine.data
@@ -89,6 +90,7 @@ def test_it_gains_the_placement_together(tmp_path):
         assert any(shop.recommend(item=item, placement="together").items for item in bestsellers)
 
 
+@pytest.mark.slow
 def test_its_product_changes_hold(shop, facts):
     repriced, price = facts.repriced
     assert facts.sold_out not in shop.recommend(n=500).item_ids

@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 COMMAND = [
     sys.executable,
     Path(__file__).parents[1] / "benchmarks" / "everything",

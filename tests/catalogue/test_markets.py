@@ -52,6 +52,7 @@ def translated(trained, saved):
     return trained(pl.DataFrame(orders), saved("items.csv", TRANSLATED))
 
 
+@pytest.mark.slow
 def test_a_market_chooses_what_is_offered_and_how_it_is_shown(ways):
     assert sorted(ways.ids(market="uk")) == ["jug", "mug", "pie", "tea"]
     answer = ways.ask(market="de").to_dict()["items"]
@@ -126,6 +127,7 @@ def test_translations_learn_together_and_answer_in_the_anchors_language(translat
     assert batch["item_id"].to_list() == ["22", "12"]
 
 
+@pytest.mark.slow
 def test_a_click_on_a_translation_is_credited_to_its_list(translated):
     translated.start()
     who = {"visitor_id": "a browser's long id"}

@@ -10,6 +10,8 @@ from endcap.platforms.shopify.orders import take_order
 from endcap.platforms.woocommerce import products as woocommerce
 from endcap.shop.lifecycle.retraining import retrain
 
+pytestmark = pytest.mark.slow
+
 PRODUCTS = """\
 Handle,Title,Option1 Name,Option1 Value,Variant SKU,Variant Inventory Tracker,Variant Inventory Qty,\
 Variant Inventory Policy,Variant Price,Status

@@ -12,6 +12,8 @@ from endcap.shop.lifecycle.importing import undo_import
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 ITEMS = "item_id,title,price,stock\nmug,Mug,10,5\ntea,Tea,3,5\npot,Pot,20,5\n"
 ORDERS = pl.DataFrame({"user_id": list("aabb"), "item_id": ["mug", "tea", "mug", "pot"]})

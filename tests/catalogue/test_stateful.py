@@ -28,6 +28,8 @@ from endcap.platforms.shopify.products import take_product, take_product_deletio
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
 
+pytestmark = pytest.mark.slow
+
 NUMBERS = {"cap": 11, "tee": 12, "vest": 13, "sock": 14}
 SIZES = "SML"
 STEP_SECONDS = 100
@@ -271,7 +273,6 @@ def template(tmp_path_factory):
     return root / "shop"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_any_sequence_leaves_the_latest_word_on_each_field(
     kind, template, request, tmp_path_factory, monkeypatch

@@ -57,6 +57,7 @@ def shirts(shop, *who, **asked):
     return shop.recommend(*who, filter="category = 'Shirts'", **asked)
 
 
+@pytest.mark.slow
 def test_a_filter_finds_the_products_with_such_a_variant_on_sale(shop):
     found = shop.recommend(filter="size = 'M'", n=50, fields=["price", "image_url", "size"])
 
@@ -117,6 +118,7 @@ def test_a_size_that_was_sent_back_is_not_theirs(shop):
     assert {item.variant_id[-1] for item in shirts(shop, "ray")} == {"L"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [{"item_id": "shirt29", "variant_id": "shirt29-M"}, {"sku": "shirt29-M"}])
 def test_a_size_is_learned_from_the_first_order_and_outlasts_a_retraining(shop, line):
     shop.record([{"event": "purchase", "user_id": "new", "order_id": "1", **line}])

@@ -52,6 +52,7 @@ def test_models_lists_names_that_train_accepts(cli):
     assert "item-knn" in cli("models").out
 
 
+@pytest.mark.slow
 def test_the_demo_prints_a_backtest_and_lists(cli, tmp_path):
     run = cli("demo", "--no-serve", "--out", tmp_path / "demo")
 

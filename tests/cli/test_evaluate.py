@@ -33,6 +33,7 @@ def test_json_is_keyed_by_model_and_alone_on_standard_output(tmp_path, capsys):
     assert all(0 < each["mae"] < each["rmse"] < 2 for each in found.values())
 
 
+@pytest.mark.slow
 def test_settings_reach_the_data_and_the_models(orders, capsys):
     def ndcg(*flags):
         succeed(["evaluate", orders, "--model", "item-knn", "--k", "7", "--json", *flags])
@@ -56,6 +57,7 @@ def folder(data, tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_evaluate_applies_a_shops_rules(synthetic, folder, tmp_path, capsys):
     orders, products, _ = map(str, synthetic.write(tmp_path))
     scores = []

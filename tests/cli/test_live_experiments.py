@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from endcap.shop.shop import Shop
+
+pytestmark = pytest.mark.slow
 
 
 def test_experiments_and_metrics_from_the_command_line(cli, synthetic, tmp_path):

@@ -6,6 +6,8 @@ import pytest
 
 from endcap import Shop
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(tmp_path):

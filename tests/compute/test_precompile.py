@@ -7,6 +7,8 @@ import pytest
 
 from endcap.compute.precompile import compile_group, listed
 
+pytestmark = pytest.mark.slow
+
 FIRST_RUN = """
 import json
 from endcap import compute
@@ -22,7 +24,6 @@ print(json.dumps([bool(kernel.stats.cache_hits) for kernel in (kept_offsets, row
 """
 
 
-@pytest.mark.slow
 def test_every_listed_kernel_takes_its_listed_types():
     """If this fails, run tests/compute/record_signatures.py."""
     for group in listed():
@@ -32,7 +33,6 @@ def test_every_listed_kernel_takes_its_listed_types():
     assert len(names) == len(set(names))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("threads", "from_cache"), [(2, [False, True]), (1, [False, False])])
 def test_other_processes_fill_an_empty_cache_if_there_are_cores_for_them(tmp_path, threads, from_cache):
     script = FIRST_RUN.format(threads=threads)

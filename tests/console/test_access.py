@@ -38,6 +38,7 @@ def token(http):
     return re.search(r'name="csrf" value="([^"]+)"', http.get("/console/rules").text)[1]
 
 
+@pytest.mark.slow
 def test_every_route_needs_a_sign_in(http, service):
     assert len(GUARDED) > 30
     for method, path in GUARDED:

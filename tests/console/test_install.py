@@ -4,6 +4,8 @@ import pytest
 
 from endcap.console.web.templating import money
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 

@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
 def test_the_apis_manual_makes_a_call_and_needs_nothing_from_outside(console, page):
     asked = []
     page.on("request", lambda request: asked.append(request.url))

@@ -13,6 +13,8 @@ from endcap.console.views.series import Point, Series
 from endcap.console.web.remedies import for_owner
 from endcap.simulation import simulate
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 

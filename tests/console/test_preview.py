@@ -6,6 +6,8 @@ from endcap.console.views.customers import customer, find_customers
 from endcap.console.web.sessions import ticket_path
 from endcap.shop.privacy.erasure import erase
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 MARKUP = '<img src=x onerror=alert(1)> "it\'s" {{ 7*7 }}'
@@ -48,7 +50,7 @@ def test_a_list_reacts_to_views_that_are_added_to_the_visit(console, page, asser
     shop, names = console.shop, page.locator(".product .name")
     console.open(page, "preview?user=C0003")
     before = names.all_inner_texts()
-    page.get_by_label("Add a view").fill("P0001")
+    page.get_by_role("searchbox", name="Add a view").fill("P0001")
     page.locator(".menu .line").first.click()
 
     expect(names).to_have_text(titles(shop.recommend("C0003", viewed=["P0001"], n=12)))
@@ -172,7 +174,6 @@ def test_the_closest_names_come_first_whatever_their_accents(tmp_path):
             assert [each.details for each in find_customers(shop, typed, 2)] == [["u9", "North"]]
 
 
-@pytest.mark.slow
 def test_more_customers_are_shown_on_request(console, page):
     console.open(page, "preview").get_by_label("Find a customer or a product").fill("c01")
     expect(page.locator(".menu a.line")).to_have_count(6)
@@ -180,7 +181,6 @@ def test_more_customers_are_shown_on_request(console, page):
     expect(page.locator(".menu a.line")).to_have_count(24)
 
 
-@pytest.mark.slow
 def test_a_pin_that_nobody_will_see_says_so(console, page):
     shop = console.shop
     shop.update_items([{"item_id": "P0007", "stock": 0}])

@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 JACKET = {"group_id": "jacket", "title": "Waxed jacket", "price": 80}

@@ -8,6 +8,8 @@ from endcap.console.views.rule_examples import matches
 from endcap.errors import ConfigError, ConflictError
 from endcap.merchandising.rules import Rule
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 
@@ -26,7 +28,6 @@ def new_rule(console, page, name, where="price > 20"):
     page.locator("[name=where]").fill(where)
 
 
-@pytest.mark.slow
 def test_a_rule_is_built_tried_priced_scheduled_and_undone(console, page, assert_accessible, synthetic):
     rules, teas = console.shop.rules, synthetic.items.filter(category="Tea & Coffee").height
     console.open(page, "rules").get_by_role("link", name="Block products").click()
@@ -121,7 +122,6 @@ def test_a_built_clause_finds_its_product(console, attribute, test, value):
     assert [each.id for each in found.samples] == ["P0009"]
 
 
-@pytest.mark.slow
 def test_dates_alone_are_whole_days_and_a_half_typed_one_is_refused(console, page):
     new_rule(console, page, "July")
     page.get_by_label("Starts").fill("2099-07-01")
@@ -150,7 +150,6 @@ def test_a_schedule_that_cannot_be_read_is_never_dropped(fields, message):
         rule_form.body_of(rule_form.blank() | fields, ZoneInfo("UTC"))
 
 
-@pytest.mark.slow
 def test_going_back_to_an_old_form_overwrites_nobody(console, page, assert_accessible):
     rules = console.shop.rules
     rules.save("Shared", {"action": "boost", "where": "price < 9", "items": ["P0001", "P0002"]})
@@ -173,7 +172,6 @@ def test_going_back_to_an_old_form_overwrites_nobody(console, page, assert_acces
     assert rules.get("Shared").body["items"] == ["P0002"]
 
 
-@pytest.mark.slow
 def test_a_draft_outlives_the_sign_in(console, page):
     new_rule(console, page, "Half written")
     page.get_by_label("Trending").check()
@@ -189,7 +187,6 @@ def test_a_draft_outlives_the_sign_in(console, page):
     expect(console.open(page, "rules/edit").get_by_label("Name", exact=True)).to_be_empty()
 
 
-@pytest.mark.slow
 def test_every_change_names_its_version_and_any_can_be_restored(console, page, assert_accessible):
     rules = console.shop.rules
     rules.save("Kept", {"action": "boost", "where": "price < 11"})
@@ -222,7 +219,6 @@ def test_a_stale_deletion_or_undo_is_refused(console, change):
     assert rules.get(change).body["where"] == "price < 12"
 
 
-@pytest.mark.slow
 def test_the_cost_of_an_older_draft_is_never_shown(console, page):
     held = []
     page.route("**/rules/cost", lambda route: held.append(route))
@@ -236,7 +232,6 @@ def test_the_cost_of_an_older_draft_is_never_shown(console, page):
     expect(page.locator("#cost")).to_be_empty()
 
 
-@pytest.mark.slow
 def test_a_rule_that_would_do_nothing_is_questioned_before_it_is_saved_and_after(console, page):
     new_rule(console, page, "Rich", "margin > 50")
     page.get_by_label("Ends").fill("2020-01-01")

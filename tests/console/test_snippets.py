@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 SNIPPET = (Path(__file__).parents[2] / "docs" / "snippets" / "shopify.liquid").read_text(encoding="utf-8")
 
 THEME = """
@@ -17,6 +19,7 @@ THEME = """
 """
 
 
+@pytest.mark.slow
 def test_shopify_reports_every_product_that_is_added_to_the_cart(page):
     script = re.search(r'<script id="endcap-page".*?">\n(.*?)</script>', SNIPPET, re.DOTALL)[1]
     page.set_content(

@@ -20,6 +20,8 @@ from endcap.simulation.storefront.made_up import write_export
 from endcap.simulation.storefront.shoppers import make_samples
 from endcap.simulation.synthetic.vocabulary import COLOURS, KINDS
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 

@@ -12,6 +12,8 @@ from fastapi.responses import HTMLResponse
 from endcap.console.app import make_app
 from endcap.service.settings import ServiceSettings
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 # Shoppers use every browser.

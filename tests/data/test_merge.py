@@ -1,4 +1,5 @@
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -50,6 +51,7 @@ def test_one_cancelled_line_leaves_the_rest_of_its_order():
     assert merge_tables(old, new).events["item_id"].to_list() == ["a"]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.sampled_from("uv"), st.sampled_from("ab")), min_size=1, max_size=8), st.data())
 def test_overlapping_parts_of_a_log_make_the_whole(views, data):

@@ -120,6 +120,7 @@ def test_a_failed_save_leaves_the_folder_as_it_was(small, saved, monkeypatch):
     assert not (saved.parent / "new").exists()
 
 
+@pytest.mark.slow
 def test_old_versions_are_pruned_and_other_files_are_not(small, saved):
     (saved / "models" / "mine").mkdir()
     for _ in range(KEPT_MODELS + 1):

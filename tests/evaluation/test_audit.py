@@ -49,6 +49,7 @@ def flags(found):
     return {(each.attribute, each.group, each.measure) for each in found.findings}
 
 
+@pytest.mark.slow
 def test_an_unbiased_shop_raises_no_flag(fair):
     found = audit(fair, ["region", "household_size"])
     assert not found.findings
@@ -98,6 +99,7 @@ def test_keeping_discounts_from_one_region_is_flagged(shop):
     assert ("region", "North", "discount") in flags(audit(engine.with_rules([rule]), "region"))
 
 
+@pytest.mark.slow
 def test_a_large_gap_learned_from_history_is_flagged_as_such(shop):
     dear = shop.items.filter(pl.col("price") > pl.col("price").quantile(0.7))["item_id"].implode()
     north = shop.users.filter(region="North")["user_id"].implode()
@@ -127,6 +129,7 @@ def test_bestsellers_concentrate_exposure_and_content_narrows_lists(fair):
     assert audit(alike).breadth.narrower
 
 
+@pytest.mark.slow
 def test_protected_attributes_are_audited_only_when_named(shop):
     users = shop.users.select("user_id", gender=pl.Series(["f", "m"] * (len(shop.users) // 2)))
     data = endcap.read(shop.events.drop("device"), shop.items, users)

@@ -124,6 +124,7 @@ def test_the_best_of_a_grid_can_be_trained(data):
     assert "What does neighbors, shrinkage change" in grid.to_html()
 
 
+@pytest.mark.slow
 def test_a_setting_reaches_into_a_hybrid(data):
     switching = {"name": "switching", "long": {"name": "item-knn", "neighbors": 2}}
     dotted = endcap.evaluate(data, switching, settings={"switching.long.neighbors": 30})

@@ -32,6 +32,7 @@ def found(synthetic):
     return endcap.evaluate(endcap.read(synthetic.events, items), "item-knn", sweep={"neighbors": [5, 50]})
 
 
+@pytest.mark.slow
 def test_the_page_loads_nothing_and_titles_stay_text(found):
     page = Page(found.to_html())
     assert page.tags.isdisjoint({"img", "script", "link", "iframe"})

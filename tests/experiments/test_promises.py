@@ -13,11 +13,13 @@ from endcap.experiments.planning import days_needed, sample_size
 study = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "experiments.py")))
 
 
+@pytest.mark.slow
 def test_daily_looks_fool_a_fixed_horizon_test_and_not_the_default():
     assert study.ever_wrong(40) <= 0.05
     assert study.ever_wrong(40, settings=study.FIXED) > 0.1
 
 
+@pytest.mark.slow
 def test_intervals_cover_at_their_stated_rate():
     assert study.fixed_coverage(200) == pytest.approx([0.95, 0.95], abs=0.035)
 
@@ -48,12 +50,14 @@ def test_what_lasts_can_still_win():
     assert (found["fading"], found["better"], found["lasting_holds"]) == (1, 1, 1)
 
 
+@pytest.mark.slow
 def test_interleaving_needs_less_traffic(synthetic, data):
     engines = [endcap.train(data, model=name) for name in ("popular", "item-knn")]
     needed = study.traffic_needed(synthetic, engines, people=20_000)
     assert needed["interleaving"] < needed["clicks"] < needed["add_to_cart"]
 
 
+@pytest.mark.slow
 def test_the_bandit_has_a_tenth_of_the_regret_of_a_rotation():
     assert study.regret_ratio(4) < 0.1
 

@@ -8,6 +8,8 @@ import pytest
 import endcap
 from endcap.errors import DataError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("rows", "why"), [("", "no rows|empty|only a header"), ("u1,\n" * 5, "product")])
 def test_10_an_import_that_loads_nothing_fails_and_says_why(cli, tmp_path, rows, why):

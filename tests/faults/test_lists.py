@@ -7,6 +7,8 @@ import pytest
 
 import endcap
 
+pytestmark = pytest.mark.slow
+
 THREE_BUYERS = "user_id,item_id\nu1,A\nu1,B\nu2,A\nu2,B\nu2,C\nu3,D\n"
 WAYS_TO_WRITE = ["python", "http"]
 

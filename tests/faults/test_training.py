@@ -12,6 +12,8 @@ from endcap import compute
 from endcap.errors import ModelError
 from endcap.models import ALS
 
+pytestmark = pytest.mark.slow
+
 LARGE = """
 import json, sys, time
 import numpy

@@ -8,6 +8,8 @@ from endcap.data.events import DAY
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.store.records import ServedList
 
+pytestmark = pytest.mark.slow
+
 VISITS = 300
 
 
@@ -24,7 +26,6 @@ def trade(shop, day):
     assert shop.record(events).accepted == 5 * VISITS
 
 
-@pytest.mark.slow
 def test_a_year_of_steady_traffic_leaves_the_store_no_larger_than_a_month(folder):
     """Trade comes in bursts, and lists are kept for only a few. benchmarks/growth.py has every day."""
     start, sizes, days = time.time(), {}, [10, 20, 30, *range(65, 366, 60)]
@@ -48,7 +49,6 @@ def test_a_year_of_steady_traffic_leaves_the_store_no_larger_than_a_month(folder
         assert shop.controls("u1").opted_out
 
 
-@pytest.mark.slow
 def test_events_older_than_the_window_that_models_learn_from_are_deleted(folder):
     start = time.time()
     for day in (0, 70, 100):

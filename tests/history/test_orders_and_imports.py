@@ -15,6 +15,8 @@ from endcap.platforms.shopify.orders import take_order, take_order_deletion
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
 
+pytestmark = pytest.mark.slow
+
 NOW = datetime.now(UTC).replace(microsecond=0)
 QUICK = {"model": "popular", "settings": {"backtest": False}}
 RANGE = ["mug", "tea", "pot", "jug", "cup"]
@@ -225,7 +227,6 @@ def test_the_wrong_shops_orders_outlast_a_rollback_but_not_an_undo(shop, add, cl
         assert why in " ".join(cli("imports", "undo", shop.folder.path, number).err.split())
 
 
-@pytest.mark.slow
 def test_an_import_is_undone_over_http(shop, add, opened):
     add(order(7001, "pot"))
     http = opened(shop.folder.path).http
@@ -351,7 +352,6 @@ def test_an_only_order_that_an_export_cancels_leaves_its_buyers_lists(shop, add,
     assert "mug" in new_to_them()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("is_copy", [False, True])
 def test_training_another_folder_takes_nothing_from_the_shops_database(
     trained, tmp_path, postgres_url, monkeypatch, is_copy

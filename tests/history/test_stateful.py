@@ -40,6 +40,8 @@ from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import begin_erasure, erase, finish_pending
 from endcap.store.records import OrderVersion
 
+pytestmark = pytest.mark.slow
+
 CUSTOMERS = ["ann", "bob", "cat", "dan", "eve"]
 customers = st.sampled_from(CUSTOMERS)
 baskets = st.frozensets(st.sampled_from("ABCDE"), min_size=1, max_size=3)
@@ -339,7 +341,6 @@ def jobs():
         yield process
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="It forks, and sends SIGKILL.")
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_any_sequence_leaves_every_order_once(kind, folder, jobs, request, tmp_path_factory):

@@ -21,6 +21,8 @@ from endcap.shop.backup import restore
 from endcap.store.folder import Folder
 from endcap.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[1] / "released"
 LIVE_EVENTS, SERVED_LISTS = 9, 12  # as 0.2.0 counted them
 
@@ -98,13 +100,11 @@ def old_database(_released, postgres_url):
     return postgres_url
 
 
-@pytest.mark.slow
 def test_a_postgresql_database_opens_whole(_released, old, old_database, expected):
     shutil.rmtree(old / "store")
     assert contents(_released, old, old_database) == expected
 
 
-@pytest.mark.slow
 def test_a_backup_restores_whole_and_is_left_as_it_was(_released, tmp_path, database_url, expected):
     def files():
         return {path: path.read_bytes() for path in (_released / "backup").rglob("[!.]*") if path.is_file()}
@@ -115,7 +115,6 @@ def test_a_backup_restores_whole_and_is_left_as_it_was(_released, tmp_path, data
     assert files() == before
 
 
-@pytest.mark.slow
 def test_a_crash_at_any_step_of_a_folders_upgrade_loses_nothing(
     _released, old, tmp_path, monkeypatch, expected
 ):
@@ -135,7 +134,6 @@ def test_a_crash_at_any_step_of_a_folders_upgrade_loses_nothing(
         assert contents(_released, crashed) == expected, crashed.name
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_a_crash_at_any_step_of_a_databases_upgrade_loses_nothing(_released, old, kind, request, expected):
     url = request.getfixturevalue("old_database") if kind == "postgres" else None

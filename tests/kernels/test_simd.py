@@ -30,6 +30,7 @@ def test_a_table_starts_on_a_cache_line():
     assert all(aligned_zeros(rows, 5).ctypes.data % 64 == 0 for rows in range(1, 20))
 
 
+@pytest.mark.slow
 def test_a_kernel_of_constant_width_comes_from_the_disk_cache():
     program = """
 import numpy as np

@@ -106,6 +106,7 @@ conditions = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(conditions)
 def test_a_condition_matches_what_it_does_in_sqlite(shop, text):
@@ -155,6 +156,7 @@ WORDS = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.lists(st.sampled_from(WORDS.split()), min_size=1, max_size=6).map(" ".join) | st.text(max_size=8))
 def test_any_text_gives_a_list_or_a_message(shop, text):

@@ -73,6 +73,7 @@ def test_an_unknown_product_or_a_browser_is_refused(shop):
         shop.explain("0", trusted=False)
 
 
+@pytest.mark.slow
 def test_the_command(plain, tmp_path, capsys):
     item = plain.recommend("C0001")[0].item_id
     plain.save(tmp_path)

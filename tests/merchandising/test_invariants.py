@@ -2,12 +2,15 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from endcap.data.queries import Event
 from endcap.engine.requests import Request
 from endcap.errors import ConfigError
+
+pytestmark = pytest.mark.slow
 
 WHERE = {
     "price < 5": lambda product: product["price"] is not None and product["price"] < 5,

@@ -36,6 +36,7 @@ def unindexed(engine):
     return model.unfitted().restore(state, {}, engine.data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("share", "least"), [(1, 0.97), (0.2, 0.95), (0.01, 1)])
 def test_it_agrees_with_exact_search_under_any_filter(engine, asked, share, least):
     model, data = engine.models["home"], engine.data

@@ -120,6 +120,7 @@ def test_new_rows_find_their_nearest_with_any_columns():
     assert top.items.tolist() == [[2, 0], [-1, -1], [-1, -1]]
 
 
+@pytest.mark.slow
 def test_a_loaded_model_answers_without_the_fitting_libraries(data, tmp_path):
     models = {"similar": Content().fit(data), "search": Search().fit(data)}
     Engine(data, models, Popular().fit(data)).save(tmp_path / "shop")

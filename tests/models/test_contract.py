@@ -55,6 +55,7 @@ def everything(shop, rows):
     return np.tile(np.arange(shop.n_items, dtype=np.int32), (rows, 1))
 
 
+@pytest.mark.slow
 def test_retrieve_agrees_with_score(model, shop, visits):
     queries = shop.queries(visits)
     top = model.retrieve(queries, k=5)

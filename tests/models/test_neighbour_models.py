@@ -74,6 +74,7 @@ def test_ease_is_each_item_s_ridge_regression_on_the_others(tastes):
     assert not table.diagonal().any()
 
 
+@pytest.mark.slow
 def test_ease_in_groups_finds_the_exact_model_s_strong_weights(tastes):
     data, _ = tastes
     exact = create("ease").fit(data).table

@@ -52,6 +52,7 @@ def camps():
     return rated(rows, pl.DataFrame({"item_id": [*sorted({row[1] for row in rows}), "new"]}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FACTORISATIONS)
 def test_factors_predict_better_than_biases(name, split):
     assert rmse(create(name).fit(split.train), split) < 0.92 * rmse(
@@ -81,6 +82,7 @@ def test_a_history_that_was_not_trained_on_is_understood(name, camps):
     assert tea > 3.5 > 2.5 > tool
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FACTORISATIONS)
 def test_a_view_shapes_a_list(name, camps):
     top = (

@@ -74,6 +74,7 @@ def test_it_can_be_precomputed(data, engine):
     assert together(precomputed, "Pasta").item_ids == together(engine, "Pasta").item_ids
 
 
+@pytest.mark.slow
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(
     st.lists(st.tuples(st.sampled_from("uvwxy"), st.sets(st.sampled_from("ABCD"), min_size=1)), min_size=1)

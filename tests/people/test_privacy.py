@@ -15,6 +15,8 @@ from endcap.shop.backup import backup, restore
 from endcap.shop.privacy.erasure import begin_erasure, erase, finish_pending
 from endcap.store.records import OPTED_OUT, Fact
 
+pytestmark = pytest.mark.slow
+
 HER, ORDER, BROWSER = "tea0-buyer", "tea0-order", "0123456789abcdef"
 
 
@@ -100,7 +102,6 @@ def test_one_who_opted_out_can_still_dismiss_and_is_known_by_their_address(shop)
     assert shop.store.events()["event"].to_list() == ["purchase"]
 
 
-@pytest.mark.slow
 def test_dismissals_hold_while_the_store_is_down(folder, postgres, postgres_url):
     dismissed = [*(f"gone{n}" for n in range(300)), "tea5"]
     with Shop(folder, postgres_url) as shop, Shop(folder, postgres_url) as worker:

@@ -421,6 +421,7 @@ def features_at(data, moment, visits):
     )
 
 
+@pytest.mark.slow
 def test_changing_the_future_moves_no_feature(synthetic):
     events = synthetic.events
     cut = events["timestamp"].max() - timedelta(days=30)

@@ -11,6 +11,8 @@ from endcap.errors import ConfigError, ModelError
 from endcap.models import Model
 from endcap.ranking import FeatureBlock, Ranker
 
+pytestmark = pytest.mark.slow
+
 PRODUCTS = 1500
 
 
@@ -78,7 +80,6 @@ def planted():
     return endcap.read(events, retire_after_days=0)
 
 
-@pytest.mark.slow
 def test_own_components_are_learned_saved_updated_and_served(planted, tmp_path):
     engine = endcap.train(
         planted,

@@ -113,6 +113,7 @@ ORDERS = st.lists(
 ).filter(lambda orders: any(status == "paid" for _, status, _ in orders))
 
 
+@pytest.mark.slow
 @settings(max_examples=10, derandomize=True, deadline=None, database=None)
 @given(orders=ORDERS, key=st.sampled_from(["id", "order_id", "Order No"]), in_pieces=st.booleans())
 def test_two_tables_read_as_the_same_rows_flat(orders, key, in_pieces, tmp_path_factory):

@@ -19,6 +19,8 @@ from endcap.readers import read_tables
 from endcap.readers.containers import limits
 from endcap.readers.values import dates
 
+pytestmark = pytest.mark.slow
+
 quick = settings(max_examples=8, derandomize=True, deadline=None, database=None)
 START = datetime(2024, 3, 1)
 LINES = st.lists(

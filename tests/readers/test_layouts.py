@@ -159,6 +159,7 @@ def test_each_row_may_name_its_time_zone(saved):
     assert read_tables(saved("user,sku,Date (CET)\nu,a,2025-01-01 12:00\n")).events["timestamp"][0].hour == 11
 
 
+@pytest.mark.slow
 def test_a_crawlers_views_count_for_nothing(saved, bought):
     table = (
         "visitor,sku,event,http_user_agent\nv,a,view,Firefox/130\nb,b,view,bingbot/2.0\nw,c,purchase,Wget/1\n"

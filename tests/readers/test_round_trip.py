@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from endcap.readers import read
 
+pytestmark = pytest.mark.slow
+
 IDS = st.sampled_from(["7", "007", "NA", "1E5", "9007199254740993117", "9007199254740993118", "Ré/2", "a b"])
 TITLES = st.text("abé ,;\"'\n|€", max_size=8).map(lambda text: f"Q{text}z")
 ORDERS = st.lists(

@@ -29,6 +29,7 @@ PUBLIC = {
 }
 
 
+@pytest.mark.slow
 def test_every_call_is_closed_unless_it_is_meant_to_be_open(api):
     paths = api.http.get("/openapi.json").json()["paths"]
     keyless, public = set(), set()
@@ -141,6 +142,7 @@ def test_a_browser_cannot_set_the_engines_own_fields(api, field):
     assert api.call("POST", "/v1/recommend", {field: True}, public=True).status_code == 422
 
 
+@pytest.mark.slow
 def test_a_browser_cannot_read_an_unpublished_products_title(folder, in_process, visitor):
     with in_process(folder) as api:
         hidden = api.ids()[0]
@@ -276,6 +278,7 @@ def test_a_wrong_setting_names_its_variable(monkeypatch, name, value):
         ServiceSettings.from_environment()
 
 
+@pytest.mark.slow
 def test_a_running_service_follows_a_rotation(tmp_path, in_process, eventually, capsys):
     def rotated(*flags):
         with pytest.raises(SystemExit, match="0"):

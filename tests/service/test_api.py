@@ -9,6 +9,8 @@ from endcap.engine.requests import Request
 from endcap.errors import ConfigError
 from endcap.shop import offload
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_list_is_the_librarys(api, engine):
     body = api.list(user_id="C0001", n=5)

@@ -16,6 +16,8 @@ from endcap.shop.privacy.erasure import erase
 from endcap.shop.updating import update
 from endcap.store.folder import Folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -44,7 +46,6 @@ def goes_with(folder, item):
     return [engine.data.items[at] for at in model.table[engine.data.items.find(item)]]
 
 
-@pytest.mark.slow
 def test_a_running_service_learns_what_sold_together_by_itself(folder):
     service = Service(folder, ServiceSettings(update_minutes=0.001))
     service.start()

@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
 def test_an_experiment_from_creation_to_promotion(folder, in_process, eventually):
     with in_process(folder) as api:
         plan = {"name": "my test", "variants": {"b": {"model": "random"}}, "traffic": 0.5}

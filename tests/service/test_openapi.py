@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = 4
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from endcap import Shop
 
+pytestmark = pytest.mark.slow
+
 NOTHING = {"opted_out": False, "dismissed": {"items": [], "brands": [], "categories": []}}
 
 
@@ -72,7 +74,6 @@ def test_an_erasure_is_acknowledged_at_once_and_finished_in_the_background(folde
         assert api.ok("DELETE", "/v1/users/C0006?wait=true")["imported_events"]
 
 
-@pytest.mark.slow
 def test_a_flood_from_one_source_moves_nothing_and_a_surge_from_many_trends(folder, serve, eventually):
     def views(visitors, *items):
         return [

@@ -18,6 +18,8 @@ from endcap import ConfigError, Shop
 from endcap.service.server import run
 from endcap.service.worker import Nightly
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def load(work, threads=3):

@@ -114,6 +114,7 @@ def deliver(*delivery):
     return answer.json()
 
 
+@pytest.mark.slow
 def test_a_shopify_order_and_its_refund_count_once_however_often_they_come(api):
     assert deliver(api, "shopify", "orders/create", ORDER)["accepted"] == 1
     assert deliver(api, "shopify", "orders/paid", ORDER)["duplicates"] == 1
@@ -169,6 +170,7 @@ def bought(api, user="bo@mail.example"):
     return now
 
 
+@pytest.mark.slow
 def test_an_edited_order_counts_as_it_is_now_whatever_the_sequence_of_messages(api):
     first, edited = woo_order(2, {"11": 2, "pot": 1}), woo_order(3, {"11": 5, "tea": 1})
 
@@ -180,6 +182,7 @@ def test_an_edited_order_counts_as_it_is_now_whatever_the_sequence_of_messages(a
         assert bought(api) == {"11": 5, "tea": 1}
 
 
+@pytest.mark.slow
 def test_an_edit_after_training_is_not_a_second_purchase(api):
     deliver(api, "woocommerce", "order.created", woo_order(2, {"11": 2}))
     retrain(api.folder, force=True)
@@ -198,6 +201,7 @@ def test_an_edit_does_not_take_the_visit_of_whoever_has_the_browser_now(api):
     assert bought(api) == {"11": 2, "tea": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["cancelled", "failed", "deleted"])
 def test_a_void_order_counts_again_once_it_is_reopened(api, status):
     void = woo_order(3, {"11": 2}, status=status)
@@ -224,6 +228,7 @@ def test_a_shopify_order_is_edited_and_then_deleted(api):
     assert bought(api, "7") == {}
 
 
+@pytest.mark.slow
 def test_a_deleted_shopify_order_is_not_learned_though_it_was_imported_or_names_nobody(api, tmp_path):
     export = tmp_path / "orders.json"
     export.write_text(json.dumps({"orders": [ORDER, ORDER | {"id": 5002, "name": "#1002"}]}))

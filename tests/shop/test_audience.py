@@ -58,6 +58,7 @@ def aisles(users):
     return {user.partition("-")[0] for user in users}
 
 
+@pytest.mark.slow
 def test_those_who_buy_its_like_come_first_on_scores_that_compare(shop):
     found = shop.audience("saw3", 1000, include_buyers=True)
     assert found.columns == ["user_id", "rank", "score", "reason"]

@@ -24,6 +24,8 @@ from endcap.shop.privacy.erasure import erase, finish_pending
 from endcap.shop.privacy.personal_data import export
 from endcap.store.folder import Folder
 
+pytestmark = pytest.mark.slow
+
 NOW = datetime.now(UTC)
 HER, ADDRESS, BROWSER, PHONE = "customer-zq81", "Zq81@example.com", "browser-zq81", "phone-zq81"
 SETTINGS = {"backtest": False, "placements.home.mode": "hybrid"}

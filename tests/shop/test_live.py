@@ -13,6 +13,8 @@ from endcap.errors import ConfigError, ConflictError, DataError, ModelError, Sto
 from endcap.shop.privacy.erasure import begin_erasure, erase, finish_pending
 from endcap.shop.shop import Shop
 
+pytestmark = pytest.mark.slow
+
 AISLES = {"tea": "Leafy", "saw": "Steelco", "mug": "Potter"}
 KINDS = ["green", "black", "small", "large", "fine", "rough", "light", "heavy"]
 BROWSER = "0123456789abcdef"

@@ -63,7 +63,7 @@ def test_clicks_and_orders_are_credited_to_it_and_a_recipient_is_no_visitor(shop
     first = shop.batch(n=2, mailing="spring").row(0, named=True)
     about = {"item_id": first["item_id"], "visitor_id": "browser"}
     shop.record([about | {"event": "click", "recommendation_id": first["recommendation_id"]}])
-    shop.record([about | {"event": "purchase", "user_id": first["user_id"], "quantity": 3}])
+    shop.record([about | {"event": "purchase", "user_id": first["user_id"], "order_id": "o1", "quantity": 3}])
     report = shop.metrics()
     (row,) = report["by_mailing"]
     assert (row["name"], row["lists"], row["clicks"], row["attributed_revenue"]) == ("spring", 60, 1, 30)

@@ -16,6 +16,8 @@ from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import erase, finish_pending
 from endcap.shop.redis.publishing import finish_withdrawals, publish
 
+pytestmark = pytest.mark.slow
+
 MODES = {"placements.home.mode": "precomputed", "placements.similar.mode": "hybrid"}
 
 
@@ -188,7 +190,6 @@ def cluster(redis_server, tmp_path, monkeypatch):
             yield client
 
 
-@pytest.mark.slow
 def test_a_cluster_is_published_to_and_erased_from_through_any_node(shop, cluster, user, monkeypatch):
     for node, person in zip(cluster.get_nodes(), shop.engine.data.users.names[1:], strict=False):
         monkeypatch.setenv("ENDCAP_REDIS_URL", f"redis://127.0.0.1:{node.port}")

@@ -17,6 +17,8 @@ from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
 from endcap.store.folder import Folder
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"backtest": False}
 NOW = datetime.now(UTC)
 

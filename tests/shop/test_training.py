@@ -29,12 +29,14 @@ def folder(tmp_path):
     return tmp_path / "shop"
 
 
+@pytest.mark.slow
 def test_an_overlapping_export_is_merged_and_replace_starts_again(folder):
     assert Shop.train(folder, orders(5, 20)).engine.data.n_events == 40
     assert Shop.train(folder).engine.data.n_events == 40
     assert Shop.train(folder, orders(5, 8), replace=True).engine.data.n_events == 6
 
 
+@pytest.mark.slow
 def test_two_trainings_at_once_lose_no_order(folder):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda export: Shop.train(folder, export), [orders(10, 15), orders(15, 20)]))
@@ -42,6 +44,7 @@ def test_two_trainings_at_once_lose_no_order(folder):
     assert endcap.load(folder).data.n_events == 40
 
 
+@pytest.mark.slow
 def test_a_newer_catalogue_alone_takes_a_product_off_sale(folder):
     shop = Shop.train(folder, items=pl.DataFrame({"item_id": list("ABCDE"), "stock": [5, 0, 5, 5, 5]}))
 
@@ -71,6 +74,7 @@ def test_a_damaged_model_is_rebuilt_from_the_history(folder):
     assert Shop.train(folder).engine.data.n_events == 20
 
 
+@pytest.mark.slow
 def test_a_named_column_is_remembered(tmp_path):
     def export(first, last):
         return orders(first, last).rename({"item_id": "Whatsit"})
@@ -82,6 +86,7 @@ def test_a_named_column_is_remembered(tmp_path):
     assert Shop.train(tmp_path, export(7, 10)).engine.data.n_events == 20
 
 
+@pytest.mark.slow
 def test_settings_are_remembered_beside_the_owners_comments(folder):
     file = folder / "endcap.toml"
     file.write_text("# mine\n" + file.read_text())

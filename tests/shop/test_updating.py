@@ -8,6 +8,8 @@ from endcap.shop.lifecycle.rollback import rollback
 from endcap.shop.privacy.erasure import erase
 from endcap.shop.updating import update
 
+pytestmark = pytest.mark.slow
+
 
 def orders(*rows):
     lines = [

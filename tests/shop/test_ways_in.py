@@ -15,6 +15,8 @@ import endcap
 from endcap.engine.parts import with_parts
 from endcap.engine.requests import Request
 
+pytestmark = pytest.mark.slow
+
 ITEMS = [f"{aisle}{n}" for aisle in ("tea", "mug") for n in range(6)]
 CUSTOMER = "tea0-buyer"
 CAP = {"name": "own", "action": "cap", "by": "category", "max": 50}
@@ -76,7 +78,6 @@ def lists_of(recommender, user):
     return [*found, recommender.onboarding.items(20)]
 
 
-@pytest.mark.slow
 def test_every_way_in_and_every_copy_obeys_an_opt_out_the_stock_and_the_blocks(trained, tmp_path):
     examples = count()
 

@@ -17,6 +17,8 @@ from endcap.service.settings import ServiceSettings
 from endcap.simulation import OverHttp, simulate
 from endcap.simulation.behaviour import Behaviour
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def trained(synthetic, tmp_path_factory):

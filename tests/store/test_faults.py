@@ -12,6 +12,8 @@ from endcap.store.folder import Folder
 from endcap.store.records import NewEvent
 from endcap.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 BATCH = [NewEvent("view", 1.0, visitor_id="v", item_id="A" * 200)] * 100
 
 WRITER = """

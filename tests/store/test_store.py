@@ -117,6 +117,7 @@ def test_a_flood_of_views_does_not_crowd_out_a_purchase(store):
     assert items_of(store, "u:ada") == ["bought", *["seen"] * 200]
 
 
+@pytest.mark.slow
 def test_changes_to_the_catalogue_are_kept_in_their_order_until_pruned(store):
     log = store.catalogue_log
     first, second, third = (log.append(*each).position for each in (("a",), ("b",), ("c", 50)))

@@ -16,6 +16,8 @@ from endcap.ranking.ranker import Ranker
 from endcap.ranking.windows import TrainingConfig
 from endcap.simulation.synthetic import SyntheticShop
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def larger():

@@ -8,6 +8,8 @@ from endcap.data.splits import by_time
 from endcap.simulation.synthetic import SyntheticShop
 from endcap.training.backtest import Backtest
 
+pytestmark = pytest.mark.slow
+
 SINGLE_MODELS = ("popular", "buy-again", "item-knn", "cooccurrence", "forecast")
 
 
@@ -17,7 +19,6 @@ def backtest():
     return Backtest(data, by_time(data, 28))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("placement", "least_ndcg", "least_lead"), [("home", 0.46, 1.25), ("discover", 0.16, 1.18)]
 )
@@ -28,7 +29,6 @@ def test_the_ranker_keeps_its_score_and_its_lead(backtest, placement, least_ndcg
     assert ranker > least_lead * best_single
 
 
-@pytest.mark.slow
 def test_with_enough_views_the_ranker_follows_a_visit_better_than_the_prior():
     data = SyntheticShop(products=300, customers=1500, events=60_000).dataset()
     backtest = Backtest(data, by_time(data, 14))
@@ -42,7 +42,6 @@ def test_with_enough_views_the_ranker_follows_a_visit_better_than_the_prior():
     assert learned > backtest.score("home", ranker, cases).mean()
 
 
-@pytest.mark.slow
 def test_a_log_of_visits_without_dates_gets_a_ranker_that_reads_their_order():
     views = SyntheticShop(products=300, customers=1500, events=50_000).events.filter(event="view")
     data = endcap.read(views.select("session_id", "item_id", "event"))

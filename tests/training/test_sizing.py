@@ -66,6 +66,7 @@ def test_a_large_shop_decides_on_whole_people_and_serves_everyone(data, monkeypa
     assert any("sample" in note for note in engine.summary["notes"])
 
 
+@pytest.mark.slow
 def test_events_held_on_disk_give_the_same_shop(synthetic, tmp_path, monkeypatch):
     (tmp_path / "orders").mkdir()
     for start in range(0, synthetic.events.height, 2000):  # they overlap

@@ -97,6 +97,7 @@ def test_search_finds_new_words_and_scores_as_a_new_index_does(change):
     assert_allclose(ours.scores, theirs.scores, rtol=0.05)
 
 
+@pytest.mark.slow
 def test_a_ranker_keeps_its_trees_and_is_close_to_one_with_a_new_feature_store(change):
     old, asked = create({"name": "ranker", "trees": 20}).fit(change.before), people(change.data)
     updated = old.updated(change)
@@ -122,6 +123,7 @@ def test_stored_lists_are_redone_for_those_who_came_and_kept_for_the_rest(change
     assert_array_equal(stored.by_person[0][~active], np.where(kept < 0, -1, kept + 1))
 
 
+@pytest.mark.slow
 def test_a_ranker_outlives_the_first_events_that_have_a_price(made):
     unpriced = made.events.with_columns(price=None)
     before = build_dataset(Tables(unpriced.head(-300), made.items))

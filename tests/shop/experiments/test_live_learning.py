@@ -11,6 +11,8 @@ from endcap.people.sources import Browser
 from endcap.shop.privacy import erasure
 from endcap.shop.shop import Shop
 
+pytestmark = pytest.mark.slow
+
 NEW = {"kind": "exploration", "where": "item_id IN ('tea7', 'tea8', 'tea9', 'saw9')", "share": 0.25}
 ONLY = {
     name: {"rules": [{"name": "only", "action": "filter", "where": f"category = '{name}'"}]}

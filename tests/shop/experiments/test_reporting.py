@@ -12,6 +12,8 @@ from endcap.shop.settings import RetrainSettings
 from endcap.store import logs
 from endcap.store.records import ServedList
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 T = (time() // DAY - 20) * DAY + 3600
 

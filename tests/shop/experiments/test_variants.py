@@ -15,6 +15,8 @@ from endcap.shop.privacy import erasure
 from endcap.shop.shop import Shop
 from endcap.store.records import VARIANT
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 PIN = {"name": "first", "action": "pin", "items": ["saw9"]}
 PINNED = {"variants": {"b": {"rules": [PIN]}}}
@@ -270,7 +272,6 @@ def test_auto_can_challenge_a_named_model_and_stays_once_promoted(shop, folder):
     assert (shop.engine.models["home"].name, shop.engine.models["discover"].name) == (chosen, "cooccurrence")
 
 
-@pytest.mark.slow
 def test_a_stopped_test_is_promoted_after_a_retraining(shop, folder):
     shop.experiments.create(
         "t", {"placements": ["home", "discover"], "variants": {"b": {"model": "popular"}}}
@@ -349,7 +350,6 @@ def test_withdrawing_a_variant_takes_its_people_out_and_moves_nobody_else(shop):
     assert shop.experiments.withdraw("t", "c")["state"] == "stopped"
 
 
-@pytest.mark.slow
 def test_a_promotion_that_was_undone_says_so(shop, folder):
     shop.experiments.create("t", {"variants": {"b": {"model": "popular", "rules": [PIN]}}})
     assert shop.experiments.promote("t", "b")["not_serving"] is None
@@ -365,7 +365,6 @@ def test_a_promotion_that_was_undone_says_so(shop, folder):
     assert "rules have been changed" in shop.experiments.get("t")["not_serving"]
 
 
-@pytest.mark.slow
 def test_a_test_and_its_promotion_push_no_earlier_training_out(shop, folder):
     for _ in range(2):
         retraining.retrain(folder, force=True)
