@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import time_machine
 
 from endcap.shop.shop import Shop
 
@@ -12,9 +13,18 @@ def test_experiments_and_metrics_from_the_command_line(cli, synthetic, tmp_path)
     plan.write_text('kind = "bandit"\nplacements = ["discover"]\n[variants.b.diversity]\ndial = 0.9\n')
     with Shop.train(folder, synthetic.events, synthetic.items, model="cooccurrence") as shop:
         assert "Nothing was logged" in cli("metrics", folder).err
-        made = cli(
-            "experiment", "create", folder, "t", "--variant", "none=off", "--split", "control=90%,none=10%"
-        )
+        # Its start decides who gets which variant, and one draw in a thousand looks like a faulty split.
+        with time_machine.travel(1_700_000_000, tick=False):
+            made = cli(
+                "experiment",
+                "create",
+                folder,
+                "t",
+                "--variant",
+                "none=off",
+                "--split",
+                "control=90%,none=10%",
+            )
         assert "control 90%, none 10%" in made.out
         assert cli("experiment", "create", folder, "pick", "--file", plan).code == 0
         shop.start()
