@@ -61,9 +61,9 @@ def with_endcap(path):
 
 def in_pieces(path):
     """As a file of over 20 million rows is read."""
-    from endcap.data import spilling
+    from endcap.data import long_arrays
 
-    spilling.LARGE_ROWS = 2 * spilling.PIECE_ROWS
+    long_arrays.LARGE_ROWS = 2 * long_arrays.PIECE_ROWS
     return with_endcap(path)
 
 

@@ -351,7 +351,7 @@ def test_a_lost_object_store_leaves_the_folder_as_it_was(export, tmp_path, monke
 
 
 def test_partitions_of_a_large_export_arrive_on_disk(address, export, monkeypatch, tmp_path):
-    monkeypatch.setattr("endcap.data.spilling.LARGE_ROWS", 5000)
+    monkeypatch.setattr("endcap.data.long_arrays.LARGE_ROWS", 5000)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with endcap.on_cluster(address):
         parts = list(read_anywhere(export[0], "events", ReadOptions(), set()))
@@ -445,7 +445,7 @@ def test_a_tuning_trial_scores_as_it_does_here(address, data):
 def small_partitions(monkeypatch):
     """As if the shop were large. Workers keep the usual sizes, and must still come to the same."""
     monkeypatch.setattr("endcap.data.partitions.PARTITION_EVENTS", 3000)
-    monkeypatch.setattr("endcap.data.spilling.LARGE_ROWS", 3000)
+    monkeypatch.setattr("endcap.data.long_arrays.LARGE_ROWS", 3000)
     monkeypatch.setattr("endcap.compute.mapped._FEWEST_BYTES", 1000)
 
 

@@ -213,7 +213,7 @@ def test_blocks_of_rows_change_nothing(synthetic, monkeypatch):
     monkeypatch.setattr(numbering, "_EVALUATED_ROWS", 3000)
     monkeypatch.setattr(numbering, "_LEAST_ROWS_A_THREAD", 700)
     monkeypatch.setattr(numbering, "_MOST_ROWS_A_THREAD", 700)
-    monkeypatch.setattr("endcap.data.spilling.PIECE_ROWS", 900)
+    monkeypatch.setattr("endcap.data.long_arrays.PIECE_ROWS", 900)
     monkeypatch.setattr("endcap.data.long_histories.PIECE_ROWS", 900)
     blocks = read(synthetic.events)
     assert (blocks.users.names, blocks.items.names) == (whole.users.names, whole.items.names)

@@ -180,7 +180,7 @@ from importlib.machinery import PathFinder
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name == "pyarrow" else find(name, *rest)
 import pandas as pd, polars as pl
-from endcap.data import spilling
+from endcap.data import long_arrays
 from endcap.readers import read_tables
 
 frame = pd.DataFrame({
@@ -194,7 +194,7 @@ assert events.select("user_id", "order_id", "item_id", pl.col("timestamp").dt.ho
     ("u", "1", "a", 11), (None, "2", "b", 11), ("v", None, "a", 11)
 ]
 pl.DataFrame({"user_id": ["u", "v", "w"], "item_id": "a"}).write_excel(sys.argv[1])
-spilling.LARGE_ROWS = 2
+long_arrays.LARGE_ROWS = 2
 assert read_tables(sys.argv[1]).events.height == 3
 """
 

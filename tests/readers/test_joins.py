@@ -11,7 +11,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from endcap.data import spilling
+from endcap.data import long_arrays
 from endcap.data.report import describe_reading
 from endcap.errors import DataError
 from endcap.readers import read, read_tables
@@ -133,8 +133,8 @@ def test_two_tables_read_as_the_same_rows_flat(orders, key, in_pieces, tmp_path_
     )
     with pytest.MonkeyPatch.context() as patch:
         if in_pieces:
-            patch.setattr(spilling, "PIECE_ROWS", 2)
-            patch.setattr(spilling, "LARGE_ROWS", 3)
+            patch.setattr(long_arrays, "PIECE_ROWS", 2)
+            patch.setattr(long_arrays, "LARGE_ROWS", 3)
         joined = read_tables(path).events
     expected = read_tables(flat).events
     assert joined.select(expected.columns).equals(expected)

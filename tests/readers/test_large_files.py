@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from endcap.data import spilling
+from endcap.data import long_arrays
 from endcap.data.tables import Tables
 from endcap.errors import DataError
 from endcap.readers import read_tables
@@ -46,8 +46,8 @@ def outcome(path, piece=None):
     """The tables, or the refusal."""
     with pytest.MonkeyPatch.context() as patch:
         if piece:
-            patch.setattr(spilling, "PIECE_ROWS", piece)
-            patch.setattr(spilling, "LARGE_ROWS", piece + 1)
+            patch.setattr(long_arrays, "PIECE_ROWS", piece)
+            patch.setattr(long_arrays, "LARGE_ROWS", piece + 1)
             patch.setattr(dates, "_SURVEYED_ROWS", piece)
         try:
             return read_tables(path)

@@ -8,11 +8,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import endcap
 from endcap.compute import memory
-from endcap.data import build, histories, spilling
+from endcap.compute.scratch import mapping_of
+from endcap.data import build, histories, long_arrays, long_tables, partitions, ragged
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import row_positions
 from endcap.kernels.sparse import product_work
 from endcap.models.factors import weighted_sums
+from endcap.models.registry import create
 from endcap.ranking.features.history import Exposure
 from endcap.ranking.features.items import item_statistics
 from endcap.training import sizing
@@ -31,7 +33,7 @@ def test_a_job_that_cannot_fit_is_refused_before_any_work(data, monkeypatch):
 def test_a_file_that_cannot_fit_is_refused_unread(tmp_path, monkeypatch):
     (tmp_path / "orders.csv").write_text("user_id,item_id\n" + "1,2\n" * 15_000_000)
     monkeypatch.setenv(memory.OVERRIDE, "2")
-    monkeypatch.setattr(spilling, "can_spill", lambda: False)
+    monkeypatch.setattr(long_tables, "can_spill", lambda: False)
     with pytest.raises(endcap.ConfigError, match=r"orders\.csv needs about 2\.\d GB.*shorter period"):
         endcap.read(tmp_path / "orders.csv")
 
@@ -58,9 +60,14 @@ def test_a_large_shop_decides_on_whole_people_and_serves_everyone(data, monkeypa
     assert sizing.sample_of(data, 0) is data
     monkeypatch.setattr(sizing, "_SAMPLE_EVENTS", data.n_events // 2)
     monkeypatch.setattr(sizing, "_EVENTS_PER_ITEM", 0)
-    lengths = sizing.sample_of(data, 0).histories.lengths
-    assert 0.3 < lengths.sum() / data.n_events < 0.7
-    assert ((lengths == 0) | (lengths == data.histories.lengths)).all()
+    sample = sizing.sample_of(data, 0)
+    assert 0.3 < sample.n_events / data.n_events < 0.7
+    assert 0.3 < sample.n_people / data.n_people < 0.7
+    drawn = data.users.encode(sample.users)
+    assert sample.user_attributes.frame.equals(data.user_attributes.frame[drawn])
+    drawn = np.append(drawn, len(data.users) + data.visitors.encode(sample.visitors)).astype(np.int32)
+    assert_array_equal(sample.histories.between(0, len(drawn)).times, data.histories.take(drawn).times)
+    assert_array_equal(sample.histories.lengths[: len(drawn)], data.histories.lengths[drawn])
     engine, whole = endcap.train(data, "item-knn"), endcap.models.ItemKNN().fit(data)
     assert_array_equal(engine.models["home"].table.items, whole.table.items)
     assert any("sample" in note for note in engine.summary["notes"])
@@ -72,7 +79,7 @@ def test_events_held_on_disk_give_the_same_shop(synthetic, tmp_path, monkeypatch
     for start in range(0, synthetic.events.height, 2000):  # they overlap
         synthetic.events.slice(start, 2500).write_parquet(tmp_path / "orders" / f"{start:06}.parquet")
     held = endcap.read(tmp_path / "orders")
-    monkeypatch.setattr(spilling, "LARGE_ROWS", 1000)
+    monkeypatch.setattr(long_arrays, "LARGE_ROWS", 1000)
     monkeypatch.setattr(build, "_MANY_ROWS", 1000)
     streamed = endcap.read(tmp_path / "orders")
     assert streamed.tables.events.equals(held.tables.events)
@@ -84,6 +91,29 @@ def test_events_held_on_disk_give_the_same_shop(synthetic, tmp_path, monkeypatch
     endcap.Shop.train(tmp_path / "shop", tmp_path / "orders", model="popular").close()
     with endcap.Shop.train(tmp_path / "shop") as shop:
         assert shop.engine.data.n_events == held.n_events
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"name": "cooccurrence"},
+        {"name": "transitions"},
+        {"name": "item-knn"},
+        {"name": "forecast", "factors": 8},
+        {"name": "forecast", "factors": 8, "by": "order"},
+    ],
+    ids=str,
+)
+def test_a_fit_in_partitions_gives_the_same_model_in_mapped_files(data, spec, monkeypatch):
+    whole = create(spec).fit(data)
+    monkeypatch.setattr(partitions, "PARTITION_EVENTS", data.n_events // 5)
+    monkeypatch.setattr(partitions, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr(long_arrays, "LARGE_ROWS", 1000)
+    monkeypatch.setattr(ragged, "_ENTRIES_A_RUN", data.n_events // 7)
+    state = create(spec).fit(replace(data)).state
+    for name, values in whole.state.items():
+        assert_allclose(state[name], values, rtol=1e-5, atol=1e-6, err_msg=name)
+        assert (mapping_of(state[name]) is not None) == (values.nbytes >= 1000)
 
 
 def test_item_statistics_do_not_depend_on_the_blocks(data, monkeypatch):

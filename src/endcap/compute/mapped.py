@@ -13,6 +13,7 @@ import numpy as np
 
 from endcap.arrays import Array
 from endcap.compute.object_store import ObjectStore, is_object_url
+from endcap.compute.scratch import mapping_of
 from endcap.errors import ClusterError, ConfigError
 
 _FEWEST_BYTES = 2**16  # less than this is quicker inside the task
@@ -91,12 +92,10 @@ def _place_of(array: Array) -> tuple[Path, int] | None:
     """Return the file that holds an array, and where in it the array starts."""
     if array.nbytes < _FEWEST_BYTES or not array.flags.c_contiguous:
         return None
-    whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
-    if not isinstance(whole, np.memmap) or not whole.filename or not Path(whole.filename).exists():
+    whole = mapping_of(array)
+    if whole is None or not whole.filename or not Path(whole.filename).exists():
         return None
-    if whole.mode == "w+":
+    if whole.mode == "r+":
         whole.flush()  # or another machine might not see what has been written
     return Path(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
 

@@ -1,5 +1,6 @@
 """How much memory this process may have, so that a job too large for it is refused and not killed."""
 
+import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -40,6 +41,12 @@ def container_limits(root: Path = Path("/")) -> Iterator[int]:
                     yield int(
                         (root / "sys/fs/cgroup" / controller / level / _LIMIT_FILES[controller]).read_text()
                     )
+
+
+def release_freed() -> None:
+    """Hand freed memory back to the system. glibc keeps it for small arrays, and maps more for large ones."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def require(needed: float, job: str, remedy: str) -> None:

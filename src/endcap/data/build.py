@@ -17,14 +17,15 @@ from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
+from endcap.data.long_arrays import empty, selected, spans_of, taken
 from endcap.data.long_histories import kept_events, people_in_blocks, weighed
+from endcap.data.long_tables import only_columns, with_columns
 from endcap.data.numbering import evaluate, positions_in, renumbered
 from endcap.data.people import PeopleIndex, index_people
 from endcap.data.product_view import product_parts
 from endcap.data.products import ProductIndex, index_products
 from endcap.data.sales import sales_evidence, stopped_selling, usual_prices
 from endcap.data.searches import logged_searches
-from endcap.data.spilling import empty, only_columns, selected, spans_of, taken, with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, BuildSummary, Reading, Tables
 from endcap.data.variants_bought import variants_bought
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
@@ -158,18 +159,21 @@ def _order_fingerprints(events: pl.DataFrame, histories: Histories, rows: Offset
     """Return `Dataset.orders`, by which a later record of an order finds its basket."""
     if not has_values(events, "order_id") or not len(rows):
         return np.empty((0, 2), np.uint64)
-    lines = np.zeros(int(histories.baskets.max()) + 1, rows.dtype)
+    lines = empty(int(histories.baskets.max()) + 1, rows.dtype)
+    lines.fill(-1)
     lines[histories.baskets] = rows
+    basket_of = empty(events.height + 1, np.int32)  # for one line of each; the last is for those with none
+    basket_of.fill(-1)
+    for span in spans_of(len(lines)):
+        basket_of[lines[span]] = np.arange(span.start, span.stop)
     orders = empty(2 * len(lines), np.uint64).reshape(-1, 2)
     orders.fill(0)
     # A piece of the table at a time, since a gather from all of it would bring it into memory.
-    baskets = np.argsort(lines)
-    lines = lines[baskets]
     for column, name in enumerate(("order_id", "order_ref")):
         for span in spans_of(events.height) if has_values(events, name) else ():
-            own = slice(*lines.searchsorted([span.start, span.stop]))
-            numbers = events[name][span].gather(lines[own] - span.start).cast(pl.String).str.strip_prefix("#")
-            orders[baskets[own], column] = fingerprints(numbers)
+            own = np.flatnonzero(basket_of[span] >= 0)
+            numbers = events[name][span].gather(own).cast(pl.String).str.strip_prefix("#")
+            orders[basket_of[span][own], column] = fingerprints(numbers)
     return orders
 
 

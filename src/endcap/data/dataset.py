@@ -14,11 +14,13 @@ from endcap.catalogue.evidence import of_frame, with_evidence
 from endcap.catalogue.fields import OTHER_IDS
 from endcap.catalogue.snapshot import Catalogue
 from endcap.compute import by_path
+from endcap.data import long_arrays
 from endcap.data.attributes import Attributes, ItemAttributes
 from endcap.data.availability import Status, availabilities_of
 from endcap.data.events import CART, IMPRESSION, PURCHASE, RATING, RETURN, SEARCH, VIEW, DataSettings
 from endcap.data.histories import Histories, Weigher
 from endcap.data.ids import IdMap
+from endcap.data.long_arrays import counts_of, selected, spans_of
 from endcap.data.long_histories import kept_events, weighed
 from endcap.data.packed import PackedFrame, columns_of
 from endcap.data.product_view import aliases_by_product
@@ -26,7 +28,6 @@ from endcap.data.queries import CURRENT_BASKET, Queries, Visit
 from endcap.data.ragged import Ragged, Weighted
 from endcap.data.sales import sales_evidence, stopped_selling
 from endcap.data.searches import SEARCH_SCHEMA
-from endcap.data.spilling import counts_of, selected, spans_of
 from endcap.data.tables import Tables
 from endcap.data.variants_bought import nothing_bought
 from endcap.display import as_html, to_pandas
@@ -191,7 +192,10 @@ class Dataset:
 
     def interests(self, half_life_days: float | None = None) -> Weighted:
         """People by items: event weights, decayed (by the shop's default if not given) and summed."""
-        return self.histories.interests(self.end, half_life_days or self.half_life_days)
+        events, half_life = self.histories, half_life_days or self.half_life_days
+        if self.n_events < long_arrays.LARGE_ROWS:
+            return events.interests(self.end, half_life)
+        return Weighted.stacked_on_disk(part.interests(self.end, half_life) for part, _ in events.runs())
 
     @cached_property
     def baskets(self) -> tuple[Ragged, Floats]:
@@ -199,7 +203,8 @@ class Dataset:
         events = self.histories
         if not self.n_events:
             return Ragged.empty(0), np.empty(0, np.float32)
-        offsets, order = group_order(events.baskets, int(events.baskets.max()) + 1)
+        numbers = events.baskets - events.baskets.min()  # a partition's do not start at 0
+        offsets, order = group_order(numbers, int(numbers.max()) + 1)
         ends, items, _ = sum_decayed(
             offsets, events.items[order], events.weights[order], events.times, 0.0, 0.0
         )

@@ -15,8 +15,9 @@ from functools import cached_property
 import polars as pl
 
 from endcap.data.ids import IdMap
+from endcap.data.long_arrays import spans_of
+from endcap.data.long_tables import only_columns
 from endcap.data.numbering import unambiguous
-from endcap.data.spilling import only_columns, spans_of
 from endcap.data.tables import Tables
 from endcap.store.records import USER, VISITOR
 

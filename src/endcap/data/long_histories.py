@@ -7,7 +7,7 @@ import numpy as np
 from endcap.arrays import Mask, Offsets
 from endcap.compute import balanced_blocks
 from endcap.data.histories import Histories, Weigher
-from endcap.data.spilling import PIECE_ROWS, empty, selected
+from endcap.data.long_arrays import PIECE_ROWS, empty, selected
 from endcap.kernels.rows import kept_offsets
 
 

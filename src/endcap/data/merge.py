@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from endcap.data.spilling import with_columns
+from endcap.data.long_tables import with_columns
 from endcap.data.tables import PERSON_COLUMNS, Tables, stacked
 
 

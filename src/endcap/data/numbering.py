@@ -5,7 +5,7 @@ import polars as pl
 
 from endcap.arrays import Array, Indices, Mask
 from endcap.compute import even_blocks, run, thread_count
-from endcap.data.spilling import empty, taken
+from endcap.data.long_arrays import empty, taken
 from endcap.kernels.indexing import number_distinct
 
 _EVALUATED_ROWS = 2**17  # polars reuses buffers this small, where fresh memory costs more than the work

@@ -5,6 +5,7 @@ Repeats, gaps and orders all lie within one person, so what is counted over part
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,16 +13,24 @@ import polars as pl
 
 from endcap import compute
 from endcap.arrays import Array, Floats, Indices
+from endcap.compute.memory import release_freed
+from endcap.compute.scratch import mapping_of
+from endcap.data import long_arrays
 from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
 from endcap.data.histories import Histories
 from endcap.data.ids import IdMap
+from endcap.data.long_arrays import taken
+from endcap.data.ragged import Ragged
+from endcap.data.variants_bought import nothing_bought
 from endcap.kernels.indexing import number_distinct
 from endcap.kernels.rows import row_positions
 
 PARTITION_EVENTS = 4_000_000
+_LARGE_BYTES = 2**24  # of a fitted array
 
 Result = TypeVar("Result")
+Rows = TypeVar("Rows", bound=Ragged)
 
 
 def is_partitioned(data: Dataset) -> bool:
@@ -48,6 +57,33 @@ def over_partitions(
     return compute.reduced(_counted, merge, blocks, nobody, step, arguments)
 
 
+def stacked_rows(step: Callable[[Dataset], Rows], data: Dataset) -> Rows:
+    """Return the rows that `step` makes of each partition's people, in mapped files if there are several."""
+    if not is_partitioned(data):
+        return step(data)
+    events = data.histories
+    parts = (
+        step(_partition(data, events.between(start, stop), slice(*events.offsets[[start, stop]])))
+        for start, stop in people_of_partitions(events)
+    )
+    first = next(parts)
+    return first.stacked_on_disk(chain([first], parts))
+
+
+def mapped_if_large(arrays: dict[str, Array], data: Dataset) -> dict[str, Array]:
+    """Return what was fitted on a large history with its large arrays in mapped files, as a served model has them."""
+    if not is_partitioned(data):
+        return arrays
+    release_freed()
+    large = {
+        id(each): each
+        for each in arrays.values()
+        if each.nbytes >= _LARGE_BYTES and each.flags.c_contiguous and mapping_of(each) is None
+    }
+    moved = {key: compute.scratch_columns([[each]])[0].reshape(each.shape) for key, each in large.items()}
+    return {name: moved.get(id(each), each) for name, each in arrays.items()}
+
+
 @dataclass(frozen=True)
 class _Events:
     histories: Histories
@@ -70,10 +106,39 @@ def people_of_partitions(events: Histories) -> list[tuple[int, int]]:
 
 def partition_of(data: Dataset, people: Indices) -> Dataset:
     """Return these people, with their baskets numbered from 0."""
+    return _partition(data, *_events_of(data, people))
+
+
+def only_people(data: Dataset, people: Indices) -> Dataset:
+    """Return a shop of just these people, in rising order. Nothing in it is as long as the whole shop's people."""
+    events, entries = _events_of(data, people)
+    if len(entries) >= long_arrays.LARGE_ROWS:
+        events = Histories.stacked_on_disk([events])
+    named = len(data.users), len(data.users) + len(data.visitors)
+    users, visitors, _ = np.split(people, people.searchsorted(named))
+    person = pl.col("person").replace_strict(people, np.arange(len(people), dtype=np.int32), default=None)
+    return replace(
+        data,
+        users=IdMap(data.users.ids.gather(users)),
+        visitors=IdMap(data.visitors.ids.gather(visitors - named[0])),
+        histories=events,
+        paid=taken(data.paid, entries),
+        contexts=data.contexts[entries] if data.contexts.width else data.contexts,
+        user_attributes=Attributes(data.user_attributes.frame[users]),
+        searches=data.searches.with_columns(person).drop_nulls("person"),
+        orders=data.orders[:0].copy(),
+        variants_bought=data.variants_bought.take(people) if len(data.variants_bought) else nothing_bought(),
+        origin=None,
+        tables=None,
+    )
+
+
+def _events_of(data: Dataset, people: Indices) -> tuple[Histories, Array]:
+    """Return these people's histories, and where their events lie among all."""
     offsets, entries = row_positions(data.histories.offsets, people)
     events = data.histories.pick(offsets, entries)
     baskets, _ = number_distinct(offsets, events.baskets.astype(np.uint64), np.ones(len(entries), np.bool_))
-    return _partition(data, replace(events, baskets=baskets), entries)
+    return replace(events, baskets=baskets), entries
 
 
 def _partition(data: Dataset, events: Histories, entries: Array | slice) -> Dataset:

@@ -8,8 +8,8 @@ import polars as pl
 from endcap.arrays import Indices, Mask
 from endcap.data.identities import Identities
 from endcap.data.ids import IdMap
+from endcap.data.long_arrays import counts_of
 from endcap.data.numbering import alias_indices, number_ids, positions_in, renumbered
-from endcap.data.spilling import counts_of
 from endcap.data.tables import Tables
 
 

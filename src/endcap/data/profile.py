@@ -8,7 +8,7 @@ import numpy as np
 from endcap.arrays import Array
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, PURCHASE, RATING
-from endcap.data.spilling import counts_of
+from endcap.data.long_arrays import counts_of
 from endcap.display import Block, Displayed, Table
 from endcap.kernels.rows import last_of_each
 

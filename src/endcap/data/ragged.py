@@ -1,6 +1,6 @@
 """Rows of unequal length, held flat."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, Self
@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from endcap.arrays import Array, Floats, Indices, Mask, Offsets
-from endcap.compute import by_path
+from endcap.compute import balanced_blocks, by_path, empty_like, scratch_columns
 from endcap.kernels.rows import found_in_rows, joined_positions, kept_offsets, row_positions, transpose
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _NO_ITEMS = np.empty(0, np.int32)
+_ENTRIES_A_RUN = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,14 @@ class Ragged:
         first = self.offsets[start]
         return self.pick(self.offsets[start : stop + 1] - first, slice(first, self.offsets[stop]))
 
+    def runs(self) -> Iterator[tuple[Self, slice]]:
+        """Consecutive rows and where their entries lie, few enough for temporary arrays not to matter."""
+        if len(self.items) <= _ENTRIES_A_RUN:
+            yield self, slice(None)
+            return
+        for start, stop in balanced_blocks(self.offsets, len(self.items) // _ENTRIES_A_RUN + 1):
+            yield self.between(start, stop), slice(self.offsets[start], self.offsets[stop])
+
     def where(self, keep: Mask) -> Self:
         """The same rows, with only the marked entries."""
         return self.pick(kept_offsets(self.offsets, keep), keep)
@@ -90,6 +99,18 @@ class Ragged:
         offsets = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
         return cls(offsets, *map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
 
+    @classmethod
+    def stacked_on_disk(cls, parts: Iterable[Self]) -> Self:
+        """As `stacked`, into mapped files. There must be a part, and one is held at a time."""
+
+        def pieces() -> Iterator[list[Array]]:
+            filled = 0
+            for at, part in enumerate(parts):
+                yield [part.offsets[1 if at else 0 :] + filled, *part._columns()]
+                filled += len(part.items)
+
+        return cls(*scratch_columns(pieces()))
+
     @staticmethod
     def of(rows: Sequence[Sequence[int]]) -> "Ragged":
         if len(rows) == 1 and not len(rows[0]):
@@ -117,7 +138,8 @@ class Weighted(Ragged):
         return self.offsets, self.items, self.weights
 
     def transposed(self, columns: int) -> "Weighted":
-        return Weighted(*transpose(*self.arrays, columns))
+        rows, values = empty_like(self.items, np.int32), empty_like(self.items, np.float32)
+        return Weighted(transpose(*self.arrays, columns, rows, values), rows, values)
 
     def to_scipy(self, columns: int) -> "csr_array":
         """A copy, since scipy sorts a matrix's arrays in place."""

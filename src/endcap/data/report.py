@@ -8,6 +8,7 @@ import polars as pl
 
 from endcap.arrays import Mask
 from endcap.data.availability import Status
+from endcap.data.long_arrays import counts_of
 from endcap.data.tables import PERSON_COLUMNS, BuildSummary, Doubt, JoinSummary, Reading
 from endcap.errors import Remedy, Wording, in_python
 
@@ -152,7 +153,7 @@ def _outcome(outcome: BuildSummary, wording: Wording) -> list[str]:
 def _examples(data: "Dataset", marked: Mask) -> str:
     """The busiest of the marked products: those that the shop's owner would miss."""
     items = np.flatnonzero(marked)
-    events = np.bincount(data.histories.items, minlength=data.n_items)[items]
+    events = counts_of(data.histories.items, data.n_items)[items]
     shown = 3 * _EXAMPLES if not events.any() else _EXAMPLES
     names = []
     for item in items[np.argsort(-events, kind="stable")[:shown]].tolist():

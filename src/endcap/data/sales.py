@@ -7,7 +7,7 @@ from endcap.arrays import Array, Floats, Mask, Times
 from endcap.catalogue import fields as f
 from endcap.data.events import DAY, PURCHASE, RETURN
 from endcap.data.histories import Histories
-from endcap.data.spilling import spans_of
+from endcap.data.long_arrays import spans_of
 from endcap.kernels.indexing import spans
 
 # A silence is plain once this many sales were to be expected in it: by chance, under 1% of the time.
@@ -24,8 +24,11 @@ def stopped_selling(histories: Histories, items: int, end: float, after_days: fl
         return np.zeros(items, np.bool_)
     sales, first, last = spans(histories.items, items, histories.times, sold)
     end = min(end, last[sales > 0].max())
+    days_with_sales = np.concatenate(
+        [_days_before(end, histories.times[span][sold[span]]) for span in spans_of(len(sold))]
+    )
     silence = np.where(
-        sales > 0, _trading_days(histories.times[sold], np.where(sales > 0, last, end), end), 0
+        sales > 0, _trading_days(np.unique(days_with_sales), np.where(sales > 0, last, end), end), 0
     )
     own_pace = sales / np.maximum((last - first) / DAY, after_days)
     recent = np.count_nonzero(sold & (histories.times > end - after_days * DAY))
@@ -36,13 +39,18 @@ def stopped_selling(histories: Histories, items: int, end: float, after_days: fl
     only_returned[histories.items[histories.kinds == RETURN]] = True
     only_returned &= sales == 0
     if only_returned.any():
-        only_returned[histories.items[histories.kinds != RETURN]] = False
+        for span in spans_of(len(sold)):
+            only_returned[histories.items[span][histories.kinds[span] != RETURN]] = False
     return long_for_any | long_for_it | only_returned
 
 
-def _trading_days(sales: Times, since: Times, end: float) -> Array:
-    """The days from each moment to the end, less the shop's long lulls."""
-    ages = np.flatnonzero(np.bincount(((end - np.minimum(sales, end)) / DAY).astype(np.int32)))
+def _days_before(end: float, times: Times) -> Array:
+    """The distinct ages of these moments, in whole days."""
+    return np.flatnonzero(np.bincount(((end - np.minimum(times, end)) / DAY).astype(np.int32)))
+
+
+def _trading_days(ages: Array, since: Times, end: float) -> Array:
+    """The days from each moment to the end, less the shop's long lulls. `ages` are those of its days with sales."""
     lost = np.cumsum(np.maximum(np.diff(ages, prepend=0) - _LONGEST_LULL_DAYS, 0))
     days = (end - np.minimum(since, end)) / DAY
     return days - lost[np.searchsorted(ages, days, side="right") - 1]

@@ -9,7 +9,7 @@ import polars as pl
 
 from endcap.catalogue.changes import Change
 from endcap.catalogue.patches import of_table
-from endcap.data.spilling import filtered, where
+from endcap.data.long_tables import filtered, where
 from endcap.errors import Remedy
 
 PERSON_COLUMNS = ("user_id", "visitor_id", "session_id", "order_id")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import polars as pl
 
-from endcap.data.spilling import collected
+from endcap.data.long_tables import collected
 from endcap.data.tables import Tables
 from endcap.errors import ConflictError, NotFoundError
 from endcap.history.imports import SIDE_TABLES, NewImport, folded, frames_of

@@ -13,8 +13,8 @@ import polars as pl
 
 from endcap.catalogue.snapshot import Catalogue
 from endcap.catalogue.versions import CatalogueDraft
+from endcap.data.long_tables import collected
 from endcap.data.merge import merge_other_tables, with_buyers_of_returns
-from endcap.data.spilling import collected
 from endcap.data.tables import Tables, stacked
 from endcap.errors import ModelError
 from endcap.history import overlap

@@ -79,17 +79,23 @@ def joined_positions(left: Offsets, right: Offsets) -> Offsets:
 @njit(cache=True, nogil=True)
 def group_order(groups: Indices, count: int) -> tuple[Offsets, Offsets]:
     """A stable counting sort: offsets of each group, and the positions that fill them."""
+    positions = np.empty(len(groups), np.int64)
+    return fill_group_order(groups, count, positions), positions
+
+
+@njit(cache=True, nogil=True)
+def fill_group_order(groups: Indices, count: int, positions: Offsets) -> Offsets:
+    """`group_order`, into the caller's `positions`."""
     offsets = np.zeros(count + 1, np.int64)
     for group in groups:
         offsets[group + 1] += 1
     for group in range(count):
         offsets[group + 1] += offsets[group]
     cursor = offsets[:-1].copy()
-    positions = np.empty(len(groups), np.int64)
     for at, group in enumerate(groups):
         positions[cursor[group]] = at
         cursor[group] += 1
-    return offsets, positions
+    return offsets
 
 
 @njit(cache=True, nogil=True)
@@ -264,18 +270,17 @@ def best_in_rows(
 
 @njit(cache=True, nogil=True)
 def transpose(
-    offsets: Offsets, items: Indices, weights: Floats, columns: int
-) -> tuple[Offsets, Indices, Floats]:
-    """The columns of a sparse matrix, as rows."""
+    offsets: Offsets, items: Indices, weights: Floats, columns: int, rows: Indices, values: Floats
+) -> Offsets:
+    """The columns of a sparse matrix, as rows: fill their entries in, and return their offsets."""
     starts = np.zeros(columns + 2, np.int64)
     for item in items:
         starts[item + 2] += 1
     for column in range(columns):
         starts[column + 2] += starts[column + 1]
-    rows, values = np.empty(len(items), np.int32), np.empty(len(items), np.float32)
     for row in range(len(offsets) - 1):
         for at in range(offsets[row], offsets[row + 1]):
             to = starts[items[at] + 1]
             starts[items[at] + 1] += 1
             rows[to], values[to] = row, weights[at]
-    return starts[:-1], rows, values
+    return starts[:-1]

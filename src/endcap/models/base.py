@@ -12,7 +12,7 @@ from endcap import compute, progress
 from endcap.arrays import Array, Codes, Floats, Indices, Offsets
 from endcap.data.change import DataChange, rows_from
 from endcap.data.dataset import Dataset
-from endcap.data.partitions import anonymous, is_partitioned
+from endcap.data.partitions import anonymous, is_partitioned, mapped_if_large
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.display import Table, as_html
 from endcap.errors import ConfigError, ModelError
@@ -180,7 +180,8 @@ class Model(ABC):
         """Learn from `data`, and return this model."""
         self.check(data)
         progress.report(f"Fitting {self.name}")
-        return self.restore(checked_state(self.name, self._fit_anywhere(data)), self.parts, data)
+        state = mapped_if_large(checked_state(self.name, self._fit_anywhere(data)), data)
+        return self.restore(state, self.parts, data)
 
     def _fit_anywhere(self, data: Dataset) -> State:
         is_ours = type(self).__module__.startswith("endcap.")  # workers may lack a subclass's code

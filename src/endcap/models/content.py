@@ -13,6 +13,7 @@ from endcap.data.attributes import ItemAttributes
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import RATING, DataSettings
+from endcap.data.partitions import mapped_if_large
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import look_up
@@ -80,7 +81,7 @@ class Content(Model, name="content"):
     def _fit(self, data: Dataset) -> State:
         known, key = _fits.setdefault(data.catalogue, {}), self.config.model_dump_json()
         if key not in known or self.config.image_folder:  # pictures may have changed
-            known[key] = self._learn(data.catalogue.frame)
+            known[key] = mapped_if_large(self._learn(data.catalogue.frame), data)
         return dict(known[key])
 
     def _learn(self, frame: pl.DataFrame) -> State:

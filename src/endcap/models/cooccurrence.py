@@ -7,17 +7,18 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from endcap import compute
-from endcap.arrays import Mask, Times
+from endcap.arrays import Array, Mask, Times
 from endcap.data.dataset import Dataset
 from endcap.data.events import CART, PURCHASE
 from endcap.data.histories import Histories, decay_rate
+from endcap.data.partitions import stacked_rows
 from endcap.data.queries import Queries
-from endcap.data.ragged import Weighted
+from endcap.data.ragged import Ragged, Weighted
 from endcap.kernels.histories import events_around
 from endcap.kernels.ranker.seeds import steps_back
-from endcap.kernels.rows import group_order, kept_offsets, sum_decayed
+from endcap.kernels.rows import fill_group_order, sum_decayed
 from endcap.models.base import State, Why
-from endcap.models.sparse import in_pieces, only, row_sums, top_products
+from endcap.models.sparse import column_sums, in_pieces, only, row_squares, top_products
 from endcap.models.table import PairFactors, PairModel, matrix_in, state_of, strongest
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -62,14 +63,17 @@ class Cooccurrence(PairModel, name="cooccurrence"):
         return state_of(table) | ({"totals": totals} if config.min_support == 1 else {})
 
     def _pairs(self, data: Dataset) -> PairFactors:
+        orders = stacked_rows(self._orders, data)
+        by_item = orders.transposed(data.n_items)
+        return PairFactors(by_item, orders, row_squares(by_item))
+
+    def _orders(self, data: Dataset) -> Weighted:
         baskets, ages = data.baskets
         freshness = np.exp(-np.minimum(self._decay_rate(data) * ages, 30))
         weights = freshness / np.maximum(baskets.lengths - 1, 1) ** self.config.size_damping
         # Each side of the product carries the root of an order's weight.
         roots = np.repeat(np.sqrt(weights).astype(np.float32), baskets.lengths)
-        orders = in_pieces(Weighted(baskets.offsets, baskets.items, roots), self.config.max_order)
-        by_item = orders.transposed(data.n_items)
-        return PairFactors(by_item, orders, row_sums(by_item, np.square(by_item.weights)))
+        return in_pieces(Weighted(baskets.offsets, baskets.items, roots), self.config.max_order)
 
     def _decay_rate(self, data: Dataset) -> float:
         return decay_rate(self.config.half_life_days or data.half_life_days)
@@ -156,27 +160,36 @@ class Transitions(PairModel, name="transitions"):
         )
 
 
+def _liked_events(data: Dataset, rate: float) -> Weighted:
+    """Each person's events that show interest, weighted by how fresh they are."""
+    liked = data.histories.weights > 0
+    events = data.histories.plain().where(liked)
+    ages = (data.end - data.histories.times).astype(np.float32)[liked]
+    return Weighted(events.offsets, events.items, np.exp(-(np.float32(rate) * ages).clip(0, 30)))
+
+
 class _Surroundings:
     """Each item's events, times the items around each event. Only the items `among` have any."""
 
     def __init__(
         self, config: Transitions.Config, data: Dataset, rate: float, among: Mask | None = None
     ) -> None:
-        liked = data.histories.weights > 0
-        events = data.histories.plain().where(liked)
-        ages = (data.end - data.histories.times).astype(np.float32)[liked]
-        self._freshness = np.exp(-(np.float32(rate) * ages).clip(0, 30))
-        self._items, self._people = events.items, events.rows
-        self.totals = np.bincount(events.items, self._freshness, data.n_items).astype(np.float32)
+        events = stacked_rows(lambda partition: _liked_events(partition, rate), data)
+        self._items, self._freshness = events.items, events.weights
+        self._people, before = compute.empty_like(events.items, np.int32), 0
+        for run, span in events.runs():
+            self._people[span] = run.rows + before
+            before += len(run)
+        self.totals = column_sums(events, data.n_items, lambda run: run.weights).astype(np.float32)
         ways = [(sign, weight) for sign, weight in ((1, config.forward), (-1, config.backward)) if weight]
         distances = np.arange(1, config.window + 1)
         self._shifts = np.outer([sign for sign, _ in ways], distances).ravel().astype(np.int64)
         worth = np.outer([weight for _, weight in ways], config.distance_decay ** (distances - 1))
         self._worth = worth.ravel().astype(np.float32)
-        self._offsets, self._positions = group_order(events.items, data.n_items)
-        if among is not None:
-            wanted = among.repeat(np.diff(self._offsets))
-            self._offsets, self._positions = kept_offsets(self._offsets, wanted), self._positions[wanted]
+        positions = compute.empty_like(events.items, np.int64)
+        by_item = only(Ragged(fill_group_order(events.items, data.n_items, positions), positions), among)
+        self._offsets = by_item.offsets
+        self._positions: Array = by_item.items
 
     def blocks(self) -> list[tuple[int, int]]:
         """Runs of items, of which each has few enough pairs to hold at once."""

@@ -8,9 +8,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from endcap.arrays import Array, Floats, Indices
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
+from endcap.data.long_arrays import counts_of
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
-from endcap.data.spilling import counts_of
 from endcap.kernels.sampled import skip_gram
 from endcap.kernels.simd import aligned_zeros, width_of
 from endcap.models.base import Evidence, State, Why

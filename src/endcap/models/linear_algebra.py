@@ -10,7 +10,7 @@ from endcap import compute
 from endcap.arrays import Floats
 from endcap.data.ragged import Weighted
 from endcap.kernels.sparse import add_lower_product, add_through_rows
-from endcap.models.sparse import row_sums
+from endcap.models.sparse import column_sums, row_sums
 
 Result = TypeVar("Result")
 
@@ -98,13 +98,18 @@ def truncated_svd(
 
     There are fewer than `count` where the rank is lower; a matrix of zeros gives one, which is zero.
     """
-    sizes = np.abs(matrix.weights)
+
+    def in_gram(rows: Weighted) -> Floats:
+        sizes = np.abs(rows.weights)
+        return sizes * row_sums(rows, sizes).repeat(rows.lengths)
+
     # No eigenvalue of the Gram matrix is larger than its largest absolute row sum.
-    bound = np.bincount(matrix.items, sizes * row_sums(matrix, sizes).repeat(matrix.lengths)).max(initial=0)
+    bound = column_sums(matrix, width, in_gram).max(initial=0)
     if not bound:
         return np.zeros(1, np.float32), np.zeros((width, 1), np.float32)
     scale = np.float32(bound**-0.5)
-    scaled = Weighted(matrix.offsets, matrix.items, matrix.weights * scale)
+    weights = np.multiply(matrix.weights, scale, out=compute.empty_like(matrix.items, np.float32))
+    scaled = Weighted(matrix.offsets, matrix.items, weights)
     values, vectors = leading_eigenvectors(scaled, width, count, iterations, seed)
     return (np.sqrt(values) / scale).astype(np.float32), vectors
 

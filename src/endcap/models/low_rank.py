@@ -1,6 +1,6 @@
 """Models built on a truncated SVD: PureSVD (Cremonesi, Koren and Turrin, 2010) and a low-rank forecast."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
@@ -10,19 +10,27 @@ from endcap.arrays import Array, Floats
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.histories import decay_rate
+from endcap.data.long_arrays import counts_of
+from endcap.data.partitions import stacked_rows
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
-from endcap.data.spilling import counts_of
 from endcap.data.sums import Increment, Sums, lengthened, without
 from endcap.models.base import Model, State
 from endcap.models.factors import FactorConfig, FactorCount, FactorModel, damped, weighted_sums
 from endcap.models.features.new_items import place_new_items
 from endcap.models.fold_in import folded_in
 from endcap.models.linear_algebra import passed_through, truncated_svd
-from endcap.models.sparse import row_sums
+from endcap.models.sparse import column_sums, row_sums
 
 Exponent = Annotated[float, Field(ge=0, le=1)]
 _GROWN = 1.05  # in events, since the last fit or update
+
+
+@dataclass(frozen=True, eq=False)
+class _Sides(Weighted):
+    """The inputs of a regression."""
+
+    targets: Floats  # of the same entries
 
 
 class _Regression(NamedTuple):
@@ -106,6 +114,15 @@ class Forecast(FactorModel, name="forecast"):
         return orders, replace(orders, weights=decay.repeat(orders.lengths))
 
     def _weighted(self, data: Dataset) -> _Regression:
+        sides = stacked_rows(self._sides, data)
+        inputs, targets = (
+            Weighted(sides.offsets, sides.items, each) for each in (sides.weights, sides.targets)
+        )
+        return _Regression(
+            inputs, targets, column_sums(inputs, data.n_items, lambda run: np.square(run.weights))
+        )
+
+    def _sides(self, data: Dataset) -> _Sides:
         config = self.config
         inputs, targets = self._rows(data)
         lengths = np.sqrt(row_sums(inputs, np.square(inputs.weights)))
@@ -115,10 +132,7 @@ class Forecast(FactorModel, name="forecast"):
         if config.by == "order":  # a weighted regression: each side carries the root of an order's weight
             by_row *= np.sqrt(targets.weights)
             targets = inputs
-        inputs, targets = (replace(each, weights=each.weights * by_row) for each in (inputs, targets))
-        return _Regression(
-            inputs, targets, np.bincount(inputs.items, np.square(inputs.weights), data.n_items)
-        )
+        return _Sides(inputs.offsets, inputs.items, inputs.weights * by_row, targets.weights * by_row)
 
     def _item_scales(self, totals: Array) -> Floats:
         scales = (totals + 3 * totals.mean()) ** -self.config.popularity_damping if totals.any() else totals
@@ -128,7 +142,8 @@ class Forecast(FactorModel, name="forecast"):
         """The regression, and the scale that it gives each item among the inputs."""
         inputs, targets, totals = self._weighted(data)
         by_item = self._item_scales(totals)
-        inputs.weights[:] *= by_item[inputs.items]
+        for run, _ in inputs.runs():
+            run.weights[:] *= by_item[run.items]
         return _Regression(inputs, targets, totals), by_item
 
     def _solved(

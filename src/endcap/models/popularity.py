@@ -9,9 +9,9 @@ from pydantic import PositiveFloat, PositiveInt
 from endcap.arrays import Array, Floats, Indices
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
+from endcap.data.long_arrays import counts_of
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged, Weighted
-from endcap.data.spilling import counts_of
 from endcap.data.sums import HIGHEST, Sums, summed
 from endcap.errors import did_you_mean
 from endcap.kernels.hashing import MULTIPLIER

@@ -11,9 +11,9 @@ from endcap import compute, progress
 from endcap.arrays import Array, Floats, Indices
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
+from endcap.data.long_arrays import counts_of
 from endcap.data.queries import Queries
 from endcap.data.ragged import Ragged, Weighted
-from endcap.data.spilling import counts_of
 from endcap.errors import ModelError
 from endcap.kernels.sampled import classify_pairs, rank_pairs
 from endcap.kernels.simd import width_of

@@ -17,6 +17,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from endcap.arrays import Floats, Indices
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
+from endcap.data.partitions import mapped_if_large
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
 from endcap.data.searches import answered_searches
@@ -90,7 +91,7 @@ class Search(Model, name="search"):
         known = _indexes.setdefault(data.catalogue, {})
         key = self.config.model_dump_json(exclude={"sales", "clicks", "typos"})
         if key not in known:
-            known[key] = self._index(data)
+            known[key] = mapped_if_large(self._index(data), data)
         return known[key] | self._demand(data)
 
     def _index(self, data: Dataset) -> State:

@@ -9,9 +9,9 @@ from endcap import compute
 from endcap.arrays import Floats, Indices
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
+from endcap.data.long_arrays import counts_of
 from endcap.data.queries import Queries
 from endcap.data.ragged import Weighted
-from endcap.data.spilling import counts_of
 from endcap.kernels.sequence import adagrad_step, before_normalising, normalise, windows_before
 from endcap.models.base import Evidence, Model, State
 from endcap.models.factors import FactorConfig, FactorCount, FactorModel, unit, weighted_sums

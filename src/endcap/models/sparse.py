@@ -1,6 +1,8 @@
 """Nearest neighbours, as the best entries of each row of a sparse product."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from itertools import chain
 from typing import Any, Literal, TypeVar
 
@@ -8,10 +10,10 @@ import numpy as np
 
 from endcap import compute
 from endcap.arrays import Array, Floats, Indices, Mask, Offsets
-from endcap.data.ragged import Weighted
+from endcap.data.ragged import Ragged, Weighted
 from endcap.kernels.sparse import product_work, top_of_product
 
-Rows = TypeVar("Rows", bound=Weighted)
+Rows = TypeVar("Rows", bound=Ragged)
 Similarity = Literal["cosine", "pearson", "adjusted-cosine", "jaccard"]
 
 
@@ -100,6 +102,9 @@ def only(matrix: Rows, rows: Mask | None) -> Rows:
     """With the other rows emptied; None keeps them all."""
     if rows is None or not matrix.lengths[~rows].any():
         return matrix
+    if len(kept := np.flatnonzero(rows)) and len(kept) == kept[-1] - kept[0] + 1:  # one run needs no copy
+        first, last = matrix.offsets[[kept[0], kept[-1] + 1]]
+        return matrix.pick(matrix.offsets.clip(first, last) - first, slice(first, last))
     return matrix.where(rows.repeat(matrix.lengths))
 
 
@@ -107,7 +112,7 @@ def norms_of(vectors: Weighted, similarity: Similarity) -> Floats:
     """Each row's length, or for Jaccard its count of entries."""
     if similarity == "jaccard":
         return vectors.lengths.astype(np.float32)
-    return np.sqrt(row_sums(vectors, np.square(vectors.weights)))
+    return np.sqrt(row_squares(vectors))
 
 
 def centred(matrix: Weighted, groups: Indices) -> Weighted:
@@ -122,6 +127,16 @@ def row_sums(matrix: Weighted, values: Floats | None = None) -> Floats:
     used = np.flatnonzero(matrix.lengths)
     sums[used] = np.add.reduceat(matrix.weights if values is None else values, matrix.offsets[used])
     return sums
+
+
+def row_squares(matrix: Weighted) -> Floats:
+    """Each row's total of its squared weights."""
+    return np.concatenate([row_sums(run, np.square(run.weights)) for run, _ in matrix.runs()])
+
+
+def column_sums(matrix: Weighted, columns: int, values: Callable[[Weighted], Array]) -> Array:
+    """Each column's total of the `values` that run beside the entries, which are asked for some rows at a time."""
+    return reduce(np.add, (np.bincount(run.items, values(run), columns) for run, _ in matrix.runs()))
 
 
 def in_pieces(matrix: Weighted, longest: int) -> Weighted:

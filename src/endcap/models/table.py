@@ -11,9 +11,9 @@ from endcap import compute
 from endcap.arrays import Floats, Indices, Mask
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
+from endcap.data.long_arrays import counts_of
 from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Weighted
-from endcap.data.spilling import counts_of
 from endcap.data.sums import lengthened, without
 from endcap.kernels import tables
 from endcap.kernels.selection import strongest_entries

@@ -14,6 +14,7 @@ from pydantic import PositiveFloat
 from endcap.arrays import Floats, Indices
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
+from endcap.data.partitions import mapped_if_large
 from endcap.data.queries import Eligible, Queries
 from endcap.models.base import Model, State
 from endcap.models.fits import Fits
@@ -102,7 +103,7 @@ class BuiltInComponent(Component):
 
     def fit_with(self, fits: SharedFits) -> Self:
         """`fit`, with models that others may have fitted already."""
-        return self.restore(self._learn(fits), self.parts, fits.data)
+        return self.restore(mapped_if_large(self._learn(fits), fits.data), self.parts, fits.data)
 
     def _fit(self, data: Dataset) -> State:
         return self._learn(SharedFits.of(data))

@@ -13,7 +13,7 @@ import polars as pl
 
 from endcap import compute, progress
 from endcap.compute.object_store import ObjectStore, StoredObject, is_object_url
-from endcap.data import spilling
+from endcap.data import long_tables
 from endcap.data.tables import Subject, Tables
 from endcap.errors import DataError
 from endcap.readers.containers.sheet import damage_named
@@ -48,7 +48,7 @@ def read_anywhere(
             for rest, events in tables:
                 rows += (height := rest.readings[0].kept)
                 expected_rows = max(rows, height * len(partitions))  # so that even the first goes to disk
-                yield replace(rest, events=spilling.collected(pl.scan_parquet(events), expected_rows))
+                yield replace(rest, events=long_tables.collected(pl.scan_parquet(events), expected_rows))
             if not tables:
                 others.append(partition.name)
         if len(others) < len(partitions):

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import polars as pl
 
-from endcap.data.spilling import gathered
+from endcap.data.long_tables import gathered
 from endcap.data.tables import Doubt, Reading, Subject, Tables
 from endcap.errors import DataError, did_you_mean
 from endcap.readers.containers.limits import check_events

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from endcap import progress
 from endcap.compute.object_store import StoredObject
-from endcap.data import spilling
+from endcap.data import long_arrays, long_tables
 from endcap.data.tables import Doubt, Reading, Subject, Tables
 from endcap.errors import DataError, Remedy
 from endcap.readers.containers.sources import SourceOpener
@@ -28,7 +28,7 @@ def read_source(
     for place, part in _each_export(source, expected, options, own_events):
         parts.append((place, part))
         rows += part.events.height
-        if rows >= spilling.LARGE_ROWS:
+        if rows >= long_arrays.LARGE_ROWS:
             parts[on_disk:] = [(place, _on_disk(part)) for place, part in parts[on_disk:]]
             on_disk = len(parts)
     parts.sort(key=lambda each: (each[1].readings[0].subject is None, each[0]))
@@ -36,8 +36,8 @@ def read_source(
 
 
 def _on_disk(part: Tables) -> Tables:
-    if 0 < part.events.height < spilling.LARGE_ROWS:  # a larger one was never in memory
-        return replace(part, events=spilling.spilled(part.events.lazy()))
+    if 0 < part.events.height < long_arrays.LARGE_ROWS:  # a larger one was never in memory
+        return replace(part, events=long_tables.spilled(part.events.lazy()))
     return part
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from endcap.data.long_tables import piecewise
 from endcap.data.numbering import first_positions
-from endcap.data.spilling import piecewise
 from endcap.data.tables import Doubt, JoinSummary, Reading
 from endcap.errors import DataError, Remedy
 from endcap.readers.containers.sheet import ROW

@@ -1,14 +1,11 @@
 """What keeps a large shop's training within one machine: a sample to decide on, and an estimate beforehand."""
 
-from dataclasses import replace
-
 import numpy as np
-import polars as pl
 
 from endcap.compute import memory
-from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
-from endcap.data.spilling import LARGE_ROWS
+from endcap.data.long_arrays import LARGE_ROWS
+from endcap.data.partitions import only_people
 
 _SAMPLE_EVENTS = 3_000_000
 _EVENTS_PER_ITEM = 10  # with fewer, a sample's neighbour lists would be far emptier than those that serve
@@ -22,15 +19,12 @@ _ALWAYS_TRIED = 2.5 * memory.GB  # a single model needs far less than the estima
 
 
 def sample_of(data: Dataset, seed: int) -> Dataset:
-    """Whole people, drawn at random, under the same ids; a shop that is small enough is its own sample."""
+    """Whole people, drawn at random; a shop that is small enough is its own sample."""
     events = max(_SAMPLE_EVENTS, _EVENTS_PER_ITEM * data.n_items)
     if data.n_events <= events:
         return data
     drawn = np.random.default_rng(seed).random(data.n_people) < events / data.n_events
-    # Those left out must not count among their group's members, or its rates would shrink.
-    known = pl.when(pl.Series(drawn[: len(data.users)])).then(pl.exclude("user_id"))
-    attributes = Attributes(data.user_attributes.frame.with_columns(known))
-    return replace(data.select(drawn.repeat(data.histories.lengths)), user_attributes=attributes)
+    return only_people(data, np.flatnonzero(drawn).astype(np.int32))
 
 
 def memory_needed(events: int, people: int, items: int, stored_slots: int = 0) -> float:

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Floats
+from endcap.compute import even_blocks
 from endcap.data.attributes import ItemAttributes
+from endcap.data.long_arrays import counts_of
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import group_order, sum_decayed
 from endcap.models.features.fields import FeatureColumn, FeatureSettings, fields_of
@@ -16,6 +18,7 @@ from endcap.models.features.words import packed, unpacked
 from endcap.models.sparse import row_sums
 from endcap.models.table import strongest
 
+_ROWS_AT_ONCE = 2**14
 _TERMS_PER_FIELD = 48  # of a long description, the most telling
 # Encoding a large catalogue takes longer than fitting a factor model, and each of those needs it.
 _features: WeakKeyDictionary[ItemAttributes, dict[str, tuple[Weighted, int]]] = WeakKeyDictionary()
@@ -37,8 +40,10 @@ class Encoder:
         terms = [field.terms(frame[field.column], settings.language) for field in fields]
         names = pl.concat([pl.Series(dtype=pl.String), *(each["term"].unique() for each in terms)])
         vocabulary = pl.Enum(names.unique().sort())
-        counts = [_counts(each, vocabulary, frame.height) for each in terms]
-        holders = np.bincount(_sum(counts, frame.height).items, minlength=names.n_unique())
+        counts = [
+            _counts(terms.pop(0), vocabulary, frame.height) for _ in fields
+        ]  # the text is freed as it goes
+        holders = counts_of(_sum(counts, frame.height).items, names.n_unique())
         # The floor lets a term that every product has still count in a catalogue of two.
         idf = (np.log((frame.height + 1) / holders) + 0.1).astype(np.float32)
         encoder = cls(fields, settings.language, vocabulary, idf)
@@ -86,10 +91,16 @@ def _counts(terms: pl.DataFrame, vocabulary: pl.Enum, rows: int) -> Weighted:
 
 def _sum(blocks: list[Weighted], rows: int) -> Weighted:
     """Each row's distinct terms, with their weights added."""
-    joined = Weighted(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
-    for block in blocks:
-        joined = joined.followed_by(block)
-    return Weighted(*sum_decayed(*joined.arrays, np.empty(0), 0.0, 0.0))
+
+    def between(start: int, stop: int) -> Weighted:
+        joined = Weighted(
+            np.zeros(stop - start + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
+        )
+        for block in blocks:
+            joined = joined.followed_by(block.between(start, stop))
+        return Weighted(*sum_decayed(*joined.arrays, np.empty(0), 0.0, 0.0))
+
+    return Weighted.stacked([between(*run) for run in even_blocks(rows, _ROWS_AT_ONCE) or [(0, 0)]])
 
 
 def _of_length(block: Weighted, lengths: Floats) -> Weighted:

@@ -10,6 +10,7 @@ from endcap.arrays import Array, Codes, Floats, Indices
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
+from endcap.data.numbering import evaluate
 from endcap.data.queries import Queries
 from endcap.data.tables import CONTEXT_COLUMNS
 from endcap.models.base import State
@@ -32,16 +33,17 @@ def _by_clock(times: Array) -> dict[str, Array]:
 
 def _coded(values: pl.Series) -> tuple[list[str], Codes]:
     """The commonest values, in lower case, and each event's place among them. Any other comes last."""
-    counts = values.drop_nulls().alias("value").value_counts()
+    counts = values.to_frame("value").lazy().drop_nulls().group_by("value").len("count").collect()
     counts = counts.with_columns(label=pl.col("value").cast(pl.String).str.to_lowercase())
     common = counts.group_by("label").agg(pl.col("count").sum()).sort("count", "label", descending=True)
     labels = common["label"][:_MOST_VALUES].to_list()
     places = counts["label"].replace_strict(
         labels, range(len(labels)), default=len(labels), return_dtype=pl.UInt8
     )
-    return labels, values.replace_strict(
+    place = pl.col("value").replace_strict(
         counts["value"], places, default=len(labels), return_dtype=pl.UInt8
-    ).to_numpy()
+    )
+    return labels, evaluate(values.to_frame("value"), place)
 
 
 def _lifts(data: Dataset) -> State:

@@ -12,8 +12,8 @@ from endcap.data.attributes import ItemAttributes
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.ids import IdMap
+from endcap.data.long_arrays import taken
 from endcap.data.queries import Queries
-from endcap.data.spilling import taken
 from endcap.kernels.ranker import affinity, habits
 from endcap.kernels.ranker.seeds import Sparse, strongest_seeds
 from endcap.models.base import State

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from endcap.data.spilling import gathered
+from endcap.data.long_tables import gathered
 from endcap.errors import ConfigError, DataError, Detail, Remedy
 from endcap.readers.containers.frames import series_of
 from endcap.readers.containers.sheet import ROW, SAMPLED_ROWS, Sheet

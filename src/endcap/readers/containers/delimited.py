@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from endcap.data.spilling import collected
+from endcap.data.long_tables import collected
 from endcap.errors import DataError
 from endcap.readers.containers.limits import LINE_BYTES, check_lines
 from endcap.readers.containers.sheet import (

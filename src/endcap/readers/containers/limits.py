@@ -4,7 +4,7 @@ import mmap
 from pathlib import Path
 
 from endcap.compute import memory
-from endcap.data import spilling
+from endcap.data import long_arrays, long_tables
 from endcap.errors import DataError
 
 MEGABYTE = 2**20
@@ -23,9 +23,9 @@ _EVENT_BYTES_IN_MEMORY, _EVENT_BYTES_FROM_DISK = 160, 60  # at the peak of makin
 
 
 def check_events(name: str, rows: float) -> None:
-    is_large = rows >= spilling.LARGE_ROWS
+    is_large = rows >= long_arrays.LARGE_ROWS
     remedy = "Export a shorter period, or use a larger machine."
-    if is_large and spilling.can_spill():
+    if is_large and long_tables.can_spill():
         memory.require(rows * _EVENT_BYTES_FROM_DISK, f"Reading {name}", remedy)
         return
     if is_large:

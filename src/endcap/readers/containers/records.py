@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from endcap.data import spilling
+from endcap.data import long_arrays, long_tables
 from endcap.errors import DataError, Detail
 from endcap.kernels.indexing import deepest_nesting
 from endcap.readers.containers.limits import check_document, check_lines, check_nesting
@@ -85,7 +85,7 @@ class NestedRecords:
     def pieces(self) -> Iterator["NestedRecords"]:
         first_line = self.first_line
         with self._open() as file:
-            while lines := file.read(spilling.PIECE_ROWS * _PIECE_BYTES_PER_ROW) + file.readline():
+            while lines := file.read(long_arrays.PIECE_ROWS * _PIECE_BYTES_PER_ROW) + file.readline():
                 if not lines.isspace():
                     yield NestedRecords(self.name, lines, self.sample, first_line=first_line)
                 first_line += lines.count(b"\n")
@@ -118,7 +118,7 @@ class NestedRecords:
             rows = _with_lines(orders)
             height = self.height * (1 if rows is orders else _USUAL_LINES)
             tables = [name for name, kind in rows.collect_schema().items() if _is_table(kind)]
-            table = spilling.collected(rows.drop(tables), height)
+            table = long_tables.collected(rows.drop(tables), height)
         return Sheet.of(self.name, table, height=table.height)
 
     @contextmanager

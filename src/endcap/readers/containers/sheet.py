@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from endcap.data.spilling import collected
+from endcap.data.long_tables import collected
 from endcap.errors import DataError, Detail
 from endcap.readers.containers.limits import COLUMNS
 from endcap.readers.headers.vocabulary import fold, is_known_header

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from endcap.data.spilling import where, whole_groups, with_columns
+from endcap.data.long_tables import where, whole_groups, with_columns
 from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.formats.base import RecordFormat

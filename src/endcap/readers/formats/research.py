@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from endcap.data.spilling import with_columns
+from endcap.data.long_tables import with_columns
 from endcap.readers.containers.sheet import Sheet
 from endcap.readers.formats.base import SheetFormat
 from endcap.readers.headers.vocabulary import EVENTS, ITEMS

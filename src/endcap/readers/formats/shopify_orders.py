@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from endcap.data.spilling import piecewise
+from endcap.data.long_tables import piecewise
 from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.formats.base import RecordFormat, SheetFormat

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from endcap.data.crawlers import is_crawler
+from endcap.data.long_tables import piecewise, whole_groups, with_columns
 from endcap.data.merge import with_buyers_of_returns
-from endcap.data.spilling import piecewise, whole_groups, with_columns
 from endcap.data.tables import CONTEXT_COLUMNS, PERSON_COLUMNS, Reading, Tables
 from endcap.errors import DataError
 from endcap.readers.containers.sheet import ROW

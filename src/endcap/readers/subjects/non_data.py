@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from endcap.data.spilling import piecewise
+from endcap.data.long_tables import piecewise
 from endcap.data.tables import Reading
 from endcap.readers.containers.sheet import ROW
 

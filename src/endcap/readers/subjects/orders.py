@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from endcap.data.spilling import collected, piecewise, where, whole_groups, with_columns
+from endcap.data.long_tables import collected, piecewise, where, whole_groups, with_columns
 from endcap.data.tables import Doubt, Reading, stacked
 from endcap.errors import Remedy
 from endcap.readers.headers.contents import DATE, EPOCH

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import polars as pl
 
-from endcap.data.spilling import piecewise
+from endcap.data.long_tables import piecewise
 from endcap.data.tables import Reading
 from endcap.errors import DataError, Remedy
 from endcap.readers.containers.sheet import ROW

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from endcap.data.spilling import piecewise
+from endcap.data.long_tables import piecewise
 from endcap.errors import Remedy
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.options import for_subject

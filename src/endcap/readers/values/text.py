@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from endcap.data.spilling import piecewise
+from endcap.data.long_tables import piecewise
 
 # "NA" is not here: it is somebody's id.
 NO_ID = ["", "-", "null", "none", "nan", "n/a", "#n/a", "<na>", "\\n", "(not set)", "(blank)", "undefined"]

@@ -11,16 +11,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
-from numpy.typing import DTypeLike
 
-from endcap.arrays import Array, Mask
-from endcap.compute import even_blocks, run, scratch_array
+from endcap.data import long_arrays
 from endcap.errors import ConfigError
-
-LARGE_ROWS = 4_000_000  # an event takes about 150 bytes while its ids are text
-PIECE_ROWS = 2**19
 
 Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 
@@ -28,42 +22,6 @@ Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 def can_spill() -> bool:
     """It takes the extra `large`, and a system that lets a mapped file be deleted, which Windows does not."""
     return os.name == "posix" and find_spec("pyarrow") is not None
-
-
-def empty(length: int, dtype: DTypeLike) -> Array:
-    """Return an array with an entry for each event, in a mapped file if they are many."""
-    return np.empty(length, dtype) if length < LARGE_ROWS else scratch_array(length, dtype)
-
-
-def spans_of(length: int) -> list[slice]:
-    """Return runs of entries, each short enough for its temporary arrays not to matter."""
-    return [slice(*block) for block in even_blocks(length, PIECE_ROWS)]
-
-
-def taken(values: Array, places: Array) -> Array:
-    """`values[places]`, on every core, into an array from `empty`."""
-    flat, out = places.ravel(), empty(places.size, values.dtype)
-    run(lambda span: values.take(flat[span], out=out[span], mode="wrap"), spans_of(len(flat)))
-    return out.reshape(places.shape)
-
-
-def selected(values: Array, keep: Mask) -> Array:
-    """`values[keep]`, into an array from `empty`."""
-    if len(values) < LARGE_ROWS:
-        return values[keep]
-    out, filled = empty(int(np.count_nonzero(keep)), values.dtype), 0
-    for span in spans_of(len(values)):
-        kept = values[span][keep[span]]
-        out[filled : filled + len(kept)] = kept
-        filled += len(kept)
-    return out
-
-
-def counts_of(codes: Array, size: int) -> Array:
-    """`np.bincount`, without its 64-bit copy of the input."""
-    counts = np.zeros(size, np.int64)
-    np.add.at(counts, codes, 1)
-    return counts
 
 
 def spilled(rows: pl.LazyFrame) -> pl.DataFrame:
@@ -74,7 +32,7 @@ def spilled(rows: pl.LazyFrame) -> pl.DataFrame:
     with tempfile.TemporaryDirectory(prefix="endcap-") as scratch:
         path = str(Path(scratch, "rows.arrow"))
         try:
-            rows.sink_ipc(path, compression="uncompressed", record_batch_size=PIECE_ROWS)
+            rows.sink_ipc(path, compression="uncompressed", record_batch_size=long_arrays.PIECE_ROWS)
         except OSError as error:
             raise ConfigError(
                 f"A table too large for memory cannot be written under {tempfile.gettempdir()} ({error}). "
@@ -86,12 +44,7 @@ def spilled(rows: pl.LazyFrame) -> pl.DataFrame:
 
 def collected(rows: pl.LazyFrame, height: float) -> pl.DataFrame:
     """`height` need only be about right."""
-    return rows.collect() if height < LARGE_ROWS else spilled(rows)
-
-
-def read_parquet(path: Path) -> pl.DataFrame:
-    rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    return collected(rows, rows.select(pl.len()).collect().item())
+    return rows.collect() if height < long_arrays.LARGE_ROWS else spilled(rows)
 
 
 def gathered(pieces: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -100,7 +53,7 @@ def gathered(pieces: Iterable[pl.DataFrame]) -> pl.DataFrame:
     held: list[pl.DataFrame] = []
     for piece in pieces:
         held.append(piece)
-        if 4 * sum(map(len, held)) >= LARGE_ROWS:
+        if 4 * sum(map(len, held)) >= long_arrays.LARGE_ROWS:
             on_disk, held = [*on_disk, spilled(pl.concat(held, how="vertical_relaxed").lazy())], []
     return pl.concat([*on_disk, *held], how="vertical_relaxed")
 
@@ -111,7 +64,7 @@ def only_columns(rows: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
 
 
 def filtered(rows: pl.DataFrame, kept: pl.Series) -> pl.DataFrame:
-    if rows.height < LARGE_ROWS:
+    if rows.height < long_arrays.LARGE_ROWS:
         return rows.filter(kept)
     return spilled(rows.with_columns(kept.alias("_kept")).lazy().filter("_kept").drop("_kept"))
 
@@ -123,7 +76,7 @@ def where(rows: pl.DataFrame, condition: pl.Expr) -> pl.Series:
 
 def piecewise(rows: Rows, change: Callable[[Rows], pl.Series]) -> pl.Series:
     """`change(rows)`, for a change that treats each row by itself."""
-    if len(rows) < LARGE_ROWS:
+    if len(rows) < long_arrays.LARGE_ROWS:
         return change(rows)
     parts = []
     for piece in _pieces(rows):
@@ -135,7 +88,7 @@ def piecewise(rows: Rows, change: Callable[[Rows], pl.Series]) -> pl.Series:
 
 def with_columns(rows: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
     """As the frame's method, for expressions that treat each row by itself."""
-    if rows.height < LARGE_ROWS:
+    if rows.height < long_arrays.LARGE_ROWS:
         return rows.with_columns(**columns)
 
     def column(name: str) -> pl.Series:
@@ -146,7 +99,7 @@ def with_columns(rows: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
 
 def whole_groups(rows: pl.DataFrame, key: str, *columns: str) -> Iterator[pl.DataFrame]:
     """The rows that have a `key`, with their `position`, in pieces that each hold all the rows of their keys."""
-    count = 1 if rows.height < LARGE_ROWS else -(-rows.height // (8 * PIECE_ROWS))
+    count = 1 if rows.height < long_arrays.LARGE_ROWS else -(-rows.height // (8 * long_arrays.PIECE_ROWS))
     lot = (pl.col(key).hash() % count).cast(pl.UInt16)
     lots = rows.lazy().select(_lot=pl.when(pl.col(key).is_not_null()).then(lot)).collect()
     numbered = rows.with_columns(lots.to_series()).lazy().with_row_index("position")
@@ -157,6 +110,6 @@ def whole_groups(rows: pl.DataFrame, key: str, *columns: str) -> Iterator[pl.Dat
 def _pieces(rows: Rows) -> Iterator[Rows]:
     start = 0
     for length in (rows if isinstance(rows, pl.Series) else rows.to_series()).chunk_lengths():
-        for offset in range(0, length, PIECE_ROWS):
-            yield rows.slice(start + offset, min(PIECE_ROWS, length - offset))
+        for offset in range(0, length, long_arrays.PIECE_ROWS):
+            yield rows.slice(start + offset, min(long_arrays.PIECE_ROWS, length - offset))
         start += length
