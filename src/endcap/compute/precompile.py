@@ -7,6 +7,7 @@ there, or that they fail on, is compiled at its first call as usual.
 
 import gc
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -50,13 +51,22 @@ class _FirstMiss(event.Listener):
             return
         processes, self._processes = self._processes, 0
         progress.report(f"Compiling kernels on {processes} cores")
-        with suppress(OSError), ExitStack() as waiting:
-            for first in range(processes):
-                command = [sys.executable, "-P", "-m", __name__, json.dumps(others[first::processes])]
-                waiting.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        with suppress(OSError):
+            _compile_groups(others, processes)
 
     def on_end(self, _: event.Event) -> None:
         pass
+
+
+def _compile_groups(groups: list[Group], processes: int) -> None:
+    """The processes take the groups from one pipe, a byte each, so that all of them finish together."""
+    queue, filling = os.pipe()
+    os.write(filling, bytes(range(len(groups))))
+    os.close(filling)
+    with open(queue, "rb") as waiting_groups, ExitStack() as running:
+        for _ in range(processes):
+            command = [sys.executable, "-P", "-m", __name__, json.dumps(groups)]
+            running.enter_context(subprocess.Popen(command, stdin=waiting_groups, stderr=subprocess.DEVNULL))
 
 
 def listed() -> list[Group]:
@@ -88,6 +98,7 @@ def compile_group(group: Group) -> None:
 
 if __name__ == "__main__":
     gc.disable()  # the compiler keeps nearly all that it makes
-    for each in json.loads(sys.argv[1]):
+    while taken := os.read(sys.stdin.fileno(), 1):
         with suppress(Exception):  # the first call compiles it, and reports any error
-            compile_group(each)
+            compile_group(json.loads(sys.argv[1])[taken[0]])
+    os._exit(0)  # freeing it all would take half a second

@@ -5,17 +5,17 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import get_cython_function_address
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel
 from endcap.kernels.simd import Width, dot, load, prefetch, store, zeros
 
 _AHEAD = 8  # entries: about the time that memory takes to answer
 _ROUNDING = 1e-10  # a squared residual below this share of the squared solution is noise
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def improve_rows(
     offsets: Offsets,
     columns: Indices,

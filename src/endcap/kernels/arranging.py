@@ -1,9 +1,9 @@
 """From a ranking to a list: fixed slots, quotas, caps and diversity, greedily and in one pass."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 
 # Why a slot holds what it does: a claim's row, a cap's row plus the number of claims, or one of these.
 RANKED, DIVERSITY, GAVE_WAY = -1, -2, -3
@@ -23,7 +23,7 @@ _RESERVE = 2**30  # the band of what is in the pool only for a claim
 _FAMILIAR = 0.5  # a product that the person already buys feels this much of a crowd
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _measure(
     pool: Indices, scores: Floats, filled: Mask, first: int, size: int, bands: Indices, scale: Array
 ) -> None:
@@ -47,7 +47,7 @@ def _measure(
         start = stop
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _best(
     bands: Indices, values: Array, which: int, closed: Codes, limit: int, member: Mask, falling: int
 ) -> int:
@@ -63,7 +63,7 @@ def _best(
     return best
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _crowd(
     item: int,
     types: Indices,
@@ -91,7 +91,7 @@ def _crowd(
             values[_WORTH, at] = values[_BOOSTED, at] * np.exp(max(rate * crowd**3, _LOWEST_EXPONENT))
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _count(
     pick: int, buckets: Indices, caps: Indices, tally: Indices, closed: Codes, stopped_by: Indices
 ) -> None:
@@ -105,7 +105,7 @@ def _count(
                         closed[at], stopped_by[at] = _CAPPED + caps[cap, 1], cap
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _record_passing(
     record: Indices,
     pool: Indices,
@@ -132,14 +132,14 @@ def _record_passing(
             record[at] = BOOST if boosted[pick] > boosted[at] else DIVERSITY
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _record_removals(record: Indices, item: int, closed: Codes) -> None:
     for at in range(len(closed)):
         if closed[at] == _GONE and record[at] == RANKED:
             record[at] = item
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def arrange(
     pool: Indices,
     scores: Floats,
@@ -289,7 +289,7 @@ def arrange(
     return items, shown, fillers, causes, more, dry
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def mark_asked_for(familiar: Floats, pool: Indices, items: Indices) -> None:
     """Mark these products in one row of `arrange`'s `familiar` as feeling no crowd."""
     for item in items:
@@ -298,7 +298,7 @@ def mark_asked_for(familiar: Floats, pool: Indices, items: Indices) -> None:
                 familiar[at] = -1.0
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def strongest_kinds(
     offsets: Offsets, items: Indices, kinds: Codes, weights: Floats, sought: Indices
 ) -> Indices:
@@ -313,7 +313,7 @@ def strongest_kinds(
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def bits_chosen(
     offsets: Offsets, items: Indices, kinds: Codes, weights: Floats, glances: Mask, bits: Array
 ) -> Array:

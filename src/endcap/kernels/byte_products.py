@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 
 from endcap.arrays import Array, Floats, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.simd import intrinsic
 
 STRIP = 128  # items whose sums fill half of the registers
@@ -86,13 +87,13 @@ def _mark_strip(_: Any, query: Any, strip: Any, least: Any, marks: Any) -> Any:
     return types.void(query, strip, types.int16, marks), generate
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _room(width: int) -> float:
     """The longest that a scaled vector may be before it is rounded."""
     return _LENGTH - 0.51 * np.sqrt(width)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def rounded_queries(vectors: Floats, lengths: Floats) -> tuple[Array, Array, Array]:
     """Each row's pairs of bytes (twice, to fill a word), its scale, and the most that its products can lack."""
     count, width = vectors.shape
@@ -113,7 +114,7 @@ def rounded_queries(vectors: Floats, lengths: Floats) -> tuple[Array, Array, Arr
     return codes, scales, slacks
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _rounded_tile(tile: Floats, longest: float) -> tuple[Array, np.float32]:
     """(strips, pairs + 1, items) and the scale. Sums start from the last line, which undoes the queries' offset."""
     count, width = tile.shape
@@ -140,7 +141,7 @@ def _rounded_tile(tile: Floats, longest: float) -> tuple[Array, np.float32]:
     return strips, scale
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def mark_reaching(
     queries: tuple[Array, Array, Array],
     rows: Offsets,

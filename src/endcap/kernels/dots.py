@@ -1,12 +1,12 @@
 """Scores that are a dot product plus a bias."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def row_dot(left: Floats, row: int, right: Floats, item: int) -> np.float32:
     """The dot product of one row of each table."""
     total = np.float32(0)
@@ -15,7 +15,7 @@ def row_dot(left: Floats, row: int, right: Floats, item: int) -> np.float32:
     return total
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def score_candidates(vectors: Floats, factors: Floats, bias: Floats, candidates: Indices) -> Floats:
     """-inf for the padding -1, and for a zero vector."""
     scores = np.full(candidates.shape, -np.inf, np.float32)
@@ -28,7 +28,7 @@ def score_candidates(vectors: Floats, factors: Floats, bias: Floats, candidates:
     return scores
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def entry_products(offsets: Offsets, items: Indices, vectors: Floats, factors: Floats) -> Floats:
     """For each entry, its row's vector times its item's."""
     products = np.empty(len(items), np.float32)
@@ -38,7 +38,7 @@ def entry_products(offsets: Offsets, items: Indices, vectors: Floats, factors: F
     return products
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def strongest_sources(
     offsets: Offsets, items: Indices, weights: Floats, sources: Floats, factors: Floats, candidates: Indices
 ) -> Indices:
@@ -56,7 +56,7 @@ def strongest_sources(
     return strongest
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def weighted_sums(offsets: Offsets, items: Indices, weights: Floats, factors: Floats) -> Floats:
     """Each row's items' vectors, weighted and added."""
     sums = np.zeros((len(offsets) - 1, factors.shape[1]), np.float32)

@@ -1,14 +1,14 @@
 """A 64-bit hash of text that, unlike polars' and Python's, is the same in every version and process."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Codes, Indices, Offsets
+from endcap.kernels.compiling import kernel
 
 _FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def fnv1a(text: Codes, lengths: Array) -> Array:
     """The FNV-1a hash of each run of bytes, or 0 for an empty one."""
     hashes = np.zeros(len(lengths), np.uint64)
@@ -23,7 +23,7 @@ def fnv1a(text: Codes, lengths: Array) -> Array:
     return hashes
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def find_text(wanted: bytes, hashes: Array, rows: Indices, offsets: Offsets, text: Codes) -> int:
     """The row whose bytes are `wanted`, or -1. `hashes` are ascending, and `rows` says whose each is."""
     state = _FNV_OFFSET

@@ -1,9 +1,9 @@
 """Loops over people's events: joining a request's history, repurchase gaps, and neighbouring events."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.kernels.compiling import kernel
 from endcap.kernels.simd import prefetch_entry
 
 Columns = tuple[Offsets, Indices, Times, Codes, Floats, Indices, Floats]  # the fields of `Histories`
@@ -11,7 +11,7 @@ _AHEAD = 12  # rows between asking for memory and using it
 _DAY = 86400  # seconds
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def extended(trained: Columns, people: Indices, recent: Array) -> Columns:
     """Each person's row, or none for -1, then their `recent` events, with a weight of 0.
 
@@ -40,7 +40,7 @@ def extended(trained: Columns, people: Indices, recent: Array) -> Columns:
     return offsets, items, times, kinds, values, baskets, weights
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def repurchase_gaps(
     offsets: Offsets, items: Indices, times: Times, among: Mask, columns: int
 ) -> tuple[Array, Array, Array]:
@@ -60,7 +60,7 @@ def repurchase_gaps(
     return entries, repeats, log_gaps
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def events_around(
     items: Indices, people: Indices, positions: Offsets, shifts: Offsets, worth: Floats
 ) -> tuple[Offsets, Indices, Floats]:

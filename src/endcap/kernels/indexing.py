@@ -1,16 +1,16 @@
 """Numbering and ordering the rows of a large file."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Indices, Mask, Offsets, Times
+from endcap.kernels.compiling import kernel, subroutine
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2**64 divided by it: Fibonacci hashing
 _NEWLINE, _QUOTE, _BACKSLASH = b'\n"\\'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _slot(table: Indices, seen: Array, base: int, key: int) -> int:
     """Where `key` is, or belongs. Numbers below `base` are an earlier row's, so their slots are free."""
     slot = np.int64(key * _GOLDEN_RATIO >> np.uint64(32)) & (len(table) - 1)
@@ -19,7 +19,7 @@ def _slot(table: Indices, seen: Array, base: int, key: int) -> int:
     return slot  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def number_distinct(offsets: Offsets, keys: Array, among: Mask) -> tuple[Indices, Indices]:
     """A number for each distinct uint64 key of each row (-1 outside `among`), and where it first stands."""
     numbers = np.empty(len(keys), np.int32)
@@ -46,7 +46,7 @@ def number_distinct(offsets: Offsets, keys: Array, among: Mask) -> tuple[Indices
     return numbers, firsts[:count]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def sort_rows(offsets: Offsets, positions: Offsets, keys: Times) -> None:
     """Order each row's `positions` by their `keys`, in place. A merge sort, so ties keep their order."""
     longest = 0
@@ -75,7 +75,7 @@ def sort_rows(offsets: Offsets, positions: Offsets, keys: Times) -> None:
             positions[start + at] = place[source, at]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def spans(groups: Indices, count: int, times: Times, among: Mask) -> tuple[Offsets, Times, Times]:
     """For each group, how many of its entries are in `among`, and their first and last time."""
     sizes = np.zeros(count, np.int64)
@@ -87,7 +87,7 @@ def spans(groups: Indices, count: int, times: Times, among: Mask) -> tuple[Offse
     return sizes, first, last
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def deepest_nesting(json: Array) -> int:
     """How deep the brackets of JSON bytes go, outside its strings."""
     depth = deepest = 0
@@ -106,7 +106,7 @@ def deepest_nesting(json: Array) -> int:
     return deepest
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def rows_by_person(people: Indices, count: int, rows: Offsets) -> Offsets:
     """Fill `rows` with each person's in turn, leaving out those of -1, and return where each person's start."""
     offsets = np.zeros(count + 1, np.int64)

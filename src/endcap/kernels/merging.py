@@ -1,12 +1,12 @@
 """Joining two sets of people's rows into one."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Indices, Offsets
+from endcap.kernels.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def interleave(starts: Offsets, offsets: Offsets, first: Array, second: Array, out: Array) -> None:
     """Fill each row of `out` from its start in `first`, or in `second` as if that followed `first`."""
     for row, start in enumerate(starts):
@@ -16,7 +16,7 @@ def interleave(starts: Offsets, offsets: Offsets, first: Array, second: Array, o
             target[at] = source[at]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def renumber_in_order(numbers: Indices, count: int) -> Indices:
     """Give numbers below `count` new ones in order of first sight, in place. Return the earlier one of each."""
     new, earlier, used = np.full(count, -1, np.int32), np.empty(count, np.int32), 0

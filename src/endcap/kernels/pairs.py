@@ -1,13 +1,13 @@
 """Counting the pairs of labels (products, or their types) that share an order."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Mask, Offsets
+from endcap.kernels.compiling import kernel
 from endcap.kernels.selection import key_of, write_best
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def count_pairs(
     by_label: tuple[Offsets, Offsets],
     lines: tuple[Indices, Indices],
@@ -68,7 +68,7 @@ def count_pairs(
     return lengths, partners[:filled].copy(), values[:filled].copy(), totals
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def are_paired(offsets: Offsets, partners: Indices, left: Indices, right: Indices) -> Mask:
     """For each pair of `left` and `right`, whether either's row holds the other."""
     found = np.zeros(len(left), np.bool_)

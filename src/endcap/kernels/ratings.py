@@ -1,9 +1,9 @@
 """Fitting and predicting ratings: biases, gradient descent, ridge regressions and neighbours' means."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.simd import Width, dot, load, prefetch, store, zeros
 
 _AHEAD = 4  # entries between asking for a row and using it
@@ -11,7 +11,7 @@ _SETTLED = 1e-4  # a sweep's largest step, as a share of the largest coefficient
 COSINE, PEARSON, JACCARD = range(3)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def row_biases(
     offsets: Offsets, items: Indices, ratings: Floats, mean: float, item_bias: Floats, damping: float
 ) -> Floats:
@@ -26,7 +26,7 @@ def row_biases(
     return biases
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def biased_epoch(
     offsets: Offsets,
     items: Indices,
@@ -58,7 +58,7 @@ def biased_epoch(
     return total
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def implicit_epoch(
     offsets: Offsets,
     items: Indices,
@@ -106,7 +106,7 @@ def implicit_epoch(
     return total
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def sweep_rows(
     offsets: Offsets,
     items: Indices,
@@ -178,7 +178,7 @@ def sweep_rows(
     return total
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def solve_rows(
     offsets: Offsets,
     items: Indices,
@@ -233,7 +233,7 @@ def solve_rows(
                 direction[column] = residuals[column] + carry * direction[column]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _similarity(sums: Array, other: int, measure: int, entries: int) -> float:
     """Over the entries that two rows share. `entries` counts those of both rows."""
     shared, dot, own_squares, other_squares = sums[other, 0], sums[other, 1], sums[other, 2], sums[other, 3]
@@ -248,7 +248,7 @@ def _similarity(sums: Array, other: int, measure: int, entries: int) -> float:
     return dot / np.sqrt(spread) if spread > 1e-12 else 0.0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def neighbour_means(
     anchors: tuple[Offsets, Indices, Floats],
     others: tuple[Offsets, Indices, Floats],

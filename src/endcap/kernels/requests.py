@@ -1,15 +1,15 @@
 """Small steps of every request, which as a dozen numpy calls each would cost more than a ranker's network."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Codes, Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel
 from endcap.kernels.rows import last_of_each
 
 _PURCHASE, _RATING, _RETURN, _DISMISS = 0, 5, 6, 7  # `data.events.Kind`
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def refusals(
     offsets: Offsets, items: Indices, kinds: Codes, values: Floats, weights: Floats
 ) -> tuple[Offsets, Indices]:
@@ -29,7 +29,7 @@ def refusals(
     return ends, refused[:count].copy()
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def group_rows(memberships: Indices, people: Indices) -> tuple[Offsets, Indices, Floats]:
     """A sparse row of ones for each person's groups. `memberships` counts them from 1, and -1 is nobody."""
     offsets, groups = (

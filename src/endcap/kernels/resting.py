@@ -1,14 +1,14 @@
 """Moves what a person has only just bought down a ranking."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices
+from endcap.kernels.compiling import kernel
 
 _LEAST_READY = 1e-4  # the share of its score that a product keeps at the moment it is bought
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def move_down(
     items: Indices,
     scores: Floats,

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Codes, Floats, Indices, Offsets, Times
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.hashing import MULTIPLIER, SHIFT
 
 _DAY = 86400.0
@@ -39,7 +39,7 @@ class RhythmSums(NamedTuple):
     variance: float
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def rhythm_sums(events: Purchases, n_items: int) -> RhythmSums:
     offsets, items, times, kinds, quantities, weights = events
     purchases, log_quantities = np.zeros(n_items), np.zeros(n_items)
@@ -76,7 +76,7 @@ def rhythm_sums(events: Purchases, n_items: int) -> RhythmSums:
 RHYTHM_FEATURES = ("days since bought", "expected gap", "share of gap", "irregularity", "stocked up")
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def own_rhythms(
     events: Purchases,
     now: float,
@@ -152,7 +152,7 @@ def own_rhythms(
             irregularity[row, place], stocked_up[row, place] = variance, stocked
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _slot(keys: Indices, item: np.int32) -> int:
     """Where an open hash table, whose size is a power of two, holds the item or would put it."""
     slot = (np.int64(item) * MULTIPLIER >> SHIFT) & (len(keys) - 1)

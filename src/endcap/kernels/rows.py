@@ -4,13 +4,13 @@ Scratch space follows the longest row and never the number of columns, so one sh
 """
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.hashing import MULTIPLIER, SHIFT
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _table_size(entries: int) -> int:
     """A power of two that leaves a hash table at most half full."""
     size = 4
@@ -19,7 +19,7 @@ def _table_size(entries: int) -> int:
     return size
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _largest_table(offsets: Offsets) -> int:
     longest = 0
     for row in range(len(offsets) - 1):
@@ -27,7 +27,7 @@ def _largest_table(offsets: Offsets) -> int:
     return _table_size(longest)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _slot(keys: Indices, size: int, key: int) -> int:
     """Where `key` is, or the free (-1) slot where it belongs."""
     slot = (key * MULTIPLIER >> SHIFT) & (size - 1)
@@ -36,7 +36,7 @@ def _slot(keys: Indices, size: int, key: int) -> int:
     return slot
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def row_positions(offsets: Offsets, rows: Indices) -> tuple[Offsets, Offsets]:
     """Offsets and flat positions of the chosen rows. Row -1 is empty."""
     taken = np.zeros(len(rows) + 1, np.int64)
@@ -49,7 +49,7 @@ def row_positions(offsets: Offsets, rows: Indices) -> tuple[Offsets, Offsets]:
     return taken, positions
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def kept_offsets(offsets: Offsets, keep: Mask) -> Offsets:
     """The offsets of the same rows with only the entries in `keep`."""
     kept = np.zeros(len(offsets), np.int64)
@@ -61,7 +61,7 @@ def kept_offsets(offsets: Offsets, keep: Mask) -> Offsets:
     return kept
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def joined_positions(left: Offsets, right: Offsets) -> Offsets:
     """Positions in two concatenated flat arrays that put each right row after its left row."""
     positions = np.empty(left[-1] + right[-1], np.int64)
@@ -76,7 +76,7 @@ def joined_positions(left: Offsets, right: Offsets) -> Offsets:
     return positions
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def group_order(groups: Indices, count: int) -> tuple[Offsets, Offsets]:
     """A stable counting sort: offsets of each group, and the positions that fill them."""
     positions = np.empty(len(groups), np.int64)
@@ -98,7 +98,7 @@ def fill_group_order(groups: Indices, count: int, positions: Offsets) -> Offsets
     return offsets
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def sum_decayed(
     offsets: Offsets, items: Indices, weights: Floats, times: Times, now: float, rate: float
 ) -> tuple[Offsets, Indices, Floats]:
@@ -133,7 +133,7 @@ def sum_decayed(
     return ends, distinct[:filled], sums[:filled]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def last_of_each(offsets: Offsets, items: Indices, among: Mask) -> Mask:
     """A mask of each item's last entry in its row, of the entries in `among`."""
     keys = np.empty(_largest_table(offsets), np.int32)
@@ -149,7 +149,7 @@ def last_of_each(offsets: Offsets, items: Indices, among: Mask) -> Mask:
     return last
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def uncancelled_share(
     offsets: Offsets, items: Indices, kinds: Codes, amounts: Floats, credit: int, debit: int
 ) -> Floats:
@@ -174,7 +174,7 @@ def uncancelled_share(
     return share
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def found_in_rows(offsets: Offsets, items: Indices, other_offsets: Offsets, other: Indices) -> Mask:
     """For each entry, whether the same row of `other` holds its item."""
     keys = np.empty(_largest_table(other_offsets), np.int32)
@@ -189,7 +189,7 @@ def found_in_rows(offsets: Offsets, items: Indices, other_offsets: Offsets, othe
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def look_up(offsets: Offsets, items: Indices, values: Floats, wanted: Indices, missing: float) -> Floats:
     """The value that each row holds for each of its `wanted` (rows, columns) items."""
     keys = np.empty(_largest_table(offsets), np.int32)
@@ -208,7 +208,7 @@ def look_up(offsets: Offsets, items: Indices, values: Floats, wanted: Indices, m
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def fill_in_order(
     lists: Indices, order: Indices, allowed: Mask, excluded_offsets: Offsets, excluded: Indices
 ) -> None:
@@ -234,7 +234,7 @@ def fill_in_order(
                     break
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def best_in_rows(
     offsets: Offsets,
     items: Indices,
@@ -268,7 +268,7 @@ def best_in_rows(
     return top, best
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def transpose(
     offsets: Offsets, items: Indices, weights: Floats, columns: int, rows: Indices, values: Floats
 ) -> Offsets:

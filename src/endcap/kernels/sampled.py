@@ -5,9 +5,9 @@ is a power of two: that needs one random number a row, and shows which rows to f
 """
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.simd import Width, dot, load, prefetch, store, zeros
 
 _AHEAD = 6  # entries between asking for a row and using it
@@ -16,14 +16,14 @@ _STEPS, _REACH = 2048, 8.0  # the sigmoid is a table of so many steps, from -8 t
 _SIGMOID = (1 / (1 + np.exp(-_REACH * np.linspace(-1, 1, _STEPS + 1)))).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _sigmoid(logit: np.float32) -> np.float32:
     place = logit * np.float32(_STEPS / _REACH / 2) + np.float32(_STEPS / 2 + 0.5)
     place = place if place > 0 else np.float32(0)  # also catches NaN, from a fit that diverges
     return _SIGMOID[np.uint32(place if place < _STEPS else np.float32(_STEPS))]
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _draw(state: np.uint64, below: int) -> tuple[np.uint64, int]:
     """The next state of a linear congruential generator, and a number from 0 to below - 1."""
     # The constants are Knuth's, from MMIX.
@@ -31,7 +31,7 @@ def _draw(state: np.uint64, below: int) -> tuple[np.uint64, int]:
     return state, np.int64((state >> np.uint64(32)) * np.uint64(below) >> np.uint64(32))  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _longest(offsets: Offsets, rows: Indices) -> int:
     longest = 0
     for row in rows:
@@ -39,7 +39,7 @@ def _longest(offsets: Offsets, rows: Indices) -> int:
     return longest
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def skip_gram(
     rows: Indices,
     rate: float,
@@ -97,7 +97,7 @@ def skip_gram(
             store(inputs, sentence[centre], x + change)
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _shuffle_row(
     offsets: Offsets, items: Indices, row: int, state: np.uint64, shuffled: Indices, owner: Indices
 ) -> int:
@@ -111,7 +111,7 @@ def _shuffle_row(
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def rank_pairs(
     rows: Indices,
     rate: float,
@@ -165,7 +165,7 @@ def rank_pairs(
         store(people, row, x)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def classify_pairs(
     rows: Indices,
     rate: float,

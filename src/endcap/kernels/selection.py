@@ -9,9 +9,9 @@ The helpers are not cached on their own: they are compiled into the kernels that
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Mask, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 
 Number = Any  # to numba, a Python number and a numpy scalar are the same thing
 
@@ -19,21 +19,21 @@ _LOW = 0x7FFFFFFF  # the bits of a key that hold its column
 _SHORT_RUN = 48  # up to here, counting each key's rank beats partitioning
 
 
-@njit(nogil=True)
+@subroutine()
 def key_of(value: Number, column: Number) -> Number:
     """Pack an entry into a key."""
     bits = np.int64(np.float32(value).view(np.int32))
     return ((bits ^ ((bits >> 31) & _LOW)) << 32) | (_LOW - np.int64(column))
 
 
-@njit(nogil=True)
+@subroutine()
 def entry_of(key: Number) -> tuple[Number, Number]:
     """Unpack a key into its column and value."""
     bits = key >> 32
     return _LOW - (key & _LOW), np.int32(bits ^ ((bits >> 31) & _LOW)).view(np.float32)
 
 
-@njit(nogil=True)
+@subroutine()
 def _partition(keys: Offsets, start: Number, stop: Number) -> Number:
     """Move a middling key to its place in descending order, and return that place."""
     last, chosen = stop - 1, (start + stop) // 2
@@ -54,7 +54,7 @@ def _partition(keys: Offsets, start: Number, stop: Number) -> Number:
     return edge
 
 
-@njit(nogil=True)
+@subroutine()
 def select(keys: Offsets, count: Number, k: Number) -> Number:
     """Bring the k largest of `count` keys to the front, and return the least of them."""
     start, stop = np.int64(0), count
@@ -69,7 +69,7 @@ def select(keys: Offsets, count: Number, k: Number) -> Number:
     return keys[k - 1]
 
 
-@njit(nogil=True)
+@subroutine()
 def write_best(
     keys: Offsets, count: Number, k: Number, stops: Offsets, items: Indices, values: Floats, to: Number
 ) -> Number:
@@ -94,7 +94,7 @@ def write_best(
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def strongest_entries(offsets: Offsets, weights: Floats, limit: Number) -> Mask:
     """A mask of the `limit` entries of each row that are furthest from zero. Of equals, the later stay."""
     keep = np.ones(len(weights), np.bool_)

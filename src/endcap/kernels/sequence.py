@@ -1,12 +1,12 @@
 """The sparse parts of a training step of the `sequence` model, which lie between its matrix products."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def windows_before(
     items: Indices, starts: Offsets, positions: Offsets, worth: Floats
 ) -> tuple[Offsets, Indices, Floats]:
@@ -23,7 +23,7 @@ def windows_before(
     return offsets, found[: offsets[-1]], weights[: offsets[-1]]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def normalise(vectors: Floats) -> Floats:
     """Scale each row to length 1, in place, and return the lengths that they had."""
     lengths = np.empty(len(vectors), np.float32)
@@ -38,7 +38,7 @@ def normalise(vectors: Floats) -> Floats:
     return lengths
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def before_normalising(gradients: Floats, units: Floats, lengths: Floats) -> None:
     """Turn gradients with respect to `normalise`'s results into those of its inputs, in place."""
     for row in range(len(gradients)):
@@ -50,7 +50,7 @@ def before_normalising(gradients: Floats, units: Floats, lengths: Floats) -> Non
             gradient[factor] = (gradient[factor] - along * unit[factor]) * scale
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def adagrad_step(
     rows: tuple[Offsets, Indices, Floats], gradients: Floats, table: Floats, squares: Floats, rate: float
 ) -> None:

@@ -1,9 +1,9 @@
 """Sparse matrices in fitting: their products, vectors passed through them, and groups of linked rows."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.selection import Number, entry_of, key_of, select, write_best
 from endcap.kernels.simd import prefetch_entry
 
@@ -16,7 +16,7 @@ _LEAST_SCORE = np.finfo(np.float32).smallest_subnormal
 _GROWTH_STEPS = 24  # in small steps, a group keeps to its own kind
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def product_work(offsets: Offsets, items: Indices, right_offsets: Offsets) -> Offsets:
     """The running total of multiplications that the rows of a product take."""
     work = np.zeros(len(offsets), np.int64)
@@ -28,12 +28,12 @@ def product_work(offsets: Offsets, items: Indices, right_offsets: Offsets) -> Of
     return work
 
 
-@njit(nogil=True, error_model="numpy", inline="always")
+@subroutine(inline="always")
 def _normalised(dot: Number, row_norm: Number, column_norm: Number, union: bool, shrinkage: Number) -> Number:
     return dot / ((row_norm + column_norm - dot if union else row_norm * column_norm) + shrinkage)
 
 
-@njit(nogil=True)
+@subroutine()
 def _least_of_best(scores: Floats, count: int, k: int, maxima: Floats, keys: Offsets) -> Number:
     """A positive score that the k best all reach, and few others.
 
@@ -54,7 +54,7 @@ def _least_of_best(scores: Floats, count: int, k: int, maxima: Floats, keys: Off
     return entry_of(select(keys, lanes, k))[1]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def top_of_product(
     left: tuple[Offsets, Indices, Floats],
     right: tuple[Offsets, Indices, Floats],
@@ -144,7 +144,7 @@ def top_of_product(
     return lengths, items[:filled], values[:filled]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def add_lower_product(
     left: tuple[Offsets, Indices, Floats],
     right: tuple[Offsets, Indices, Floats],
@@ -164,7 +164,7 @@ def add_lower_product(
                 sums[np.uint32(columns[place])] += factor * weights[place]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def add_through_rows(
     inputs: tuple[Offsets, Indices, Floats],
     targets: tuple[Offsets, Indices, Floats],
@@ -195,7 +195,7 @@ def add_through_rows(
                 sums[item, factor] += weight * vector[factor]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def grouped_order(links: tuple[Offsets, Indices, Floats], seeds: Indices, size: int) -> Indices:
     """The rows that have links, ordered so that each run of `size` is a group. Weights are positive.
 

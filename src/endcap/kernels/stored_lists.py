@@ -1,9 +1,9 @@
 """Stored lists, added together for each request."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Codes, Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.hashing import MULTIPLIER, SHIFT
 
 FULL_SHARE = 65535  # a stored score is a uint16 share of its list's best
@@ -15,7 +15,7 @@ ListArrays = tuple[Indices, Array, Codes, Indices]  # (rows, depth): items, shar
 BlendedLists = tuple[Offsets, Indices, Floats, Codes, Indices]
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _add(
     table: ListArrays,
     row: int | np.int64,
@@ -46,7 +46,7 @@ def _add(
     return used
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def blend_lists(
     people: Indices,
     offsets: Offsets,
@@ -109,7 +109,7 @@ def blend_lists(
     return blend
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def evidence_in(blend: BlendedLists, candidates: Indices, no_reason: int) -> tuple[Codes, Indices]:
     """The reason and source that a blend holds for each candidate."""
     ends, items, _, whys, sources = blend

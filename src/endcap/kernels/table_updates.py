@@ -1,9 +1,9 @@
 """Correcting a table of nearest neighbours for some people's new histories."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.selection import Number, key_of, write_best
 
 Matrix = tuple[Offsets, Indices, Floats]
@@ -13,7 +13,7 @@ _ROUNDING = (
 )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def corrected_rows(
     table: Matrix,
     old: tuple[Matrix, Matrix],
@@ -74,7 +74,7 @@ def corrected_rows(
     return ends, items[:filled], values[:filled]
 
 
-@njit(nogil=True)
+@subroutine()
 def _add_product(pair: tuple[Matrix, Matrix], row: int, sums: Floats, touched: Indices, count: int) -> int:
     """Add one row of a product to `sums`, list its new columns in `touched` from `count` on, and count them."""
     (offsets, inner, factors), (right_offsets, columns, weights) = pair
@@ -88,7 +88,7 @@ def _add_product(pair: tuple[Matrix, Matrix], row: int, sums: Floats, touched: I
     return count
 
 
-@njit(nogil=True)
+@subroutine()
 def _restore_order(items: Indices, values: Floats, start: Number, stop: Number) -> None:
     """Put the best first again. An insertion sort, since few have moved."""
     for at in range(start + 1, stop):

@@ -1,15 +1,15 @@
 """Weighted rows of a table, added up, for answering. The table is sparse, or full for a small catalogue."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Mask, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.hashing import MULTIPLIER, SHIFT
 from endcap.kernels.selection import Number, key_of, select, write_best
 from endcap.kernels.sparse import product_work
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _hashing(entries: int, width: int, total: Number) -> tuple[int, int, int]:
     """Size, multiplier and shift of a table for `entries` columns. Where it pays, one slot a column."""
     size = 8
@@ -24,7 +24,7 @@ def _hashing(entries: int, width: int, total: Number) -> tuple[int, int, int]:
     return size, 1, 0
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _slot(held: Indices, multiplier: int, shift: int, column: Number) -> Number:
     mask = len(held) - 1
     slot = np.uint64((column * multiplier >> shift) & mask)
@@ -34,7 +34,7 @@ def _slot(held: Indices, multiplier: int, shift: int, column: Number) -> Number:
     return slot
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def top_of_sums(
     sources: tuple[Offsets, Indices, Floats],
     table: tuple[Offsets, Indices, Floats],
@@ -99,7 +99,7 @@ def top_of_sums(
     return top.reshape(rows, k), best.reshape(rows, k)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def sums_at(
     sources: tuple[Offsets, Indices, Floats], table: tuple[Offsets, Indices, Floats], wanted: Indices
 ) -> tuple[Floats, Floats, Indices]:
@@ -138,7 +138,7 @@ def sums_at(
     return sums, largest, source
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def top_of_full_sums(
     sources: tuple[Offsets, Indices, Floats],
     table: Floats,
@@ -173,7 +173,7 @@ def top_of_full_sums(
     return top.reshape(rows, k), best.reshape(rows, k)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def full_sums_at(
     sources: tuple[Offsets, Indices, Floats], table: Floats, wanted: Indices
 ) -> tuple[Floats, Floats, Indices]:

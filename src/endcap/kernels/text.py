@@ -1,15 +1,15 @@
 """Scoring products by their terms: content profiles, and the posting lists of search."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.hashing import MULTIPLIER, SHIFT
 
 Sparse = tuple[Offsets, Indices, Floats]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@subroutine(fastmath={"reassoc", "contract"})
 def _dot(left: Floats, right: Floats) -> float:
     total = np.float32(0)
     for at in range(len(left)):
@@ -17,7 +17,7 @@ def _dot(left: Floats, right: Floats) -> float:
     return total  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _slot(held: Indices, mask: int, term: int) -> int:
     """Where `term` is, or the free (-1) slot where it belongs. One predictable branch tests for both."""
     slot = np.uint64((term * MULTIPLIER >> SHIFT) & mask)
@@ -26,7 +26,7 @@ def _slot(held: Indices, mask: int, term: int) -> int:
     return slot  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _room(profiles: Sparse, row: int, term_offsets: Offsets) -> int:
     """Most look-ups miss, and a roomy table tells them so at the first slot."""
     entries, size = 0, 512
@@ -37,7 +37,7 @@ def _room(profiles: Sparse, row: int, term_offsets: Offsets) -> int:
     return size
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def profile_similarities(
     profiles: Sparse,
     terms: Sparse,
@@ -78,7 +78,7 @@ def profile_similarities(
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def merge(
     left: Indices, left_values: Floats, right: Indices, right_values: Floats, add: bool
 ) -> tuple[Indices, Floats]:

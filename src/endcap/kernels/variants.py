@@ -1,14 +1,14 @@
 """From variants to their products."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Indices, Mask
+from endcap.kernels.compiling import kernel
 
 _BLOCK = 2048
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def owners_of_marked(marked: Mask, eligible: Mask, owners: Indices, products: int) -> Mask:
     """Return the products that own a variant which is both marked and eligible."""
     found = np.zeros(products + 1, np.bool_)

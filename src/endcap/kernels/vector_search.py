@@ -6,10 +6,10 @@ list alone as in a batch.
 """
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Floats, Indices, Mask, Offsets
 from endcap.kernels.byte_products import is_supported, lowest_bit, mark_reaching, rounded_queries
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.dots import row_dot
 
 MAX_UNSORTED_EXCLUDED = 256  # a row that excludes more items must hold them in rising order
@@ -22,12 +22,12 @@ _ITEM_CODE = 127  # the largest that a byte holds
 _ROUNDING = 1e-4  # more than float32 can lose in a product, as a share of its bound
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _worse(score: float, item: int, other_score: float, other: int) -> bool:
     return (score < other_score) | ((score == other_score) & (item > other))
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _replace_worst(top: Indices, best: Floats, row: int, size: int, item: int, score: float) -> None:
     """The row's first `size` slots are a heap with its worst entry first."""
     slot, child = 0, 1
@@ -41,7 +41,7 @@ def _replace_worst(top: Indices, best: Floats, row: int, size: int, item: int, s
     top[row, slot], best[row, slot] = item, score
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _sort_heaps(top: Indices, best: Floats) -> None:
     for row in range(len(top)):
         for size in range(top.shape[1] - 1, 0, -1):
@@ -50,7 +50,7 @@ def _sort_heaps(top: Indices, best: Floats) -> None:
             _replace_worst(top, best, row, size, item, score)
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _is_excluded(offsets: Offsets, excluded: Indices, row: int, item: int) -> bool:
     start, stop, found = offsets[row], offsets[row + 1], False
     while stop - start > MAX_UNSORTED_EXCLUDED:
@@ -61,7 +61,7 @@ def _is_excluded(offsets: Offsets, excluded: Indices, row: int, item: int) -> bo
     return found
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _round_into(codes: Array, factors: Floats, row: int, largest: int) -> np.float32:
     """Write the row as integers up to `largest`, and return what one of them is worth."""
     peak = 1e-30
@@ -72,7 +72,7 @@ def _round_into(codes: Array, factors: Floats, row: int, largest: int) -> np.flo
     return np.float32(peak / largest)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def quantize(factors: Floats, order: Indices) -> tuple[Array, Floats]:
     """A byte for each factor of the items in `order`, and each item's unit: a quarter as much to read."""
     codes, units = np.empty((len(order), factors.shape[1]), np.int8), np.empty(len(order), np.float32)
@@ -81,7 +81,7 @@ def quantize(factors: Floats, order: Indices) -> tuple[Array, Floats]:
     return codes, units
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def best_by_scan(
     vectors: Floats,
     factors: Floats,
@@ -129,7 +129,7 @@ def best_by_scan(
     return top, best
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _count_bits(marks: Array) -> int:
     count = 0
     for word in marks.reshape(-1):
@@ -139,7 +139,7 @@ def _count_bits(marks: Array) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _offer_marked(
     marks: Array,
     rows: Offsets,
@@ -164,7 +164,7 @@ def _offer_marked(
                         _replace_worst(top, best, row, top.shape[1], item, score)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def best_by_tiles(
     vectors: Floats,
     factors: Floats,

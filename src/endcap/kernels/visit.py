@@ -1,16 +1,16 @@
 """Gives the interests of a visit their share of a ranking."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Mask, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 
 DEPTH = 30  # places of a ranking in which the visit has a share
 _HEAD_START = 0.6  # of a slot: the first falls due a little before its share adds up to one
 _STEP_DOWN = 0.05  # of the last score, for a product that follows all of the model's
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _holds(items: Indices, item: int) -> bool:
     for each in items:  # noqa: SIM110  # numba compiles no generator here
         if each == item:
@@ -18,7 +18,7 @@ def _holds(items: Indices, item: int) -> bool:
     return False
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _first_free(order: Indices, taken: Indices, seeds: Indices, allowed: Mask, excluded: Indices) -> int:
     for item in order:
         if allowed[item] and not (_holds(taken, item) or _holds(seeds, item) or _holds(excluded, item)):
@@ -26,7 +26,7 @@ def _first_free(order: Indices, taken: Indices, seeds: Indices, allowed: Mask, e
     return -1
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def steer(
     items: Indices,
     scores: Floats,

@@ -1,9 +1,9 @@
 """Features that set a row's seed items against its candidates."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Floats, Indices
+from endcap.kernels.compiling import kernel
 from endcap.kernels.ranker.seeds import LASTING, RECENT, SeedItems, Sparse
 
 _LAST, _CLOSEST = 2, 3  # beside LASTING and RECENT, in a row of running totals
@@ -11,7 +11,7 @@ _LAST, _CLOSEST = 2, 3  # beside LASTING and RECENT, in a row of running totals
 NEIGHBOUR_FEATURES = ("lasting", "recent", "last", "closest")
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def neighbour_features(
     seeds: SeedItems, table: Sparse, keys: Indices, candidates: Indices, slots: Indices, out: Floats
 ) -> None:
@@ -53,7 +53,7 @@ def neighbour_features(
 VECTOR_FEATURES = ("lasting", "recent", "lasting cosine", "recent cosine")
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def vector_features(vectors: Floats, item_factors: Floats, candidates: Indices, out: Floats) -> None:
     """The product and the cosine of each candidate's vector with the row's two `seed_vectors`."""
     lasting_product, recent_product, lasting_cosine, recent_cosine = out
@@ -78,7 +78,7 @@ def vector_features(vectors: Floats, item_factors: Floats, candidates: Indices, 
 TERM_FEATURES = ("lasting", "recent", "last")
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def term_features(seeds: SeedItems, terms: Sparse, candidates: Indices, totals: Floats, out: Floats) -> None:
     """The product of the candidate's terms with the seeds', under each weight. `totals` is (terms, 4)."""
     offsets, words, values = terms
@@ -107,7 +107,7 @@ def term_features(seeds: SeedItems, terms: Sparse, candidates: Indices, totals: 
                 totals[word, LASTING], totals[word, RECENT], totals[word, _LAST] = 0, 0, 0
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def item_features(statistics: Floats, candidates: Indices, out: Floats) -> None:
     """Each candidate's row of `statistics`."""
     for row in range(len(candidates)):
@@ -120,7 +120,7 @@ def item_features(statistics: Floats, candidates: Indices, out: Floats) -> None:
 COMPARISON_FEATURES = ("their usual", "against their usual")
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def comparison_features(seeds: SeedItems, statistics: Floats, candidates: Indices, out: Floats) -> None:
     """For each column of `statistics` in turn: the seeds' weighted mean, and how far above it the candidate is."""
     for column in range(statistics.shape[1]):
@@ -139,7 +139,7 @@ def comparison_features(seeds: SeedItems, statistics: Floats, candidates: Indice
 RANK_FEATURES = ("rank", "share of best")
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def rank_features(values: Floats, ranked: Indices, retrieved: Indices, out: Floats) -> None:
     """For each `ranked` feature in turn: how many retrieved items are at least as high, and the share of their best.
 
@@ -161,7 +161,7 @@ def rank_features(values: Floats, ranked: Indices, retrieved: Indices, out: Floa
                 rank[place], share[place] = as_high, value / best
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def add_by_item(items: Indices, values: Floats, sums: Array) -> None:
     """Many sums for each item, in one pass. `values` is (sums, events) and `sums` is (items, sums)."""
     for at in range(len(items)):

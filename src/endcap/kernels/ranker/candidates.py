@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Mask, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.ranker.seeds import LASTING, SeedItems, Sparse
 
 _EXCLUDED = -1  # in `slots`, where a positive number is a place among the candidates
@@ -28,14 +28,14 @@ class Candidates(NamedTuple):
     ranks: Indices  # the best rank that a source gave it
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _mark_excluded(eligible: Filter, row: int, slots: Indices, mark: int) -> None:
     excluded = eligible.excluded
     for at in range(np.uint64(eligible.offsets[row]), np.uint64(eligible.offsets[row + 1])):
         slots[np.uint32(excluded[at])] = mark
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _insert(scores: Floats, top: Indices, item: np.int32, score: np.float32) -> np.float32:
     """Put an item into a list that is best first, in place of its last. Returns the score to beat next."""
     place = len(top) - 1
@@ -46,7 +46,7 @@ def _insert(scores: Floats, top: Indices, item: np.int32, score: np.float32) -> 
     return scores[-1]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def top_seeds(seeds: SeedItems, k: int, eligible: Filter, slots: Indices) -> Indices:
     """The row's own items, by lasting and then recent interest."""
     top = np.full((len(seeds.offsets) - 1, k), -1, np.int32)
@@ -62,7 +62,7 @@ def top_seeds(seeds: SeedItems, k: int, eligible: Filter, slots: Indices) -> Ind
     return top
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def top_neighbours(
     seeds: SeedItems, table: Sparse, k: int, eligible: Filter, slots: Indices, sums: Floats
 ) -> Indices:
@@ -95,7 +95,7 @@ def top_neighbours(
     return top
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def top_products(
     vectors: Floats, pool: Indices, pool_vectors: Floats, k: int, eligible: Filter, slots: Indices
 ) -> Indices:
@@ -121,7 +121,7 @@ def top_products(
     return top
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def first_in_order(order: Indices, k: int, eligible: Filter, slots: Indices) -> Indices:
     """The first eligible items of one list for everybody."""
     top = np.full((len(eligible.offsets) - 1, k), -1, np.int32)
@@ -138,7 +138,7 @@ def first_in_order(order: Indices, k: int, eligible: Filter, slots: Indices) -> 
     return top
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def union(
     retrieved: Indices,
     ends: Offsets,

@@ -1,9 +1,9 @@
 """Features of a row's own past with each candidate, or with the candidate's group."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Floats, Indices, Offsets, Times
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.ranker.seeds import LASTING, MONTH, RECENT, WEEK, DecayedEvents
 
 NEVER = 1e6  # days or steps since something that has not happened
@@ -13,7 +13,7 @@ _STEPS_A_DAY = 64  # breaks ties between events of one day, and stands in for ti
 _PRIOR_COUNT = 0.3  # keeps the lift of a rare product near 1
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _mark(candidates: Indices, slots: Indices) -> None:
     """Give each of one row's candidates its place, counted from 1."""
     for place in range(len(candidates)):
@@ -21,7 +21,7 @@ def _mark(candidates: Indices, slots: Indices) -> None:
             slots[candidates[place]] = place + 1
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _unmark(candidates: Indices, slots: Indices) -> None:
     for item in candidates:
         slots[max(item, 0)] = 0
@@ -30,7 +30,7 @@ def _unmark(candidates: Indices, slots: Indices) -> None:
 CUSTOMER_FEATURES = ("recent events", "events", "orders and steps", "order size", "days away", "last action")
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def customer_features(events: DecayedEvents, now: float, out: Floats) -> None:
     """The same for all of a row's candidates."""
     recent_events, n_events, n_steps, order_size, days_away, last_action = out
@@ -56,7 +56,7 @@ OWN_FEATURES = (
 )
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def own_features(
     events: DecayedEvents,
     now: float,
@@ -139,7 +139,7 @@ EXPOSURE_FEATURES = tuple(
 )
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def exposure_features(
     events: DecayedEvents,
     period_ends: Times,
@@ -187,7 +187,7 @@ def exposure_features(
 GROUP_FEATURES = ("lasting", "recent", "days since", "product's share", "expected", "lift")
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def group_features(
     events: DecayedEvents,
     now: float,
@@ -242,7 +242,7 @@ LOYALTY_FEATURES = (
 )
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def loyalty_features(
     events: DecayedEvents, now: float, types: Indices, candidates: Indices, slots: Indices, out: Floats
 ) -> None:
@@ -311,7 +311,7 @@ OWN_ORDER_FEATURES = (
 )
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def own_order_features(
     events: DecayedEvents,
     cart_offsets: Offsets,

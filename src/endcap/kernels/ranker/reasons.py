@@ -1,9 +1,9 @@
 """What a candidate's score rests on: the person's own past with it, or the seed item that supports it most."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Codes, Floats, Indices, Offsets
+from endcap.kernels.compiling import kernel, subroutine
 from endcap.kernels.ranker.seeds import MONTH, DecayedEvents, SeedItems
 
 _SEEDS_NAMED = 12  # a fainter one hardly moves a score
@@ -17,7 +17,7 @@ _UNSEEN, _GLANCED, _REMEMBERED = range(3)
 _TOTAL, _PEAK, _TABLE = range(3)  # of a seed's support: over all tables, the most that one gave, and that one
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _own_past(events: DecayedEvents, row: int, candidates: Indices, slots: Indices, past: Indices) -> bool:
     """Fill in one row's `past`, and return whether every candidate was bought, rated or looked at lately."""
     start, stop, remembered = events.offsets[row], events.offsets[row + 1], 0
@@ -33,7 +33,7 @@ def _own_past(events: DecayedEvents, row: int, candidates: Indices, slots: Indic
     return remembered == len(candidates)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def evidence_of(
     events: DecayedEvents,
     seeds: SeedItems,

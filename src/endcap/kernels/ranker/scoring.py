@@ -6,10 +6,10 @@ candidates vectorise, and are unrolled by hand so that each pass through memory 
 """
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from endcap.arrays import Array, Floats, Indices
+from endcap.kernels.compiling import kernel, subroutine
 
 SPLITS_PER_PASS = 5  # a tree's splits are padded to a multiple of this
 INPUTS_PER_PASS = 4  # and a network's inputs to a multiple of this; its hidden units come in pairs
@@ -17,7 +17,7 @@ _BITS_OF_ONE = 0x3F800000  # the float32 1.0
 _EXPONENT_RANGE = (-60.0, 40.0)  # within it, a float32 sum of exponentials neither overflows nor vanishes
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def run_forest(
     values: Floats, features: Indices, thresholds: Floats, survivors: Array, leaves: Floats
 ) -> Floats:
@@ -49,7 +49,7 @@ def run_forest(
     return scores
 
 
-@njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _squash(value: float, cap: float, gain: float) -> float:
     """About sign(x) * log2(1 + gain * |x|): a float's bits are close to its logarithm, and cost nothing."""
     bits = np.float32(np.float32(1) + min(abs(value), cap) * gain).view(np.int32)
@@ -57,7 +57,7 @@ def _squash(value: float, cap: float, gain: float) -> float:
     return size if value >= 0 else -size  # type: ignore[return-value]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def squash_rows(
     values: Floats, columns: Indices, caps: Floats, gains: Floats, means: Floats, scales: Floats, out: Floats
 ) -> None:
@@ -70,7 +70,7 @@ def squash_rows(
             target[at] = (_squash(target[at], caps[at], gains[at]) - means[at]) * scales[at]
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def run_network(
     values: Floats,
     columns: Indices,
@@ -110,7 +110,7 @@ def run_network(
     return scores
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def softmax_shares(logits: Floats, bonus: Floats, candidates: Indices, n_retrieved: int) -> Floats:
     """exp(a logit + the item's bonus), over its total among a row's first `n_retrieved`."""
     shares = np.full(candidates.shape, -np.inf, np.float32)

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Codes, Floats, Indices, Mask, Offsets, Times
+from endcap.kernels.compiling import kernel, subroutine
 
 LASTING, RECENT, MONTH, WEEK = range(4)  # the columns of `DecayedEvents.decay`
 _SMALLEST_EXPONENT = -30.0  # keeps decayed weights clear of denormal floats, which are slow
@@ -42,7 +42,7 @@ class Sparse(NamedTuple):
     values: Floats
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def steps_back(
     offsets: Offsets, kinds: Codes, baskets: Indices, times: Times, bundled: Mask, by_basket: bool
 ) -> Times:
@@ -55,7 +55,7 @@ def steps_back(
     return steps
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def decay_of(times: Times, steps: Times, now: float, per_second: Times, per_step: Times) -> Floats:
     """(events, rates): what is left of each event, at rates of forgetting by time and by step."""
     decay = np.empty((len(times), len(per_second)), np.float32)
@@ -70,7 +70,7 @@ def decay_of(times: Times, steps: Times, now: float, per_second: Times, per_step
     return decay
 
 
-@njit(cache=True, nogil=True)
+@subroutine()
 def _to_unit_length(weights: Floats) -> None:
     squares = 1e-30
     for at in range(len(weights)):
@@ -80,7 +80,7 @@ def _to_unit_length(weights: Floats) -> None:
         weights[at] /= length
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def seed_items(events: DecayedEvents, slots: Indices) -> SeedItems:
     """Each row's distinct items of interest, latest first."""
     offsets, items, weights, steps, decay = (
@@ -120,7 +120,7 @@ def seed_items(events: DecayedEvents, slots: Indices) -> SeedItems:
     return SeedItems(ends, distinct[:filled], lasting[:filled], recent[:filled], last[:filled])
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def strongest_seeds(seeds: SeedItems, limit: int) -> SeedItems:
     """Each row's `limit` seeds with the most weight, lasting and recent together, strongest first."""
     offsets, lasting, recent = seeds.offsets, seeds.lasting, seeds.recent
@@ -155,7 +155,7 @@ def strongest_seeds(seeds: SeedItems, limit: int) -> SeedItems:
     return kept
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def seed_vectors(seeds: SeedItems, factors: Floats) -> Floats:
     """(rows, 2, factors): the seeds' vectors, added up by their LASTING and by their RECENT weights."""
     vectors = np.zeros((len(seeds.offsets) - 1, 2, factors.shape[1]), np.float32)

@@ -1,12 +1,12 @@
 """The ranker's listwise loss, and the parts of a step of the network's training that lie between matrix products."""
 
 import numpy as np
-from numba import njit
 
 from endcap.arrays import Array, Floats, Offsets
+from endcap.kernels.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def softmax_gradients(
     offsets: Offsets, scores: Floats, gains: Floats, gradients: Floats, hessians: Floats
 ) -> None:
@@ -25,7 +25,7 @@ def softmax_gradients(
             gradients[at], hessians[at] = mass * share - gains[at], mass * share * (1 - share)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def masked_batch(inputs: Floats, offsets: Offsets, rows: Array, masks: Floats) -> Floats:
     """The given `rows` of `inputs`, those of group g times `masks[g]`."""
     batch = np.empty((len(rows), inputs.shape[1]), np.float32)
@@ -38,7 +38,7 @@ def masked_batch(inputs: Floats, offsets: Offsets, rows: Array, masks: Floats) -
     return batch
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def back_propagate(
     sums: Floats, outputs: Floats, offsets: Offsets, shifts: Floats, gains: Floats, output_gradients: Floats
 ) -> None:
