@@ -63,7 +63,7 @@ def _compile_groups(groups: list[Group], processes: int) -> None:
     queue, filling = os.pipe()
     os.write(filling, bytes(range(len(groups))))
     os.close(filling)
-    with open(queue, "rb") as waiting_groups, ExitStack() as running:
+    with os.fdopen(queue, "rb") as waiting_groups, ExitStack() as running:
         for _ in range(processes):
             command = [sys.executable, "-P", "-m", __name__, json.dumps(groups)]
             running.enter_context(subprocess.Popen(command, stdin=waiting_groups, stderr=subprocess.DEVNULL))

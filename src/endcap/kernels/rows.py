@@ -83,7 +83,7 @@ def group_order(groups: Indices, count: int) -> tuple[Offsets, Offsets]:
     return fill_group_order(groups, count, positions), positions
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def fill_group_order(groups: Indices, count: int, positions: Offsets) -> Offsets:
     """`group_order`, into the caller's `positions`."""
     offsets = np.zeros(count + 1, np.int64)
