@@ -1,6 +1,7 @@
 """How much memory this process may have, so that a job too large for it is refused and not killed."""
 
 import ctypes
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -43,8 +44,10 @@ def container_limits(root: Path = Path("/")) -> Iterator[int]:
                     )
 
 
-def release_freed() -> None:
+def release_freed(cycles: bool = False) -> None:
     """Hand freed memory back to the system. glibc keeps it for small arrays, and maps more for large ones."""
+    if cycles:
+        gc.collect()
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -15,6 +15,8 @@ from numpy.typing import DTypeLike
 from endcap.arrays import Array
 from endcap.errors import ConfigError
 
+_ALIGNMENT = 64  # a cache line
+
 _folder: ContextVar[Path | None] = ContextVar("scratch", default=None)
 
 
@@ -47,6 +49,22 @@ def scratch_columns(pieces: Iterable[Sequence[Array]]) -> list[Array]:
             for (file, dtype), values in zip(columns, piece, strict=True):
                 file.write(np.ascontiguousarray(values, dtype).data)
         return [_mapped(file, dtype) for file, dtype in columns]
+
+
+def scratch_copies(arrays: Sequence[Array]) -> list[Array]:
+    """Copy contiguous arrays to one file, since each mapping keeps a file open."""
+    if not arrays:
+        return []
+    starts = []
+    with _new_file() as file:
+        for each in arrays:
+            starts.append(file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR))
+            file.write(each.reshape(-1).view(np.uint8).data)
+        whole = _mapped(file, np.uint8)
+    return [
+        whole[start : start + each.nbytes].view(each.dtype).reshape(each.shape)
+        for start, each in zip(starts, arrays, strict=True)
+    ]
 
 
 def empty_like(array: Array, dtype: DTypeLike) -> Array:

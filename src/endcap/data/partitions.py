@@ -14,7 +14,7 @@ import polars as pl
 from endcap import compute
 from endcap.arrays import Array, Floats, Indices
 from endcap.compute.memory import release_freed
-from endcap.compute.scratch import mapping_of
+from endcap.compute.scratch import mapping_of, scratch_copies
 from endcap.data import long_arrays
 from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
@@ -27,7 +27,8 @@ from endcap.kernels.indexing import number_distinct
 from endcap.kernels.rows import row_positions
 
 PARTITION_EVENTS = 4_000_000
-_LARGE_BYTES = 2**24  # of a fitted array
+_LARGE_BYTES = 2**21  # of a fitted array
+_WORTH_COLLECTING = 2**26  # bytes of a fit; an earlier fit that only a cycle holds is about as large
 
 Result = TypeVar("Result")
 Rows = TypeVar("Rows", bound=Ragged)
@@ -74,13 +75,13 @@ def mapped_if_large(arrays: dict[str, Array], data: Dataset) -> dict[str, Array]
     """Return what was fitted on a large history with its large arrays in mapped files, as a served model has them."""
     if not is_partitioned(data):
         return arrays
-    release_freed()
     large = {
         id(each): each
         for each in arrays.values()
         if each.nbytes >= _LARGE_BYTES and each.flags.c_contiguous and mapping_of(each) is None
     }
-    moved = {key: compute.scratch_columns([[each]])[0].reshape(each.shape) for key, each in large.items()}
+    moved = dict(zip(large, scratch_copies(list(large.values())), strict=True))
+    release_freed(cycles=sum(each.nbytes for each in large.values()) >= _WORTH_COLLECTING)
     return {name: moved.get(id(each), each) for name, each in arrays.items()}
 
 

@@ -9,6 +9,7 @@ from endcap.arrays import Indices, Mask
 from endcap.data.identities import Identities
 from endcap.data.ids import IdMap
 from endcap.data.long_arrays import counts_of
+from endcap.data.long_tables import collected
 from endcap.data.numbering import alias_indices, number_ids, positions_in, renumbered
 from endcap.data.tables import Tables
 
@@ -48,7 +49,8 @@ def index_people(tables: Tables, kept: Mask) -> PeopleIndex:
 
     attributes = users.to_frame("user_id")
     if listed is not None:
-        attributes = attributes.join(listed, on="user_id", how="left", maintain_order="left")
+        described = attributes.lazy().join(listed.lazy(), on="user_id", how="left", maintain_order="left")
+        attributes = collected(described, len(users))
     total = _number_guests(events, person, kept, len(users) + len(visitors))
     aliases = alias_indices(users, pairs["alias"], pairs["user_id"]) if pairs.height else None
     return PeopleIndex(IdMap(users, aliases), IdMap(visitors), attributes, person, total)

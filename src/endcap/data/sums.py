@@ -13,7 +13,7 @@ import numpy as np
 
 from endcap.arrays import Array
 from endcap.data.dataset import Dataset
-from endcap.data.partitions import over_partitions, partition_of
+from endcap.data.partitions import mapped_if_large, over_partitions, partition_of
 
 Sums = dict[str, Array]  # each has a row an item, or a fixed shape
 Step = Callable[..., Sums]  # a top-level function of a partition, and of plain values
@@ -37,6 +37,8 @@ def summed(step: Step, data: Dataset, *arguments: Any) -> Sums:
             name: np.asarray(each, np.float64 if name.startswith(HIGHEST) else np.float32)
             for name, each in sums.items()
         }
+        if data.increment is None:
+            data.sums[key] = mapped_if_large(data.sums[key], data)
     return data.sums[key]
 
 

@@ -191,7 +191,7 @@ def _orders_of(data: Dataset, size_damping: float, measure: _Measure | None = No
     if data.has_time and (surplus := np.count_nonzero(counted) - _LATEST_LINES) > 0:
         counted &= events.times >= np.partition(events.times[counted], surplus)[surplus]
     chosen = np.flatnonzero(counted)
-    offsets, order = group_order(events.baskets[chosen], int(events.baskets.max(initial=-1)) + 1)
+    offsets, order = group_order(*_numbered_anew(events.baskets[chosen]))
     chosen = chosen[order]
     lines = Ragged(offsets, events.items[chosen])
     lines = lines.where(last_of_each(offsets, lines.items, np.ones(len(chosen), np.bool_)))
@@ -214,6 +214,13 @@ def _orders_of(data: Dataset, size_damping: float, measure: _Measure | None = No
         measure = _Measure(float(only_purchases), float(most_lines), float(unit))
     in_units = (weights / measure.unit).astype(np.float32)
     return _Orders(lines.take(used.astype(np.int32)), buyers.astype(np.int32), in_units, measure)
+
+
+def _numbered_anew(baskets: Indices) -> tuple[Indices, int]:
+    """Number these baskets from 0 in the same order, and count them. Most of a shop's are visits with no order."""
+    occurs = np.zeros(int(baskets.max(initial=-1)) + 1, np.bool_)
+    occurs[baskets] = True
+    return np.cumsum(occurs, dtype=np.int32)[baskets] - 1, int(np.count_nonzero(occurs))
 
 
 def _count(orders: _Orders, labels: Indices, width: int, min_buyers: int) -> _Counts:

@@ -76,7 +76,9 @@ def neighbour_table(products: ProductVectors, n_terms: int, order: Indices, k: i
     if products.vectors.shape[1]:
         candidates = distinct(candidates, _near_vectors(products.vectors, k + 1))
         candidates[candidates == np.arange(len(products))[:, None]] = -1
-    return products.best(candidates, k, products).rows()
+    best = products.best(candidates, k, products)
+    del candidates
+    return best.rows()
 
 
 def _sharing_terms(terms: Weighted, n_terms: int, order: Indices, k: int) -> Indices:
@@ -85,9 +87,11 @@ def _sharing_terms(terms: Weighted, n_terms: int, order: Indices, k: int) -> Ind
     piece = max(_SHORTEST_PIECE, _PAIRS_PER_TERM // max(count, 1))
     holders = strongest(terms, _LEADING_TERMS).take(order).transposed(n_terms)
     pieces = in_pieces(holders, piece)
-    found = top_products(pieces.transposed(count), pieces, count, k, skip_diagonal=True)
-    candidates = np.empty((count, k), np.int32)
-    candidates[order] = padded(Ragged(found.offsets, order[found.items]), k)
+    found = top_products(pieces.transposed(count), pieces, count, k, skip_diagonal=True).plain()
+    candidates, done = np.empty((count, k), np.int32), 0
+    for run, _ in found.runs():
+        candidates[order[done : done + len(run)]] = padded(Ragged(run.offsets, order[run.items]), k)
+        done += len(run)
     return candidates
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Floats, Indices
+from endcap.compute import even_blocks
 from endcap.data.ragged import Weighted
 from endcap.kernels.rows import sum_decayed
 from endcap.models.base import State
@@ -74,6 +75,7 @@ class Lexicon:
         ]
         times = Weighted.stacked([times for times, _ in pieces])
         lengths = np.concatenate([lengths for _, lengths in pieces])
+        del pieces
         mean_length = how.mean_length or float(lengths.sum()) / max(len(lengths), 1) or 1.0
         damping = (how.k1 * (1 - how.b + how.b * lengths / mean_length)).repeat(times.lengths)
         weights = replace(times, weights=(times.weights / (times.weights + damping)).astype(np.float32))
@@ -83,7 +85,10 @@ class Lexicon:
             leaves = as_text(products["category"]).str.replace(r"\|.*", "").str.replace(r"^.*>", "")
             bonuses = bonuses.followed_by(self._bonuses(leaves))
         # A bonus adds to a word that the product has. It finds none in a column that the shop left out.
-        return _summed(weights.followed_by(bonuses.where(bonuses.found_in(weights)))), mean_length
+        bonuses = bonuses.where(bonuses.found_in(weights))
+        runs = even_blocks(len(weights), _ROWS_AT_ONCE) or [(0, 0)]
+        sums = [_summed(weights.between(*run).followed_by(bonuses.between(*run))) for run in runs]
+        return Weighted.stacked(sums), mean_length
 
     def _count(self, products: pl.DataFrame, columns: Mapping[str, int]) -> tuple[Weighted, Floats]:
         """How often each row holds each stem, and its length in words."""
