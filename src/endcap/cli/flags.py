@@ -1,9 +1,12 @@
 """Arguments and flags that several commands take."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import wraps
 from pathlib import Path
 from time import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -43,25 +46,6 @@ Port = Annotated[
 User = Annotated[str | None, typer.Option(metavar="ID", help="A customer's id or e-mail address.")]
 Visitor = Annotated[str | None, typer.Option(metavar="ID", help="A visitor who is not signed in.")]
 Anchor = Annotated[str | None, typer.Option(metavar="ID", help="The product being looked at.")]
-Cart = Annotated[list[str] | None, typer.Option(metavar="ID", help="A product in the cart; repeat it.")]
-Viewed = Annotated[
-    list[str] | None, typer.Option(metavar="ID", help="A product viewed in this visit; oldest first.")
-]
-Query = Annotated[str | None, typer.Option(metavar="TEXT", help="What the shopper searched for.")]
-Items = Annotated[
-    list[str] | None, typer.Option(metavar="ID", help="A product to put in the shopper's order; repeat it.")
-]
-Length = Annotated[
-    int | None, typer.Option("--n", "-n", metavar="N", help="How many products: 10, or all for rank.")
-]
-Context = Annotated[
-    list[str] | None, typer.Option(metavar="KEY=VALUE", help="A fact about the visit, such as device=mobile.")
-]
-Attribute = Annotated[
-    list[str] | None,
-    typer.Option(metavar="KEY=VALUE", help="A fact about the shopper, such as region=North."),
-]
-Exclude = Annotated[list[str] | None, typer.Option(metavar="ID", help="A product to leave out.")]
 
 HELD_BACK = 3  # the exit status when a new model fails its checks
 
@@ -83,3 +67,35 @@ AsOf = Annotated[
         metavar="TIME", parser=_seconds, help="When the export was made, if its files' times are wrong."
     ),
 ]
+
+
+Command = Callable[..., None]
+
+
+def flag_group(
+    argument: str, flags: Mapping[str, Any], parse: Callable[[dict[str, Any]], object]
+) -> Callable[[Command], Command]:
+    """Return a decorator that shows `flags` in the place of a command's keyword `argument`.
+
+    The command gets what `parse` makes of those that were given.
+    """
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+        for name, flag in flags.items()
+    ]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            given = {name: value for name in flags if (value := arguments.pop(name)) is not None}
+            command(**arguments, **{argument: parse(given)})
+
+        signature = inspect.signature(command)
+        parameters = list(signature.parameters.values())
+        at = list(signature.parameters).index(argument)
+        parameters[at : at + 1] = added
+        with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_flags
+
+    return decorate

@@ -1,12 +1,10 @@
 """The arguments and flags of every command that reads an export."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
+from endcap.cli.flags import flag_group
 from endcap.cli.key_values import split_pairs
 
 _EVENTS = typer.Argument(
@@ -43,24 +41,13 @@ _FLAGS = {
 }
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the reading flags to a command, which gets those that were given as its `reading` argument."""
+def _read_options(given: dict[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in given.items() if value}
+    if "column" in options:
+        options["columns"] = split_pairs(options.pop("column"), "--column", "item_id=Ref")
+    if "code" in options:
+        options["codes"] = split_pairs(options.pop("code"), "--code", "status:3=cancelled")
+    return options
 
-    @wraps(command)
-    def with_flags(**arguments: Any) -> None:
-        given = {name: value for name in _FLAGS if (value := arguments.pop(name))}
-        if "column" in given:
-            given["columns"] = split_pairs(given.pop("column"), "--column", "item_id=Ref")
-        if "code" in given:
-            given["codes"] = split_pairs(given.pop("code"), "--code", "status:3=cancelled")
-        command(**arguments, reading=given)
 
-    signature = inspect.signature(command)
-    parameters = [each for each in signature.parameters.values() if each.name != "reading"]
-    for name, flag in _FLAGS.items():
-        parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
-        )
-    with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_flags
+reads_files = flag_group("reading", _FLAGS, _read_options)

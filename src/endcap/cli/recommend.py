@@ -1,49 +1,24 @@
 """endcap recommend"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from endcap.cli.flags import (
-    Anchor,
-    Attribute,
-    Cart,
-    Context,
-    Exclude,
-    Filter,
-    Items,
-    Length,
-    Market,
-    Placement,
-    Query,
-    ShopFolder,
-    User,
-    Viewed,
-    Visitor,
-)
-from endcap.cli.key_values import parse_facts
+from endcap.cli.flags import Anchor, ShopFolder, User
 from endcap.cli.output import AsJson, note, print_json, print_table
+from endcap.cli.request import RequestOptions, asks_for_a_list
 
 if TYPE_CHECKING:
     from endcap.engine.requests import Recommendations
 
 
+@asks_for_a_list
 def recommend(
     folder: ShopFolder,
-    placement: Placement = None,
+    *,
     user: User = None,
-    visitor: Visitor = None,
     item: Anchor = None,
-    cart: Cart = None,
-    viewed: Viewed = None,
-    query: Query = None,
-    items: Items = None,
-    exclude: Exclude = None,
-    filter: Filter = None,
-    n: Length = None,
-    market: Market = None,
-    context: Context = None,
-    attribute: Attribute = None,
+    request: RequestOptions,
     field: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A product column to show, such as price.")
     ] = None,
@@ -69,22 +44,12 @@ def recommend(
     shop = Shop(folder)
     for doubt in shop.engine.doubts():
         note(doubt)
-    asked: dict[str, Any] = {"visitor": visitor, "item": item, "cart": cart, "viewed": viewed, "query": query}
-    shape: dict[str, Any] = {
-        "placement": placement,
-        "n": n,
-        "exclude": exclude,
-        "filter": filter,
-        "items": items,
-    }
-    asked["market"] = market
-    asked["context"] = parse_facts(context, "--context", "device=mobile")
-    asked["attributes"] = parse_facts(attribute, "--attribute", "region=North")
-    shape |= {"fields": field, "facets": facet, "group_by": group_by, "cursor": cursor}
+    request |= {"item": item, "cursor": cursor}
+    request |= {"fields": field or (), "facets": facet or (), "group_by": group_by}
     if as_json:
-        print_json(shop.respond(user, **asked, **shape))
+        print_json(shop.respond(user, **request))
     else:
-        show_list(shop.recommend(user, **asked, **shape))
+        show_list(shop.recommend(user, **request))
 
 
 def show_list(answer: "Recommendations", title: str | None = None) -> None:
