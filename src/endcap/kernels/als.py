@@ -44,11 +44,13 @@ def improve_rows(
             residual = residual + pull * y
         direction, size = residual, dot(residual, residual)
         enough = max(tolerance * size, _ROUNDING * dot(x, x))
-        for _ in range(steps):
+        for step in range(steps):
             if size <= enough:
                 break
             image = direction
             for at in range(start, stop):
+                if step == 0:  # this row is in the cache by now, so memory is free to bring the next
+                    prefetch(fixed, columns[min(at + (stop - start), last)], width)
                 y = load(fixed, columns[at], width)
                 image = image + ((confidences[at] - one) * dot(y, direction)) * y
             curvature = dot(direction, image)
