@@ -1,9 +1,9 @@
 """The catalogue as one market has it at one moment: all that a request reads."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,8 @@ from endcap.arrays import Array, Indices, Mask
 from endcap.catalogue import attributes
 from endcap.catalogue import fields as f
 from endcap.catalogue.attributes import DERIVED, FROM_THE_PRICE, OFFER_NUMBERS
-from endcap.catalogue.cache import Cache, Entry, Revision
+from endcap.catalogue.cache import Cache, Revision
+from endcap.catalogue.cached_view import CachedView, PricePeriod
 from endcap.catalogue.columns import (
     Categories,
     Column,
@@ -21,31 +22,19 @@ from endcap.catalogue.columns import (
     categories_of,
     column_of,
     patched,
-    spread,
     with_rows,
 )
 from endcap.catalogue.offers import Availability, Offers, offers, total_stock
 from endcap.catalogue.records import CatalogueTables, FieldTable
 from endcap.catalogue.selection import ProductRows
 from endcap.catalogue.storage import LayeredTexts
-from endcap.ids import id_text
-from endcap.kernels.variants import owners_of_marked
+from endcap.catalogue.variant_columns import VariantColumns
 
-Made = TypeVar("Made")
 Describer = Callable[[pl.DataFrame], Array]  # a row of the result depends on that row of the frame alone
 
 _DESCRIBED_FROM = ("title", "category", "brand")
 _MOST_READ_SINGLY = 1000  # products; for more, a whole column is quicker
-_MOST_LAGGING = 64  # changed products by which a column may lag, while nobody reads them in it
 _SELDOM_FILTERED = ("description", "url", "image_url", "group_id")
-
-
-class PricePeriod(NamedTuple):
-    """A stretch of time in which no sale starts or ends, and ages stay as they are."""
-
-    prices_since: float
-    start: float
-    end: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +52,8 @@ class Offer:
         return {name: getattr(self, name) for name in ("variant_id", "price", "currency", "image_url", "url")}
 
 
-class Assortment:
-    """Immutable. Arrays run over the products, are shared, and must not be written to.
-
-    What it works out is kept in a cache that the market's later assortments take over, redoing only what changed.
-    """
+class Assortment(CachedView):
+    """Immutable. Arrays run over the products, are shared, and must not be written to."""
 
     def __init__(
         self,
@@ -78,11 +64,9 @@ class Assortment:
         cache: Cache,
         common: "Assortment | None" = None,
     ) -> None:
-        self.records, self.period, self.layers = records, period, layers
+        super().__init__(records, revision, layers, period, cache)
         self.market = layers[0] or None
-        self._revision, self._cache, self._common = revision, cache, common
-        self._token = object()
-        self._signatures: dict[str, tuple[object, ...]] = {}
+        self._common = common
         self._shown: dict[int, Offer] = {}
 
     def __len__(self) -> int:
@@ -97,22 +81,19 @@ class Assortment:
         return list(self._readable)
 
     @cached_property
-    def _stored(self) -> dict[str, None]:
+    def stored(self) -> dict[str, None]:
         return dict.fromkeys(attributes.stored_names(self.records))
 
     @cached_property
     def _readable(self) -> dict[str, None]:
-        derived = [name for name, how in DERIVED.items() if all(each in self._stored for each in how.needs)]
-        return dict.fromkeys([*self._stored, "available", *derived])
+        derived = [name for name, how in DERIVED.items() if all(each in self.stored for each in how.needs)]
+        return dict.fromkeys([*self.stored, "available", *derived])
 
     # Ids.
 
     def find(self, name: object) -> int:
         """The product that has this id, alias, variant id or SKU; or -1."""
-        if name is None:
-            return -1
-        found = self.records.find(name) if isinstance(name, str) else -1
-        return found if found >= 0 else self.records.find(id_text(name))
+        return self.records.find_any(name)
 
     def known(self, names: Iterable[object]) -> list[int]:
         return [item for item in map(self.find, names) if item >= 0]
@@ -201,6 +182,11 @@ class Assortment:
         return self._offers[0].searchable
 
     @property
+    def eligible_variants(self) -> Mask:
+        """Those that a condition looks at: the variants on sale, or of a product with none, the nearest to it."""
+        return self._offers[0].eligible
+
+    @property
     def availabilities(self) -> Array:
         return self._offers[0].availability
 
@@ -245,7 +231,7 @@ class Assortment:
             price = (
                 self._offers[0].price[item]
                 if variant == usual
-                else self._of_variants(f.PRICE, (item,))[variant]
+                else self.of_variants(f.PRICE, (item,))[variant]
             )
             links = (
                 self._layered(variants, name, variant) or self._layered(products, name, item)
@@ -274,9 +260,7 @@ class Assortment:
         """One attribute of one product, as the shop wrote it; with a `variant`, that one's own if it has one."""
         if variant >= 0 and name != f.STOCK:
             if name in OFFER_NUMBERS:
-                return (
-                    None if np.isnan(number := self._of_variants(name, (item,))[variant]) else float(number)
-                )
+                return None if np.isnan(number := self.of_variants(name, (item,))[variant]) else float(number)
             if name == f.CURRENCY:
                 return self.currency_of(variant)
             if (own := self._layered(self.records.variants, name, variant)) is not None:
@@ -326,14 +310,14 @@ class Assortment:
             return self._offers[0].price
         if name == "available":
             return self.cached(name, (name,), lambda: self.offered.astype(np.float64))
-        if name in DERIVED and name not in self._stored:
+        if name in DERIVED and name not in self.stored:
             return self._derived(name)
         if name == f.STOCK:
             return self._numbers_by_product(name, total_stock)
         if name in OFFER_NUMBERS:
             shown = self._offers[0].variant
-            return self.cached(name, (name,), lambda: np.append(self._of_variants(name), np.nan)[shown])
-        return self._attribute(name, by_variant=False)
+            return self.cached(name, (name,), lambda: np.append(self.of_variants(name), np.nan)[shown])
+        return self.attribute(name, by_variant=False)
 
     def _derived(self, name: str) -> Column:
         if name in FROM_THE_PRICE:
@@ -350,7 +334,7 @@ class Assortment:
 
         return self._lasting(name, (name,), compute, redo)
 
-    def _of_variants(self, name: str, only: Collection[int] | None = None) -> Array:
+    def of_variants(self, name: str, only: Collection[int] | None = None) -> Array:
         def compute(rows: ProductRows) -> Array:
             return np.ascontiguousarray(np.broadcast_to(OFFER_NUMBERS[name](rows), rows.variants.size))
 
@@ -359,7 +343,7 @@ class Assortment:
 
         return self._lasting((name, "by variant"), (name,), compute, redo, only)
 
-    def _attribute(self, name: str, by_variant: bool, only: Collection[int] | None = None) -> Column:
+    def attribute(self, name: str, by_variant: bool, only: Collection[int] | None = None) -> Column:
         def values(rows: ProductRows) -> pl.Series:
             if name == "category":
                 return attributes.category_lines(rows)
@@ -433,17 +417,17 @@ class Assortment:
             self.titles[0], self.ids[0]
 
     @cached_property
-    def variants(self) -> "VariantColumns | None":
+    def variants(self) -> VariantColumns | None:
         """None where each product is its one variant."""
         if self.records.variants.size == len(self):
             is_plain = self.cached(
-                "is plain", (), lambda: np.array_equal(self._owners(), np.arange(len(self)))
+                "is plain", (), lambda: np.array_equal(self.variant_owners(), np.arange(len(self)))
             )
             if is_plain:
                 return None
         return VariantColumns(self)
 
-    def _owners(self) -> Indices:
+    def variant_owners(self) -> Indices:
         def redo(old: Indices, rows: ProductRows) -> Indices:
             return with_rows(
                 old, self.records.variants.size, rows.variant_rows, rows.product_rows[rows.owners], 0
@@ -451,163 +435,6 @@ class Assortment:
 
         return self._lasting(f.OWNER, (), lambda rows: rows.owners.copy(), redo)
 
-    # The cache.
-
-    def selection(self, products: Indices | None = None) -> ProductRows:
-        return ProductRows(self.records, self.layers, self.period.start, products)
-
-    def cached(self, key: Hashable, reads: Collection[str], make: Callable[[], Made]) -> Made:
-        """`make()`, kept until one of the attributes that it `reads` changes, or it falls out of use."""
-        entry = self._cache.get(key)
-        if entry is not None and entry.view is self._token:
-            return entry.value
-        signature = self._signature(reads)
-        value = entry.value if entry is not None and entry.signature == signature else make()
-        self._cache.put(key, Entry(value, self._token, signature, self._revision, self.period.prices_since))
-        return value
-
-    def _lasting(
-        self,
-        key: Hashable,
-        reads: Collection[str],
-        compute: Callable[[ProductRows], Made],
-        redo: Callable[[Made, ProductRows], Made],
-        only: Collection[int] | None = None,
-    ) -> Made:
-        """As `cached`, for what can be brought up to date by working out the products that changed.
-
-        With `only`, the result is right for those products alone. That saves copying a column after each change.
-        """
-        entry = self._cache.lasting.get(key)
-        if entry is not None and entry.view is self._token:
-            return entry.value
-        signature = self._signature(reads, with_sale=False)
-        if entry is not None and entry.signature == signature:
-            value = entry.value
-        elif entry is not None and (changed := self._changed_since(entry, reads)) is not None:
-            if only is not None and len(changed) < _MOST_LAGGING and set(changed.tolist()).isdisjoint(only):
-                return entry.value
-            value = redo(entry.value, self.selection(changed))
-        else:
-            value = compute(self.selection())
-        self._keep(key, value, signature)
-        return value
-
-    def _keep(self, key: Hashable, value: object, signature: tuple[object, ...]) -> None:
-        """A request that still reads an older snapshot leaves the newer one's entry alone."""
-        entry = self._cache.lasting.get(key)
-        if entry is None or entry.revision.number <= self._revision.number:
-            self._cache.lasting[key] = Entry(
-                value, self._token, signature, self._revision, self.period.prices_since
-            )
-
-    def _changed_since(self, entry: Entry, reads: Collection[str] = (f.PRICE,)) -> Indices | None:
-        if entry.period != self.period.prices_since and not f.OFFER_FIELDS.isdisjoint(reads):
-            return None
-        return self._revision.changed_since(entry.revision.token)
-
-    def _signature(self, reads: Collection[str], with_sale: bool = True) -> tuple[object, ...]:
-        """Equal for two assortments in which these attributes are the same."""
-        revision = self._revision
-        signature: list[object] = [revision.shape]
-        for name in reads:
-            if (tokens := self._signatures.get(name)) is None:
-                fields = attributes.fields_behind(name)
-                tokens = (name in self, *map(revision.fields.get, fields))
-                if f.PRICE in fields or name == "age_days":
-                    tokens += (self.period.start if name == "age_days" else self.period.prices_since,)
-                self._signatures[name] = tokens
-            signature.append(tokens)
-        if with_sale and any(map(self._follows_the_sale, reads)):
-            signature.append(self._offers[1])
-        return tuple(signature)
-
-    def _follows_the_sale(self, name: str) -> bool:
-        return name == "available" or (self.variants is not None and self.variants.differ_in([name]))
-
-
-class VariantColumns:
-    """The same attributes with a row for each variant, which has its product's values where it has none."""
-
-    def __init__(self, assortment: Assortment) -> None:
-        self._assortment = assortment
-        names = {*assortment.records.variants.names, *OFFER_NUMBERS, *FROM_THE_PRICE}
-        self.own_names = frozenset(filter(f.is_attribute, names)) - (
-            FROM_THE_PRICE.keys() & assortment.records.products.names.keys()
-        )
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __len__(self) -> int:
-        return self._assortment.records.variants.size
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._assortment
-
-    def differ_in(self, names: Iterable[str]) -> bool:
-        """Whether a product's variants may differ in any of these attributes."""
-        return not self.own_names.isdisjoint(names)
-
-    @property
-    def n_products(self) -> int:
-        return len(self._assortment)
-
-    def owner_of(self, variant: int) -> int:
-        return self._assortment.records.variants.at(f.OWNER, variant)
-
-    def of_product(self, item: int) -> tuple[int, ...]:
-        return self._assortment.records.index.variants_of(item)
-
-    def named(self, item_id: str, variant_id: str | None = None) -> int:
-        """The variant that an event is about, by either of its ids; or -1."""
-        index, item = self._assortment.records.index, self._assortment.find(item_id)
-        for name in (variant_id, item_id if index.product(item_id) < 0 else None):
-            if (variant := index.variant(name)) >= 0 and self.owner_of(variant) == item:
-                return variant
-        return -1
-
-    @cached_property
-    def owners(self) -> Indices:
-        return self._assortment._owners()
-
-    @property
-    def eligible(self) -> Mask:
-        """Those that a condition looks at: the variants on sale, or of a product with none, the nearest to it."""
-        return self._assortment._offers[0].eligible
-
-    def column(self, name: str, only: Collection[int] | None = None) -> Column:
-        """With `only`, just the variants of those products may be read from it."""
-        products = self._assortment
-        if name not in self.own_names:
-            return self.cached(name, (name,), lambda: spread(products.column(name), self.owners))
-        if name in OFFER_NUMBERS:
-            return products._of_variants(name, only)
-        if name in FROM_THE_PRICE and name not in products._stored:
-            return self.cached(name, (name,), lambda: FROM_THE_PRICE[name](self))
-        return products._attribute(name, by_variant=True, only=only)
-
-    def numbers(self, name: str) -> Array:
-        column = self.column(name) if name in self else None
-        return column if isinstance(column, np.ndarray) else np.full(len(self), np.nan)
-
-    def price_tier_edges(self) -> Array:
-        return self._assortment.price_tier_edges()
-
-    def cached(self, key: Hashable, reads: Collection[str], make: Callable[[], Made]) -> Made:
-        return self._assortment.cached((key, "by variant"), reads, make)
-
-    def products_with(self, marked: Mask) -> Mask:
-        """The products of which any eligible variant is marked."""
-        return owners_of_marked(marked, self.eligible, self.owners, self.n_products)
-
-    def choose(self, item: int, tests: Sequence[Callable[[int], bool]]) -> int:
-        """The cheapest eligible variant that passes the tests. One that no variant left passes is skipped."""
-        eligible = self.eligible
-        left = [variant for variant in self.of_product(item) if eligible[variant]]
-        for passes in tests:
-            left = [variant for variant in left if passes(variant)] or left
-        if len(left) < 2:
-            return left[0] if left else -1
-        prices = self._assortment._of_variants(f.PRICE, (item,))
-        return min(left, key=lambda variant: np.inf if np.isnan(prices[variant]) else prices[variant])
+    def _sale_token(self, reads: Collection[str]) -> object:
+        follows = "available" in reads or (self.variants is not None and self.variants.differ_in(reads))
+        return self._offers[1] if follows else None

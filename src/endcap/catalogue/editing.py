@@ -5,44 +5,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, groupby
-from typing import NamedTuple
 
 import numpy as np
 
 from endcap.catalogue import fields as f
-from endcap.catalogue.changes import About, Change, ChangeRows, Conflict, Origin, Stamp
-from endcap.catalogue.matching import EditedTables, Matcher, MatchOutcome, TableDraft, identity_of
+from endcap.catalogue.changes import About, Change, ChangeRows, Origin, Stamp
+from endcap.catalogue.dating import stamp_of
+from endcap.catalogue.edit import Edit
+from endcap.catalogue.matching import Matcher, MatchOutcome, identity_of
 from endcap.catalogue.offers import Availability
 from endcap.catalogue.records import NONE, CatalogueTables
+from endcap.catalogue.removals import ProductList, delete, drop_the_rest, listed_products, retry_deletions
 from endcap.catalogue.writing import FieldWriter, indices
 from endcap.errors import DataError
 from endcap.times import epoch_seconds
 
-_CLOCK_SKEW = 60.0  # seconds by which machines may disagree; a longer step back means that a clock was wrong
-_TICK = 1e-6
-_MOST_UNMATCHED = 10_000
 _MOST_MARKETS = 1000
 _STATE = (f.STATUS, f.AVAILABLE, f.DISCONTINUED, f.IN_STOCK, f.VISIBILITY)
 _OF_A_FORMER_PRODUCT = (f.STATUS, f.AVAILABLE, f.DISCONTINUED)
 
 
-class _ProductList(NamedTuple):
-    """An imported file that may be the whole range."""
-
-    stamp: Stamp
-    products: set[int]
-
-
-class Editor:
+class Editor(Edit):
     """Applies changes to a draft of the records. If one is refused, the draft is thrown away."""
 
     def __init__(self, records: CatalogueTables, *, strict: bool = True) -> None:
-        self.draft = EditedTables(records)
-        self.facts, self.chronology = records.facts, records.chronology
-        self.touched: set[int] = set()  # products
-        self.touches_all = False
-        self.conflicts: list[Conflict] = []
-        self._strict = strict
+        super().__init__(records, strict)
         self._has_imports = False
 
     def apply(self, changes: Iterable[Change]) -> None:
@@ -50,15 +37,15 @@ class Editor:
         for _, together in groupby(changes, lambda change: change.import_id or id(change)):
             # A stock list can find its SKUs only after the list that describes them.
             group = sorted(together, key=lambda change: not change.describes_products)
-            known = self._listed() if any(change.may_be_whole_range for change in group) else set()
+            known = listed_products(self) if any(change.may_be_whole_range for change in group) else set()
             lists = []
             for change in group:
-                stamp = self._stamp(change)
+                stamp = stamp_of(self, change)
                 named = self._apply(change, stamp)
                 if change.may_be_whole_range:
-                    lists.append(_ProductList(stamp, named))
+                    lists.append(ProductList(stamp, named))
             if lists:
-                self._drop_the_rest(lists, known)
+                drop_the_rest(self, lists, known)
 
     def finished(self) -> CatalogueTables:
         draft = self.draft
@@ -70,57 +57,9 @@ class Editor:
         is_stale = draft.has_id_clashes and self._has_imports
         return records if is_stale else records.with_index(draft.index.finished())
 
-    def _writer(self, stamp: Stamp) -> FieldWriter:
-        return FieldWriter(self.draft, stamp, self._strict, self.conflicts)
-
-    # Time.
-
-    def _stamp(self, change: Change) -> Stamp:
-        if self.chronology.latest > change.received + _CLOCK_SKEW:
-            self._set_clock_back(change.received)
-        known = self.chronology
-        if change.digest and change.digest in known.imports and not change.is_redated:
-            as_of = known.imports[change.digest]
-        elif change.as_of is None:
-            as_of = max(change.received, known.latest + _TICK)
-        else:
-            as_of = min(change.as_of, change.received)
-        imports = {**known.imports, change.digest: as_of} if change.digest else known.imports
-        self.chronology = replace(
-            known,
-            latest=max(known.latest, as_of),
-            imports=imports,
-            has_imports=known.has_imports or change.origin == Origin.IMPORT,
-        )
-        return Stamp(as_of, change.source, change.origin, change.import_id)
-
-    def _set_clock_back(self, now: float) -> None:
-        """Times in the future came from a wrong clock. They move to just after the last sound one, in order."""
-        known, tables = self.chronology, (self.draft.products, self.draft.variants)
-        stamps = {stamp for table in tables for each in table.fields.values() for stamp in each.stamps()}
-        stamps.update(known.unmatched.values(), filter(None, [known.whole_range]))
-        times = {stamp.as_of for stamp in stamps} | set(known.imports.values())
-        sound = max((moment for moment in times if moment <= now), default=0.0)
-        wrong = sorted(moment for moment in times if moment > now)
-        moved = {moment: sound + _TICK * place for place, moment in enumerate(wrong, 1)}
-        new: dict[Stamp | None, Stamp | None] = {
-            stamp: stamp._replace(as_of=moved[stamp.as_of]) for stamp in stamps if stamp.as_of in moved
-        }
-        for table in tables:
-            table.fields = {key: each.restamped(new) for key, each in table.fields.items()}
-        self.chronology = replace(
-            known,
-            latest=sound + _TICK * len(wrong),
-            imports={digest: moved.get(moment, moment) for digest, moment in known.imports.items()},
-            whole_range=new.get(known.whole_range, known.whole_range),
-            unmatched={name: new.get(stamp) or stamp for name, stamp in known.unmatched.items()},
-        )
-
-    # Rows.
-
     def _apply(self, change: Change, stamp: Stamp) -> set[int]:
         """Returns the products that the change names."""
-        writer, named = self._writer(stamp), set[int]()
+        writer, named = self.writer(stamp), set[int]()
         self._has_imports |= change.origin == Origin.IMPORT
         if change.follows_renames:
             matcher = Matcher(self.draft, sum(map(len, change.rows)), stamp)
@@ -134,9 +73,9 @@ class Editor:
                 self._lift_verdicts(rows, products, writer)
         self.touched |= named
         for name in change.deleted:
-            self._delete(name, stamp)
+            delete(self, name, stamp)
         if change.rows and self.chronology.unmatched:
-            self._retry_deletions(change)
+            retry_deletions(self, change)
         return named
 
     def _lift_verdicts(self, rows: ChangeRows, products: list[int], writer: FieldWriter) -> None:
@@ -317,7 +256,7 @@ class Editor:
         elif product >= 0:
             variant = NONE
         elif NONE in (index.skus.get(item_id), index.variant_ids.get(item_id)):
-            if self._strict and matcher.is_live:
+            if self.strict and matcher.is_live:
                 raise DataError(
                     f"Several products have a variant {item_id!r}. Give the product's id, and `sku`."
                 )
@@ -395,7 +334,7 @@ class Editor:
             if stamp.origin == Origin.LIVE:
                 writer.fill(products, f.ADDED_AT, added, datetime.fromtimestamp(stamp.as_of, UTC))
             if (whole_range := self.chronology.whole_range) and whole_range.as_of > stamp.as_of:
-                self._writer(whole_range).same(products, f.LISTED, added, False)
+                self.writer(whole_range).same(products, f.LISTED, added, False)
         if (
             matches.new_variants
             and (lists := products.get(f.VARIANTS_LISTED))
@@ -403,7 +342,7 @@ class Editor:
         ):
             for variant in matches.new_variants:  # late news of a variant that a newer list does not have
                 if (newer := lists.stamp_at(variants.at(f.OWNER, variant))) and newer.as_of > stamp.as_of:
-                    self._writer(newer).same(variants, f.LISTED, indices([variant]), False)
+                    self.writer(newer).same(variants, f.LISTED, indices([variant]), False)
         writer.same(variants, f.LISTED, indices(matches.twins), False)
         if matches.absorbed:
             self._hand_down(matches.absorbed, writer)
@@ -423,78 +362,6 @@ class Editor:
             )
             if is_state:
                 writer.same(products, name, formers, None, layer)
-
-    # What is gone.
-
-    def _listed(self) -> set[int]:
-        products = self.draft.products.finished()
-        is_listed = products.series(f.LISTED) & products.series(f.MERGED_INTO).is_null()
-        is_listed &= products.series(f.STATUS).ne_missing(f.DELETED)
-        return set(is_listed.fill_null(False).arg_true().to_list())
-
-    def _drop_the_rest(self, lists: list[_ProductList], known: set[int]) -> None:
-        """Most of the range, with its stock, is the whole range: what it leaves out has been deleted."""
-        self.touches_all = True
-        everything = set().union(*(each.products for each in lists))
-        most = [each for each in lists if 2 * len(each.products) > len(everything)]
-        # Of two exports of the range the newer counts, with any files that only add to it.
-        newest = max(reversed(most or lists), key=lambda each: each.stamp.as_of)
-        kept = newest.products.union(*(each.products for each in lists if each not in most))
-        if known and 2 * len(kept & known) <= len(known):
-            return
-        products = self.draft.products
-        rest = indices(sorted((self._listed() | self._left_out()) - kept))
-        self._writer(newest.stamp).same(products, f.LISTED, rest, False)
-        earlier = self.chronology.whole_range
-        if known and (earlier is None or earlier.as_of <= newest.stamp.as_of):
-            self.chronology = replace(self.chronology, whole_range=newest.stamp)
-
-    def _left_out(self) -> set[int]:
-        """They are stamped again, so that a message from between two lists does not bring them back."""
-        is_listed = self.draft.products.finished().series(f.LISTED)
-        return set((~is_listed).fill_null(False).arg_true().to_list())
-
-    def _delete(self, name: str, stamp: Stamp) -> bool:
-        """Returns whether the id is known. If not, the deletion waits for it."""
-        index, writer, products = self.draft.index, self._writer(stamp), self.draft.products
-        table: TableDraft = products
-        layer, row = f.EVERYWHERE, index.product(name)
-        if row < 0 and (variant := index.variant_ids.get(name)) is not None and variant >= 0:
-            table, row = self.draft.variants, variant
-        elif row < 0 and (ordered := index.other_ids.get(name)) is not None:
-            # Order lines may have tied the platform's number to it. Its other ids are SKUs, which can look alike.
-            row = ordered if name in (products.at(f.OTHER_IDS, ordered, f.FROM_ORDERS) or ()) else NONE
-        waiting = self.chronology.unmatched
-        if row < 0:
-            if name not in waiting or waiting[name].as_of < stamp.as_of:
-                kept = dict(list(waiting.items())[1 - _MOST_UNMATCHED :])
-                self.chronology = replace(self.chronology, unmatched=kept | {name: stamp})
-            return False
-        if table is products:
-            translations = [key[1] for key in products.fields if key[0] == f.LOCAL_ID]
-            if products.at(f.ITEM_ID, row) != name:
-                layer = next(
-                    (each for each in translations if products.at(f.LOCAL_ID, row, each) == name), layer
-                )
-        writer.same(table, f.STATUS, indices([row]), f.DELETED, layer)
-        if table is products and products.at(f.FIXED, row) is not None:
-            writer.same(products, f.FIXED, indices([row]), None)
-        self.touched.add(row if table is products else table.at(f.OWNER, row))
-        if name in waiting:
-            self.chronology = replace(
-                self.chronology, unmatched={k: v for k, v in waiting.items() if k != name}
-            )
-        return True
-
-    def _retry_deletions(self, change: Change) -> None:
-        names = (f.ITEM_ID, f.NUMBER, f.VARIANT_ID, f.LOCAL_ID)
-        self.apply_deletions(name for rows in change.rows for field in names for name in rows.listed(field))
-
-    def apply_deletions(self, names: Iterable[str | None]) -> None:
-        """Apply the deletions that were waiting for any of these ids."""
-        waiting = self.chronology.unmatched
-        for name in {name for name in names if name is not None and name in waiting}:
-            self._delete(name, waiting[name])
 
 
 def mostly_titled(records: CatalogueTables) -> bool:

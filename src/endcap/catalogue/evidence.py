@@ -15,6 +15,7 @@ from endcap.catalogue.changes import Origin, Stamp
 from endcap.catalogue.editing import Editor, mostly_titled
 from endcap.catalogue.offers import Availability
 from endcap.catalogue.records import CatalogueTables, FieldKey, FieldTable
+from endcap.catalogue.removals import apply_deletions
 from endcap.catalogue.snapshot import Catalogue
 from endcap.catalogue.storage import Base, Field
 
@@ -135,7 +136,7 @@ def with_evidence(
     records = replace(records, facts=facts)
     if waiting := before.chronology.unmatched:  # an order may have shown whose number it was
         editor = Editor(records)
-        editor.apply_deletions(list(waiting))
+        apply_deletions(editor, list(waiting))
         records = editor.finished()
     return catalogue.with_records(records)
 

@@ -12,6 +12,7 @@ from endcap.arrays import Indices, Mask
 from endcap.catalogue import fields as f
 from endcap.catalogue.changes import Stamp
 from endcap.catalogue.storage import Base, Field, Lookup
+from endcap.ids import id_text
 
 NONE = -1  # in a look-up: an id that was given up, or a SKU that several products share
 
@@ -200,6 +201,13 @@ class CatalogueTables:
         if (variant := index.variant(name)) >= 0:
             return self.variants.at(f.OWNER, variant)
         return _row(index.other_ids, name)
+
+    def find_any(self, name: object) -> int:
+        """As `find`, for an id as a caller gave it: a number, say, or None."""
+        if name is None:
+            return NONE
+        found = self.find(name) if isinstance(name, str) else NONE
+        return found if found >= 0 else self.find(id_text(name))
 
     def all_ids(self) -> dict[str, int]:
         """Every id that `find` knows, with its product."""

@@ -11,8 +11,9 @@ import polars as pl
 
 from endcap.arrays import Indices
 from endcap.catalogue import fields as f
-from endcap.catalogue.assortment import Assortment, PricePeriod
+from endcap.catalogue.assortment import Assortment
 from endcap.catalogue.cache import Cache, Revision
+from endcap.catalogue.cached_view import PricePeriod
 from endcap.catalogue.changes import Change, Conflict
 from endcap.catalogue.editing import Editor
 from endcap.catalogue.records import NONE, CatalogueTables
@@ -70,14 +71,7 @@ class Catalogue:
 
     def find(self, name: object) -> int:
         """The product that has this id, alias, variant id or SKU; or -1."""
-        if name is None:
-            return NONE
-        found = self.records.find(name) if isinstance(name, str) else NONE
-        return found if found >= 0 else self.records.find(id_text(name))
-
-    def find_variant(self, name: object) -> int:
-        """The variant that has this id or SKU, or -1."""
-        return NONE if name is None else self.records.index.variant(id_text(name))
+        return self.records.find_any(name)
 
     def market_of(self, name: object) -> str | None:
         """The language of the translation that has this id, if it is one's."""

@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from endcap.arrays import Array, Indices, Mask
-from endcap.catalogue.assortment import VariantColumns
 from endcap.catalogue.columns import Tags, Texts
+from endcap.catalogue.variant_columns import VariantColumns
 from endcap.merchandising.controls import BaseRequest
 from endcap.merchandising.merchandiser import Merchandiser, Restrictions
 from endcap.merchandising.reranking.arranging import Ranking

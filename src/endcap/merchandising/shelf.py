@@ -8,11 +8,12 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from endcap.arrays import Array, Mask
-from endcap.catalogue.assortment import Assortment, Describer, VariantColumns
+from endcap.catalogue.assortment import Assortment, Describer
 from endcap.catalogue.changes import Change
 from endcap.catalogue.columns import Column, Texts
 from endcap.catalogue.patches import patch
 from endcap.catalogue.snapshot import Catalogue
+from endcap.catalogue.variant_columns import VariantColumns
 from endcap.data.dataset import Dataset
 from endcap.data.product_view import ProductIds
 from endcap.data.queries import Queries, Visit

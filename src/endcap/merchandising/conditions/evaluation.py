@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Mask
-from endcap.catalogue.assortment import VariantColumns
 from endcap.catalogue.columns import Scalar, Tags, Texts, is_blank, scalar
+from endcap.catalogue.variant_columns import VariantColumns
 from endcap.ids import id_text
 from endcap.merchandising.conditions.parsing import CONDITIONS, ITEM, OF_THE_PAST, Expression, Name, name_of
 from endcap.merchandising.conditions.past import NO_PAST, Past
