@@ -8,9 +8,9 @@ import pytest
 
 from endcap.catalogue import changes, snapshot
 from endcap.errors import DataError
-from endcap.shop.lifecycle.importing import undo_import
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.lifecycle.rollback import rollback
+from endcap.shop.undoing import undo_import
 
 pytestmark = pytest.mark.slow
 

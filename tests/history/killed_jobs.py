@@ -12,10 +12,11 @@ import sys
 import sqlalchemy as sa
 
 from endcap.shop.backup import backup
-from endcap.shop.lifecycle.importing import ImportRequest, train_into, undo_import
+from endcap.shop.lifecycle.importing import ImportRequest, train_into
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import erase, finish_pending
 from endcap.shop.shop import Shop
+from endcap.shop.undoing import undo_import
 from endcap.store.folder import Folder
 
 JOBS = {

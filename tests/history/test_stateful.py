@@ -35,9 +35,9 @@ from endcap import Shop
 from endcap.data.events import PURCHASE
 from endcap.history import upkeep
 from endcap.shop.backup import backup, restore
-from endcap.shop.lifecycle.importing import undo_import
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import begin_erasure, erase, finish_pending
+from endcap.shop.undoing import undo_import
 from endcap.store.records import OrderVersion
 
 pytestmark = pytest.mark.slow

@@ -1,5 +1,6 @@
 """An update that reads only what is new comes to what reading everything would."""
 
+import random
 import shutil
 from datetime import timedelta
 
@@ -12,10 +13,13 @@ from polars.testing import assert_frame_equal
 import endcap
 from endcap.models.registry import create
 from endcap.shop.lifecycle import automatic_updates
+from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.lifecycle.retraining import retrain
 from endcap.shop.privacy.erasure import erase
+from endcap.shop.settings import ShopSettings
 from endcap.shop.updating import update
 from endcap.simulation.synthetic import SyntheticShop
+from endcap.store.folder import Folder
 
 pytestmark = pytest.mark.slow
 
@@ -174,7 +178,7 @@ def test_a_cancelled_order_is_taken_out_of_the_counts(folder, days, buyer):
 
 
 @pytest.mark.parametrize("what", ["erasure", "opted out", "undone", "settings", "later"])
-def test_what_cannot_be_added_is_recounted(folder, days, what):
+def test_a_small_shop_recounts_to_forget_and_any_shop_what_cannot_be_added(folder, days, what):
     customer, export = days[0]["user_id"].drop_nulls()[0], None
     if what == "erasure":
         erase(folder, customer)
@@ -197,6 +201,98 @@ def test_what_cannot_be_added_is_recounted(folder, days, what):
             engine.models["orders"].table.weights, create(COUNTED["orders"]).fit(engine.data).table.weights
         )
     assert update(folder).recounted is None
+
+
+@pytest.fixture
+def as_a_large_shop(monkeypatch):
+    monkeypatch.setattr("endcap.training.update._SUBTRACTED_FROM_EVENTS", 0)
+
+
+def assert_forgotten_as_by_a_recount(folder):
+    """The index, its people, the products on sale, the counted tables and the sums."""
+    ours = endcap.load(folder)
+    data = ours.data.select(np.ones(ours.data.n_events, np.bool_))  # which has counted nothing
+    for name in ("orders", "steps", "people"):
+        added, counted = ours.models[name].table, create(COUNTED[name]).fit(data).table
+        assert_allclose(dense(added, data.n_items), dense(counted, data.n_items), atol=2e-4, err_msg=name)
+    for name in ("home", "trending", "buy_again"):
+        ours.models[name].refitted(data)
+    assert data.sums
+    for key in data.sums.keys() & ours.data.sums.keys():
+        for name in data.sums[key].keys() - {"people", "votes", "highest -time"}:  # as in an addition
+            assert_allclose(
+                ours.data.sums[key][name], data.sums[key][name], rtol=1e-3, atol=1e-3, err_msg=key
+            )
+    assert_as_if_recounted(folder)
+    theirs = endcap.load(folder).data
+    for ids in (lambda each: each.users.ids.drop_nulls(), lambda each: each.items.ids.filter(each.offered)):
+        assert set(ids(data)) == set(ids(theirs))
+    assert dict(data.users.aliases).keys() == dict(theirs.users.aliases).keys()
+
+
+@pytest.mark.usefixtures("as_a_large_shop")
+@pytest.mark.parametrize("seed", range(3))
+def test_any_run_of_removals_is_subtracted_as_a_recount_would_count_it(folder, made, days, seed):
+    draw = random.Random(seed)
+    # The import to undo repeats some orders, drops lines of others, and brings people and a product of its own.
+    overlap = days[0].tail(300).gather_every(draw.randint(1, 3))
+    later = days[1].filter(pl.col("timestamp") < days[0]["timestamp"].max() + timedelta(days=2))
+    assert update(folder, pl.concat([overlap, later]), made.items).recounted is None
+    people = days[0].select("user_id", "visitor_id").unique(maintain_order=True).rows()
+    orders = days[0]["order_id"].drop_nulls().unique(maintain_order=True)
+    for step in draw.sample(["erase", "erase", "opt out", "cancel", "undo"], 5):
+        with endcap.Shop(folder) as shop:
+            if step == "erase":
+                erase(folder, *draw.choice(people))
+            elif step == "opt out":
+                user, visitor = draw.choice(people)
+                shop.set_controls(user, visitor=visitor, opted_out=True)
+            elif step == "cancel":
+                shop.record([{"event": "cancel", "order_id": draw.choice(orders)}])
+            else:
+                shop.history.undo(2)
+        if draw.random() < 0.5:
+            assert (last := automatic_updates.run(Folder(folder))).state == "switched" and not last.recounted
+    assert update(folder).recounted is None
+    assert_forgotten_as_by_a_recount(folder)
+
+
+@pytest.mark.usefixtures("as_a_large_shop")
+def test_an_erasure_reaches_the_sums_at_once(folder, days):
+    customer = days[0]["user_id"].drop_nulls().mode().min()
+    erase(folder, customer)
+    assert_forgotten_as_by_a_recount(folder)
+
+
+@pytest.mark.usefixtures("as_a_large_shop")
+@pytest.mark.parametrize("joins", [False, True])
+def test_an_undone_import_takes_its_aliases_unless_they_have_joined_two_people(tmp_path, joins):
+    columns = ["user_id", "email", "order_id", "item_id", "timestamp"]
+    first = [(f"u{at}", None, f"o{at}", item, "2025-03-01") for at in range(4) for item in ("tea", "mug")]
+    first.append((None, "guest@example.com", "o5", "tea", "2025-03-01"))
+    address = "guest@example.com" if joins else "u0@example.com"
+    wrong = [("u0", address, "o6", "saw", "2025-03-02"), ("new", None, "o7", "saw", "2025-03-02")]
+    first, wrong = (pl.DataFrame(rows, columns, orient="row") for rows in (first, wrong))
+    endcap.Shop.train(folder := tmp_path / "shop", first, model="cooccurrence").close()
+    update(folder, wrong)
+    with endcap.Shop(folder) as shop:
+        shop.history.undo(2)
+    assert ("joined" in (update(folder).recounted or "")) == joins
+    data = endcap.load(folder).data
+    assert (data.n_customers, data.users.find("new"), len(data.users.aliases)) == (5, -1, 0)
+    assert data.items.ids.filter(data.offered).to_list() == ["tea", "mug"]
+    assert not Folder(folder).partitions.manifest().imports[1].records
+    assert_as_if_recounted(folder)
+
+
+def test_a_training_that_an_erasure_overtakes_is_fitted_again(folder, days):
+    shop = Folder(folder)
+    with shop.training():
+        inputs = TrainingInputs.gather(shop, ShopSettings.of(shop.settings), None)
+        engine = inputs.trained()
+        erase(folder, days[0]["user_id"].drop_nulls()[0])
+        inputs.switch_to(engine)
+    assert "erasure" in update(folder).recounted
 
 
 def test_new_events_of_somebody_who_opted_out_teach_nothing(folder, days):

@@ -43,7 +43,7 @@ def list_imports(
 @imports.command()
 def undo(folder: ShopFolder, import_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Take an import out of the history, bring back what it replaced, and train again."""
-    from endcap.shop.lifecycle.importing import undo_import
+    from endcap.shop.undoing import undo_import
     from endcap.store.folder import Folder
 
     undone = undo_import(folder, import_id)

@@ -110,6 +110,8 @@ def add_version(
             index = write_index(folder, indexed, history.mark if history else None)
         elif history or index is None:
             index = fitted_on = write_index(folder, data, history.mark if history else None)
+        if len(forgotten):  # the models have learned from them, so the next update has to fit anew
+            fitted_on = None
         if history:
             manifest = manifest.replace(imports=history.import_ids, events=data.n_events, lag=history.lag)
         writer = _ModelWriter(Writer(folder.models / version), folder.hasher, data, forgotten)
@@ -150,16 +152,10 @@ def manifest_of(folder: Folder, version: str) -> Manifest:
         return Manifest.model_validate(Reader(folder.models / version).manifest["summary"])
 
 
-def forget_in_index(folder: Folder, erased: Ledger) -> bool:
-    """Take erased people out of the history index, and return whether it held any. Hold `folder.locked()`."""
-    index = read_index(folder)
-    data = index.dataset()
-    if len(people := rows_of(data, erased.in_data(data))):
-        folder.switch(
-            replace(folder.current(), index=write_index(folder, without_rows(data, people), index.log))
-        )
-    folder.prune()
-    return bool(len(people))
+def revise_version(folder: Folder, version: str, engine: "Engine", forgotten: Indices, index: str) -> None:
+    """Replace a version's models with those of an engine that is fitted on `index`. Hold `folder.locked()`."""
+    writer = _ModelWriter(Writer(folder.models / version), folder.hasher, engine.data, forgotten)
+    writer.write(engine, engine.manifest, index)
 
 
 def forget_in_version(folder: Folder, version: str) -> bool:

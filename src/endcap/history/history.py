@@ -1,21 +1,20 @@
 """A shop's one history: its imports and its live events. Training, reports and experiments all read it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import time
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import polars as pl
 
-from endcap.data.long_tables import collected
+from endcap.data.identities import Names, among
 from endcap.data.tables import Tables
 from endcap.errors import ConflictError, NotFoundError
 from endcap.history.imports import SIDE_TABLES, NewImport, folded, frames_of
-from endcap.history.snapshot import Snapshot
+from endcap.history.snapshot import IS_EVENT, Snapshot, diagonal
 from endcap.people.ledger import Ledger, without_erased
 from endcap.store.folder import Folder
 from endcap.store.partitions import IMPORTS, HistoryManifest, StoredImport
-from endcap.store.records import CANCEL, VOID
 
 if TYPE_CHECKING:
     from endcap.store.store import Store
@@ -29,6 +28,8 @@ EVENT_COLUMNS = pl.Schema(
         **dict.fromkeys(("query", "device", "region", "event_id"), pl.String()),
     }
 )
+_SHARED = ("session_id", "order_id", "order_ref")  # by which an event that names nobody is somebody's
+_KEPT_COLUMNS = pl.Schema(dict.fromkeys(("event", "user_id", "visitor_id", *_SHARED), pl.String()))
 
 
 class Import(NamedTuple):
@@ -124,11 +125,13 @@ class History:
     def undo(self, import_id: str | int) -> Import:
         """Take an import out of the history, and bring back whatever it replaced or cancelled.
 
-        Lists follow at the next training. `endcap imports undo` does both.
+        Lists follow at the next update or training. `endcap imports undo` does both.
         """
         with self._folder.training_alone(), self._folder.locked(), self._partitions.editing() as manifest:
             undone = self._undoable(manifest, str(import_id))
-            undone.undone_at, undone.records, undone.tables = time(), [], {}
+            undone.undone_at = time()
+            if undone.id not in manifest.settled_imports:  # or the next update reads what to subtract
+                undone.records, undone.tables = [], {}
             if not manifest.standing_imports():
                 raise ConflictError(
                     f"Import {undone.id} is the only one, and a shop needs one. Run `endcap train` on the right "
@@ -136,42 +139,75 @@ class History:
                 )
         return self.imports()[undone.id - 1]
 
-    def kept_imports(self) -> list[Tables]:
-        """Return all that is stored of each import, whether it counts or not."""
-        return self._partitions.reading(lambda manifest: [self._tables_of(each) for each in manifest.imports])
+    def kept_ids(self) -> Names:
+        """Return every id in the events of the imports that are kept, whether they count or not."""
 
-    def rewrite_imports(self, edit: Callable[[Tables], Tables]) -> int:
-        """Let `edit` remove rows from each import that is kept, and return how many events it removed."""
-        removed = 0
+        def read(manifest: HistoryManifest) -> Names:
+            records = self._with_ids(manifest.imports)
+            return Names(_distinct(records, "user_id"), _distinct(records, "visitor_id"))
+
+        return self._partitions.reading(read)
+
+    def kept_around(self, names: Names) -> pl.Expr:
+        """Return a condition on kept events: these people's, and all others that can tell whose those are.
+
+        The others share a browser, a visit or an order with them, or are refunds that name nobody.
+        """
+
+        def read(manifest: HistoryManifest) -> pl.Expr:
+            records, is_signed_in = self._with_ids(manifest.imports), among("user_id", names.users)
+            browsers = names.visitors | _distinct(records.filter(is_signed_in), "visitor_id")
+            is_named = is_signed_in | among("visitor_id", browsers)
+            named = records.filter(is_named).select(_SHARED).collect(engine="streaming")
+            is_refund = (pl.col("event") == "return") & pl.col("user_id").is_null()
+            return pl.any_horizontal(
+                is_named, is_refund, *(among(each.name, each.drop_nulls().unique()) for each in named)
+            )
+
+        return self._partitions.reading(read)
+
+    def kept_imports(self, where: pl.Expr | None) -> list[Tables]:
+        """Return each kept import's side tables, with its events that meet a condition; with None, with none."""
+        return self._partitions.reading(
+            lambda manifest: [self._tables_of(each, where) for each in manifest.imports]
+        )
+
+    def rewrite_imports(self, edit: Callable[[Tables], Tables], where: pl.Expr) -> pl.DataFrame:
+        """Let `edit` remove rows from what `kept_imports` gives, and return the events that it removed.
+
+        Only the partitions that hold those are written again.
+        """
+        removed = [pl.DataFrame(schema=_KEPT_COLUMNS)]
         with self._folder.locked(), self._partitions.editing() as manifest:
             for stored in manifest.imports:
-                before = self._tables_of(stored)
+                before = self._tables_of(stored, where)
                 if (after := edit(before)) is before:
                     continue
-                gone = before.events.select("row").join(after.events.select("row"), on="row", how="anti")[
-                    "row"
-                ]
-                is_gone = pl.col("row").is_in(gone.implode())
+                removed.append(before.events.join(after.events.select("row"), on="row", how="anti"))
+                is_gone = pl.col("row").is_in(removed[-1]["row"].implode())
                 stored.records = self._partitions.remove_rows(stored.records, is_gone, "timestamp")
-                removed += len(gone)
                 for name, frame in frames_of(after).items():
                     if name in SIDE_TABLES and frame.height != stored.tables[name].rows:
                         stored.tables[name] = self._partitions.write(IMPORTS, frame)
-        return removed
+        return pl.concat(removed, how="diagonal_relaxed")
 
-    def _tables_of(self, stored: StoredImport) -> Tables:
+    def _tables_of(self, stored: StoredImport, where: pl.Expr | None) -> Tables:
         """Its events keep their `row`."""
-        least = pl.LazyFrame(schema={"row": pl.Int64, "item_id": pl.String, "event": pl.String})
-        records = pl.concat([least, *map(self._partitions.scan, stored.records)], how="diagonal_relaxed")
-        events = records.filter(~pl.col("event").is_in([CANCEL, VOID])).drop(
-            "partial", "same_as", strict=False
-        )
+        own = diagonal([*map(self._partitions.scan, stored.records)]).drop("partial", "same_as", strict=False)
+        events = own.clear() if where is None else self._with_ids([stored]).filter(IS_EVENT, where)
         frames: dict[str, Any] = {
             name: self._partitions.scan(file).collect()
             for name, file in stored.tables.items()
             if name in SIDE_TABLES
         }
-        return Tables(events=collected(events, sum(each.rows for each in stored.records)), **frames)
+        return Tables(
+            events=events.select(own.collect_schema().names()).collect(engine="streaming"), **frames
+        )
+
+    def _with_ids(self, imports: Sequence[StoredImport]) -> pl.LazyFrame:
+        """Their records, with every column that names somebody."""
+        records = [self._partitions.scan(each) for stored in imports for each in stored.records]
+        return diagonal([pl.LazyFrame(schema=_KEPT_COLUMNS), *records])
 
     def _undoable(self, manifest: HistoryManifest, import_id: str) -> StoredImport:
         found = next((each for each in manifest.imports if str(each.id) == import_id), None)
@@ -187,3 +223,7 @@ class History:
                 "Run `endcap train` on the right export with --replace."
             )
         return found
+
+
+def _distinct(records: pl.LazyFrame, column: str) -> frozenset[str]:
+    return frozenset(records.select(column).drop_nulls().unique().collect(engine="streaming").to_series())

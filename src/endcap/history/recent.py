@@ -1,5 +1,6 @@
 """The history since its index was written, read without the partitions that no newer record can meet."""
 
+from dataclasses import replace
 from time import time
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -9,12 +10,21 @@ import polars as pl
 from endcap.catalogue.snapshot import Catalogue
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY, PURCHASE
-from endcap.data.identities import SIGN_IN_SCHEMA
+from endcap.data.identities import SIGN_IN_SCHEMA, Names
 from endcap.data.increments.additions import Additions, RecountNeeded
 from endcap.data.merge import with_buyers_of_returns
 from endcap.data.tables import Tables, stacked
-from endcap.history.imports import NewImport
-from endcap.history.snapshot import IS_EVENT, Snapshot, as_learned, diagonal, under_owners, without_gap
+from endcap.history.imports import SIDE_TABLES, NewImport, folded
+from endcap.history.snapshot import (
+    IS_EVENT,
+    Snapshot,
+    as_learned,
+    diagonal,
+    under_owners,
+    undone_since_settled,
+    without_gap,
+)
+from endcap.history.undone_names import only_named_by
 from endcap.people.links import live_aliases
 from endcap.people.sources import credible
 from endcap.store.folder import Folder
@@ -67,7 +77,7 @@ class RecentSnapshot(Snapshot):
         self._indexed_to = indexed_to
         live = Unindexed.of(store, indexed_to, mark and mark.position)
         earliest = min(live.earliest, _earliest_of(new.tables) if new else np.inf)
-        if not (is_lasting and live.has_trusted):
+        if not (undone_since_settled(manifest) or (is_lasting and live.has_trusted)):
             self._since = max(min(earliest, time()) - _REACH, 0)
         super().__init__(folder, manifest, store, mark, new)
 
@@ -77,6 +87,12 @@ class RecentSnapshot(Snapshot):
         exported = self.counting(diagonal(self._imported[self.added.id] if self.added else [])).collect()
         if lag and exported.height:
             raise RecountNeeded("the export may fill a gap that had been closed")
+        unnamed = Names()
+        if self.undone:
+            if lag:
+                raise RecountNeeded("the undone import may have left a gap that had been closed")
+            exported = pl.concat([self._brought_back(), exported], how="diagonal_relaxed")
+            unnamed = self._only_undone_names()
         end = pl.Series([round(indexed.end * 1e6)]).cast(pl.Datetime("us", "UTC")).to_frame("timestamp")
         live = as_learned(self._new_live_events(indexed, exported), exported, catalogue)
         self.lag = lag
@@ -93,7 +109,7 @@ class RecentSnapshot(Snapshot):
             identities=stacked(listed.identities, aliases),
             sign_ins=listed.sign_ins,
         )
-        return Additions(added, self._removed(lag), self._handovers())
+        return Additions(added, self._removed(lag), self._handovers(), unnamed)
 
     @property
     def _own_log(self) -> pl.LazyFrame | None:
@@ -118,14 +134,41 @@ class RecentSnapshot(Snapshot):
 
     def _removed(self, lag: float) -> pl.DataFrame:
         beaten = self.superseded.join(self._stored_superseded, on="row", how="anti")["row"]
-        if beaten.is_empty():
+        counted = IS_EVENT & ~pl.col("row").is_in(self._stored_superseded["row"].implode())
+        undone = self._undone_records().filter(counted).collect()
+        return pl.concat([undone, self._indexed_events(beaten, lag)], how="diagonal_relaxed")
+
+    def _undone_records(self) -> pl.LazyFrame:
+        return diagonal([rows for each in self.undone for rows in self._records_of(each)])
+
+    def _brought_back(self) -> pl.DataFrame:
+        """The events that only an undone import had repeated, edited or cancelled."""
+        rows = self._stored_superseded.join(self.superseded, on="row", how="anti")["row"]
+        events = self._indexed_events(rows, 0.0)
+        return events.select(each for each in events if each.count() or each.name in ("item_id", "event"))
+
+    def _only_undone_names(self) -> Names:
+        """Return the ids and aliases that go with the undone imports, unless those had joined people who stay."""
+        gone, standing = folded(self._partitions, self.undone, SIDE_TABLES), self.side_tables()
+        if gone.users is not None:
+            raise RecountNeeded("a customer list has been undone")
+        logged = self.logged()
+        records = [self.imported(), *([] if logged is None else [under_owners(self.counting(logged))])]
+        standing = replace(standing, identities=stacked(standing.identities, self._stored_identities()))
+        return only_named_by(
+            replace(gone, events=self._undone_records().collect()), standing, diagonal(records)
+        )
+
+    def _indexed_events(self, numbers: pl.Series, lag: float) -> pl.DataFrame:
+        """Those of these rows that are events, and that had come when the index was written."""
+        if numbers.is_empty():
             return diagonal([]).collect()
         records = [rows for each in self.imports for rows in self._imported[each.id]]
         for identity, rows in self._logs.items():
             if self._store and identity == self._store.identity:
                 rows = rows.filter(pl.col("position") <= self._indexed_to)
             records.append(_moved_back(under_owners(rows), lag))
-        return diagonal(records).filter(IS_EVENT, pl.col("row").is_in(beaten.implode())).collect()
+        return diagonal(records).filter(IS_EVENT, pl.col("row").is_in(numbers.implode())).collect()
 
     def _handovers(self) -> pl.DataFrame:
         facts = self._store.facts.of_kind(SIGNED_IN, after=self._indexed_to) if self._store else []

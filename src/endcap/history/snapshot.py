@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from endcap.store.store import Store
 
 _FIRST_STORE = 1 << 22  # the records of stores are numbered above those of any import
+_IS_IMPORTED = pl.col("row") < _FIRST_STORE << ROW_BITS
 IS_EVENT = ~pl.col("event").is_in([CANCEL, VOID])
 _BOOKKEEPING = ("row", "origin", "as_of", "arrived", "partial", "same_as")
 _OF_THE_LOG = ("position", "person", "received", "trusted", "source", "recommendation_id", "simulated")
@@ -67,6 +68,8 @@ class Snapshot:
         for key in {each.email_key for each in self.imports if each.email_key}:
             folder.hasher_of(key)
         self._imported = {each.id: self._records_of(each) for each in self.imports}
+        # Those that the history index still holds. Their records stay until `commit`.
+        self.undone = undone_since_settled(manifest)
         self._logs = self._live_records()
         self.superseded = self._settle()
         self.added: StoredImport | None = None  # what `new` becomes
@@ -159,6 +162,8 @@ class Snapshot:
                 write_import(self._partitions, self.added, records, side)
                 manifest.imports.append(self.added)
             manifest.settled_imports = self.import_ids
+            for undone in self.undone:
+                manifest.imports[undone.id - 1].records, manifest.imports[undone.id - 1].tables = [], {}
             for identity, sealed in self._manifest.stores.items():
                 is_own = self.mark is not None and identity == self.mark.store
                 reach = self.mark.position if self.mark and is_own else _sealed_events(sealed)
@@ -178,9 +183,18 @@ class Snapshot:
 
     @property
     def _is_settled(self) -> bool:
-        """Whether the stored verdicts still hold. They do not once an import has been undone or replaced."""
-        settled = self._manifest.settled_imports
-        return settled == [each.id for each in self.imports][: len(settled)]
+        """Whether the stored verdicts still hold, but for those that name an undone import's records.
+
+        They do not once imports have been replaced, or brought back.
+        """
+        settled = self._settled_imports
+        is_unchanged = settled == [each.id for each in self.imports][: len(settled)]
+        return is_unchanged and not any(each.replaces for each in self.undone)
+
+    @property
+    def _settled_imports(self) -> list[int]:
+        undone = [each.id for each in self.undone]
+        return [number for number in self._manifest.settled_imports if number not in undone]
 
     @cached_property
     def _stored_superseded(self) -> pl.DataFrame:
@@ -222,8 +236,7 @@ class Snapshot:
         }
 
     def _settle(self) -> pl.DataFrame:
-        found = self._stored_superseded
-        settled_imports = self._manifest.settled_imports if self._is_settled else []
+        settled_imports = self._settled_imports if self._is_settled else []
         earlier = [rows for number in settled_imports for rows in self._imported[number]]
         unsettled = []
         for identity, rows in self._logs.items():
@@ -231,7 +244,15 @@ class Snapshot:
             is_settled = pl.col("position") <= (sealed.settled_to if sealed and self._is_settled else 0)
             earlier.append(rows.filter("trusted", is_settled))
             unsettled.append(rows.filter("trusted", ~is_settled))
-        batches = [
+        found, freed = _without_verdicts_of(self._stored_superseded, self.undone)
+        batches = []
+        if len(freed):  # they are compared again, since another record may beat them too
+            is_freed = pl.col("row").is_in(freed.implode())
+            again = diagonal(earlier).filter(is_freed).collect()
+            earlier = [rows.filter(~is_freed) for rows in earlier]
+            by_source = again.with_columns(is_live=~_IS_IMPORTED).partition_by("is_live", include_key=False)
+            batches = [([rows.lazy()], False) for rows in by_source]
+        batches += [
             (records, True) for number, records in self._imported.items() if number not in settled_imports
         ]
         for records, is_export in [*batches, (unsettled, False)]:
@@ -311,6 +332,20 @@ class Snapshot:
         return pairs if pairs is not None and pairs.height else None
 
 
+def undone_since_settled(manifest: HistoryManifest) -> list[StoredImport]:
+    return [each for each in manifest.imports if each.undone_at and each.id in manifest.settled_imports]
+
+
+def _without_verdicts_of(
+    found: pl.DataFrame, undone: Sequence[StoredImport]
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Return the verdicts that name no record of these imports, and the other rows that theirs had beaten."""
+    lost, won = (
+        (pl.col(name) // (1 << ROW_BITS)).is_in([each.id for each in undone]) for name in ("row", "by")
+    )
+    return found.filter(~lost, ~won), found.filter(~lost, won)["row"]
+
+
 def _sealed_events(sealed: SealedStore) -> int:
     return max((each.last for each in sealed.partitions.get(EVENTS, ())), default=0)
 
@@ -326,7 +361,7 @@ def _joined(found: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
 
 def _without_imported_losers(records: Sequence[pl.LazyFrame], found: pl.DataFrame) -> list[pl.LazyFrame]:
     """Those need not be beaten again. A live loser stays, so that a line does not claim a second purchase."""
-    losers = found.filter(pl.col("row") < _FIRST_STORE << ROW_BITS)["row"].implode()
+    losers = found.filter(_IS_IMPORTED)["row"].implode()
     return [rows.filter(~pl.col("row").is_in(losers)) for rows in records]
 
 

@@ -5,6 +5,7 @@ recounts: it reads the whole history again, as a retraining does.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -13,17 +14,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from endcap import compute, progress
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
+from endcap.data.events import DAY
 from endcap.data.increments.additions import RecountNeeded
 from endcap.data.increments.build import with_additions
+from endcap.data.increments.products import with_sales_of
 from endcap.data.product_view import product_parts
 from endcap.engine.engine import Engine
 from endcap.engine.loading import load_version
 from endcap.engine.model_format import add_version, manifest_of
 from endcap.engine.settings import EngineSettings
-from endcap.errors import HeldBackError
+from endcap.errors import EndcapError, HeldBackError
 from endcap.history.history import History, Import
 from endcap.history.imports import NewImport
 from endcap.history.recent import RecentSnapshot, Unindexed
+from endcap.history.snapshot import undone_since_settled
 from endcap.people.bursts import DROPPED
 from endcap.people.controls import opted_out_of
 from endcap.people.ledger import Ledger
@@ -33,12 +37,14 @@ from endcap.shop.lifecycle.fitting import TrainingInputs, serving_settings
 from endcap.shop.lifecycle.importing import ImportRequest, read_import, settings_for
 from endcap.shop.lifecycle.retraining import republish
 from endcap.shop.lifecycle.tidying import tidy_after_training
+from endcap.shop.privacy.erasure import finish_pending
 from endcap.shop.settings import ShopSettings
 from endcap.store.folder import Folder, reporting_full_disk
 from endcap.store.link import existing_store
 from endcap.store.records import LogMark
 from endcap.store.settings_file import Changes
 from endcap.training.sizing import check_memory
+from endcap.training.update import can_subtract, is_incremental
 from endcap.training.update import update as updated_engine
 
 if TYPE_CHECKING:
@@ -47,6 +53,7 @@ if TYPE_CHECKING:
 # Live events stay out of the index until adding them all once more would cost about as much as copying it.
 _MOST_UNINDEXED, _ALWAYS_UNINDEXED = 0.02, 10_000  # of its events, and a number of them
 _MOST_ADDED, _ALWAYS_ADDED = 0.25, 20_000  # likewise, of those that increments have brought since a recount
+_LONGEST_SILENCE = 3 * DAY  # before the models' present, which only a recount puts back
 
 
 class Update(NamedTuple):
@@ -80,14 +87,20 @@ def update(
 
 
 def update_in(
-    folder: Folder, request: ImportRequest, threads: int | None = None, is_automatic: bool = False
+    folder: Folder,
+    request: ImportRequest,
+    threads: int | None = None,
+    is_automatic: bool = False,
+    database_url: str | None = None,
 ) -> Update:
     """`update`, for a caller who holds the folder's training lock.
 
     One that `is_automatic` takes the place of the last such one among the kept versions. It leaves the history
     index as it is while that lacks few events, since requests find those in the store.
     """
-    with reporting_full_disk(folder), existing_store(folder) as store:
+    with suppress(EndcapError):  # one that cannot be finished is obeyed by a recount
+        finish_pending(folder.path, database_url)
+    with reporting_full_disk(folder), existing_store(folder, database_url) as store:
         settings, changes = settings_for(folder, request, threads=threads)
         with compute.limit_threads(settings.train.threads):
             erased = Ledger.of(folder).finished()
@@ -145,7 +158,8 @@ class _Job:
         """Update the engine, unless it fails one of a retraining's checks."""
         _hold_back_for(broken_data(inputs, earlier))
         data, is_reweighed = inputs.data, not _is_weighed_alike(earlier.data, self.settings)
-        afresh = data.increment is None and (is_reweighed or self._has_dropped_bursts(earlier))
+        is_undone = not set(earlier.manifest.imports) <= set(inputs.history.import_ids)
+        afresh = data.increment is None and (is_reweighed or is_undone or self._has_dropped_bursts(earlier))
         engine = inputs.finished(updated_engine(earlier, data, settings=inputs.serving, afresh=afresh))
         if is_reweighed:  # the one thing that an update can choose differently
             _hold_back_for(worse_lists(engine, earlier, self.settings.retrain, self.settings.train.objective))
@@ -166,8 +180,9 @@ class _Job:
         waiting = Unindexed.of(store, indexed_to, mark.position if mark else None).events
         is_indexed = (
             not self.is_automatic
+            or bool(undone_since_settled(folder.partitions.manifest()))
             or waiting > max(_MOST_UNINDEXED * before.n_events, _ALWAYS_UNINDEXED)
-            or not all(model.is_incremental for model in (*earlier.models.values(), earlier.fallback))
+            or not is_incremental(earlier)
             or any(own.mode != "live" for own in serving.placements.values())
         )
         if is_indexed and store:
@@ -177,9 +192,16 @@ class _Job:
             lambda manifest: RecentSnapshot(folder, manifest, store, mark, self.new, indexed_to, is_indexed)
         )
         draft = history.catalogue_draft()
-        additions = history.additions(before, earlier.manifest.lag, draft.catalogue)
+        catalogue = draft.catalogue
+        if history.undone:  # so the draft has been made anew, from the lists that remain
+            catalogue = with_sales_of(before.own_catalogue, catalogue)
+        additions = history.additions(before, earlier.manifest.lag, catalogue)
         opted_out = partial(opted_out_of, folder, store)
-        data = with_additions(before, additions, draft.catalogue, opted_out, is_merged=is_indexed)
+        data = with_additions(
+            before, additions, catalogue, opted_out, is_merged=is_indexed, can_forget=can_subtract(earlier)
+        )
+        if history.undone and data.histories.times.max(initial=0) < data.end - _LONGEST_SILENCE:
+            raise RecountNeeded("the undone import had the latest days of the history")
         return TrainingInputs(
             folder, history, draft, data, self.settings, serving, self.erased, ()
         ), is_indexed
@@ -195,7 +217,10 @@ class _Job:
             raise RecountNeeded(
                 "the history has changed under the model, as it does by an erasure or a rollback"
             )
-        if not manifest.imports == history.settled_imports == standing:
+        undone = undone_since_settled(history)
+        is_subtracted = can_subtract(earlier) and not any(each.replaces for each in undone)
+        expected = sorted([*standing, *(each.id for each in undone if is_subtracted)])
+        if not manifest.imports == history.settled_imports == expected:
             raise RecountNeeded("an import has been undone")
         if not _is_weighed_alike(data, self.settings):
             raise RecountNeeded("the settings under [data] have changed")

@@ -14,6 +14,20 @@ from endcap.models.stored import Stored
 from endcap.training.search_indexes import add_indexes
 from endcap.training.settings import TrainSettings
 
+# In a smaller shop a new fit takes seconds, and one person weighs on what only a new fit forgets.
+_SUBTRACTED_FROM_EVENTS = 200_000
+
+
+def is_incremental(engine: Engine) -> bool:
+    """Whether an update reads no history but that of the people who have changed."""
+    return all(model.is_incremental for model in (*engine.models.values(), engine.fallback))
+
+
+def can_subtract(engine: Engine) -> bool:
+    """Whether it forgets people, or an import, by subtracting their events, and not by a new fit."""
+    has_lists = any(isinstance(model, Stored) for model in engine.models.values())
+    return engine.data.n_events >= _SUBTRACTED_FROM_EVENTS and is_incremental(engine) and not has_lists
+
 
 def update(
     engine: Engine,

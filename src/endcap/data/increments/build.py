@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Indices
+from endcap.catalogue.evidence import listed_mask
 from endcap.catalogue.snapshot import Catalogue
 from endcap.data.build import floats_of, has_values, histories_of, kinds_of
 from endcap.data.dataset import TRAITS, Dataset
@@ -17,7 +18,14 @@ from endcap.data.identities import Names
 from endcap.data.increments.additions import Additions, RecountNeeded
 from endcap.data.increments.merging import Recounted, merged_dataset
 from endcap.data.increments.people import stored_events, touched_people, under_own_ids, without_removed
-from endcap.data.increments.products import AddedProducts, check_indices, find_products, with_sales
+from endcap.data.increments.products import (
+    AddedProducts,
+    check_indices,
+    find_products,
+    left_without_events,
+    with_sales,
+    without_sales,
+)
 from endcap.data.partitions import partition_of
 from endcap.data.people import PeopleIndex, index_people
 from endcap.data.product_view import product_parts
@@ -30,6 +38,7 @@ from endcap.times import epoch_seconds
 _LONGEST_STEP_DAYS = 14  # only the whole history can tell a later date from a mistyped one
 _MOST_TOUCHED = 0.5  # of the events; these are counted twice, so with more a recount is quicker
 _ALWAYS_ADDED = 20_000  # events, which take no time either way
+_NOBODY = np.empty(0, np.int32)
 
 
 def with_additions(
@@ -39,6 +48,7 @@ def with_additions(
     opted_out_of: Callable[[Dataset], Names],
     *,
     is_merged: bool,
+    can_forget: bool,
 ) -> Dataset:
     """Return `before` with today's products and clock, and with an `increment` of the people who have changed.
 
@@ -46,6 +56,7 @@ def with_additions(
         catalogue: Today's, in which the products of `before` come first.
         opted_out_of: Says who has opted out, among the people of a dataset and any others.
         is_merged: Also give the result everybody's new histories, which takes a copy of all the old ones.
+        can_forget: Whether those who have opted out may be subtracted, or call for a new fit.
 
     Raises:
         RecountNeeded: The additions are not of a kind that can be added.
@@ -63,7 +74,8 @@ def with_additions(
     named = under_own_ids(
         before, replace(additions, added=replace(additions.added, events=events), removed=removed)
     )
-    touched = touched_people(before, named)
+    leaving = _learned_from(before, opted_out_of(partition_of(before, _NOBODY)))
+    touched = np.union1d(touched_people(before, named), leaving)
     old = partition_of(before, touched)
     if old.n_events + events.height > max(_MOST_TOUCHED * before.n_events, _ALWAYS_ADDED):
         raise RecountNeeded("the new events touch most of the history")
@@ -74,7 +86,10 @@ def with_additions(
     people = index_people(
         Tables(rows, identities=added.identities, sign_ins=added.sign_ins), np.ones(rows.height, np.bool_)
     )
-    _leave_out(people, rows, before, opted_out_of(replace(old, users=people.users, visitors=people.visitors)))
+    opted_out = opted_out_of(replace(old, users=people.users, visitors=people.visitors))
+    if not can_forget and len(_learned_from(before, opted_out)):
+        raise RecountNeeded("somebody whom the models have learned from has opted out")
+    _leave_out(people, rows, before, opted_out)
 
     items, kinds = (rows[name].to_numpy(writable=True) for name in ("item", "kind"))
     histories, order = histories_of(rows, people, items, kinds, has_time=True)
@@ -82,14 +97,33 @@ def with_additions(
         histories, order = histories.where(in_cart), order[in_cart]
     histories = Weigher(before.settings)(histories, len(people.users) + len(people.visitors))
     paid = floats_of(rows, "price", order)
-    parts = product_parts(with_sales(products, histories, paid, before.end, end))
+    catalogue = with_sales(products, histories, paid, before.end, end)
+    lost = left_without_events(before, old, histories, gone["item"].to_numpy()) if gone.height else []
+    parts = product_parts(without_sales(catalogue, lost) if len(lost) else catalogue)
     old = replace(old, **parts)
     new = replace(old, histories=histories, paid=paid, end=end)
     data = replace(before, end=end, **parts)
     if is_merged:
         recounted = Recounted(new, people, rows[order], touched, gone)
-        data = merged_dataset(data, before.end, recounted, added.users)
-    vars(data).update({name: getattr(before, name) for name in TRAITS}, increment=Increment(before, old, new))
+        data = merged_dataset(data, before.end, recounted, added.users, additions.unnamed)
+    return _with_increment(data, Increment(before, old, new))
+
+
+def with_departures(before: Dataset, people: Indices, rest: Dataset) -> Dataset:
+    """Return `rest`, which is `before` without these people's events, with an `increment` that subtracts them.
+
+    Raises:
+        RecountNeeded: The catalogue has to change too.
+    """
+    old, new = partition_of(before, people), partition_of(before, _NOBODY)
+    unlisted = old.histories.items[~listed_mask(before.own_catalogue).to_numpy()[old.histories.items]]
+    if len(left_without_events(before, old, new.histories, unlisted)):
+        raise RecountNeeded("a product is known only from their orders")
+    return _with_increment(replace(rest), Increment(before, old, new))
+
+
+def _with_increment(data: Dataset, increment: Increment) -> Dataset:
+    vars(data).update({name: getattr(increment.before, name) for name in TRAITS}, increment=increment)
     return data
 
 
@@ -137,12 +171,16 @@ def _one_table(stored: pl.DataFrame, added: pl.DataFrame, has_orders: bool) -> p
     return rows.with_columns(order_id=pl.col("order").replace(0, None))
 
 
+def _learned_from(data: Dataset, names: Names) -> Indices:
+    """Return the rows of those of these people who have any event but a dismissal."""
+    people = _rows(data.users.known(names.users), data.visitors.known(names.visitors), len(data.users))
+    events = data.histories.take(people)
+    return np.unique(people[events.rows[events.kinds != DISMISS]])
+
+
 def _leave_out(people: PeopleIndex, rows: pl.DataFrame, before: Dataset, opted_out: Names) -> None:
     """Keep nothing of those who have opted out but what they dismissed."""
     customers = before.users.known(opted_out.users)
-    earlier = _rows(customers, before.visitors.known(opted_out.visitors), len(before.users))
-    if (before.histories.take(earlier).kinds != DISMISS).any():
-        raise RecountNeeded("somebody whom the models have learned from has opted out")
     names = [*opted_out.users, *(before.users[row] for row in customers)]
     theirs = _rows(people.users.known(names), people.visitors.known(opted_out.visitors), len(people.users))
     people.of_events[np.isin(people.of_events, theirs) & (rows["kind"] != DISMISS).to_numpy()] = -1

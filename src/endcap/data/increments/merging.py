@@ -11,6 +11,7 @@ from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE, RETURN
 from endcap.data.histories import Histories
+from endcap.data.identities import Names
 from endcap.data.ids import IdMap
 from endcap.data.merge import updated_rows
 from endcap.data.numbering import positions_in
@@ -35,15 +36,16 @@ class Recounted(NamedTuple):
 
 
 def merged_dataset(
-    data: Dataset, earlier_end: float, recounted: Recounted, listed: pl.DataFrame | None
+    data: Dataset, earlier_end: float, recounted: Recounted, listed: pl.DataFrame | None, unnamed: Names
 ) -> Dataset:
     """Return `data`, which has the earlier histories, with the new ones. Customers and visitors keep their order.
 
-    `listed` is a new customer list.
+    `listed` is a new customer list. The `unnamed` ids and aliases go, and leave their rows empty.
     """
     old, new, people = data.histories, recounted.partition.histories, recounted.people
     users, user_rows = _with_customers(data.users, people.users, listed)
-    visitor_rows, visitors = _appended(data.visitors.ids, people.visitors.ids)
+    visitor_rows, visitor_ids = _appended(data.visitors.ids, people.visitors.ids)
+    users, visitors = _without(users, unnamed.users), _without(IdMap(visitor_ids), unnamed.visitors)
     customers, named = len(users), len(users) + len(visitors)
     earlier_named = len(data.users) + len(data.visitors)
     guests = np.arange(len(old) - earlier_named, dtype=np.int32)
@@ -78,7 +80,7 @@ def merged_dataset(
     return replace(
         data,
         users=users,
-        visitors=IdMap(visitors),
+        visitors=visitors,
         histories=histories,
         paid=joined(data.paid, recounted.partition.paid),
         contexts=pl.DataFrame(contexts),
@@ -95,6 +97,13 @@ def _appended(earlier: pl.Series, names: pl.Series) -> tuple[Indices, pl.Series]
     is_new = rows < 0
     rows[is_new] = len(earlier) + np.arange(np.count_nonzero(is_new))
     return rows, pl.concat([earlier, names.filter(is_new).alias(earlier.name)])
+
+
+def _without(ids: IdMap, names: frozenset[str]) -> IdMap:
+    if not names:
+        return ids
+    kept = ids.ids.set(ids.ids.is_in(list(names)), None)
+    return IdMap(kept, {alias: row for alias, row in ids.aliases.items() if alias not in names})
 
 
 def _with_customers(earlier: IdMap, touched: IdMap, listed: pl.DataFrame | None) -> tuple[IdMap, Indices]:

@@ -7,13 +7,14 @@ import polars as pl
 
 from endcap.arrays import Codes, Floats, Indices, Mask
 from endcap.catalogue import fields as f
-from endcap.catalogue.evidence import listed_mask, with_evidence
+from endcap.catalogue.evidence import listed_mask, with_evidence, with_ordered
 from endcap.catalogue.snapshot import Catalogue
 from endcap.data.charges import find_charges
 from endcap.data.dataset import Dataset
 from endcap.data.events import PURCHASE
 from endcap.data.histories import Histories
 from endcap.data.increments.additions import RecountNeeded
+from endcap.data.long_arrays import counts_of
 from endcap.data.numbering import number_ids, renumbered
 from endcap.data.products import index_products
 from endcap.data.sales import sales_evidence, usual_prices
@@ -95,8 +96,7 @@ def with_sales(
         firsts.any() or is_back.any() or any(_adds(catalogue, *each) for each in products.evidence.items())
     ):
         return catalogue
-    fields = catalogue.records.products.fields
-    evidence = {name: _evidence(catalogue, name) for name, layer in fields if layer == f.FROM_ORDERS}
+    evidence = _all_evidence(catalogue)
     for name, values in (products.evidence | {f.FIRST_SOLD: sales[f.FIRST_SOLD]}).items():
         evidence[name] = evidence[name].fill_null(values) if name in evidence else values
     if firsts.any():
@@ -106,6 +106,46 @@ def with_sales(
         evidence[f.PRICE] = evidence.get(f.PRICE, prices).fill_null(prices)
     evidence[f.STOPPED_SELLING] = pl.Series(_marked(catalogue, f.STOPPED_SELLING) & ~is_back)
     return with_evidence(catalogue, evidence, end, catalogue.records.facts.ages_known_after)
+
+
+def left_without_events(before: Dataset, old: Dataset, new: Histories, items: Indices) -> Indices:
+    """Return those of the `items` that have no event once some people's `new` events replace their `old` ones."""
+    items = np.setdiff1d(items, new.items)
+    if not len(items):
+        return items
+    everybodys, theirs = (counts_of(each.histories.items, before.n_items) for each in (before, old))
+    return items[everybodys[items] == theirs[items]]
+
+
+def without_sales(catalogue: Catalogue, items: Indices) -> Catalogue:
+    """Return the catalogue as if no event had named these products."""
+    is_lost = pl.repeat(False, len(catalogue), eager=True).scatter(items, True)
+    evidence = {
+        name: values if name == f.KEPT else values.clear(len(values)).zip_with(is_lost, values)
+        for name, values in _all_evidence(catalogue).items()
+    }
+    facts = catalogue.records.facts
+    return with_evidence(catalogue, evidence, facts.data_end, facts.ages_known_after)
+
+
+def with_sales_of(earlier: Catalogue, replayed: Catalogue) -> Catalogue:
+    """Return a catalogue that has been made anew from its lists, with the numbers and the sales of `earlier`."""
+    ordered = earlier.ids.filter(_evidence(earlier, f.WAS_SEEN).is_not_null())
+    unjoined = pl.DataFrame(schema={"alias": pl.String, "product": pl.String})
+    catalogue, facts = with_ordered(replayed.aligned(earlier.ids), ordered, unjoined), earlier.records.facts
+    is_delisted = listed_mask(earlier) & ~listed_mask(catalogue).head(len(earlier))
+    if (is_delisted & _evidence(earlier, f.OTHER_IDS).is_not_null()).any():
+        raise RecountNeeded("the undone product list had joined ids that orders have")
+    evidence = {
+        name: values.extend_constant(None, len(catalogue) - len(values))
+        for name, values in _all_evidence(earlier).items()
+    }
+    return with_evidence(catalogue, evidence, facts.data_end, facts.ages_known_after)
+
+
+def _all_evidence(catalogue: Catalogue) -> dict[str, pl.Series]:
+    fields = catalogue.records.products.fields
+    return {name: _evidence(catalogue, name) for name, layer in fields if layer == f.FROM_ORDERS}
 
 
 def _adds(catalogue: Catalogue, name: str, values: pl.Series) -> bool:

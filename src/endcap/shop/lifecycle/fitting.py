@@ -83,10 +83,7 @@ class TrainingInputs:
 
     def finished(self, engine: Engine) -> Engine:
         engine.manifest = engine.manifest.replace(unsold_arrivals=unsold_arrivals(self.data.own_catalogue))
-        # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
-        warm(engine)
-        Onboarding(engine.data)  # its sums are then saved with the rest, so that no worker counts them
-        return engine
+        return ready_to_save(engine)
 
     def switch_to(self, engine: Engine, changes: Changes | None = None, follows: str | None = None) -> str:
         """Store the new import, the history index and the engine, and return the version that now serves."""
@@ -101,6 +98,13 @@ class TrainingInputs:
             keep=keep,
             follows=follows,
         )
+
+
+def ready_to_save(engine: Engine) -> Engine:
+    # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
+    warm(engine)
+    Onboarding(engine.data)  # its sums are then saved with the rest, so that no worker counts them
+    return engine
 
 
 def serving_settings(data: Dataset, settings: ShopSettings, store: "Store | None") -> EngineSettings:

@@ -21,7 +21,6 @@ from endcap.people.ledger import Ledger, without_erased
 from endcap.readers import read_tables
 from endcap.readers.containers.sources import data_objects
 from endcap.readers.options import ReadOptions, Source
-from endcap.shop.lifecycle import retraining
 from endcap.shop.lifecycle.checks import broken_data, worse_lists
 from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.lifecycle.tidying import tidy_after_training
@@ -108,16 +107,6 @@ def settings_for(
     settings.chosen_model()
     _refuse_if_pointless(folder, request)
     return settings, changes
-
-
-def undo_import(path: str | PathLike[str], import_id: str | int, database_url: str | None = None) -> Import:
-    """Take an import out of the history, and train again, so that no list rests on it."""
-    folder = Folder(path)
-    folder.current()
-    with folder.training_alone():
-        undone = History(folder).undo(import_id)
-        retraining.retrain_in(folder, force=True, database_url=database_url)
-    return undone
 
 
 def _refuse_if_pointless(folder: Folder, request: ImportRequest) -> None:

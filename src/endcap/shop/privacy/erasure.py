@@ -8,19 +8,26 @@ import shutil
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from os import PathLike
 from time import time
 
+import polars as pl
+
 from endcap import progress
-from endcap.data.identities import Names
+from endcap.data.identities import Identities, Names, among
+from endcap.data.tables import Tables
 from endcap.engine.engine import Engine
-from endcap.engine.model_format import forget_in_index, forget_in_version
+from endcap.engine.model_format import forget_in_version
 from endcap.errors import ModelError
 from endcap.history.history import History
+from endcap.history.index import read_index
 from endcap.people.held_controls import forget_saved
 from endcap.people.ledger import USER, VISITOR, Ledger, distinct, names_in, tell_backups, without_erased
 from endcap.people.person_rows import their_orders
-from endcap.shop.privacy.personal_data import history_of, identities_of, kept_engines, named
+from endcap.shop.privacy.forgetting import forget_in_index
+from endcap.shop.privacy.personal_data import events_around, history_of, identities_of, kept_engines, named
 from endcap.shop.redis import keyspace
 from endcap.shop.shop import Shop
 from endcap.store.folder import Folder
@@ -65,9 +72,13 @@ def finish_pending(path: str | PathLike[str], database_url: str | None = None) -
             return None
         tell_backups(folder)
         found, engines = dict.fromkeys(_PLACES, 0), kept_engines(folder)
-        erased, names = _erase_in_store(folder, store, begun, engines, found)
+        by_moment = _find(folder, store, begun, engines)
+        around = events_around(folder, reduce(or_, by_moment.values(), Names()), engines, store)
+        history = history_of(folder, around)
+        identities = identities_of(history, engines, store)
+        erased, names = _erase_in_store(folder, store, begun, by_moment, history, identities, found)
         tell_backups(folder)
-        _erase_in_files(folder, erased, engines, found)
+        _erase_in_files(folder, erased, names, around, engines, found)
         if keyspace.options_of(folder):
             with keyspace.connected() as redis:
                 there = redis.people()
@@ -94,23 +105,34 @@ def _mark(folder: Folder, store: Store, names: Names, moment: float | None = Non
     return erasure
 
 
-def _erase_in_store(
-    folder: Folder, store: Store, begun: Ledger, engines: dict[str, Engine], found: Counts
-) -> tuple[Ledger, Names]:
-    """Find who the digests are, and erase them under all their names. Return that whole erasure, and the names."""
+def _find(folder: Folder, store: Store, begun: Ledger, engines: dict[str, Engine]) -> dict[float, Names]:
+    """Return who the digests are, by when they were erased. Every id that the shop knows is hashed, once."""
     progress.report("Finding the person")
-    history = history_of(folder)
-    identities = identities_of(history, engines, store)
+    listed, named = history_of(folder), History(folder).kept_ids()
+    aliases = identities_of(listed, engines, store).aliases
+    indexed = read_index(folder, parts=("users", "visitors")).parts
     users, visitors = map(set, store.people())
-    users.update(
-        distinct(history, "user_id", "alias"), identities.aliases["alias"], identities.aliases["user_id"]
-    )
-    visitors.update(distinct(history, "visitor_id"))
+    users.update(named.users, distinct(listed, "user_id", "alias"), aliases["alias"], aliases["user_id"])
+    users.update(indexed["users"])
+    visitors.update(named.visitors, distinct(listed, "visitor_id"), indexed["visitors"])
     by_moment: dict[float, Names] = defaultdict(Names)
     for user, moment in begun.dates(USER, users).items():
         by_moment[moment] |= Names(users=frozenset([user]))
     for visitor, moment in begun.dates(VISITOR, visitors).items():
         by_moment[moment] |= Names(visitors=frozenset([visitor]))
+    return by_moment
+
+
+def _erase_in_store(
+    folder: Folder,
+    store: Store,
+    begun: Ledger,
+    by_moment: dict[float, Names],
+    history: Tables,
+    identities: Identities,
+    found: Counts,
+) -> tuple[Ledger, Names]:
+    """Erase people under all their names. Return that whole erasure, and the names."""
     erased, everybody = begun, Names()
     progress.report("Erasing from the live events")
     for moment, asked in sorted(by_moment.items()):
@@ -129,14 +151,20 @@ def _erase_in_store(
     return erased, everybody
 
 
-def _erase_in_files(folder: Folder, erased: Ledger, engines: dict[str, Engine], found: Counts) -> None:
+def _erase_in_files(
+    folder: Folder, erased: Ledger, names: Names, around: pl.Expr, engines: dict[str, Engine], found: Counts
+) -> None:
     folder.prune()
     for waiting in (folder.uploads, folder.spool):  # an upload, or a pull from the store, may name them
         shutil.rmtree(waiting, ignore_errors=True)
     forget_saved(folder, erased.erased)
     progress.report("Erasing from the imported history")
-    found["imported_events"] = History(folder).rewrite_imports(lambda tables: without_erased(tables, erased))
-    was_indexed = forget_in_index(folder, erased)
+    removed = History(folder).rewrite_imports(lambda tables: without_erased(tables, erased), around)
+    found["imported_events"] = removed.height
+    # The index has the others under a guest or a shared browser, where only a recount finds them.
+    is_named = pl.col("user_id").is_not_null() | among("visitor_id", names.visitors)
+    is_whole = removed.select((is_named | (pl.col("event") == "return")).all()).item()
+    was_indexed = forget_in_index(folder, names, engines, is_whole)
     for version in engines:
         progress.report(f"Erasing from {version}")
         found["models"] += forget_in_version(folder, version) or was_indexed

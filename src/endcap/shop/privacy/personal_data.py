@@ -6,6 +6,8 @@ from contextlib import closing, suppress
 from os import PathLike
 from typing import Any
 
+import polars as pl
+
 from endcap.data.identities import AliasIndex, Identities, Names
 from endcap.data.tables import Tables, stacked
 from endcap.engine.engine import Engine
@@ -36,9 +38,9 @@ def named(folder: Folder, user: object, visitor: object) -> Names:
     return Names(users, visitors)
 
 
-def history_of(folder: Folder) -> Tables:
-    """Return all that is kept of the imports, whether it counts or not."""
-    imports = History(folder).kept_imports()
+def history_of(folder: Folder, where: pl.Expr | None = None) -> Tables:
+    """Return what is kept of the imports, whether it counts or not: of the events, only those `where`."""
+    imports = History(folder).kept_imports(where)
     frames: dict[str, Any] = {
         name: stacked(*(getattr(each, name) for each in imports)) for name in _ABOUT_PEOPLE
     }
@@ -63,14 +65,21 @@ def identities_of(history: Tables, engines: dict[str, Engine], store: Store) -> 
     return Identities.of(history, stored_links(store), *indexed)
 
 
+def events_around(folder: Folder, asked: Names, engines: dict[str, Engine], store: Store) -> pl.Expr:
+    """Return the condition for `history_of` that leaves out no event which bears on these people."""
+    names = identities_of(history_of(folder), engines, store).all_names(asked, shared_browsers=True)
+    return History(folder).kept_around(names)
+
+
 def export(
     path: str | PathLike[str], user: object = None, visitor: object = None, database_url: str | None = None
 ) -> dict[str, Any]:
     """Everything about one person, as plain data. An e-mail address appears as its hash, which is all there is."""
     folder = Folder(path)
-    history, engines = history_of(folder), kept_engines(folder)
+    engines, asked = kept_engines(folder), named(folder, user, visitor)
     with closing(Store.of(folder, database_url)) as store:
-        names = identities_of(history, engines, store).all_names(named(folder, user, visitor))
+        history = history_of(folder, events_around(folder, asked, engines, store))
+        names = identities_of(history, engines, store).all_names(asked)
         live = store.subject(names.users, names.visitors).export()
     if Ledger.of(folder).opted_out_among(names.users, names.visitors):
         opt_out = {"kind": OPTED_OUT, "value": ""}
