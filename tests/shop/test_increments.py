@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import endcap
 from endcap.models.registry import create
+from endcap.models.table import matrix_in
 from endcap.shop.lifecycle import automatic_updates
 from endcap.shop.lifecycle.fitting import TrainingInputs
 from endcap.shop.lifecycle.retraining import retrain
@@ -215,8 +216,16 @@ def assert_forgotten_as_by_a_recount(folder):
     for name in ("orders", "steps", "people"):
         added, counted = ours.models[name].table, create(COUNTED[name]).fit(data).table
         assert_allclose(dense(added, data.n_items), dense(counted, data.n_items), atol=2e-4, err_msg=name)
-    for name in ("home", "trending", "buy_again"):
-        ours.models[name].refitted(data)
+    # A pair whose buyers have become too few is dropped. One that the last fit lacked waits for the next.
+    added, counted = (
+        dense(matrix_in(each.state, "pair"), data.n_items) > 0
+        for each in (ours.models["together"], ours.models["together"].refitted(data))
+    )
+    assert not (added & ~counted).any() and added.sum() > 0.95 * counted.sum()
+    for name in ("vectors", "patterns", "home", "trending", "buy_again"):
+        model, pages = ours.models[name], data.queries_for(np.arange(200, dtype=np.int32))
+        lists = [each.retrieve(pages, 10).items for each in (model, model.refitted(data))]
+        assert np.mean([len(set(a) & set(b)) / len(set(b)) for a, b in zip(*lists, strict=True)]) > 0.7, name
     assert data.sums
     for key in data.sums.keys() & ours.data.sums.keys():
         for name in data.sums[key].keys() - {"people", "votes", "highest -time"}:  # as in an addition

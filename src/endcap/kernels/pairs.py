@@ -15,7 +15,7 @@ def count_pairs(
     rows: tuple[int, int],
     min_buyers: int,
     k: int,
-) -> tuple[Offsets, Indices, Floats, Floats]:
+) -> tuple[Offsets, Indices, Floats, Indices, Floats]:
     """For labels (start, stop), the k weightiest partners that `min_buyers` people ordered with each.
 
     A buyer's nth order of the same pair counts 1 / n of its weight, so that one person's habit makes no pair.
@@ -26,7 +26,7 @@ def count_pairs(
         orders: Offsets of each order's lines, its buyer and its weight. One buyer's orders are consecutive.
 
     Returns:
-        Each row's length, the partners and their weights, and each row's total over all its partners.
+        Each row's length, the partners, their weights and numbers of buyers, and each row's total over all partners.
     """
     label_offsets, label_lines = by_label
     labels, order_of = lines
@@ -38,7 +38,7 @@ def count_pairs(
     keys, stops = np.empty(width, np.int64), np.empty(k + 1, np.int64)
     lengths, totals = np.zeros(count, np.int64), np.zeros(count, np.float32)
     partners, values = np.empty(count * k, np.int32), np.empty(count * k, np.float32)
-    filled = np.int64(0)
+    buyers_of, filled = np.empty(count * k, np.int32), np.int64(0)
     for row in range(*rows):
         seen = 0
         for line in label_lines[label_offsets[row] : label_offsets[row + 1]]:
@@ -62,10 +62,13 @@ def count_pairs(
             if people[partner] >= min_buyers:
                 keys[kept] = key_of(sums[partner], np.uint32(partner))
                 kept += 1
-            sums[partner], people[partner], last_buyer[partner] = 0, 0, -1
         lengths[row - rows[0]] = write_best(keys, kept, k, stops, partners, values, filled)
+        for at in range(filled, filled + lengths[row - rows[0]]):
+            buyers_of[at] = people[partners[at]]
         filled += lengths[row - rows[0]]
-    return lengths, partners[:filled].copy(), values[:filled].copy(), totals
+        for partner in touched[:seen]:
+            sums[partner], people[partner], last_buyer[partner] = 0, 0, -1
+    return lengths, partners[:filled].copy(), values[:filled].copy(), buyers_of[:filled].copy(), totals
 
 
 @kernel()

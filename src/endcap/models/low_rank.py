@@ -209,15 +209,18 @@ class Forecast(FactorModel, name="forecast"):
         outputs[items] -= passed_through(old.inputs, old.targets, own) * (
             kept["targets"] / self._divisors(strengths)
         )
-        if len(grown := np.flatnonzero(totals[items] > _GROWN * before[items])):
-            then, now = (np.square(self._item_scales(each)[items[grown], None]) for each in (before, totals))
+        larger, smaller = (pick(totals[items], before[items]) for pick in (np.maximum, np.minimum))
+        if len(moved := np.flatnonzero(larger > _GROWN * smaller)):
+            then, now = (np.square(self._item_scales(each)[items[moved], None]) for each in (before, totals))
             taken, added = (
-                passed_through(each.inputs, each.inputs, own)[grown] / strengths for each in (old, new)
+                passed_through(each.inputs, each.inputs, own)[moved] / strengths for each in (old, new)
             )
-            own[grown] = ((own[grown] / then - taken) * kept["inputs"] + added) * now
+            own[moved] = ((own[moved] / then - taken) * kept["inputs"] + added) * now
+            own[totals[items] == 0] = 0  # rounding would leave a trace of those who have gone
             factors = factors.copy()
             factors[items] = own
         outputs[items] += passed_through(new.inputs, new.targets, own) / self._divisors(strengths)
+        outputs[items[totals[items] == 0]] = 0
         return {"history_factors": factors, "item_factors": outputs, "strengths": strengths, "totals": totals}
 
     def _masses(self, partition: Dataset) -> Sums:

@@ -27,6 +27,7 @@ _ROWS_PER_BLOCK = 2048
 _USUAL_LINES, _MOST_LINES = 100, 1000  # a longer order is a restock, unless a tenth of the shop's are as long
 _LATEST_LINES = 20_000_000  # of a large shop; older orders would add time and no pairs
 _PRIOR_ORDERS = 8.0  # what the pair's types count for, against the pair's own orders
+_UNCOUNTED = np.int32(2**30)  # the buyers of a pair, in a model that was saved without their number
 _REPEATED_TYPE = (
     0.5  # after n better partners of its type, one keeps this much of its score to the power n squared
 )
@@ -50,14 +51,19 @@ class _Orders(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Listed(Weighted):
+class _Pairs(Weighted):
+    buyers: Indices  # how many people have ordered each
+
+
+@dataclass(frozen=True, eq=False)
+class _Listed(_Pairs):
     """Pairs that enough people have bought."""
 
     priors: Floats  # the lift of each one's types; 0 where an increment has brought the pair
 
 
 class _Counts(NamedTuple):
-    pairs: Weighted  # the observed weight of orders
+    pairs: _Pairs  # the observed weight of orders
     totals: Array  # of each label, over all its partners
     demand: Array  # likewise, with the orders that hold it alone
 
@@ -131,9 +137,10 @@ class Together(TableModel, name="together"):
 
         touched, rows = (taken.demand > 0) | (added.demand > 0), change.origins
         stored = matrix_in(state, "pair").take(rows)
-        listed = _Listed(stored.offsets, stored.items, stored.weights, state["pair_priors"])
-        proven = _count(new, new.lines.items, width, self.config.min_buyers).pairs
-        own = _corrected(only(listed, touched), taken.pairs, added.pairs, proven, float(share))
+        buyers = state.get("pair_buyers", np.broadcast_to(_UNCOUNTED, stored.items.shape))
+        listed = _Listed(stored.offsets, stored.items, stored.weights, buyers, state["pair_priors"])
+        proven = _count(new, new.lines.items, width, fewest := self.config.min_buyers).pairs
+        own = _corrected(only(listed, touched), taken.pairs, added.pairs, proven, float(share), fewest)
         scored = self._scored(_Counts(own, totals, demand), own.priors, _types_of(data))
         listed = only(replace(listed, weights=listed.weights * share), ~touched).followed_by(own)
         table = change.carried_table(matrix_in(state), ~touched).followed_by(scored)
@@ -159,9 +166,8 @@ class Together(TableModel, name="together"):
 def _state_of(table: Weighted, counts: _Counts, priors: Array, measure: _Measure) -> State:
     sums = {"pair_priors": priors, "totals": counts.totals, "demand": counts.demand}
     sums = {name: each.astype(np.float32) for name, each in sums.items()}
-    return (
-        state_of(table) | state_of(counts.pairs, "pair") | sums | {"measure": np.array(measure, np.float64)}
-    )
+    others = {"pair_buyers": counts.pairs.buyers, "measure": np.array(measure, np.float64)}
+    return state_of(table) | state_of(counts.pairs, "pair") | sums | others
 
 
 def _types_of(data: Dataset) -> Indices:
@@ -170,15 +176,21 @@ def _types_of(data: Dataset) -> Indices:
     return np.where(types >= 0, types, types.max(initial=0) + np.cumsum(types < 0)).astype(np.int32)
 
 
-def _corrected(listed: _Listed, taken: Weighted, added: Weighted, proven: Weighted, share: float) -> _Listed:
+def _corrected(
+    listed: _Listed, taken: _Pairs, added: _Pairs, proven: _Pairs, share: float, min_buyers: int
+) -> _Listed:
     """Return the listed pairs with some people's orders replaced. `proven` are those that enough of them bought."""
     rows, items = listed.rows, listed.items
-    rest = without(listed.weights, _values_at(taken, rows, items, 0))
-    weights = (rest * share + _values_at(added, rows, items, 0)).astype(np.float32)
-    stands = (rest > 0) | listed.found_in(proven)
+    then, now = (_entries_at(each, rows, items) for each in (taken, added))
+    rest = without(listed.weights, np.append(taken.weights, 0)[then])
+    weights = (rest * share + np.append(added.weights, 0)[now]).astype(np.float32)
+    gain = np.append(added.buyers, 0)[now] - np.append(taken.buyers, 0)[then]
+    gain[(now < 0) & (added.lengths[rows] == _PARTNERS)] = 0  # a full row may have had no room for it
+    buyers = (listed.buyers + gain).astype(np.int32)
+    stands = ((rest > 0) & (buyers >= min_buyers)) | listed.found_in(proven)
     new = proven.where(~proven.found_in(listed))
-    arrivals = _Listed(*new.arrays, np.zeros(len(new.items), np.float32))
-    return replace(listed, weights=weights).where(stands).followed_by(arrivals)
+    arrivals = _Listed(new.offsets, new.items, new.weights, new.buyers, np.zeros(len(new.items), np.float32))
+    return replace(listed, weights=weights, buyers=buyers).where(stands).followed_by(arrivals)
 
 
 def _orders_of(data: Dataset, size_damping: float, measure: _Measure | None = None) -> _Orders:
@@ -235,21 +247,26 @@ def _count(orders: _Orders, labels: Indices, width: int, min_buyers: int) -> _Co
         lambda rows: count_pairs(by_label, lines, about_orders, rows, min_buyers, _PARTNERS),
         compute.even_blocks(len(used), _ROWS_PER_BLOCK) or [(0, 0)],
     )
-    own_lengths, partners, weights, own_totals = map(np.concatenate, zip(*blocks, strict=True))
+    own_lengths, partners, weights, buyers, own_totals = map(np.concatenate, zip(*blocks, strict=True))
     lengths, totals = np.zeros(width, np.int64), np.zeros(width, np.float32)
     lengths[used], totals[used] = own_lengths, own_totals
     alone = orders.lines.lengths == 1
     demand = totals + np.bincount(labels[orders.lines.offsets[:-1][alone]], orders.weights[alone], width)
-    return _Counts(Weighted(np.append(0, lengths.cumsum()), used[partners], weights), totals, demand)
+    return _Counts(_Pairs(np.append(0, lengths.cumsum()), used[partners], weights, buyers), totals, demand)
 
 
 def _values_at(table: Weighted, rows: Indices, columns: Indices, blank: float) -> Array:
-    """The entry of a square table at each row and column."""
+    """The value of a square table at each row and column."""
+    return np.append(table.weights, blank)[_entries_at(table, rows, columns)]
+
+
+def _entries_at(table: Weighted, rows: Indices, columns: Indices) -> Array:
+    """The place of a square table's entry at each row and column, or -1."""
     width = len(table)
     keys = np.append(table.rows.astype(np.int64) * width + table.items, width**2)
     order, wanted = np.argsort(keys), rows.astype(np.int64) * width + columns
     found = order[np.searchsorted(keys[order], wanted)]
-    return np.where(keys[found] == wanted, np.append(table.weights, blank)[found], blank)
+    return np.where(keys[found] == wanted, found, -1)
 
 
 def _varied(table: Weighted, types: Indices) -> Weighted:
