@@ -142,7 +142,7 @@ def _repeated_rows(old: pl.LazyFrame, new: pl.LazyFrame, overlap: Overlap | None
     keys = ["timestamp", "order_id", "event_id"]
 
     def is_complete(rows: pl.LazyFrame, key: str) -> bool:
-        return rows.select(pl.col(key).is_not_null().all()).collect().item()
+        return rows.filter(pl.col(key).is_null()).select(key).head(1).collect().is_empty()
 
     if overlap == "new" or any(is_complete(new, key) and is_complete(old, key) for key in keys):
         return None

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from time import time
 from typing import TYPE_CHECKING
@@ -28,7 +28,7 @@ from endcap.people.links import live_aliases
 from endcap.people.sources import credible
 from endcap.store.folder import Folder
 from endcap.store.imports import ROW_BITS, event_records, void_records, write_import
-from endcap.store.partitions import EVENTS, SUPERSEDED, HistoryManifest, SealedStore, StoredImport
+from endcap.store.partitions import EVENTS, SUPERSEDED, HistoryManifest, Partition, SealedStore, StoredImport
 from endcap.store.records import CANCEL, USER, VOID, LogMark
 from endcap.times import epoch_seconds
 
@@ -52,7 +52,7 @@ class Snapshot:
 
     lag = 0.0  # the seconds by which `tables` has moved the latest live events back, to close gaps
     _indexed_to = 0  # sign-ins until this position are not looked up
-    _since = 0.0  # partitions that end before this time are not read
+    _since = 0.0  # imported events before this time are not read, nor live partitions that end before it
 
     def __init__(
         self,
@@ -204,8 +204,16 @@ class Snapshot:
         )
 
     def _records_of(self, stored: StoredImport) -> list[pl.LazyFrame]:
+        def scanned(partition: Partition) -> pl.LazyFrame:
+            rows, moment = self._partitions.scan(partition), pl.col("timestamp")
+            if partition.earliest is None or partition.earliest >= self._since or not self._since:
+                return rows
+            return rows.filter(
+                (moment >= datetime.fromtimestamp(self._since, UTC)) | moment.is_null() | ~IS_EVENT
+            )
+
         return [
-            overlap.as_of(self._partitions.scan(each), stored.as_of, stored.imported_at)
+            overlap.as_of(scanned(each), stored.as_of, stored.imported_at)
             for each in stored.records
             if each.latest is None or each.latest >= self._since
         ]

@@ -90,10 +90,12 @@ def superseded_with(
     old = pl.concat([new.clear(), *map(comparable, earlier)])
     found = []
     for start in range(0, new.select(pl.len()).collect().item(), PARTITION_ROWS):
-        can_meet = _can_meet(new.slice(start, PARTITION_ROWS).collect(), old, aliases)
-        theirs = old.filter(can_meet).collect()
+        ways = _ways_to_meet(new.slice(start, PARTITION_ROWS).collect(), old, aliases)
+        # A scan for each, since Parquet's statistics skip the old rows for the one and not for their union.
+        theirs = pl.concat(old.filter(way) for way in ways).collect().unique("row", maintain_order=True)
         if theirs.height or not is_one_export:
-            found.append(superseded(pl.concat([theirs, new.filter(can_meet).collect()]), aliases))
+            ours = new.filter(pl.any_horizontal(ways)).collect()
+            found.append(superseded(pl.concat([theirs, ours]), aliases))
     return _joined(found)
 
 
@@ -109,8 +111,8 @@ def with_last_winners(found: pl.DataFrame, among: pl.DataFrame) -> pl.DataFrame:
     return found
 
 
-def _can_meet(new: pl.DataFrame, old: pl.LazyFrame, aliases: Aliases) -> pl.Expr:
-    """Return a condition that holds for every record which some rule could pair with one of `new`."""
+def _ways_to_meet(new: pl.DataFrame, old: pl.LazyFrame, aliases: Aliases) -> list[pl.Expr]:
+    """Return conditions, of which one holds for every record that some rule could pair with one of `new`."""
 
     def among(column: str, *values: pl.Series) -> pl.Expr:
         return pl.col(column).is_in(pl.concat(values).drop_nulls().unique().implode())
@@ -128,26 +130,24 @@ def _can_meet(new: pl.DataFrame, old: pl.LazyFrame, aliases: Aliases) -> pl.Expr
         among("same_as", events["same_as"])
         | among("row", events["same_as"], events.drop_nulls("same_as")["row"]),
     ]
+    is_recent = pl.lit(True)
+    if events.height and not events["timestamp"].has_nulls():
+        is_recent = (moment >= events["timestamp"].dt.offset_by("-31d").min()) | moment.is_null() | _IS_NEWS
     is_export = events["origin"].eq_missing(EXPORT).any()
     comparable_times = pl.lit(True) if is_export else pl.col("origin").eq_missing(EXPORT)
-    times = old.filter(comparable_times, among("timestamp", events["timestamp"]))
+    times = old.filter(is_recent, comparable_times, among("timestamp", events["timestamp"]))
     if not aliases.customers:  # in a busy shop every second is shared, but seldom by one person
         whose = pl.struct(moment, person=pl.coalesce("user_id", "visitor_id", "session_id")).hash()
         times = times.filter(whose.is_in(events.select(whose).to_series().implode()))
     times = times.filter(_HAS_NO_ORDER | among("timestamp", events.filter(_HAS_NO_ORDER)["timestamp"]))
     alike.append(among("timestamp", times.select("timestamp").collect().to_series()))
     is_unnumbered = _IS_PURCHASE & _HAS_NO_ORDER & pl.col("origin").is_null()
-    is_recent = pl.lit(True)
-    if events.height and not events["timestamp"].has_nulls():
-        is_recent = (
-            (moment >= pl.lit(events["timestamp"].min()) - pl.duration(days=31)) | moment.is_null() | _IS_NEWS
-        )
     unnumbered = pl.concat([old.filter(is_recent), new.lazy()]).filter(is_unnumbered)
     first, count = unnumbered.select(moment.min(), pl.len()).collect().row(0)
     if count:
         alike.append(_IS_PURCHASE & ((moment >= pl.lit(first) - pl.duration(days=2)) | moment.is_null()))
-    at_any_time = of_orders(news) if is_export else of_orders(news) | of_orders(events)
-    return (is_recent & pl.any_horizontal(alike)) | at_any_time
+    at_any_time = (news if is_export else pl.concat([news, events])).filter(~_HAS_NO_ORDER)
+    return [is_recent & pl.any_horizontal(alike), *([of_orders(at_any_time)] if at_any_time.height else [])]
 
 
 def _prepared(records: pl.DataFrame, aliases: Aliases) -> pl.DataFrame:

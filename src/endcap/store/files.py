@@ -51,8 +51,13 @@ class Writer:
         return name
 
     def array(self, name: str, array: Array) -> str:
-        """One that was mapped from a folder beside this one shares that file, where the disk allows."""
-        if not self._revision and (source := _source_of(array)) and self._root.parent in source.parents:
+        """One that was mapped from this folder, or one beside it, shares that file where the disk allows."""
+        source = _source_of(array)
+        if source and self._root in source.parents:
+            name = source.relative_to(self._root).as_posix()
+            self._checksums[name] = array.base.checksum  # type: ignore[union-attr]
+            return name
+        if source and not self._revision and self._root.parent in source.parents:
             path = self._root / f"{name}.npy"
             path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(OSError):
