@@ -10,8 +10,10 @@ from fastapi.testclient import TestClient
 
 from endcap import Shop
 from endcap.errors import ConfigError, NotFoundError
+from endcap.ranking.audience import AudienceRanker
 from endcap.service.app import create_app
 from endcap.shop.privacy import erasure
+from endcap.shop.updating import update
 
 AISLES = {"tea": "Loose leaf tea", "saw": "Steel hand saw", "pen": "Blue ink pen"}
 ADDRESS = "Ada@example.com"
@@ -159,3 +161,16 @@ def test_over_http_it_needs_the_secret_key(shop, monkeypatch):
 def test_a_mistake_is_named(shop, items, options, message):
     with pytest.raises((ConfigError, NotFoundError), match=message):
         shop.audience(items, **options)
+
+
+def test_what_was_learned_holds_through_an_update_but_not_an_erasure(shop, monkeypatch):
+    before, fits, fit = listed(shop, "tea3", 20), [], AudienceRanker.__init__
+    monkeypatch.setattr(AudienceRanker, "__init__", lambda self, data: fits.append(fit(self, data)))
+    shop.update_items([{"item_id": "oolong", "title": "Loose leaf tea 12", "category": "tea", "price": 10}])
+    shop.record([{"event": "purchase", "user_id": "tea-1", "item_id": "oolong", "order_id": "1"}])
+    assert update(shop.folder.path).products == 1 and shop.refresh()
+    assert len(set(listed(shop, "tea3", 20)) & set(before)) >= 18
+    assert aisles(listed(shop, "oolong", 20)) == {"tea"} and not fits
+    erasure.erase(shop.folder.path, "tea-1")
+    shop.refresh()
+    assert aisles(listed(shop, "oolong", 20)) == {"tea"} and len(fits) == 1

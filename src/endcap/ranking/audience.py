@@ -7,6 +7,7 @@ regression over customers. It learns the weights from the shop's own last window
 
 import operator
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from endcap.data.histories import Histories
 from endcap.data.partitions import people_of_partitions
 from endcap.data.ragged import Weighted
 from endcap.data.splits import Splitter
+from endcap.data.sums import lengthened
 from endcap.models.features.encoder import Encoder
 from endcap.models.features.fields import FeatureSettings
 from endcap.models.linear_algebra import truncated_svd
@@ -81,13 +83,8 @@ class AudienceRanker:
     def __init__(self, data: Dataset) -> None:
         # One more product, of which nothing is known, stands for the targets that were added since training.
         self._now, self._n_items = data.end, data.n_items + 1
-        self._types = product_types(data)
-        self._type_codes = np.append(self._types.codes, -1)
         self._encoder, terms = Encoder.fitted(data.catalogue.frame, FeatureSettings())
-        self._terms = terms.to_scipy(len(self._encoder.idf))
-        self._terms.resize(self._n_items, self._terms.shape[1])
-        prices = np.append(data.prices, np.float32(np.nan))
-        self._log_prices = np.log(prices, out=np.full_like(prices, np.nan), where=prices > 0)
+        self._describe(data, terms, data.prices)
         self._purchase_weight = data.settings.weights.get("purchase") or 1.0
         sample = _sample_of(data)
         splitter = Splitter.suited_to(sample)
@@ -99,6 +96,35 @@ class AudienceRanker:
         self.weights = np.array(list(_PRIOR.values()))
         if later is not None:
             self._learn(customers, _choices(later.histories.take(active), data.n_items))
+
+    def extended_to(self, data: Dataset) -> "AudienceRanker | None":
+        """Return a copy for a later dataset, or None unless that has these products first.
+
+        The weights and the factors stay, so a later product has no factors. Who shares its buyers is counted anew
+        for each audience.
+        """
+        known = len(self._ids)
+        if not data.items.ids.head(known).equals(self._ids, check_names=False):
+            return None
+        later = copy(self)
+        later._now, later._n_items = data.end, data.n_items + 1
+        if data.n_items > known:
+            terms = (
+                Weighted.from_scipy(self._terms[:known]),
+                self._encoder.encode(data.catalogue.frame[known:]),
+            )
+            prices = np.append(np.exp(self._log_prices[:known]), data.catalogue.numbers("price")[known:])
+            later._describe(data, Weighted.stacked(terms), prices)
+            later._factors = lengthened(self._factors, later._n_items)
+        return later
+
+    def _describe(self, data: Dataset, terms: Weighted, prices: Floats) -> None:
+        self._ids, self._types = data.items.ids, product_types(data)
+        self._type_codes = np.append(self._types.codes, -1)
+        self._terms = terms.to_scipy(len(self._encoder.idf))
+        self._terms.resize(self._n_items, self._terms.shape[1])
+        prices = np.append(prices, np.float32(np.nan))
+        self._log_prices = np.log(prices, out=np.full_like(prices, np.nan), where=prices > 0)
 
     def target(self, items: Indices, products: pl.DataFrame) -> AudienceTarget:
         """Describe some products, by their indices and their rows of today's catalogue."""

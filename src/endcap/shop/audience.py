@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from endcap.arrays import Array, Floats, Indices, Mask
-from endcap.data.events import PURCHASE
+from endcap.data.dataset import Dataset
+from endcap.data.events import PURCHASE, DataSettings
 from endcap.data.histories import Histories
 from endcap.data.placements import Excludes, Seeds, exclusions
 from endcap.data.ragged import Ragged
@@ -23,6 +26,7 @@ from endcap.ranking.audience import AudienceRanker, AudienceTarget, telling_even
 from endcap.shop.batch_requests import RequestTable, read_customers
 from endcap.shop.live.overlay import Overlay
 from endcap.store.email_hashes import holds_hashes
+from endcap.store.link import StoreLink
 
 MAX_PRODUCTS, MAX_CUSTOMERS = 100, 1_000_000
 COLUMNS = pl.Schema({"user_id": pl.String, "rank": pl.Int32, "score": pl.Float32, "reason": pl.String})
@@ -46,6 +50,15 @@ class _Member(NamedTuple):
     row: int
     own_id: str  # one customer may be known by several
     reason: str
+
+
+class _Learned(NamedTuple):
+    training: tuple[float, int, DataSettings]  # when it was, how many names had been erased, and its settings
+    imports: set[int]
+    ranker: AudienceRanker
+
+
+_learned: WeakKeyDictionary[StoreLink, _Learned] = WeakKeyDictionary()  # a shop keeps its link through a swap
 
 
 class Audience:
@@ -112,7 +125,7 @@ class Audience:
             raise ConfigError(
                 "This shop has no customer ids, so it has nobody to list. Export orders with them."
             )
-        ranker = shelf.of_data(AudienceRanker)
+        ranker = shelf.of_data(partial(_ranker_for, self._overlay), AudienceRanker)
         described = [name for name in data.catalogue.frame.columns if name in shelf]
         products = pl.DataFrame([shelf.series(name).gather(self._items) for name in described])
         target = ranker.target(self._as_trained(self._items), products)
@@ -247,6 +260,16 @@ class Audience:
                 kind = int(histories.kinds[event])
                 return reason_for(source, why.value, source, kind, self._shelf.assortment, templates).text
         return plain_reason("suggested", templates).text
+
+
+def _ranker_for(overlay: Overlay, data: Dataset) -> AudienceRanker:
+    """Learning takes seconds, so it holds through the updates of one training, unless the models have to forget."""
+    manifest, erasures = overlay.engine.manifest, len(overlay.people.ledger.erased)
+    training, imports, ranker = (overlay.trained_at, erasures, data.settings), set(manifest.imports), None
+    if (last := _learned.get(overlay.link)) and last.training == training and last.imports <= imports:
+        ranker = last.ranker.extended_to(data)
+    _learned[overlay.link] = last = _Learned(training, imports, ranker or AudienceRanker(data))
+    return last.ranker
 
 
 def _is_withheld(request: Request) -> bool:
