@@ -295,6 +295,17 @@ def test_a_guests_refund_with_its_own_slip_number_counts_against_the_sale(tmp_pa
         assert shop.recommend().item_ids == ["mug", "tea", "lamp"]
 
 
+def test_events_name_a_product_and_a_customer_that_are_newer_than_the_training_by_their_own_ids(shop):
+    shop.update_items([{"item_id": "lid", "title": "Lid", "sku": "LID", "price": 2}])
+    lines = [
+        {"order_id": "1", "user_id": "eve@mail.example", "item_id": "8001", "sku": "LID"},
+        {"order_id": "2", "user_id": "eve", "email": "eve@mail.example", "item_id": "LID"},
+    ]
+    assert shop.record([line | {"event": "purchase"} for line in lines]).accepted == 2
+    named = shop.history.events().filter(pl.col("order_id").is_in(["1", "2"])).select("user_id", "item_id")
+    assert named.collect().rows() == [("eve", "lid")] * 2
+
+
 def test_a_cart_removal_undoes_the_cart_event(tmp_path):
     rows = [(f"u{n}", item) for n in range(9) for item in (["mug", "tea"] if n < 2 else ["pot", "jug"])]
     history = pl.DataFrame(rows, ["user_id", "item_id"], orient="row")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import polars as pl
 
-from endcap.data.identities import Names, among
+from endcap.catalogue.snapshot import Catalogue
+from endcap.data.identities import Identities, Names, among
 from endcap.data.tables import Tables
 from endcap.errors import ConflictError, NotFoundError
 from endcap.history.imports import SIDE_TABLES, NewImport, folded, frames_of
@@ -77,9 +78,11 @@ class History:
         if (unfinished := Ledger.of(self._folder).unfinished()).erased:
             tables = replace(snapshot.side_tables(("identities", "sign_ins")), events=events.collect())
             events = without_erased(tables, unfinished).events.lazy()
+        # By today's catalogue and aliases, since the index has only those of the last training.
+        aliases = Identities.of(Tables(identities=snapshot.identities())).aliases
         return events.filter(pl.col("event") != "impression").with_columns(
-            pl.col("item_id").replace(dict(snapshot.aliases.products)),
-            pl.col("user_id").replace(dict(snapshot.aliases.customers)),
+            _own_item_ids(snapshot.catalogue_draft().catalogue),
+            pl.col("user_id").replace(aliases["alias"], aliases["user_id"]),
         )
 
     def snapshot(self) -> Snapshot:
@@ -223,6 +226,17 @@ class History:
                 "Run `endcap train` on the right export with --replace."
             )
         return found
+
+
+def _own_item_ids(catalogue: Catalogue) -> pl.Expr:
+    """Each event's product by its own id, where the catalogue knows any id that the event gives."""
+    items = catalogue.records.all_ids()
+    names, own = pl.Series(list(items), dtype=pl.String), catalogue.ids.gather(list(items.values()))
+    found = (
+        pl.col(column).replace_strict(names, own, default=None, return_dtype=pl.String)
+        for column in ("item_id", "variant_id", "sku")
+    )
+    return pl.coalesce(*found, "item_id").alias("item_id")
 
 
 def _distinct(records: pl.LazyFrame, column: str) -> frozenset[str]:

@@ -154,7 +154,7 @@ class RecentSnapshot(Snapshot):
             raise RecountNeeded("a customer list has been undone")
         logged = self.logged()
         records = [self.imported(), *([] if logged is None else [under_owners(self.counting(logged))])]
-        standing = replace(standing, identities=stacked(standing.identities, self._stored_identities()))
+        standing = replace(standing, identities=self.identities())
         return only_named_by(
             replace(gone, events=self._undone_records().collect()), standing, diagonal(records)
         )

@@ -125,6 +125,12 @@ class Snapshot:
             return stored
         return merge_other_tables(stored, Tables(**{name: getattr(self._new.tables, name) for name in names}))
 
+    def identities(self) -> pl.DataFrame | None:
+        """Return every alias that an import or a live event has given, with its customer."""
+        pairs = live_aliases(self._store) if self._store else None
+        live = pairs if pairs is not None and pairs.height else None
+        return stacked(self.side_tables(("identities",)).identities, live)
+
     def tables(self, catalogue: Catalogue) -> Tables:
         """Return all that training learns from, but for the `catalogue`, which has the product lists."""
         listed = self.side_tables()
@@ -144,7 +150,7 @@ class Snapshot:
         tables = replace(
             listed,
             events=events,
-            identities=stacked(listed.identities, self._stored_identities()),
+            identities=self.identities(),
             readings=self._new.tables.readings if self._new else (),
         )
         tables = without_erased(tables, Ledger.of(self._folder).unfinished())
@@ -334,10 +340,6 @@ class Snapshot:
             events.drop(_BOOKKEEPING, strict=False),
             rows + (self._new.tables.events.height if self._new else 0),
         )
-
-    def _stored_identities(self) -> pl.DataFrame | None:
-        pairs = live_aliases(self._store) if self._store else None
-        return pairs if pairs is not None and pairs.height else None
 
 
 def undone_since_settled(manifest: HistoryManifest) -> list[StoredImport]:
