@@ -334,6 +334,7 @@ def test_the_default_engine_is_updated_from_what_is_new_alone(engine, synthetic,
         assert automatic_updates.run(shop.folder).state == "switched"
         assert shop.folder.current().index == index
         shop.refresh()
+        assert shop.engine.data.sums.keys() == before.data.sums.keys()
         assert shop.engine.data.items.find("zeppelin") == before.data.n_items
         assert "zeppelin" in shop.recommend(cart=[known], n=3).item_ids
         assert "zeppelin" in shop.recommend(item=known, placement="together", n=6).item_ids

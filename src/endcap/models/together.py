@@ -166,7 +166,7 @@ class Together(TableModel, name="together"):
 def _state_of(table: Weighted, counts: _Counts, priors: Array, measure: _Measure) -> State:
     sums = {"pair_priors": priors, "totals": counts.totals, "demand": counts.demand}
     sums = {name: each.astype(np.float32) for name, each in sums.items()}
-    others = {"pair_buyers": counts.pairs.buyers, "measure": np.array(measure, np.float64)}
+    others: State = {"pair_buyers": counts.pairs.buyers, "measure": np.array(measure, np.float64)}
     return state_of(table) | state_of(counts.pairs, "pair") | sums | others
 
 

@@ -28,10 +28,19 @@ class AddedProducts(NamedTuple):
 
 
 def find_products(events: pl.DataFrame, kinds: Codes, kept: Mask, catalogue: Catalogue) -> AddedProducts:
-    """Look up each distinct id. Only lines of a product that has had no event yet are joined as a training's are."""
+    """Look up each distinct id.
+
+    Joining lines as a training does reads the whole catalogue. That is kept for a product that no training has
+    met, and for the first events of a listed one that is given away, which may show it to be a gift.
+    """
     numbers, names = number_ids(events, "item_id", kept)
     items = renumbered(numbers, np.array([catalogue.find(name) for name in names], np.int32))
-    is_open = kept & ~np.append(_evidence(catalogue, f.WAS_SEEN).is_not_null().to_numpy(), False)[items]
+    was_seen, was_judged = (_evidence(catalogue, name).is_not_null() for name in (f.WAS_SEEN, f.IS_CHARGE))
+    is_settled = np.append((was_seen | (was_judged & listed_mask(catalogue))).to_numpy(), False)
+    if "price" in events.columns:
+        free = items[(events["price"] == 0).fill_null(False).to_numpy() & (items >= 0)]
+        is_settled[free] = was_seen.to_numpy()[free]
+    is_open = kept & ~is_settled[items]
     if "variant_id" in events.columns:  # a variant's number may be another product's
         is_open |= (
             kept & (events["item_id"] == events["variant_id"].cast(pl.String)).fill_null(False).to_numpy()

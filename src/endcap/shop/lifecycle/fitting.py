@@ -1,8 +1,10 @@
 """A shop's history and its live state, made into a dataset and then an engine."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from endcap import progress
 from endcap.catalogue.conflicts import import_notes
@@ -10,6 +12,7 @@ from endcap.catalogue.evidence import unsold_arrivals
 from endcap.catalogue.versions import CatalogueDraft
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
+from endcap.data.ragged import Ragged
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import add_version
 from endcap.engine.settings import EngineSettings
@@ -23,6 +26,7 @@ from endcap.history.snapshot import Snapshot
 from endcap.merchandising.controls import without_people
 from endcap.models.onboarding import Onboarding
 from endcap.models.popularity import Popular
+from endcap.models.rhythms import rhythms_of
 from endcap.people.controls import opted_out_of
 from endcap.people.ledger import Ledger
 from endcap.shop.live.stored_settings import stored_in, with_stored
@@ -101,10 +105,24 @@ class TrainingInputs:
 
 
 def ready_to_save(engine: Engine) -> Engine:
-    # An engine that cannot answer is never switched to, and the first request finds its kernels cached.
-    warm(engine)
-    Onboarding(engine.data)  # its sums are then saved with the rest, so that no worker counts them
+    """Raise whatever a request would, since an engine that cannot answer is never switched to."""
+    data = engine.data
+    if data.increment is None:
+        warm(engine)  # and the first request finds its kernels cached
+    else:  # only the models are new, and the rules would first index the whole catalogue
+        _try_models(engine)
+        rhythms_of(data)
+    Onboarding(data)  # these sums are then saved with the rest, so that no worker counts them
     return engine
+
+
+def _try_models(engine: Engine) -> None:
+    data = engine.data
+    ends = Ragged.of([[0], [data.n_items - 1]])  # the last is new, if any product is
+    queries = data.queries_for(np.array([0, -1], np.int32), viewed=ends, cart=ends)
+    queries = replace(queries, texts=[data.items[0]] * len(queries))
+    for model in {*engine.models.values(), engine.fallback}:
+        model.explain(queries, model.retrieve(queries, 10).items)
 
 
 def serving_settings(data: Dataset, settings: ShopSettings, store: "Store | None") -> EngineSettings:
