@@ -1,7 +1,8 @@
 """A served shop under steady simulated work: does its memory, or what it keeps on disk, grow with time? Linux only.
 
-Shoppers ask for lists and send events, stock changes, the service updates its models, an export is imported now and
-then, and one address floods the public key with new visitors. Exits 1 if a call fails or something keeps growing.
+Shoppers ask for lists and send events, stock changes, the service updates its models and syncs a Shopify stand-in, an
+export is imported now and then, and one address floods the public key with new visitors. Exits 1 if a call or a sync
+fails, or something keeps growing.
 
     python benchmarks/soak.py --minutes 30
 """
@@ -31,13 +32,17 @@ import service
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from sync import SimulatedStore
 
 import endcap
-from endcap.simulation.synthetic import SyntheticShop
+from endcap.platforms.sync import running as syncing
+from endcap.platforms.sync.connection import Connection
+from endcap.platforms.sync.state import SyncState
+from endcap.store.folder import Folder
 
 PUBLIC_KEY = uuid4().hex
 PLACEMENTS = ("home", "discover", "buy_again", "similar", "together", "cart", "trending")
-IMPORTED_ORDERS = 200
+IMPORTED_ORDERS, STORE_ORDERS = 200, 20_000
 SAMPLES = 30
 # The medians of the last third of the samples and of the third before it may differ by this share, or these megabytes.
 MOST_GROWTH, NOISE_MEGABYTES = 0.05, 5
@@ -51,6 +56,7 @@ class Sample(NamedTuple):
     events: int  # that were stored, and so are kept for good
     flood: int  # events that the flood sent, most of which its allowance refuses
     versions: int  # of the model, that have served
+    syncs: int  # that brought orders
     memory: float  # the worker's own, without the mapped files that workers share
     models: float  # with the catalogue's snapshots
     store: float  # SQLite, which holds a week of events
@@ -59,8 +65,9 @@ class Sample(NamedTuple):
 
 
 class Soak:
-    def __init__(self, folder: Path, scratch: Path) -> None:
-        self.folder, self.scratch, self.done = folder, scratch, Event()
+    def __init__(self, folder: Path, scratch: Path, store: SimulatedStore | None) -> None:
+        self.folder, self.scratch, self.store, self.done = folder, scratch, store, Event()
+        self.syncs: set[float | None] = set()
         self.counts: Counter[str] = Counter()
         self.versions: set[str] = set()
         with endcap.Shop(folder) as shop:
@@ -130,6 +137,16 @@ class Soak:
             raise RuntimeError(f"An import failed: {done.stderr}")
         self.counts["events"] += IMPORTED_ORDERS
 
+    def sell_in_store(self, _: httpx.Client) -> None:
+        """No webhook tells of these orders, so only a sync brings them."""
+        if self.store:
+            self.store.sell(5)
+            state = SyncState.of(Folder(self.folder))
+            if state.error:
+                raise RuntimeError(f"A sync failed: {state.error}")
+            if state.counts.orders:
+                self.syncs.add(state.synced_at)
+
     def note_version(self, http: httpx.Client) -> None:
         self.versions.add(http.get("/readyz").raise_for_status().json()["model_version"])
 
@@ -140,7 +157,9 @@ class Soak:
             self.size("models/**/*", "catalogue/**/*"),
         )
         logs = self.size("store/*.db-wal"), self.size("history/**/*")
-        return Sample(minutes, *counts, len(self.versions), memory, models, self.store_size(), *logs)
+        return Sample(
+            minutes, *counts, len(self.versions), len(self.syncs), memory, models, self.store_size(), *logs
+        )
 
     def store_size(self) -> float:
         """With the pages that wait in the write-ahead log."""
@@ -166,7 +185,7 @@ class Soak:
         """The shorter the run, the more often it updates and imports, so that each happens several times."""
         variables = {"ENDCAP_PUBLIC_KEY": PUBLIC_KEY, "ENDCAP_UPDATE_MINUTES": str(minutes / 30)}
         pauses = {self.ask: 0.01, self.browse: 0.2, self.restock: 1, self.flood: 0.03, self.note_version: 1}
-        pauses[self.import_orders] = minutes * 60 / 10
+        pauses |= {self.import_orders: minutes * 60 / 10, self.sell_in_store: 5}
         samples, began = [], time.monotonic()
         with service.serving(self.folder, **variables) as server, ThreadPoolExecutor(len(pauses)) as pool:
             running = [pool.submit(self.repeat, server, work, pause) for work, pause in pauses.items()]
@@ -208,21 +227,31 @@ def report(samples: list[Sample]) -> bool:
     return is_flat
 
 
+def train_from(store: SimulatedStore, folder: Folder) -> None:
+    folder.path.mkdir()
+    syncing.connect(folder, Connection.parse("shopify", store.stand_in.url, store.stand_in.credentials))
+    syncing.switch_on(folder, every_minutes=2)
+    syncing.sync(folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--shop", type=Path, help="a trained folder with dates and prices, which is copied")
+    parser.add_argument(
+        "--shop", type=Path, help="a trained folder with dates and prices, which is copied and not synced"
+    )
     parser.add_argument("--minutes", type=float, default=30)
     options = parser.parse_args()
     service.forget_own_settings()
     with tempfile.TemporaryDirectory(prefix="endcap-") as name:
         scratch, folder = Path(name), Path(name, "shop")
-        if options.shop:
-            shutil.copytree(options.shop, folder)
+        store = None if options.shop else SimulatedStore("shopify", STORE_ORDERS)
+        if store:
+            train_from(store, Folder(folder))
         else:
-            endcap.Shop.train(folder, *SyntheticShop(2000, 5000, 80_000).write(scratch / "export")).close()
-        sys.exit(not report(Soak(folder, scratch).run(options.minutes)))
+            shutil.copytree(options.shop, folder, ignore=shutil.ignore_patterns("sync"))
+        sys.exit(not report(Soak(folder, scratch, store).run(options.minutes)))
 
 
 if __name__ == "__main__":

@@ -20,32 +20,48 @@ from endcap.store.folder import Folder
 PRODUCTS, REFUNDED_SHARE, LATER_ORDERS = 2000, 0.05, 100
 
 
-def run_store(platform: str, orders: int, pipe: Pipe) -> None:
-    """It has a process of its own, so that its time and memory are not counted."""
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "platforms"))
-    from stand_ins.shopify import Shopify
-    from stand_ins.woocommerce import WooCommerce
+class SimulatedStore:
+    """A platform's stand-in on loopback, with a year of orders."""
 
-    store, random = Shopify() if platform == "shopify" else WooCommerce(), np.random.default_rng(0)
-    sizes = [(None,), (None,), (None,), ("S", "M", "L")]
-    products = [store.add_product(f"Product {at}", sizes[at % 4], days_ago=400) for at in range(PRODUCTS)]
+    def __init__(self, platform: str, orders: int) -> None:
+        sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "platforms"))
+        from stand_ins.shopify import Shopify
+        from stand_ins.woocommerce import WooCommerce
 
-    def add_order(days_ago: float) -> None:
+        self.stand_in = Shopify() if platform == "shopify" else WooCommerce()
+        self._random, self._customers = np.random.default_rng(0), orders // 3
+        sizes = [(None,), (None,), (None,), ("S", "M", "L")]
+        self._products = [
+            self.stand_in.add_product(f"Product {at}", sizes[at % 4], days_ago=400) for at in range(PRODUCTS)
+        ]
+        for days_ago in np.linspace(365, 0.1, orders):
+            self._add_order(days_ago)
+
+    def sell(self, orders: int) -> None:
+        self.stand_in.orders = dict(self.stand_in.orders)  # a sync may be reading them
+        for _ in range(orders):
+            self._add_order(0)
+
+    def _add_order(self, days_ago: float) -> None:
+        store, random = self.stand_in, self._random
         chosen = {int(PRODUCTS * each**3) for each in random.random(random.integers(1, 5))}
-        customer = int(random.integers(1, orders // 3))
-        order = store.add_order(customer, *(products[at] for at in chosen), quantity=2, days_ago=days_ago)
+        customer = int(random.integers(1, self._customers))
+        order = store.add_order(
+            customer, *(self._products[at] for at in chosen), quantity=2, days_ago=days_ago
+        )
         for _ in range((random.random() < REFUNDED_SHARE) * (1 + (random.random() < 0.1))):
             store.refund(order, {0: 1})
             order.updated_at = order.created_at
             store.wait(-1)  # the second that a change takes
 
-    for days_ago in np.linspace(365, 0.1, orders):
-        add_order(days_ago)
-    pipe.send((store.url, store.credentials))
+
+def run_store(platform: str, orders: int, pipe: Pipe) -> None:
+    """It has a process of its own, so that its time and memory are not counted."""
+    store = SimulatedStore(platform, orders)
+    pipe.send((store.stand_in.url, store.stand_in.credentials))
     pipe.recv()
-    for _ in range(LATER_ORDERS):
-        add_order(0)
-    pipe.send(len(store.expected_events()))
+    store.sell(LATER_ORDERS)
+    pipe.send(len(store.stand_in.expected_events()))
     pipe.recv()
 
 
