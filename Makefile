@@ -5,9 +5,9 @@ BIN := $(VENV)/bin
 # A file's tests stay in one process, where they share their trained shops and servers.
 # There is one process more than cores, since many tests wait for a browser or a server.
 PROCESSES ?= $(shell echo $$(( $$(getconf _NPROCESSORS_ONLN) + 1 )))
-PYTEST := $(BIN)/python -m pytest --numprocesses $(PROCESSES) --maxprocesses 8 --dist loadfile
+PYTEST := $(BIN)/python -m pytest --numprocesses $(PROCESSES) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-lowest test-newest quick lint format docs
+.PHONY: install demo kernels test test-lowest test-newest quick lint format docs
 
 install: $(VENV)/.installed
 
@@ -16,7 +16,10 @@ demo: $(VENV)/.installed
 	@if [ -t 0 ] && [ -t 1 ]; then $(BIN)/endcap demo; else \
 		$(BIN)/endcap demo --no-serve && echo "To browse this shop, run: $(BIN)/endcap demo"; fi
 
-test: $(VENV)/.installed-dev
+kernels: $(VENV)/.installed-dev
+	$(BIN)/python -c 'from endcap.compute.precompile import compile_listed; compile_listed()'
+
+test: kernels
 	$(PYTEST) $(PYTEST_ARGS)
 
 # Installed from a wheel: with the lowest versions that pyproject.toml allows, and on the newest Python.
@@ -39,7 +42,7 @@ define test_install
 	.venv-$@/bin/python -m pytest --quiet -p no:cacheprovider $(INSTALL_TESTS) $(PYTEST_ARGS)
 endef
 
-quick: $(VENV)/.installed-dev
+quick: kernels
 	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev

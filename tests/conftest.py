@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import os
@@ -5,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from collections import Counter
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +24,16 @@ from endcap.simulation import SyntheticShop
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=400)
 settings.load_profile("seeded")
+
+gc.set_threshold(50_000)  # by default, a twelfth of the time goes to looking over the libraries' objects
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files that are mostly slow go first, so that no process is left with one at the end."""
+    tests = Counter(item.path for item in items)
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: (-slow[item.path] / tests[item.path], item.path))
 
 
 @pytest.fixture(scope="session")

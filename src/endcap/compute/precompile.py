@@ -38,6 +38,11 @@ def compiling_on_all_cores(wanted: bool = True) -> Iterator[None]:
         yield
 
 
+def compile_listed() -> None:
+    """Fill the cache now, before several processes would each compile the same kernels."""
+    _compile_groups(listed(), min(thread_count(), _MOST_PROCESSES))
+
+
 class _FirstMiss(event.Listener):
     def __init__(self, processes: int) -> None:
         self._processes = processes
