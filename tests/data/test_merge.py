@@ -1,3 +1,5 @@
+from functools import partial, reduce
+
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from endcap.data.build import build_dataset
 from endcap.history.overlap import merge_tables
+from endcap.history.shared_keys import shared_keys
 from endcap.readers import read_tables
 
 
@@ -97,3 +100,48 @@ def test_every_customer_id_can_be_rewritten():
     events = pl.DataFrame({"customer_id": ["7", None], "email": "a@example.org", "sku": "x"})
     data = build_dataset(read_tables(events).map_users(lambda ids: ids.str.replace(".*@.*", "hash")))
     assert (data.users.names, dict(data.users.aliases), data.n_people) == (["7"], {"hash": 0}, 1)
+
+
+ROWS = st.fixed_dictionaries(
+    {
+        "order_id": st.sampled_from(["1", "#1", "2", "3", "4", None, None]),
+        "event_id": st.sampled_from(["m1", "m2", None, None, None]),
+        "user_id": st.sampled_from(["u", "v"]),
+        "item_id": st.sampled_from(["a", "b"]),
+        "timestamp": st.sampled_from([f"2024-03-0{day} 10:00" for day in (1, 2, 5)]),
+        "event": st.sampled_from(["purchase", "purchase", "view", "return"]),
+        "status": st.sampled_from(["paid", "paid", "paid", "cancelled"]),
+    }
+)
+
+
+@pytest.mark.slow
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.lists(ROWS, min_size=2, max_size=4), min_size=3, max_size=3))
+def test_comparing_only_rows_with_shared_keys_changes_nothing(files):
+    kept = {
+        "user_id": "w",
+        "item_id": "c",
+        "timestamp": "2024-03-09 10:00",
+        "event": "view",
+        "status": "paid",
+    }
+    parts = [
+        read_tables(pl.DataFrame([*rows, kept | {"item_id": f"c{at}"}], dict.fromkeys(rows[0], pl.String)))
+        for at, rows in enumerate(files)
+    ]
+    shared = shared_keys(parts)
+    assert shared is not None
+    whole, narrowed = (reduce(partial(merge_tables, shared=each), parts) for each in (None, shared))
+    assert narrowed.events.equals(whole.events)
+    assert narrowed.readings == whole.readings
+
+
+def test_shared_keys_are_those_of_several_files_and_need_dates():
+    first, second, third = (
+        pl.DataFrame({"order_id": [order] * 2, "item_id": items, "timestamp": ["2024-03-01"] * 2})
+        for order, items in (("1", ["a", "b"]), ("2", ["c", "d"]), ("2", ["e", "f"]))
+    )
+    assert len(shared_keys([read_tables(first), read_tables(second)])) == 0
+    assert len(shared_keys([read_tables(each) for each in (first, second, third)])) == 1
+    assert shared_keys([read_tables(first), read_tables(second.drop("timestamp"))]) is None

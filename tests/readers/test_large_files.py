@@ -6,13 +6,14 @@ import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from endcap.data import long_arrays
+from endcap.data import long_arrays, long_tables
 from endcap.data.tables import Tables
 from endcap.errors import DataError
 from endcap.readers import read_tables
@@ -173,3 +174,12 @@ def test_a_json_array_past_the_limit_is_refused_and_json_lines_are_not(saved, mo
     with pytest.raises(DataError, match=r"the limit.*JSON Lines"):
         read_tables(saved(f"[{','.join(records)}]"))
     assert read_tables(saved("\n".join(records))).events.height == 3
+
+
+def test_tables_that_are_chunked_differently_join_without_a_copy():
+    first, second = np.arange(6), np.arange(6, 12)
+    uneven = pl.DataFrame({"a": first, "b": pl.concat([pl.Series(second[:2]), pl.Series(second[2:])])})
+    both = long_tables.concatenated([uneven, pl.DataFrame({"b": first})])
+    assert both.to_dict(as_series=False) == {"a": [*first, *[None] * 6], "b": [*second, *first]}
+    assert [column.chunk_lengths() for column in both] == [[2, 4, 6]] * 2
+    assert np.shares_memory(both["b"][2:6].to_numpy(), second)

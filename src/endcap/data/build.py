@@ -185,7 +185,9 @@ def _in_order(contexts: pl.DataFrame, rows: Offsets) -> pl.DataFrame:
 
 
 def _labels_of(column: pl.Series) -> pl.Enum:
-    return pl.Enum(column.unique().drop_nulls().cast(pl.String).sort())
+    return pl.Enum(
+        column.to_frame().lazy().unique().collect().to_series().drop_nulls().cast(pl.String).sort()
+    )
 
 
 def has_values(events: pl.DataFrame, column: str) -> bool:

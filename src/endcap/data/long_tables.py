@@ -1,4 +1,4 @@
-"""Tables too large to hold lie in a mapped temporary file, whose pages the system may drop and read again.
+"""Tables too large to hold. polars' streaming engine writes them to a temporary file, which is then mapped.
 
 On such a table use lazy queries, masks and the functions here. polars' eager methods copy every column into
 memory as soon as two of them are chunked differently, so these keep all columns chunked alike.
@@ -8,6 +8,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from importlib.util import find_spec
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -88,13 +89,16 @@ def piecewise(rows: Rows, change: Callable[[Rows], pl.Series]) -> pl.Series:
 
 def with_columns(rows: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
     """As the frame's method, for expressions that treat each row by itself."""
-    if rows.height < long_arrays.LARGE_ROWS:
+    if rows.height < long_arrays.PIECE_ROWS:
         return rows.with_columns(**columns)
+    query = rows.lazy().with_columns(**columns).select(list(columns))
+    added = query.collect().rechunk() if rows.height < long_arrays.LARGE_ROWS else spilled(query)
+    return _chunked_alike((rows.to_dict() | added.to_dict()).values())
 
-    def column(name: str) -> pl.Series:
-        return piecewise(rows, lambda piece: piece.with_columns(columns[name].alias(name))[name])
 
-    return rows.with_columns(map(column, columns))
+def concatenated(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The rows of each frame in turn, with the columns of all. None is copied."""
+    return _chunked_alike(pl.concat(map(_chunked_alike, frames), how="diagonal_relaxed"))
 
 
 def whole_groups(rows: pl.DataFrame, key: str, *columns: str) -> Iterator[pl.DataFrame]:
@@ -105,6 +109,16 @@ def whole_groups(rows: pl.DataFrame, key: str, *columns: str) -> Iterator[pl.Dat
     numbered = rows.with_columns(lots.to_series()).lazy().with_row_index("position")
     for each in range(count):
         yield numbered.filter(_lot=each).select(*dict.fromkeys(["position", key, *columns])).collect()
+
+
+def _chunked_alike(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Cut each column wherever any of them has a chunk's end, which copies nothing."""
+    columns = list(columns)
+    ends = [list(accumulate(each.chunk_lengths())) for each in columns]
+    if any(each != ends[0] for each in ends):
+        spans = list(pairwise(sorted({0}.union(*ends)))) or [(0, 0)]
+        columns = [pl.concat([each[start:stop] for start, stop in spans]) for each in columns]
+    return pl.DataFrame(columns)
 
 
 def _pieces(rows: Rows) -> Iterator[Rows]:

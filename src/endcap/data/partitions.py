@@ -73,7 +73,7 @@ def stacked_rows(step: Callable[[Dataset], Rows], data: Dataset) -> Rows:
 
 def mapped_if_large(arrays: dict[str, Array], data: Dataset) -> dict[str, Array]:
     """Return what was fitted on a large history with its large arrays in mapped files, as a served model has them."""
-    if not is_partitioned(data):
+    if data.increment or not is_partitioned(data):  # an update's arrays are about to be saved
         return arrays
     large = {
         id(each): each

@@ -37,8 +37,7 @@ def summed(step: Step, data: Dataset, *arguments: Any) -> Sums:
             name: np.asarray(each, np.float64 if name.startswith(HIGHEST) else np.float32)
             for name, each in sums.items()
         }
-        if data.increment is None:
-            data.sums[key] = mapped_if_large(data.sums[key], data)
+        data.sums[key] = mapped_if_large(data.sums[key], data)
     return data.sums[key]
 
 

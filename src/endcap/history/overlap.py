@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array
+from endcap.data.long_tables import concatenated
 from endcap.data.merge import merge_other_tables, with_buyers_of_returns
 from endcap.data.tables import Reading, Tables, stacked
 from endcap.errors import DataError, Remedy
+from endcap.history.shared_keys import with_any_of
 from endcap.history.superseding import (
     CANCELLED,
     EDITED,
@@ -99,13 +101,18 @@ def row_counts(number: int, rows: int, found: pl.DataFrame) -> RowCounts:
     return RowCounts(new=rows - len(known) - len(edited), known=len(known), changed=len(edited) + gone)
 
 
-def merge_tables(old: Tables, new: Tables, overlap: Overlap | None = None) -> Tables:
-    """Join two exports by the rules of the history, so that what is in both counts once, as `new` has it."""
+def merge_tables(
+    old: Tables, new: Tables, overlap: Overlap | None = None, shared: pl.Series | None = None
+) -> Tables:
+    """Join two exports by the rules of the history, so that what is in both counts once, as `new` has it.
+
+    `shared` are the `shared_keys` of the files that they came from, if those are known.
+    """
     report = Reading("Between exports", subject="events")
     lasting = None if old.voided is None else old.voided.filter("final")
     events = [old.events, new.events]
     if (old.events.height or lasting is not None) and (new.events.height or new.voided is not None):
-        found = _superseded_between(old.events, lasting, new, overlap)
+        found = _superseded_between(old.events, lasting, new, overlap, shared)
         for at, rows in enumerate(events):
             own = found.filter(
                 pl.col("row").is_between(at << ROW_BITS, (at << ROW_BITS) + rows.height, "left")
@@ -120,21 +127,29 @@ def merge_tables(old: Tables, new: Tables, overlap: Overlap | None = None) -> Ta
     voided = stacked(lasting, new.voided)
     return replace(
         merge_other_tables(old, new),
-        events=with_buyers_of_returns(pl.concat(events, how="diagonal_relaxed")),
+        events=with_buyers_of_returns(concatenated(events)),
         voided=None if voided is None else voided.unique(maintain_order=True),
         readings=(*old.readings, *new.readings, *([report] if report.set_aside else [])),
     )
 
 
 def _superseded_between(
-    old: pl.DataFrame, old_voided: pl.DataFrame | None, new: Tables, overlap: Overlap | None
+    old: pl.DataFrame,
+    old_voided: pl.DataFrame | None,
+    new: Tables,
+    overlap: Overlap | None,
+    shared: pl.Series | None,
 ) -> pl.DataFrame:
     def records(events: pl.DataFrame, voided: pl.DataFrame | None, number: int) -> list[pl.LazyFrame]:
         voids = [] if voided is None else [void_records(voided.lazy(), number)]
         return [as_of(each, np.inf, number) for each in (event_records(events.lazy(), number), *voids)]
 
     events, *voids = records(new.events, new.voided, 1)
-    return compare(events, voids, records(old, old_voided, 0), Aliases(), overlap).superseded
+    earlier = records(old, old_voided, 0)
+    if shared is not None:
+        rivals = (with_any_of(each, shared) for each in earlier if len(shared))
+        earlier = [each.lazy() for each in rivals if each.height]
+    return compare(events, voids, earlier, Aliases(), overlap).superseded
 
 
 def _repeated_rows(old: pl.LazyFrame, new: pl.LazyFrame, overlap: Overlap | None) -> pl.Series | None:

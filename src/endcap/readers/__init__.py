@@ -7,17 +7,20 @@ from typing import Literal
 
 import polars as pl
 
+from endcap.data import long_arrays
 from endcap.data.build import build_dataset
 from endcap.data.dataset import Dataset
 from endcap.data.events import DEFAULT_WEIGHTS, DataSettings
 from endcap.data.tables import Reading, Subject, Tables
 from endcap.errors import ConfigError, DataError, Remedy, did_you_mean
 from endcap.history.overlap import Overlap, merge_tables
+from endcap.history.shared_keys import shared_keys
 from endcap.readers.cluster import read_anywhere
 from endcap.readers.containers.records import NestedRecords
 from endcap.readers.containers.sheet import ROW
 from endcap.readers.containers.sources import OpenedTable, SourceOpener
 from endcap.readers.export import NOUNS, Export
+from endcap.readers.files import on_disk
 from endcap.readers.headers.matching import check_names, naming
 from endcap.readers.options import ReadOptions, Source
 from endcap.readers.values.cells import CellParser
@@ -187,7 +190,19 @@ def _check_not_empty(parts: list[Tables]) -> None:
 
 def _merged(parts: list[Tables], overlap: Overlap | None) -> Tables:
     """By halves, so that a folder of many files is not compared with itself again for each."""
-    if len(parts) == 1:
-        return parts[0]
-    half = len(parts) // 2
-    return merge_tables(_merged(parts[:half], overlap), _merged(parts[half:], overlap), overlap)
+    heights = [part.events.height for part in parts]
+    is_large = sum(heights) >= long_arrays.LARGE_ROWS
+    shared = shared_keys(parts) if is_large and max(heights) < sum(heights) else None
+
+    def between(start: int, stop: int) -> Tables:
+        if stop - start == 1:
+            return parts[start]
+        half = (start + stop) // 2
+        old, new = between(start, half), between(half, stop)
+        both = merge_tables(old, new, overlap, shared)
+        # Dropping rows copies the rest, and the copies of many small parts would add up.
+        return (
+            on_disk(both) if is_large and both.events.height < old.events.height + new.events.height else both
+        )
+
+    return between(0, len(parts))

@@ -24,18 +24,19 @@ def read_source(
 ) -> list[Tables]:
     """Once there are many events, each file's go to disk before the next file is read."""
     parts: list[tuple[int, Tables]] = []
-    rows = on_disk = 0
+    rows = written = 0
     for place, part in _each_export(source, expected, options, own_events):
         parts.append((place, part))
         rows += part.events.height
         if rows >= long_arrays.LARGE_ROWS:
-            parts[on_disk:] = [(place, _on_disk(part)) for place, part in parts[on_disk:]]
-            on_disk = len(parts)
+            parts[written:] = [(place, on_disk(part)) for place, part in parts[written:]]
+            written = len(parts)
     parts.sort(key=lambda each: (each[1].readings[0].subject is None, each[0]))
     return [part for _, part in parts]
 
 
-def _on_disk(part: Tables) -> Tables:
+def on_disk(part: Tables) -> Tables:
+    """Return a part of a large export with its events in a mapped file."""
     if 0 < part.events.height < long_arrays.LARGE_ROWS:  # a larger one was never in memory
         return replace(part, events=long_tables.spilled(part.events.lazy()))
     return part
