@@ -1,13 +1,17 @@
-"""What an update costs as the history grows, and what it and a sample keep of a retraining's accuracy.
+"""What an update costs, what shoppers feel of it, and what it and a sample keep of a retraining's accuracy.
 
 python benchmarks/updates.py cost --events 3_000_000 --products 12_000
+python benchmarks/updates.py swap --events 3_000_000 --products 12_000
 python benchmarks/updates.py accuracy --shop online_retail
 """
 
 import argparse
+import random
 import shutil
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from itertools import pairwise
@@ -18,6 +22,7 @@ import numpy as np
 import polars as pl
 from harness import parser
 from scale import apart, show, write_export
+from service import client, serving
 
 import endcap
 from endcap.data.cases import cases
@@ -29,12 +34,27 @@ from endcap.training import sizing
 from endcap.training.backtest import ndcg_of
 
 PLACEMENTS = ("home", "discover", "cart")
-EVENTS_A_CUSTOMER = 22
+EVENTS_A_CUSTOMER, LISTS_A_SECOND = 22, 100
 MOST_GROWTH, LEAST_KEPT = 1.5, 0.98  # the targets
 
 
 def cost(given: argparse.Namespace, scratch: Path) -> None:
     """Add one day to a history, and to that of a tenth of its people, with the same catalogue and models."""
+    small, large = shops(given, scratch)
+    day, rows = pl.read_parquet(scratch / "today.parquet"), []
+    for name, work in (("An export", add_export), ("Live events, by the service", add_live)):
+        seconds = [
+            min(apart(work, folder, day, scratch / "copy") for _ in range(given.repeats))
+            for folder in (small, large)
+        ]
+        rows.append(
+            (name, *(f"{each:.1f}" for each in seconds), f"{seconds[1] / seconds[0]:.2f} ({MOST_GROWTH})")
+        )
+    title = f"CPU seconds to add {day.height:,} simulated events; {given.products:,} products"
+    show(title, ("From", f"To {given.events // 10:,}", f"To {given.events:,}", "Ratio (target)"), rows)
+
+
+def shops(given: argparse.Namespace, scratch: Path) -> tuple[Path, Path]:
     if not (scratch / "today.parquet").exists():
         apart(write_export, scratch, given.products, given.events // EVENTS_A_CUSTOMER, given.events)
     small, large = scratch / "a tenth", scratch / "all"
@@ -49,17 +69,7 @@ def cost(given: argparse.Namespace, scratch: Path) -> None:
         shutil.copytree(small, scratch / "draft")
         update(scratch / "draft", orders.remove(is_drawn).collect(), users=customers)  # which recounts
         (scratch / "draft").rename(large)
-    day, rows = pl.read_parquet(scratch / "today.parquet"), []
-    for name, work in (("An export", add_export), ("Live events, by the service", add_live)):
-        seconds = [
-            min(apart(work, folder, day, scratch / "copy") for _ in range(given.repeats))
-            for folder in (small, large)
-        ]
-        rows.append(
-            (name, *(f"{each:.1f}" for each in seconds), f"{seconds[1] / seconds[0]:.2f} ({MOST_GROWTH})")
-        )
-    title = f"CPU seconds to add {day.height:,} simulated events; {given.products:,} products"
-    show(title, ("From", f"To {given.events // 10:,}", f"To {given.events:,}", "Ratio (target)"), rows)
+    return small, large
 
 
 def add_export(folder: Path, day: pl.DataFrame, copy: Path) -> float:
@@ -71,12 +81,15 @@ def add_export(folder: Path, day: pl.DataFrame, copy: Path) -> float:
 
 def add_live(folder: Path, day: pl.DataFrame, copy: Path) -> float:
     fresh_copy(folder, copy)
-    events = [{name: value for name, value in row.items() if value is not None} for row in day.to_dicts()]
-    apart(record, copy, events)
+    apart(record, copy, events_of(day))
     start = time.process_time()
     last = automatic_updates.run(Folder(copy))
     assert (last.state, last.recounted) == ("switched", None), last
     return time.process_time() - start
+
+
+def events_of(day: pl.DataFrame) -> list[dict]:
+    return [{name: value for name, value in row.items() if value is not None} for row in day.to_dicts()]
 
 
 def record(folder: Path, events: list[dict]) -> None:
@@ -88,6 +101,51 @@ def record(folder: Path, events: list[dict]) -> None:
 def fresh_copy(folder: Path, copy: Path) -> None:
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(folder, copy)
+
+
+def swap(given: argparse.Namespace, scratch: Path) -> None:
+    """Ask a server for lists at a steady rate, while an automatic update adds one day and is swapped in."""
+    folder = Folder(scratch / "copy")
+    fresh_copy(shops(given, scratch)[1], folder.path)
+    day = pl.read_parquet(scratch / "today.parquet")
+    apart(record, folder.path, events_of(day))
+    users, waits = day["user_id"].drop_nulls().unique(maintain_order=True).to_list(), defaultdict(list)
+    with serving(folder.path) as server, client(server) as http:
+
+        def ask(stage: str, is_over: Callable[[], object]) -> None:
+            """A request's wait runs from when it was due, so a stall counts for all that it holds up."""
+            due = time.perf_counter()
+            while not is_over():
+                time.sleep(max(due - time.perf_counter(), 0))
+                http.post("/v1/recommend", json={"user_id": random.choice(users)}).raise_for_status()
+                waits[stage].append(1000 * (time.perf_counter() - due))
+                due += 1 / LISTS_A_SECOND
+
+        def ask_for(stage: str, seconds: float) -> None:
+            end = time.monotonic() + seconds
+            ask(stage, lambda: time.monotonic() > end)
+
+        ask_for("Starting", 8)
+        ask_for("Before", 8)
+        process = automatic_updates.start(folder)
+        ask("While the update runs", lambda: process.poll() is not None)
+        version = folder.current().model
+        ask(
+            "While it is loaded",
+            lambda: len(waits["While it is loaded"]) % 10 == 0 and version in http.get("/readyz").text,
+        )
+        ask_for("The next eight seconds", 8)
+    del waits["Starting"]
+    rows = [
+        (
+            stage,
+            f"{len(each) / LISTS_A_SECOND:.0f}",
+            *(f"{ms:.1f}" for ms in np.percentile(each, [50, 99, 100])),
+        )
+        for stage, each in waits.items()
+    ]
+    title = f"Milliseconds for a list, at {LISTS_A_SECOND} a second; {given.products:,} simulated products"
+    show(title, ("Stage", "Seconds", "Median", "p99", "Longest"), rows)
 
 
 def accuracy(given: argparse.Namespace, scratch: Path) -> None:
@@ -165,7 +223,7 @@ def scores_of(engine: endcap.Engine, past: endcap.Dataset, asked: dict) -> list[
 
 
 if __name__ == "__main__":
-    parts = {"cost": cost, "accuracy": accuracy}
+    parts = {"cost": cost, "swap": swap, "accuracy": accuracy}
     options = parser(__doc__)
     options.add_argument("part", nargs="?", choices=parts, default="cost")
     options.add_argument("--events", type=int, default=3_000_000)
