@@ -1,3 +1,4 @@
+import json
 import time
 from dataclasses import replace
 from threading import Thread
@@ -156,3 +157,19 @@ def test_an_update_gives_way_to_a_training_and_a_retraining_waits_for_an_update(
 def test_the_interval_can_be_turned_off(monkeypatch):
     monkeypatch.setenv("ENDCAP_UPDATE_MINUTES", "off")
     assert ServiceSettings.from_environment().update_minutes is None
+
+
+def test_the_versions_say_which_are_updates_and_why_those_have_stopped(folder, cli):
+    sell(folder, "tea", "saw")
+    run(folder)
+    with endcap.Shop(folder.path) as shop:
+        shop.update_items([{"item_id": item, "stock": 0} for item in ("tea", "mug", "saw")])
+    run(folder)
+    listed = json.loads(cli("versions", folder.path, "--json").out)
+    assert [(bool(each["updated_at"]), each["is_automatic"]) for each in listed["versions"]] == [
+        (True, True),
+        (False, False),
+    ]
+    said = " ".join(cli("versions", folder.path).out.split())
+    assert "held back" in said and "products on sale" in said and "paused" not in said
+    assert "paused" in cli("rollback", folder.path).err and "paused" in cli("versions", folder.path).out

@@ -42,11 +42,11 @@ def list_imports(
 
 @imports.command()
 def undo(folder: ShopFolder, import_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """Take an import out of the history, bring back what it replaced, and train again."""
+    """Take an import out of the history, bring back what it replaced, and switch to a model without it."""
     from endcap.shop.undoing import undo_import
     from endcap.store.folder import Folder
 
     undone = undo_import(folder, import_id)
     say(
-        f"Import {undone.id} is undone. Switched to {Folder(folder).current().model}, which was trained without it."
+        f"Import {undone.id} is undone. Switched to {Folder(folder).current().model}, which does not rest on it."
     )

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from endcap.cli.flags import ShopFolder
-from endcap.cli.output import say
+from endcap.cli.output import note, say
+
+UPDATES_PAUSED = "The service's automatic updates are paused until the next training, or `endcap update`."
 
 
 def rollback(
@@ -21,4 +23,6 @@ def rollback(
     from endcap.store.folder import Folder
 
     say(f"Switched to {rollback(folder, to)}.")
+    if Folder(folder).current().is_rolled_back:
+        note(UPDATES_PAUSED)
     republish(Folder(folder))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from time import time
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -47,6 +47,13 @@ class LastUpdate(BaseModel):
         took = (self.finished_at or self.started_at) - self.started_at
         is_news = position != self.position or self.state not in ("never", "switched", "held back")
         return is_news and time() >= self.started_at + max(interval, (1 + _REST) * took)
+
+
+def status(folder: Folder) -> dict[str, Any]:
+    """Return how the last one went, and whether they are `paused`, as after a rollback."""
+    return LastUpdate.of(folder).model_dump(exclude={"position"}) | {
+        "paused": folder.current().is_rolled_back
+    }
 
 
 def claim_if_due(folder: Folder, position: int, interval: float) -> bool:
