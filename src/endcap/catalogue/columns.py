@@ -180,7 +180,10 @@ def column_of(values: pl.Series) -> Column:
 def _texts(values: pl.Series) -> Texts:
     text = values.cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None).alias("")
     names = text.drop_nulls().unique(maintain_order=True)
-    codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int32).fill_null(-1)
+    # A cast to an Enum would keep the GIL, and hold up requests while a server loads a model.
+    codes = text.replace_strict(
+        names, pl.int_range(len(names), eager=True), default=-1, return_dtype=pl.Int32
+    )
     return Texts(codes.to_numpy(writable=True), names)
 
 

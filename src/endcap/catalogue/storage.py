@@ -19,6 +19,7 @@ Found = TypeVar("Found")
 
 # Each change copies the patch, and a full patch is folded into a new base: this keeps both costs small.
 _LARGEST_PATCH = 2048
+_ROWS_UNINTERRUPTED = 8192  # converted in one call, which keeps the GIL from requests for a millisecond
 _FEW_ROWS = 256  # up to here a Python loop is quicker than a new base
 
 
@@ -47,7 +48,8 @@ class Base:
 
     @cached_property
     def listed(self) -> list[Value]:
-        return self.values.to_list()
+        values, size = self.values, _ROWS_UNINTERRUPTED
+        return [each for start in range(0, len(values), size) for each in values.slice(start, size).to_list()]
 
     def release(self) -> None:
         """Let go of values that a file has, until they are next read."""

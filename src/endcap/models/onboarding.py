@@ -15,6 +15,7 @@ from endcap.models.popularity import popularity
 
 _POOL = 500
 _REPRESENTATIVES = 3  # the bestsellers that speak for a category
+_SAMPLE_EVENTS = 1_000_000  # of whole people, since each worker reads them again for each new model
 
 
 class Onboarding:
@@ -86,11 +87,14 @@ class Onboarding:
         if not len(pool):
             return pool, similarity
         # Only the pool is described, since a server does this for its first new visitor.
-        events = data.histories.where(np.isin(data.histories.items, pool, kind="table"))
+        events = data.histories
+        if stride := data.n_events // _SAMPLE_EVENTS:
+            events = events.take(np.arange(0, data.n_people, stride + 1, dtype=np.int32))
+        events = events.where(np.isin(events.items, pool, kind="table"))
         buyers = events.interests(data.end, data.half_life_days).transposed(data.n_items).take(pool)
         for rows, columns in (
             item_features(ItemAttributes(data.catalogue.frame[pool])),
-            (buyers, data.n_people),
+            (buyers, len(events)),
         ):
             if columns:
                 matrix = rows.to_scipy(columns)
