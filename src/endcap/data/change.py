@@ -48,6 +48,13 @@ class DataChange:
     def person_origins(self) -> Indices:
         """Each customer's and visitor's earlier row, or -1."""
         before, data = self.before, self.data
+        if data.increment:  # which only ever adds people, at the end of each kind
+            users, visitors = np.split(
+                np.arange(len(before.users) + len(before.visitors), dtype=np.int32), [len(before.users)]
+            )
+            return np.append(
+                lengthened(users, len(data.users), -1), lengthened(visitors, len(data.visitors), -1)
+            )
         visitors = positions_in(before.visitors.ids, data.visitors.ids)
         visitors[visitors >= 0] += len(before.users)
         return np.append(positions_in(before.users.ids, data.users.ids), visitors)
