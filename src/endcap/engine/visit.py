@@ -143,13 +143,15 @@ class VisitPrior:
         self, intent: Intent, top: TopK, row: int, queries: Queries, eligible: Eligible, tables: TypeTables
     ) -> None:
         """Move the visit's products up one row of a ranking, in place, and note them in `intent.moved`."""
-        items, has_history = top.items[row], queries.users[row] >= 0
+        items, history = top.items[row], queries.history
+        baskets = history.baskets[history.offsets[row] : history.offsets[row + 1]]
+        has_history = queries.users[row] >= 0 and bool((baskets[:1] != CURRENT_BASKET).any())
         found = [(each, self._candidates(each, tables, has_history)) for each in intent.interests]
         found = [(interest, candidates) for interest, candidates in found if len(candidates)]
         if not found:
             return
         total = sum(interest.weight for interest, _ in found)
-        if not len(queries.history[row]):
+        if not len(baskets):
             total *= _ALONE_FACTOR
         moved_by = steer(
             items,
