@@ -98,6 +98,7 @@ def _quotas(store: FeatureStore, kind: str) -> dict[str, int]:
     from_history = policy.seeds is Seeds.HISTORY
     quotas = dict.fromkeys(store.sources, 25 if from_history and method == "days" else 45)
     quotas |= {"own": 0, "popular": 30, "trending": 5, "new": 5, "content": 10}
+    quotas["regulars"] = 25 if policy.seeds is Seeds.CART else 0
     by_vectors = 60
     if from_history and policy.excludes is not Excludes.KNOWN:
         quotas["own"] = 70

@@ -98,7 +98,8 @@ def examples_of(
     reads_visit = task.reads_visit(past)
     quotas = default_quotas(store, task, reads_visit)
     retrieve = Retriever(store, quotas)
-    features_of = FeatureComputer(store, feature_names(store, visit=reads_visit, signed_in=task.signed_in))
+    names = feature_names(store, visit=reads_visit, signed_in=task.signed_in, cart_alone=task.is_cart_alone)
+    features_of = FeatureComputer(store, names)
 
     def block(rows: tuple[int, int]) -> Examples:
         asked, truth = cases.queries.between(*rows), cases.truth.between(*rows)

@@ -12,6 +12,7 @@ _PLAIN_WORDS = {
     "earlier steps": "chosen just before",
     "two hops": "chosen two steps on",
     "forecast": "what similar customers choose",
+    "regulars": "what customers with such a cart usually buy",
     "content": "similar products",
 }
 

@@ -37,6 +37,7 @@ from endcap.ranking.features.groups import GroupAffinity, KindsTogether, groupin
 from endcap.ranking.features.history import Customer, Exposure, Loyalty, OwnHistory, OwnOrders, Repurchase
 from endcap.ranking.features.items import AgainstUsual, ItemStatistics
 from endcap.ranking.profiles import scratch
+from endcap.ranking.regulars import Regulars
 from endcap.ranking.sources import (
     Bestsellers,
     ModelSource,
@@ -67,6 +68,7 @@ class FeatureStore(Component, name="feature-store"):
         sources: dict[str, dict[str, Any]] = Field({})  # built-in neighbour and factor models, by label
         own_sources: tuple[dict[str, Any], ...] = ()  # the user's models
         own_features: tuple[dict[str, Any], ...] = ()  # the user's feature blocks
+        regulars: bool = False  # whether it has that source
         method: str = "days"
         pace: PositiveFloat = 1.0
 
@@ -120,6 +122,8 @@ class FeatureStore(Component, name="feature-store"):
         for label, spec in vectors.items():
             pool = Vectors.pool_for(create(next(iter(vectors.values()))).config.factors)
             components[label] = Vectors(label=label, model=spec, pool=pool, **clock)
+        if config.regulars:
+            components["regulars"] = Regulars(**clock)
         components |= {
             "trending": TrendingItems(**clock),
             "new": NewItems(**clock),
@@ -208,12 +212,15 @@ class _Placed(NamedTuple):
     is_built_in: bool
 
 
-def feature_names(store: FeatureStore, *, visit: bool = False, signed_in: bool = False) -> list[str]:
+def feature_names(
+    store: FeatureStore, *, visit: bool = False, signed_in: bool = False, cart_alone: bool = False
+) -> list[str]:
     """Every feature of a store that a task can use."""
+    is_given = {Reads.PERSON: not cart_alone, Reads.PERSON_AND_CART: signed_in, Reads.CART_ALONE: cart_alone}
     names = []
     for block in store.blocks:
         own = [*block.names, *(each for name in block.ranked for each in _rank_names(name))]
-        if signed_in or block.reads is not Reads.PERSON_AND_CART:
+        if is_given.get(block.reads, True):
             names += own
         if visit and block.reads is Reads.SEEDS:
             names += [OF_VISIT + name for name in own]

@@ -26,6 +26,11 @@ class RankingTask(NamedTuple):
     def __str__(self) -> str:
         return f"signed-in {self.kind}" if self.signed_in else self.kind
 
+    @property
+    def is_cart_alone(self) -> bool:
+        """Whether a cart is all that it knows of the shopper."""
+        return POLICIES[self.kind].seeds is Seeds.CART and not self.signed_in
+
     def reads_visit(self, data: Dataset) -> bool:
         """Whether the products at hand get candidates and features of their own, beside the person's history.
 

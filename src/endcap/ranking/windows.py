@@ -30,6 +30,7 @@ _LARGE_SHOP = 2_000_000  # events; it has the fewest, since each takes a fit of 
 # Longer training gains about 1%, but would double a small shop's wait.
 _EVENTS_PER_EFFORT, _MOST_EFFORT = 200_000, 2.5
 _SIGNED_IN_ANSWERS = 16_000  # in a window. Such a case costs the most, as it reads a history and a cart
+_REPEATS_OF_REGULARS = 0.1  # of purchases
 _EXAMPLES_PER_WINDOW = 250_000
 _MISSES_KEPT = (0.08, 0.3)  # the least and the most, as shares of the candidates that were passed over
 
@@ -60,12 +61,20 @@ class TrainingConfig:
     def _catalogue_fits(self) -> Fits:
         return Fits(self.data)
 
+    @property
+    def _has_regulars(self) -> bool:
+        """In a large shop a cart has too many likely customers, and their histories would take too much memory."""
+        data = self.data
+        is_small = self.splitter.method == "days" and data.n_events <= _LARGE_SHOP
+        return is_small and len(data.users) > 0 and data.repeat_rate >= _REPEATS_OF_REGULARS
+
     def feature_store(self, fits: Fits) -> FeatureStore:
         """Fit the sources and feature blocks on `fits.data`."""
         store = FeatureStore(
             sources=self.sources,
             own_sources=self.own_sources,
             own_features=self.own_features,
+            regulars=self._has_regulars,
             method=self.splitter.method,
             pace=self.splitter.pace,
         )

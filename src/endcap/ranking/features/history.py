@@ -49,6 +49,7 @@ class Exposure(BuiltInComponent, FeatureBlock, name="exposure-features"):
     """
 
     names = tuple(f"against the crowd: {name}" for name in habits.EXPOSURE_FEATURES)
+    reads = Reads.PERSON
 
     def _learn(self, fits: SharedFits) -> State:
         data, pace = fits.data, self.config.pace
@@ -84,6 +85,7 @@ class Repurchase(BuiltInComponent, FeatureBlock, name="repurchase-features"):
     """How far the candidate is from being due, by the person's rhythm, the product's and the quantity bought."""
 
     names = tuple(f"rhythm: {name}" for name in RHYTHM_FEATURES)
+    reads = Reads.PERSON
 
     def _learn(self, fits: SharedFits) -> State:
         return rhythms_of(fits.data).state
@@ -100,6 +102,7 @@ class Loyalty(BuiltInComponent, FeatureBlock, name="loyalty-features"):
     """How often the person chooses the candidate's type of product, and how often it is then this one."""
 
     names = tuple(f"loyalty: {name}" for name in habits.LOYALTY_FEATURES)
+    reads = Reads.PERSON
 
     def _learn(self, fits: SharedFits) -> State:
         return {"types": product_types(fits.catalogue.data).codes}

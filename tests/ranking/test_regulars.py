@@ -1,0 +1,75 @@
+"""The source that matches an anonymous cart to the customers who shop like that."""
+
+from datetime import UTC, datetime
+from math import log1p
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import endcap
+from endcap.data.queries import Eligible, Visit
+from endcap.models.fits import Fits
+from endcap.ranking.defaults import default_quotas
+from endcap.ranking.regulars import Regulars
+from endcap.ranking.store import feature_names
+from endcap.ranking.tasks import RankingTask
+from endcap.ranking.windows import TrainingConfig
+
+BAKERS, COOKS, WEIGHT = 5, 6, 5
+
+
+@pytest.fixture(scope="module")
+def shop():
+    bought = {f"baker {at}": ["flour", "yeast", "salt"] for at in range(BAKERS)}
+    bought |= {f"cook {at}": ["rice", "salt"] for at in range(COOKS)}
+    bought["cook 0"] += ["saffron"]
+    events = pl.DataFrame({"user_id": list(bought), "item_id": list(bought.values())}).explode("item_id")
+    return endcap.read(
+        events.with_columns(event=pl.lit("purchase"), timestamp=datetime(2024, 1, 1, tzinfo=UTC))
+    )
+
+
+def shares_for(shop, *carts):
+    candidates = np.tile(np.arange(shop.n_items, dtype=np.int32), (len(carts), 1))
+    values = np.zeros((1, *candidates.shape), np.float32)
+    Regulars().fit(shop).compute(shop.queries([Visit(cart=cart) for cart in carts]), candidates, values)
+    return [dict(zip(shop.items.ids, row.tolist(), strict=True)) for row in values[0]]
+
+
+def test_each_customer_counts_by_the_chance_that_the_cart_is_theirs(shop):
+    baker, cook, total = 3 * WEIGHT, 2 * WEIGHT, (3 * BAKERS + 2 * COOKS) * WEIGHT
+
+    def evidence(activity, buyers):
+        return log1p(WEIGHT / (activity + 20) * 2 * total / (buyers * WEIGHT + 0.5))
+
+    bakers = BAKERS * baker * np.exp(evidence(baker, BAKERS) + evidence(baker, BAKERS + COOKS))
+    cooks = COOKS * cook * np.exp(evidence(cook, BAKERS + COOKS))
+    (shares,) = shares_for(shop, ["flour", "salt"])
+    expected = np.array([bakers * WEIGHT / (baker + 20), cooks * WEIGHT / (cook + 20)]) / (bakers + cooks)
+    assert_allclose([shares["yeast"], shares["rice"]], expected, rtol=1e-4)
+
+
+def test_a_product_of_few_buyers_neither_finds_them_nor_is_offered(shop):
+    of_saffron, of_rice, of_nothing = shares_for(shop, ["saffron"], ["rice"], [])
+    assert not any(of_saffron.values())
+    assert not any(of_nothing.values())
+    assert {item for item, share in of_rice.items() if share} == {"rice", "salt"}
+
+
+def test_it_retrieves_their_usual_products_and_saves_nothing_of_them(shop):
+    source, queries = Regulars().fit(shop), shop.queries([Visit(cart=["flour"])])
+    (found,) = source.candidates(queries, 3, Eligible(shop.offered, queries.cart))
+    assert {shop.items[item] for item in found if item >= 0} == {"yeast", "salt"}
+    assert not source.state
+
+
+def test_only_an_anonymous_cart_reads_it(data):
+    store = TrainingConfig.suited_to(data).feature_store(Fits(data))
+    tasks = [RankingTask("cart"), RankingTask("cart", signed_in=True), RankingTask("home")]
+    quotas = [default_quotas(store, task, task.reads_visit(data)) for task in tasks]
+    names = [feature_names(store, cart_alone=task.is_cart_alone) for task in tasks]
+    assert ["regulars" in each for each in quotas] == [True, False, False]
+    assert ["loyalty: outlook" in each for each in names] == [False, True, True]
+    assert ["regulars: share" in each for each in names] == [True, False, False]
