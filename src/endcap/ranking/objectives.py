@@ -34,6 +34,13 @@ def item_values(data: Dataset, objective: str) -> Floats:
     return np.nan_to_num(values / middling, nan=1).clip(0.01, 100).astype(np.float32)
 
 
+def sales_factors(sales: Floats) -> Floats:
+    """1 for a bestseller, and less for any other product as it sells less."""
+    least = np.sort(sales)[-_BESTSELLERS:].min(initial=np.inf)
+    shares = sales / least if least > 0 else np.ones_like(sales)
+    return (np.minimum(shares + 0.01, 1) ** 0.75).astype(np.float32)
+
+
 def obscurity(sales: Floats) -> Floats:
     """The log of each product's rank by sales. Unlike sales themselves, it means the same in a shop of any size."""
     outsold_by = np.searchsorted(np.sort(-sales), -sales)

@@ -20,6 +20,7 @@ from endcap.data.queries import Eligible, Queries, TopK
 from endcap.data.ragged import Ragged
 from endcap.errors import ModelError
 from endcap.kernels.ranker.scoring import softmax_shares
+from endcap.kernels.rows import look_up
 from endcap.models.base import Evidence, Model, State, Why, best_of, stacked
 from endcap.models.fits import Fits, updated
 from endcap.models.hybrids import Part
@@ -29,7 +30,7 @@ from endcap.ranking.defaults import Spec, default_quotas
 from endcap.ranking.examples import FEWEST_RANKER_CASES, VISITS_TO_LEARN, Examples, n_cases
 from endcap.ranking.format_1 import with_source_labels
 from endcap.ranking.importances import family_of
-from endcap.ranking.objectives import Objective, item_values, obscurity
+from endcap.ranking.objectives import Objective, item_values, obscurity, sales_factors
 from endcap.ranking.reasons import Explainer
 from endcap.ranking.scorer import Scorer, learn
 from endcap.ranking.store import FeatureStore
@@ -159,6 +160,7 @@ class Ranker(Model, name="ranker"):
         if damping:
             self._bonus += np.float32(damping) * obscurity(sales)
         self._proven = (sales > 0) & (sales >= np.quantile(sales, _PROVEN_QUANTILE))
+        self._by_sales = np.where(store.state["whys"] == Why.NEW, np.float32(1), sales_factors(sales))
         self._everything = np.ones(data.n_items, np.bool_)
 
     def _routes(self, queries: Queries) -> list["_Route"]:
@@ -244,8 +246,21 @@ class Ranker(Model, name="ranker"):
             excluded = history if self._policy.excludes is Excludes.KNOWN else Ragged.empty(len(history))
             retrieved = route.scorer.retrieve(route.queries, Eligible(self._everything, excluded)).items
             both = np.concatenate([retrieved, candidates[route.rows]], axis=1)
-            scores[route.rows] = self._shares(route, both, retrieved)[:, retrieved.shape[1] :]
+            shares = self._shares(route, both, retrieved)[:, retrieved.shape[1] :]
+            if self._policy.predicts_next:
+                shares *= self._doubts(candidates[route.rows], retrieved, history)
+            scores[route.rows] = shares
         return scores
+
+    def _doubts(self, candidates: Indices, retrieved: Indices, history: Ragged) -> Floats:
+        """Return a factor up to 1 for each score, which is lower for a slow seller that nothing ties to the person.
+
+        The only slow sellers in training were retrieved for some reason, so the network overrates the others.
+        """
+        rows = Ragged(np.arange(len(retrieved) + 1) * retrieved.shape[1], retrieved.ravel())
+        tied = history.plain().followed_by(rows.where(rows.items >= 0))
+        is_tied = look_up(tied.offsets, tied.items, np.ones(len(tied.items), np.float32), candidates, 0.0)
+        return np.maximum(is_tied, self._by_sales[candidates])
 
     def explain(self, queries: Queries, candidates: Indices) -> Evidence:
         """The person's own past with the product; else the product of theirs that gives it the most support."""
