@@ -393,11 +393,14 @@ def test_item_features_with_no_dates():
     events = pl.DataFrame({"session_id": list("11122"), "item_id": list("abbbc"), "event": "view"})
     statistics = item_statistics(endcap.read(events), 1.0)
     sales, lately = np.array([1, 3, 1]), np.array([0.6**3, 0.6**2 + 0.6 + 0.6**2, 0.6])
+    latest = np.array([1, 2, 0]) / 16 + np.array([0, 1, 1])
     expected = {
         "popularity: as a first choice": (np.array([1, 1, 0]) + 0.5) / (sales + 3),
         "popularity: as a last choice": (np.array([0, 1, 1]) + 0.5) / (sales + 3),
         "popularity: lately": 1000 * lately / lately.sum(),
         "repeat rate: at once": (np.array([0, 1, 0]) + 0.3) / (sales + 5),
+        "popularity: last 25.0% of visits": 3 * latest / latest.sum(),
+        "trend: last 25.0% of visits": (3 * latest / latest.sum() + 0.2) / (3 * sales / 5 + 0.2),
     }
     for name, values in expected.items():
         assert_allclose(statistics[name], values, rtol=1e-5, err_msg=name)

@@ -5,13 +5,15 @@ import polars as pl
 import pytest
 
 import endcap
-from endcap.data.queries import Event, Visit
+from endcap.data.queries import Eligible, Event, Visit
 from endcap.data.splits import Splitter
 from endcap.display import as_text
 from endcap.engine.requests import Request
 from endcap.engine.settings import EngineSettings
 from endcap.errors import ConfigError, ModelError
+from endcap.models.base import Why
 from endcap.models.fits import Fits
+from endcap.ranking.objectives import sales_factors
 from endcap.ranking.ranker import Ranker
 from endcap.ranking.windows import TrainingConfig
 from endcap.simulation.synthetic import SyntheticShop
@@ -220,6 +222,34 @@ def test_discover_shares_the_task_of_home_only_where_the_two_are_the_same_list(s
     once_each = synthetic.events.filter(event="purchase").unique("item_id", keep="first", maintain_order=True)
     assert TrainingConfig.suited_to(endcap.read(once_each)).task_of("discover").kind == "home"
     assert TrainingConfig.suited_to(data).task_of("discover").kind == "discover"
+
+
+def test_a_log_of_visits_without_dates_is_hidden_from_its_end():
+    data = endcap.read(walks("session_id").with_columns(event=pl.lit("view")))
+    splitter = Splitter.suited_to(data)
+    first, second = (split for split, _ in zip(splitter.windows(data), range(2), strict=False))
+    assert np.flatnonzero(first.test.histories.lengths).tolist() == list(range(350, 400))
+    assert np.flatnonzero(second.test.histories.lengths).tolist() == list(range(307, 350))
+    assert np.flatnonzero(second.train.histories.lengths).tolist() == list(range(307))
+    assert splitter.describe() == "the last 12.5% of the visits"
+
+
+def test_a_slow_seller_that_nothing_ties_to_the_person_is_marked_down(engine, data, monkeypatch):
+    home, queries = engine.models["home"], data.queries([Visit(user="C0001")])
+    products = np.arange(data.n_items, dtype=np.int32)[None]
+    sales, scores = home.store.state["sales"], []
+    for factors in (np.ones_like, lambda sales: np.full_like(sales, 0.5)):
+        monkeypatch.setattr("endcap.ranking.ranker.sales_factors", factors)
+        scores.append(Ranker().over(home.state, home.store, data).score(queries, products)[0])
+    is_spared = home.store.state["whys"] == Why.NEW
+    is_spared[queries.history[0]] = True
+    is_spared[(found := home.retrieve(queries, 1000, Eligible.anything(1, len(sales))).items)[found >= 0]] = (
+        True
+    )
+    assert not is_spared.all()
+    assert np.array_equal(scores[1], scores[0] * np.where(is_spared, 1, 0.5))
+    factors = sales_factors(np.array([0, 1, *[4] * 199, 9], np.float32))
+    assert factors[[0, 1, 2, -1]] == pytest.approx([0.01**0.75, 0.26**0.75, 1, 1])
 
 
 def test_undated_orders_are_hidden_whole():

@@ -19,6 +19,7 @@ _USUAL_DAYS = 14.0
 _WINDOW_DAYS = (_USUAL_DAYS, 28.0, 56.0)  # the shortest that holds enough shoppers is taken
 _FEWEST_SHOPPERS = 100
 _USUAL_SHARE = 1 / 8  # of a log's days, visits or products: the most that a default split hides
+_ENOUGH_VISITS = 12_000  # to hide; with more, the model would be needlessly out of date
 _STRAY_DATES = 0.001  # the share of events whose early dates may be mistakes, and do not lengthen a log
 _ORDER_SAMPLE_EVENTS = 2_000_000
 # Order matters where steps recur this much more often than in shuffled histories, beyond a few by chance.
@@ -95,6 +96,7 @@ class Splitter:
     method: Literal["days", "last", "share", "visits", "new-items"]
     amount: float  # days, a count or a share, by the method
     whole_orders: bool = False  # "last" counts orders, and not products
+    latest: bool = False  # "visits" hides those that the log ends with, and not a random draw
 
     @staticmethod
     def parse(text: str) -> "Splitter":
@@ -122,7 +124,9 @@ class Splitter:
         if data.has_time and span >= 1 and not mostly_ratings:
             return Splitter("days", float(min(_window_days(data), span * _USUAL_SHARE)))
         if not len(data.users) and not len(data.visitors):
-            return Splitter("visits", _USUAL_SHARE)
+            # Logs grow at the end, so even without dates the last visits are most like the coming ones.
+            share = min(_USUAL_SHARE, _ENOUGH_VISITS / max(data.n_people, 1))
+            return Splitter("visits", share, latest=True)
         # The lines of an order are chosen at once, and an export's order of them means nothing.
         if data.has_orders and _people_order_again(data):
             return Splitter("last", 1, whole_orders=True)
@@ -131,7 +135,7 @@ class Splitter:
     @property
     def is_random(self) -> bool:
         """Whether what is hidden is drawn by chance, and is not the latest."""
-        return self.method not in ("days", "last")
+        return self.method not in ("days", "last") and not self.latest
 
     @property
     def pace(self) -> float:
@@ -150,6 +154,8 @@ class Splitter:
                 return f"each customer's {_last(self.amount, 'order' if self.whole_orders else 'product')}"
             case "share":
                 return f"{share} of each customer's products, drawn at random"
+            case "visits" if self.latest:
+                return f"the last {share} of the visits"
             case "visits":
                 return f"{share} of the visits, drawn at random"
             case "new-items":
@@ -161,6 +167,8 @@ class Splitter:
             return by_time(data, self.amount)
         if self.method == "last":
             return last_of_each(data, int(self.amount), whole_orders=self.whole_orders)
+        if self.latest:
+            return _last_visits(data, self.amount)
         return next(self._random_splits(data, seed))
 
     def windows(self, data: Dataset, seed: int = 0, overlapping: bool = False) -> Iterator[Split]:
@@ -170,7 +178,7 @@ class Splitter:
         """
         if self.method == "days":
             splits = self._dated_splits(data, overlapping)
-        elif self.method == "last":
+        elif self.method == "last" or self.latest:
             splits = self._earlier_and_earlier(data)
         else:
             splits = self._random_splits(data, seed)
@@ -273,6 +281,14 @@ def _shares_of_each(data: Dataset, share: float, seed: int) -> Iterator[Split]:
     for turn in range(int(1 / share)):
         hidden = (place - turn * run) % counts[people] < run
         yield _undated(data, hidden[pair_of_event])
+
+
+def _last_visits(data: Dataset, share: float) -> Split:
+    """Visits are numbered in the order of the log. Those that an earlier split emptied do not count."""
+    visits = np.flatnonzero(data.histories.lengths)
+    hidden = np.zeros(data.n_people, np.bool_)
+    hidden[visits[len(visits) - int(len(visits) * share) :]] = True
+    return _undated(data, hidden.repeat(data.histories.lengths))
 
 
 def _shares_of_visits(data: Dataset, share: float, seed: int) -> Iterator[Split]:

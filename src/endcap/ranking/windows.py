@@ -21,11 +21,12 @@ from endcap.ranking.tasks import RankingTask
 
 # For one window. A dated case has many right answers; any other has about one.
 _DATED_CASES, _UNDATED_CASES = 10_000, 50_000
+_CASES_OF_VISITS = 30_000  # fewer, since three windows' are kept
 _ENOUGH_DATED = 4000  # cases whose candidates hold a right answer. Without dates, a full window's cases do
 _SHARE_ABOUT_PRODUCTS = 0.4  # of the undated cases: a product or two leave less to learn than a history
 _MOST_WINDOWS, _USUAL_WINDOWS, _FEWEST_WINDOWS = 8, 3, 2  # each further one gains little
 # Over all windows, with dates and without. It lets a small shop have more than usual.
-_EVENTS_TO_REFIT = {True: 1_500_000, False: 600_000}
+_EVENTS_TO_REFIT = {True: 3_000_000, False: 600_000}
 _LARGE_SHOP = 2_000_000  # events; it has the fewest, since each takes a fit of the feature store
 # Longer training gains about 1%, but would double a small shop's wait.
 _EVENTS_PER_EFFORT, _MOST_EFFORT = 200_000, 2.5
@@ -81,8 +82,12 @@ class TrainingConfig:
         return store.fit_with(SharedFits(fits, self._catalogue_fits))
 
     def task_of(self, kind: str) -> RankingTask:
-        """Where nobody views, or buys a product twice, `discover` is the same list as `home`."""
+        """Where nobody views, or buys a product twice, `discover` is the same list as `home`.
+
+        Where nobody is known beyond a visit, it is that list less the visit's few products.
+        """
         is_like_home = self.data.repeat_rate < RARE_REPEATS and not self.data.has_views
+        is_like_home |= self.splitter.method == "visits"
         return RankingTask.of("home" if is_like_home and POLICIES[kind].predicts_next else kind)
 
     def tasks_of(self, kind: str) -> list[RankingTask]:
@@ -95,7 +100,7 @@ class TrainingConfig:
         if self.splitter.method == "days":
             return _DATED_CASES
         share *= _SHARE_ABOUT_PRODUCTS if POLICIES[task.kind].is_about_products else 1
-        return int(share * _UNDATED_CASES)
+        return int(share * (_CASES_OF_VISITS if self.splitter.latest else _UNDATED_CASES))
 
     def has_enough(self, task: RankingTask, windows: list[Examples], share: float = 1) -> bool:
         """Whether more examples would teach a task little. `share` asks for fewer."""

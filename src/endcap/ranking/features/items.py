@@ -17,6 +17,7 @@ from endcap.models.buy_again import repurchase_habits
 from endcap.ranking.components import BuiltInComponent, FeatureBlock, Reads, SharedFits
 
 _HALF_LIVES: tuple[float, ...] = (1.5, 5, 15, 45)
+_HALF_LIVES_IN_LOG = (0.015, 0.06, 0.25)  # as shares of its visits
 _WEEKS = 8
 _LONGEST_SILENCE = 90  # days since a sale, beyond which it makes no difference
 COMPARED = ("price", "popularity", "era")  # these are also set against the person's usual
@@ -99,6 +100,8 @@ def item_statistics(data: Dataset, pace: float) -> dict[str, Floats]:
         stats["popularity: as a first choice"] = (total["first"] + 0.5) / (sales + 3)
         stats["popularity: lately"] = share("lately")
         stats["repeat rate: at once"] = (total["at once"] + 0.3) / (sales + 5)
+        if not len(data.users) and not len(data.visitors):
+            stats |= _in_latest_visits(data)
         return {name: column.astype(np.float32) for name, column in stats.items()}
 
     recent = {half_life: share(f"votes {half_life}") for half_life in _HALF_LIVES}
@@ -203,6 +206,23 @@ def _by_position(events: Histories) -> dict[str, Array]:
         "lately": 0.6 ** (events.offsets[1:].repeat(events.lengths) - np.arange(len(items))),
         "at once": (items == np.roll(items, -1)) & ~ends,
     }
+
+
+def _in_latest_visits(data: Dataset) -> dict[str, Array]:
+    """With no dates, a visit's place in the log stands for its age."""
+    events = data.histories
+    last = int(np.flatnonzero(events.lengths).max(initial=1))
+    ages = (1 - np.arange(len(events)) / last).clip(0)
+
+    def share(half_life: float) -> Array:
+        weights = np.exp2(-ages / half_life).repeat(events.lengths) * (events.weights > 0)
+        return np.bincount(events.items, weights, data.n_items) * (data.n_items / max(weights.sum(), 1e-20))
+
+    stats, usual = {}, share(np.inf)
+    for half_life in _HALF_LIVES_IN_LOG:
+        recent = stats[f"popularity: last {half_life:.1%} of visits"] = share(half_life)
+        stats[f"trend: last {half_life:.1%} of visits"] = (recent + 0.2) / (usual + 0.2)
+    return stats
 
 
 def _eras(data: Dataset) -> Array:
