@@ -13,7 +13,7 @@ import polars as pl
 
 from endcap.catalogue.snapshot import Catalogue
 from endcap.catalogue.versions import CatalogueDraft
-from endcap.data.long_tables import collected
+from endcap.data.long_tables import collected, concatenated
 from endcap.data.merge import merge_other_tables, with_buyers_of_returns
 from endcap.data.tables import Tables, stacked
 from endcap.errors import ModelError
@@ -144,7 +144,7 @@ class Snapshot:
         events = imported
         if recent.height:
             recent, self.lag = without_gap(recent, imported)
-            events = pl.concat([imported, recent], how="diagonal_relaxed")
+            events = concatenated([imported, recent])
         if recent.height or len(self._imported) > 1:
             events = with_buyers_of_returns(events)
         tables = replace(
@@ -324,7 +324,9 @@ class Snapshot:
             return twin.as_of, twin.as_of
         events = new.tables.events
         reach = max((file.latest or 0 for each in self.imports for file in each.records), default=0)
-        last = events["timestamp"].dt.epoch("s").max() if "timestamp" in events.columns else None
+        last = (
+            events.select(pl.max("timestamp").dt.epoch("s")).item() if "timestamp" in events.columns else None
+        )
         # A file's time is easily lost. One whose orders reach as far as any before it is no older than they.
         is_older = isinstance(last, int) and last < int(reach)
         return new.as_of if is_older else max(new.as_of, newest), max(new.as_of, newest)
