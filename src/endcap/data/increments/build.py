@@ -98,7 +98,7 @@ def with_additions(
     histories = Weigher(before.settings)(histories, len(people.users) + len(people.visitors))
     paid = floats_of(rows, "price", order)
     catalogue = with_sales(products, histories, paid, before.end, end)
-    lost = left_without_events(before, old, histories, gone["item"].to_numpy()) if gone.height else []
+    lost = left_without_events(before, old, histories, gone["item"].to_numpy()) if gone.height else _NOBODY
     parts = product_parts(without_sales(catalogue, lost) if len(lost) else catalogue)
     old = replace(old, **parts)
     new = replace(old, histories=histories, paid=paid, end=end)
