@@ -22,7 +22,7 @@ _THREADS = 4  # each holds a connection to the store
 
 
 class ListBatcher:
-    """Nobody waits for company: a batch is what one turn of the event loop has brought."""
+    """Nobody waits on a timer: a batch is answered once a turn of the event loop has added nothing to it."""
 
     def __init__(self) -> None:
         self._waiting: _Waiting = []
@@ -33,7 +33,7 @@ class ListBatcher:
         if request.n > MAX_PUBLIC_N or request.chosen_placement == "rank":
             return (await loop.run_in_executor(self._threads, shop.serve, [request]))[0]
         if not self._waiting:
-            loop.call_soon(self._answer, shop)
+            loop.call_soon(self._gather, shop, 0)
         self._waiting.append((request, mine := loop.create_future()))
         if isinstance(outcome := await mine, Exception):
             raise outcome
@@ -47,6 +47,13 @@ class ListBatcher:
 
     def close(self) -> None:
         self._threads.shutdown()
+
+    def _gather(self, shop: Shop, counted: int) -> None:
+        """A call takes several turns from its socket to here, so those that came together are a turn or two apart."""
+        if counted < len(self._waiting) < _MOST:
+            asyncio.get_running_loop().call_soon(self._gather, shop, len(self._waiting))
+        else:
+            self._answer(shop)
 
     def _answer(self, shop: Shop) -> None:
         loop = asyncio.get_running_loop()
