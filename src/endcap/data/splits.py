@@ -19,7 +19,7 @@ _USUAL_DAYS = 14.0
 _WINDOW_DAYS = (_USUAL_DAYS, 28.0, 56.0)  # the shortest that holds enough shoppers is taken
 _FEWEST_SHOPPERS = 100
 _USUAL_SHARE = 1 / 8  # of a log's days, visits or products: the most that a default split hides
-_ENOUGH_VISITS = 12_000  # to hide; with more, the model would be needlessly out of date
+_ENOUGH_VISITS = 15_000  # to hide; with more, the model would be needlessly out of date
 _STRAY_DATES = 0.001  # the share of events whose early dates may be mistakes, and do not lengthen a log
 _ORDER_SAMPLE_EVENTS = 2_000_000
 # Order matters where steps recur this much more often than in shuffled histories, beyond a few by chance.

@@ -107,7 +107,7 @@ def _quotas(store: FeatureStore, kind: str) -> dict[str, int]:
     if method != "days":
         quotas, by_vectors = quotas | {"popular": 10, "content": 25}, 30
     if method == "share":
-        quotas["graph"] = 130
+        quotas |= {"graph": 130, "peers": 20}
     if vectors := [label for label, source in store.sources.items() if isinstance(source, Vectors)]:
         quotas |= dict.fromkeys(vectors, 0) | {vectors[0] if from_history else vectors[-1]: by_vectors}
     return {label: quotas[label] for label in store.sources if quotas[label]}

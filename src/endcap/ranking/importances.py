@@ -13,6 +13,7 @@ _PLAIN_WORDS = {
     "two hops": "chosen two steps on",
     "forecast": "what similar customers choose",
     "regulars": "what customers with such a cart usually buy",
+    "peers": "what the closest customers chose",
     "content": "similar products",
 }
 

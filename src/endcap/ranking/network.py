@@ -14,6 +14,7 @@ from endcap.ranking.examples import Examples
 _CASES_PER_STEP = 64
 _WARM_UP_STEPS, _DROPOUT = 10, 0.05
 _MOST_EPOCHS = 30
+_FEW_CASES = 5000  # with more that have many answers, the weights need less holding back
 _LINEAR_RANGE = 100.0  # a bias this large keeps a hidden unit in its linear part
 _SAMPLE_ROWS = 5000  # for the inputs' scales, and for importances
 
@@ -85,12 +86,19 @@ def _scales(sample: Floats) -> tuple[Floats, Floats]:
     return caps, gains
 
 
+def _schedule_for(cases: int, answers: int) -> Schedule:
+    if answers <= 1.2 * cases:
+        return _FOR_ONE_ANSWER
+    share = float(np.clip((_FEW_CASES / cases) ** 1.5, 0.1, 1))
+    return _FOR_MANY_ANSWERS._replace(weight_decay=share * _FOR_MANY_ANSWERS.weight_decay)
+
+
 def _descend(
     inputs: Floats, examples: Examples, effort: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Return the hidden layer, (inputs, units), and the units' output weights. Unit 0 is a direct, linear path."""
     offsets, cases, width = examples.offsets, len(examples.sizes), inputs.shape[1]
-    schedule = _FOR_MANY_ANSWERS if np.count_nonzero(examples.gains) > 1.2 * cases else _FOR_ONE_ANSWER
+    schedule = _schedule_for(cases, int(np.count_nonzero(examples.gains)))
     gains = examples.gains * np.float32(cases / examples.gains.sum() / _CASES_PER_STEP)
     parameters, gradients = np.zeros((2, width + 1, schedule.units), np.float32)
     hidden, outputs = parameters[:-1], parameters[-1]

@@ -32,12 +32,12 @@ from endcap.ranking.components import (
     SharedFits,
     bestsellers_spec,
 )
+from endcap.ranking.customers import Peers, Regulars
 from endcap.ranking.features.context import Context, Demographics
 from endcap.ranking.features.groups import GroupAffinity, KindsTogether, groupings
 from endcap.ranking.features.history import Customer, Exposure, Loyalty, OwnHistory, OwnOrders, Repurchase
 from endcap.ranking.features.items import AgainstUsual, ItemStatistics
 from endcap.ranking.profiles import scratch
-from endcap.ranking.regulars import Regulars
 from endcap.ranking.sources import (
     Bestsellers,
     ModelSource,
@@ -69,6 +69,7 @@ class FeatureStore(Component, name="feature-store"):
         own_sources: tuple[dict[str, Any], ...] = ()  # the user's models
         own_features: tuple[dict[str, Any], ...] = ()  # the user's feature blocks
         regulars: bool = False  # whether it has that source
+        peers: bool = False  # likewise
         method: str = "days"
         pace: PositiveFloat = 1.0
 
@@ -124,6 +125,8 @@ class FeatureStore(Component, name="feature-store"):
             components[label] = Vectors(label=label, model=spec, pool=pool, **clock)
         if config.regulars:
             components["regulars"] = Regulars(**clock)
+        if config.peers:
+            components["peers"] = Peers(**clock)
         components |= {
             "trending": TrendingItems(**clock),
             "new": NewItems(**clock),

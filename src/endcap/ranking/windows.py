@@ -62,21 +62,18 @@ class TrainingConfig:
     def _catalogue_fits(self) -> Fits:
         return Fits(self.data)
 
-    @property
-    def _has_regulars(self) -> bool:
-        """In a large shop a cart has too many likely customers, and their histories would take too much memory."""
-        data = self.data
-        is_small = self.splitter.method == "days" and data.n_events <= _LARGE_SHOP
-        return is_small and len(data.users) > 0 and data.repeat_rate >= _REPEATS_OF_REGULARS
-
     def feature_store(self, fits: Fits) -> FeatureStore:
         """Fit the sources and feature blocks on `fits.data`."""
+        method = self.splitter.method
+        # In a large shop too many customers are alike, and their histories would take too much memory.
+        by_customer = len(self.data.users) > 0 and self.data.n_events <= _LARGE_SHOP
         store = FeatureStore(
             sources=self.sources,
             own_sources=self.own_sources,
             own_features=self.own_features,
-            regulars=self._has_regulars,
-            method=self.splitter.method,
+            regulars=by_customer and method == "days" and self.data.repeat_rate >= _REPEATS_OF_REGULARS,
+            peers=by_customer and method == "share",
+            method=method,
             pace=self.splitter.pace,
         )
         return store.fit_with(SharedFits(fits, self._catalogue_fits))

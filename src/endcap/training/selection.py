@@ -27,7 +27,7 @@ _MOST_CASES = 5000  # of each placement, in a backtest
 _ANSWERS_TO_CHOOSE, _ANSWERS_TO_PRINT = 5000, 10_000  # a basket's many answers make each case tell more
 _TRIAL_EXAMPLES = 0.25  # the share of its examples that a ranker gets, to show whether it wins
 _TRIAL_EFFORT = 0.7  # and of its epochs
-_TREES = 100  # beside the network. They gain about 1% on logs without dates, and nothing on those with
+_TREES = 100  # beside the network. They gain about 1% where a case has one answer, and nothing elsewhere
 CHOSEN_BY_BACKTEST = ("home", "discover", "cart", "similar", "buy_again")
 
 
@@ -112,7 +112,7 @@ class Selection:
         self.learned = dict(zip(tasks, states, strict=True))
 
     def _ranker(self, kind: str) -> Ranker:
-        has_trees = self.config.splitter.method != "days" and not POLICIES[kind].is_about_products
+        has_trees = self.config.splitter.method in ("last", "visits") and not POLICIES[kind].is_about_products
         trees = _TREES if has_trees else 0
         return Ranker(kind=kind, objective=self.settings.objective, trees=trees, seed=self.settings.seed)
 

@@ -1,4 +1,4 @@
-"""The source that matches an anonymous cart to the customers who shop like that."""
+"""The sources that go through the customers who resemble a request."""
 
 from datetime import UTC, datetime
 from math import log1p
@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 import endcap
 from endcap.data.queries import Eligible, Visit
 from endcap.models.fits import Fits
+from endcap.ranking.customers import Peers, Regulars
 from endcap.ranking.defaults import default_quotas
-from endcap.ranking.regulars import Regulars
 from endcap.ranking.store import feature_names
 from endcap.ranking.tasks import RankingTask
 from endcap.ranking.windows import TrainingConfig
@@ -33,7 +33,7 @@ def shop():
 
 def shares_for(shop, *carts):
     candidates = np.tile(np.arange(shop.n_items, dtype=np.int32), (len(carts), 1))
-    values = np.zeros((1, *candidates.shape), np.float32)
+    values = np.zeros((2, *candidates.shape), np.float32)
     Regulars().fit(shop).compute(shop.queries([Visit(cart=cart) for cart in carts]), candidates, values)
     return [dict(zip(shop.items.ids, row.tolist(), strict=True)) for row in values[0]]
 
@@ -63,6 +63,15 @@ def test_it_retrieves_their_usual_products_and_saves_nothing_of_them(shop):
     (found,) = source.candidates(queries, 3, Eligible(shop.offered, queries.cart))
     assert {shop.items[item] for item in found if item >= 0} == {"yeast", "salt"}
     assert not source.state
+
+
+def test_peers_count_by_the_cube_of_their_likeness(shop):
+    rare, common = (BAKERS + 1) ** -0.5, (BAKERS + COOKS + 1) ** -0.5
+    candidates = shop.items.encode(["yeast", "rice", "saffron"])[None]
+    values = np.zeros((2, *candidates.shape), np.float32)
+    Peers(method="share").fit(shop).compute(shop.queries([Visit(viewed=["flour"])]), candidates, values)
+    of_one = (rare / (2 * rare + common) ** 0.5) ** 3 * 3**-0.25
+    assert_allclose(values[:, 0], [[BAKERS * of_one, 0, 0], [of_one, 0, 0]], rtol=1e-4)
 
 
 def test_only_an_anonymous_cart_reads_it(data):
