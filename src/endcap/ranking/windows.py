@@ -102,6 +102,8 @@ class TrainingConfig:
     def has_enough(self, task: RankingTask, windows: list[Examples], share: float = 1) -> bool:
         """Whether more examples would teach a task little. `share` asks for fewer."""
         if self.splitter.method != "days":
+            if task.signed_in and sum(each.wanted for each in windows) >= 1.5 * _SIGNED_IN_ANSWERS:
+                return True
             return sum(each.asked for each in windows) >= 0.9 * self._cases_per_window(task, share)
         if 0 < sum(each.visits for each in windows) < share * VISITS_TO_LEARN:
             return False
