@@ -80,3 +80,18 @@ def test_where_shoppers_switch_to_the_bestseller_it_leads_and_the_family_still_f
     assert engine.manifest.backtest[0].verdict != "worse"
     listed = engine.recommend(item="Plain stoneware mug 0").item_ids
     assert (listed[0], listed[4]) == ("Gilded mug", "Wool socks")
+
+
+@pytest.mark.parametrize(("other_price", "first"), [(5.0, "garden"), (40.0, "sewing")])
+def test_wording_outweighs_sales_only_in_a_type_whose_prices_differ_widely(other_price, first):
+    products = [
+        ("anchor", "Travel sewing kit", 5.0, 4),
+        ("sewing", "Deluxe sewing kit", 5.0, 4),
+        ("garden", "Herb garden kit", 5.0, 6),
+        ("robot", "Solar robot kit", other_price, 1),
+    ]
+    items = pl.DataFrame(products, ["item_id", "title", "price", "buyers"], orient="row")
+    lines = [(f"{item}-{buyer}", item) for item, *_, buyers in products for buyer in range(buyers)]
+    data = endcap.read(pl.DataFrame(lines, ["user_id", "item_id"], orient="row"), items.drop("buyers"))
+
+    assert endcap.train(data, backtest=False).recommend(item="anchor", n=1).item_ids == [first]

@@ -67,6 +67,11 @@ class ProductTypes:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def are_from_nouns(self) -> bool:
+        """Whether they were read from words of the titles, so that one such as "kit" may cover unlike things."""
+        return self._nouns is not None
+
     def named(self, codes: Indices) -> pl.Series:
         """Return the name of each type in `codes`, or null for -1."""
         return pl.Series([*self.names, None], dtype=pl.String).gather(codes)

@@ -19,7 +19,7 @@ from endcap.models.features.similarity import padded, singly
 from endcap.models.fits import updated
 from endcap.models.hybrids import Hybrid, Part
 from endcap.models.popularity import popularity
-from endcap.models.product_types import product_types
+from endcap.models.product_types import ProductTypes, product_types
 from endcap.models.registry import create
 from endcap.models.table import TableModel, table_scores, table_top
 
@@ -29,6 +29,8 @@ _NEIGHBOURS = 50  # candidates from each part
 _SHORT_LIST = 10  # a filter that leaves fewer candidates than this has every product scored
 _LARGEST_PRICE_GAP = 2.0  # in log price; further apart counts the same
 _NO_PRICE = 1e-9  # far from every real one
+_LOOSE_SPREADS = (0.3, 0.6)  # deviations of log price, between which a type goes from tight to loose
+_IN_LOOSE_TYPE = 2  # wording and shoppers count this many times more there
 _RESEMBLES = 0.25  # a lower cosine is a shared word or price band, and no more
 
 # A slow seller has so few buyers, while the best of its type has so many times more. It comes after the proven
@@ -114,11 +116,11 @@ class Similar(Hybrid, name="similar"):
         config, state, anchors = self.config, self.state, _anchors(queries)
         same_type, same_family, cosine, compared = self._terms(anchors, candidates)
         gap = np.abs(state["log_price"][candidates] - state["log_price"][anchors, None])
+        looseness = state["looseness"][anchors, None] * same_type if "looseness" in state else 0
         merit = (
             config.sales * state["log_sales"][candidates]
             + config.price * (_LARGEST_PRICE_GAP - np.minimum(gap, _LARGEST_PRICE_GAP))
-            + config.wording * cosine
-            + config.shoppers * compared
+            + (1 + _IN_LOOSE_TYPE * looseness) * (config.wording * cosine + config.shoppers * compared)
         )
         proven = ~state["slow"][candidates]
         tier = np.where(same_type, 2 + 2 * proven, same_family * (1 + 2 * proven))
@@ -178,6 +180,7 @@ def _facts(data: Dataset) -> State:
         "family": types.families,
         "log_sales": np.log1p(sales),
         "log_price": np.log(np.where(prices > 0, prices, np.float32(_NO_PRICE))),
+        "looseness": _looseness(types, prices),
         "twin": twins,
         "listed": twins == np.arange(data.n_items),
     }
@@ -188,6 +191,16 @@ def _facts(data: Dataset) -> State:
         leaders = rows.where(_places(rows) < _LEADERS)
         state |= {f"{group}_offsets": leaders.offsets, f"{group}_leaders": leaders.items}
     return state
+
+
+def _looseness(types: ProductTypes, prices: Floats) -> Floats:
+    """From 0 to 1 for each product: how much prices differ in its type, as those of "kit" do and "doormat" do not."""
+    if not types.are_from_nouns:
+        return np.zeros(len(prices), np.float32)
+    products = pl.DataFrame({"type": types.codes, "price": prices}, nan_to_null=True)
+    logs = pl.when(pl.col("price") > 0).then(pl.col("price").log())
+    spread = products.select(logs.std().over("type")).to_series().fill_null(0).to_numpy()
+    return np.interp(spread, _LOOSE_SPREADS, (0, 1)).astype(np.float32)
 
 
 def _members(codes: Indices, ranked: Indices) -> Ragged:
