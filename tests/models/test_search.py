@@ -163,6 +163,15 @@ def test_words_are_split_joined_and_spelled_as_people_do(fitted, text, expected)
     assert found(*fitted, text) == expected
 
 
+def test_a_thing_is_found_by_its_other_everyday_name_and_not_by_stray_words():
+    titles = ["Laundry Detergent", "Hand Soap", "Gift Wrap", "Paper Sandwich Wraps"]
+    items = pl.DataFrame({"item_id": titles, "title": titles})
+    data = endcap.read(pl.DataFrame({"user_id": "u", "item_id": titles}), items)
+    search = Search().fit(data)
+    assert found(search, data, "laundry soap") == ["Laundry Detergent"]
+    assert found(search, data, "wrapping paper") == ["Gift Wrap"]
+
+
 def test_the_type_that_was_named_comes_first_and_its_bestseller_leads(fitted):
     assert found(*fitted, "milk")[:2] == ["Whole Milk", "Skimmed Milk"]
 

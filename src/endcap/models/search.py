@@ -27,7 +27,7 @@ from endcap.models.base import Evidence, Model, State, Why, best_entries
 from endcap.models.features.embeddings import ModelName
 from endcap.models.features.fields import FeatureSettings, Language, fields_of, require_columns
 from endcap.models.features.meaning import Meanings
-from endcap.models.features.spelling import USUAL_SPELLINGS
+from endcap.models.features.spelling import USUAL_NAMES, USUAL_SPELLINGS
 from endcap.models.features.word_index import NO_POSTINGS, Lexicon, Postings, Weighting, WordIndex
 from endcap.models.features.words import packed, singulars_of, stems_of, unpacked, words_of
 from endcap.models.popularity import popularity
@@ -229,7 +229,7 @@ class Search(Model, name="search"):
 
     def _by_stems(self, synonyms: Iterable[tuple[str, str]]) -> dict[tuple[str, ...], list[list[str]]]:
         table = defaultdict(list)
-        for typed, meant in synonyms:
+        for typed, meant in (*synonyms, *(USUAL_NAMES if self.config.language == "english" else ())):
             if (phrase := self._words(typed)) and (other := self._words(meant)):
                 table[tuple(self._stems(phrase))].append(self._stems(other))
         return dict(table)
@@ -261,18 +261,25 @@ class Search(Model, name="search"):
         """Each run of the query's words, with products that stand for it and how much they count."""
         joined = self._stems([first + second for first, second in pairwise(words)])
         roots = stems_of(words, self.config.language)
+        renamed = list(self._other_names(stems))
+        yield from ((run, found, _INDIRECT) for run, found in renamed)
+        # "Wrapping paper" is one name, so "wrapping" does not also stand for "wraps".
+        in_name = {at for run, (items, _) in renamed if len(run) > 1 and len(items) for at in run}
         for at, (word, stem, root) in enumerate(zip(words, stems, roots, strict=True)):
             yield range(at, at + 1), self._holding(stem), 1.0
             for index in self._indexes:
-                for each in (root, *_OTHER_SPELLINGS.get(root, ())):
+                for each in () if at in in_name else (root, *_OTHER_SPELLINGS.get(root, ())):
                     yield range(at, at + 1), _best_of(index.related(each)), _GUESSED
                 yield range(at, at + 1), _best_of(index.abbreviated(word)), _INDIRECT
             if at < len(joined):
                 yield range(at, at + 2), self._holding(joined[at]), _PHRASE
-            if self._synonyms:
-                for stop in range(at + 1, min(at + LONGEST_SYNONYM, len(words)) + 1):
-                    for other in self._synonyms.get(tuple(stems[at:stop]), ()):
-                        yield range(at, stop), self._holding_all(other), _INDIRECT
+
+    def _other_names(self, stems: list[str]) -> Iterator[tuple[range, Postings]]:
+        """Each run of the query's words that has a synonym, with the products that hold that."""
+        for at in range(len(stems)):
+            for stop in range(at + 1, min(at + LONGEST_SYNONYM, len(stems)) + 1):
+                for other in self._synonyms.get(tuple(stems[at:stop]), ()):
+                    yield range(at, stop), self._holding_all(other)
 
     def _by_words(self, text: str) -> tuple[Postings, bool]:
         """The matches with the mean weight of the query's words, and whether they hold every word with no guess."""

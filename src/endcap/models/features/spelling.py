@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from itertools import permutations
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
@@ -21,6 +22,22 @@ _PAIRS = """
     woollen/woolen xmas/christmas yoghurt/yogurt
 """
 USUAL_SPELLINGS = [tuple(pair.split("/")) for pair in _PAIRS.split()]
+
+# Everyday English names for one thing, of which a catalogue mostly uses one. This list is model-written too.
+_NAMES = """
+    laundry soap/laundry detergent/washing powder, dish soap/dish detergent/dishwashing liquid/washing up liquid,
+    fabric softener/fabric conditioner, toilet paper/toilet tissue/toilet roll/bath tissue, paper towel/kitchen roll,
+    trash bag/garbage bag/bin bag/bin liner, plastic wrap/cling film, tin foil/aluminum foil, tea towel/dish towel,
+    wrapping paper/gift wrap, fairy lights/string lights, diaper/nappy, stroller/pushchair, body wash/shower gel,
+    sunscreen/sun cream/sunblock, nail polish/nail varnish, cotton swab/cotton bud, soda/soft drink/fizzy drink,
+    ground beef/minced beef, shrimp/prawn, zucchini/courgette, eggplant/aubergine, arugula/rocket salad,
+    powdered sugar/icing sugar, baking soda/bicarbonate of soda, chickpea/garbanzo, scallion/spring onion/green onion,
+    frying pan/skillet, cutting board/chopping board, cutlery/flatware, duvet/comforter, faucet/mixer tap,
+    throw pillow/cushion, nightstand/bedside table, refrigerator/fridge, sneakers/trainers, sweater/pullover,
+    swimsuit/bathing suit/swimming costume, backpack/rucksack, rain boots/wellies, cell phone/mobile phone/smartphone,
+    earbuds/earphones, television/tv, flash drive/usb stick/memory stick, bicycle/bike, wrench/spanner
+"""
+USUAL_NAMES = [pair for names in _NAMES.split(",") for pair in permutations(names.strip().split("/"), 2)]
 
 
 def outline(word: str) -> str:
