@@ -111,7 +111,8 @@ class Peers(_ThroughCustomers, name="peers-source"):
     def _weigh(self, chosen: Weighted) -> tuple[Floats, Floats]:
         rarity = ((np.bincount(chosen.items) + 1.0) ** -0.5).astype(np.float32)[chosen.items]
         lengths = np.sqrt(row_sums(chosen, rarity)).repeat(chosen.lengths)
-        return rarity / lengths, chosen.lengths.repeat(chosen.lengths).astype(np.float32) ** -0.25
+        sizes = chosen.lengths.repeat(chosen.lengths)
+        return (rarity / lengths).astype(np.float32), (sizes**-0.25).astype(np.float32)
 
     def _seeds(self, queries: Queries) -> Weighted:
         seeds = self.profile(queries).seeds
