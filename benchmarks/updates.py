@@ -96,6 +96,7 @@ def record(folder: Path, events: list[dict]) -> None:
     with endcap.Shop(folder) as shop:
         for start in range(0, len(events), 500):
             shop.record(events[start : start + 500])
+            shop.store.seal_due()  # as a running service does
 
 
 def fresh_copy(folder: Path, copy: Path) -> None:

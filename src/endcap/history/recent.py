@@ -73,9 +73,9 @@ class RecentSnapshot(Snapshot):
         new: NewImport | None,
         indexed_to: int,
         is_lasting: bool,
+        live: Unindexed,
     ) -> None:
         self._indexed_to = indexed_to
-        live = Unindexed.of(store, indexed_to, mark and mark.position)
         earliest = min(live.earliest, _earliest_of(new.tables) if new else np.inf)
         if not (undone_since_settled(manifest) or (is_lasting and live.has_trusted)):
             self._since = max(min(earliest, time()) - _REACH, 0)

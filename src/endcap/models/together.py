@@ -139,8 +139,9 @@ class Together(TableModel, name="together"):
         stored = matrix_in(state, "pair").take(rows)
         buyers = state.get("pair_buyers", np.broadcast_to(_UNCOUNTED, stored.items.shape))
         listed = _Listed(stored.offsets, stored.items, stored.weights, buyers, state["pair_priors"])
-        proven = _count(new, new.lines.items, width, fewest := self.config.min_buyers).pairs
-        own = _corrected(only(listed, touched), taken.pairs, added.pairs, proven, float(share), fewest)
+        own = _corrected(
+            only(listed, touched), taken.pairs, added.pairs, float(share), self.config.min_buyers
+        )
         scored = self._scored(_Counts(own, totals, demand), own.priors, _types_of(data))
         listed = only(replace(listed, weights=listed.weights * share), ~touched).followed_by(own)
         table = change.carried_table(matrix_in(state), ~touched).followed_by(scored)
@@ -176,11 +177,9 @@ def _types_of(data: Dataset) -> Indices:
     return np.where(types >= 0, types, types.max(initial=0) + np.cumsum(types < 0)).astype(np.int32)
 
 
-def _corrected(
-    listed: _Listed, taken: _Pairs, added: _Pairs, proven: _Pairs, share: float, min_buyers: int
-) -> _Listed:
-    """Return the listed pairs with some people's orders replaced. `proven` are those that enough of them bought."""
-    rows, items = listed.rows, listed.items
+def _corrected(listed: _Listed, taken: _Pairs, added: _Pairs, share: float, min_buyers: int) -> _Listed:
+    """Return the listed pairs with some people's orders replaced. One that enough of them bought joins the list."""
+    rows, items, proven = listed.rows, listed.items, added.where(added.buyers >= min_buyers)
     then, now = (_entries_at(each, rows, items) for each in (taken, added))
     rest = without(listed.weights, np.append(taken.weights, 0)[then])
     weights = (rest * share + np.append(added.weights, 0)[now]).astype(np.float32)

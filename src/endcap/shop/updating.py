@@ -177,19 +177,21 @@ class _Job:
         indexed_to = self._indexed_to(earlier)
         serving = serving_settings(before, self.settings, store)
         mark = LogMark(store.identity, store.head().position) if store else None
-        waiting = Unindexed.of(store, indexed_to, mark.position if mark else None).events
+        live = Unindexed.of(store, indexed_to, mark.position if mark else None)
         is_indexed = (
             not self.is_automatic
             or bool(undone_since_settled(folder.partitions.manifest()))
-            or waiting > max(_MOST_UNINDEXED * before.n_events, _ALWAYS_UNINDEXED)
+            or live.events > max(_MOST_UNINDEXED * before.n_events, _ALWAYS_UNINDEXED)
             or not is_incremental(earlier)
             or any(own.mode != "live" for own in serving.placements.values())
         )
-        if is_indexed and store:
-            mark = store.seal()
+        if is_indexed and store and (sealed := store.seal()) != mark:
+            mark, live = sealed, Unindexed.of(store, indexed_to, sealed.position)
         progress.report("Reading what is new")
         history = folder.partitions.reading(
-            lambda manifest: RecentSnapshot(folder, manifest, store, mark, self.new, indexed_to, is_indexed)
+            lambda manifest: RecentSnapshot(
+                folder, manifest, store, mark, self.new, indexed_to, is_indexed, live
+            )
         )
         draft = history.catalogue_draft()
         catalogue = draft.catalogue
