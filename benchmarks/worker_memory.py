@@ -1,16 +1,15 @@
-"""A serving worker's own memory, without mapped files, as the number of people grows. Linux only.
+"""A serving worker's own memory, without mapped files, as the number of people grows; and the training's. Linux only.
 
 The shops are simulated. A fifth of the customers have an e-mail address, and a rule reads a customer's attribute.
 """
 
 import argparse
-import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
+from scale import Stages, apart
 from service import client, megabytes, serving
 
 import endcap
@@ -21,18 +20,24 @@ _REQUESTS = 1000
 _RULE = {"name": "members", "action": "block", "where": "price > 50", "audience": "user.tier = 'basic'"}
 
 
-def train(folder: Path, people: int, model: str) -> list[str]:
+def write_export(folder: Path, people: int) -> list[str]:
     """Return some customers' ids and addresses."""
     shop = SyntheticShop(12_000, people, people + 200_000)
-    orders, products, _ = shop.write_partitioned(folder / "export")
+    customers = shop.write_partitioned(folder)[2]
     nth = pl.int_range(pl.len())
     users = shop.users.with_columns(
         email=pl.when(nth % 5 == 0).then(pl.format("{}@example.com", "user_id")),
         tier=pl.when(nth % 2 == 0).then(pl.lit("gold")).otherwise(pl.lit("basic")),
     )
-    settings = {"train.backtest": False, "rules": [_RULE]}
-    endcap.Shop.train(folder / "shop", orders, products, users, model=model, settings=settings).close()
+    users.write_parquet(customers)
     return users.sample(_REQUESTS, seed=0).select(pl.coalesce("email", "user_id")).to_series().to_list()
+
+
+def train(folder: Path, model: str) -> None:
+    files = [folder / name for name in ("orders", "products.parquet", "customers.parquet")]
+    settings = {"train.backtest": False, "rules": [_RULE]}
+    with Stages().watching("Training"):
+        endcap.Shop.train(folder / "shop", *files, model=model, settings=settings).close()
 
 
 def main() -> None:
@@ -43,8 +48,8 @@ def main() -> None:
     os.environ.pop("ENDCAP_DATABASE_URL", None)
     for people in asked.people:
         with TemporaryDirectory(prefix="endcap-") as scratch:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                names = pool.submit(train, Path(scratch), people, asked.model).result()
+            names = apart(write_export, Path(scratch), people)
+            apart(train, Path(scratch), asked.model)
             with serving(Path(scratch, "shop")) as server, client(server) as http:
                 for number, name in enumerate(names):
                     answer = http.post("/v1/recommend", json={"user_id": name, "attributes": {"age": 30}})
