@@ -21,13 +21,27 @@ from endcap.training import sizing
 
 
 def test_a_job_that_cannot_fit_is_refused_before_any_work(data, monkeypatch):
-    monkeypatch.setattr(sizing, "_PER_EVENT", 10 * memory.GB / data.n_events)
+    monkeypatch.setattr(sizing, "_PER_EVENT_IN_MEMORY", 10 * memory.GB / data.n_events)
     monkeypatch.setenv(memory.OVERRIDE, "4")
     with pytest.raises(endcap.ConfigError, match=r"needs about 1\d\.\d GB .* can have 4\.0 GB.*window_days"):
         endcap.train(data)
     monkeypatch.setenv(memory.OVERRIDE, "plenty")
     with pytest.raises(endcap.ConfigError, match="number of gigabytes"):
         endcap.train(data)
+
+
+def test_only_a_ranker_is_charged_for_examples(data, monkeypatch):
+    monkeypatch.setattr(sizing, "_EXAMPLES_PER_EVENT", memory.GB)
+    monkeypatch.setenv(memory.OVERRIDE, "2")
+    with pytest.raises(endcap.ConfigError, match=r"needs about 2\.9 GB"):
+        endcap.train(data)
+    assert endcap.train(data, "popular", backtest=False).models["home"].name == "popular"
+
+
+def test_events_that_cannot_go_to_disk_are_charged_in_full(monkeypatch):
+    on_disk = sizing.memory_needed(100_000_000, 5_000_000, 1_000_000)
+    monkeypatch.setattr(long_tables, "can_spill", lambda: False)
+    assert on_disk < 6 * memory.GB < 15 * memory.GB < sizing.memory_needed(100_000_000, 5_000_000, 1_000_000)
 
 
 def test_a_file_that_cannot_fit_is_refused_unread(tmp_path, monkeypatch):

@@ -93,7 +93,9 @@ def _train(data: Dataset, model: ModelSpec, settings: EngineSettings, options: T
         create(spec).check(data)
     if options.approximate:
         check_installed()
-    check_memory(data, sum(own.depth for own in settings.placements.values() if own.mode != "live"))
+    stored_slots = sum(own.depth for own in settings.placements.values() if own.mode != "live")
+    names_ranker = any(isinstance(create(spec), Ranker) for spec in choices.named.values())
+    check_memory(data, stored_slots, has_ranker=names_ranker or bool(choices.open_kinds))
     with compute.limit_threads(options.threads), compiling_on_all_cores(model == AUTO):
         sample = sample_of(data, options.seed)  # only the final fit of a large shop reads everything
         selection, scores = _select_and_test(sample, choices, options)

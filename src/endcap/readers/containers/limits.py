@@ -19,7 +19,7 @@ UNPACKED_RATIO = 200  # text packs about 10 to 1
 _ANY_RATIO_BYTES = 64 * MEGABYTE
 DOCUMENT_BYTES = 2048 * MEGABYTE  # of a JSON array or an XML feed, which is parsed whole
 _PARSED_RATIO = 8  # memory, to the size of such a document
-_EVENT_BYTES_IN_MEMORY, _EVENT_BYTES_FROM_DISK = 160, 60  # at the peak of making a dataset
+_EVENT_BYTES_IN_MEMORY, _EVENT_BYTES_FROM_DISK = 160, 30  # at the peak of making a dataset
 
 
 def check_events(name: str, rows: float) -> None:
