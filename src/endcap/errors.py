@@ -17,6 +17,8 @@ class Remedy:
             has none.
         key: The entry, for an option that is a mapping: "item_id" of "columns".
         more_keys: Further entries that need the same remedy.
+        is_command: `action` is a whole sentence for someone at a terminal. `option`, if any, then names the
+            step, for the console to say where it offers the same.
     """
 
     action: str
@@ -24,6 +26,15 @@ class Remedy:
     values: tuple[str, ...]
     key: str = ""
     more_keys: tuple[str, ...] = ()
+    is_command: bool = False
+
+
+def at_a_terminal(sentence: str, step: str = "") -> Remedy:
+    return Remedy(sentence, step, (), is_command=True)
+
+
+RETRAIN = at_a_terminal("Run `endcap retrain`.", "retrain")
+IMPORT_AGAIN = at_a_terminal("Run `endcap train` on the full export with --replace.", "import_again")
 
 
 class Detail(str):
@@ -36,6 +47,8 @@ PLACEHOLDERS = ("HEADER", "FILE", "NAME", "ZONE", "SQL", "ID", "N")
 
 def in_python(remedy: Remedy) -> str:
     """Word a remedy as arguments of `endcap.read`."""
+    if remedy.is_command:
+        return remedy.action
 
     def argument(value: str) -> str:
         literal = value if value in PLACEHOLDERS or value.isdigit() else json.dumps(value, ensure_ascii=False)
@@ -68,6 +81,18 @@ class EndcapError(Exception):
 
     def __str__(self) -> str:
         return self.worded(in_python)
+
+
+class Problem(str):
+    """An error's message, kept as text, which another kind of user can still have in their own terms."""
+
+    error: EndcapError
+
+    @classmethod
+    def of(cls, *parts: object) -> "Problem":
+        problem = cls(error := EndcapError(*parts))
+        problem.error = error
+        return problem
 
 
 class DataError(EndcapError, ValueError):

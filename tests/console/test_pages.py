@@ -11,7 +11,10 @@ import pytest
 from endcap.console.views.health import concerns_in
 from endcap.console.views.series import Point, Series
 from endcap.console.web.remedies import for_owner
+from endcap.errors import IMPORT_AGAIN, RETRAIN, EndcapError, Problem, Remedy
+from endcap.shop.lifecycle import status
 from endcap.simulation import simulate
+from endcap.store.folder import Folder
 
 pytestmark = pytest.mark.slow
 
@@ -162,8 +165,9 @@ def test_no_page_speaks_of_flags_code_or_fractions_of_days(console, page):
 @pytest.mark.parametrize(
     ("message", "worded"),
     [
-        ("It was not saved. Run `endcap retrain`.", "It was not saved. Choose “Retrain now” under Models."),
-        ("It is too large. Train with --set window_days=180.", "It is too large."),
+        (Problem.of("It was not saved.", RETRAIN), "It was not saved. Choose “Retrain now” under Models."),
+        (EndcapError("It is too large.", Remedy("Train", "window_days", ("180",))), "It is too large."),
+        ("Leave the choice to 'auto'.", "Leave the choice to “Best for this shop”."),
         (
             "For buy_again, the ranker did not beat item-knn, which is kept.",
             "For “Buy again”, the ranker did not beat “Products with the same buyers”, which is kept.",
@@ -173,6 +177,18 @@ def test_no_page_speaks_of_flags_code_or_fractions_of_days(console, page):
 )
 def test_a_message_is_worded_for_the_owner(message, worded):
     assert for_owner(message) == worded
+
+
+def test_a_failed_training_keeps_its_remedy_for_each_kind_of_user(tmp_path):
+    folder = Folder(tmp_path)
+    with pytest.raises(EndcapError), status.recording(folder):
+        raise EndcapError("The export is gone.", IMPORT_AGAIN)
+
+    failed = status.read(folder)
+    assert failed["reasons"] == ["The export is gone. Run `endcap train` on the full export with --replace."]
+    assert for_owner(status.setback(failed)) == (
+        "The export is gone. Import the full export, and tick “Replace the history”."
+    )
 
 
 def test_many_fallbacks_or_no_clicks_are_a_concern():

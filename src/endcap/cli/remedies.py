@@ -9,6 +9,8 @@ _SETTINGS = ("weights", "liked_rating", "keep_items", "retire_after_days", "wind
 
 
 def as_flags(remedy: Remedy) -> str:
+    if remedy.is_command:
+        return remedy.action
     if not remedy.values:
         return f"{remedy.action} with --{remedy.option}."
     return f"{remedy.action} with {' or '.join(_flag(remedy, value) for value in remedy.values)}."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from endcap.errors import ConfigError
+from endcap.errors import ConfigError, Remedy, at_a_terminal
 
 GB = 2**30
 OVERRIDE = "ENDCAP_MEMORY_GB"
@@ -52,9 +52,10 @@ def release_freed(cycles: bool = False) -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def require(needed: float, job: str, remedy: str) -> None:
+def require(needed: float, job: str, remedy: str | Remedy) -> None:
     if needed > _SMALL and needed > (room := capacity()):
         raise ConfigError(
-            f"{job} needs about {needed / GB:.1f} GB of memory, and this process can have {room / GB:.1f} GB. "
-            f"{remedy} To try anyway, set {OVERRIDE}={needed / GB + 1:.0f}."
+            f"{job} needs about {needed / GB:.1f} GB of memory, and this process can have {room / GB:.1f} GB.",
+            remedy,
+            at_a_terminal(f"To try anyway, set {OVERRIDE}={needed / GB + 1:.0f}."),
         )

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from endcap.arrays import Array
-from endcap.errors import ConfigError
+from endcap.errors import ConfigError, at_a_terminal
 
 _ALIGNMENT = 64  # a cache line
 
@@ -91,8 +91,8 @@ def _new_file() -> Iterator[IO[bytes]]:
             yield file
     except OSError as error:
         raise ConfigError(
-            f"An array too large for memory cannot be written under {folder or tempfile.gettempdir()} ({error}). "
-            "Set TMPDIR, or for a cluster --staging, to a folder on a disk with more room."
+            f"An array too large for memory cannot be written under {folder or tempfile.gettempdir()} ({error}).",
+            at_a_terminal("Set TMPDIR, or for a cluster --staging, to a folder on a disk with more room."),
         ) from None
 
 

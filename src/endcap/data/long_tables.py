@@ -15,7 +15,7 @@ from typing import TypeVar
 import polars as pl
 
 from endcap.data import long_arrays
-from endcap.errors import ConfigError
+from endcap.errors import ConfigError, at_a_terminal
 
 Rows = TypeVar("Rows", pl.Series, pl.DataFrame)
 
@@ -36,8 +36,8 @@ def spilled(rows: pl.LazyFrame) -> pl.DataFrame:
             rows.sink_ipc(path, compression="uncompressed", record_batch_size=long_arrays.PIECE_ROWS)
         except OSError as error:
             raise ConfigError(
-                f"A table too large for memory cannot be written under {tempfile.gettempdir()} ({error}). "
-                "Set TMPDIR to a folder on a disk with more room."
+                f"A table too large for memory cannot be written under {tempfile.gettempdir()} ({error}).",
+                at_a_terminal("Set TMPDIR to a folder on a disk with more room."),
             ) from None
         with pa.memory_map(path) as file:
             return pl.DataFrame(pl.from_arrow(pa.ipc.open_file(file).read_all(), rechunk=False))

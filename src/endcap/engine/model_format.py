@@ -26,7 +26,7 @@ from endcap.data.numbering import positions_in
 from endcap.data.product_view import ProductIds
 from endcap.data.sums import packed_sums, unpacked_sums
 from endcap.engine.manifest import Manifest
-from endcap.errors import ConfigError, ConflictError, ModelError
+from endcap.errors import RETRAIN, ConfigError, ConflictError, ModelError
 from endcap.history.index import (
     PERSONAL_PARTS,
     SHARED_PARTS,
@@ -148,7 +148,7 @@ def read_version(folder: Folder, version: str) -> SavedVersion:
 
 def manifest_of(folder: Folder, version: str) -> Manifest:
     """Return the record of how a kept version was trained, without loading it."""
-    with reporting_damage(f"The model in {folder.models / version}", "Run `endcap retrain`."):
+    with reporting_damage(f"The model in {folder.models / version}", RETRAIN):
         return Manifest.model_validate(Reader(folder.models / version).manifest["summary"])
 
 
@@ -164,7 +164,7 @@ def forget_in_version(folder: Folder, version: str) -> bool:
     Returns whether there was anybody.
     """
     root = folder.models / version
-    with reporting_damage(f"The model in {root}", "Run `endcap retrain`."):
+    with reporting_damage(f"The model in {root}", RETRAIN):
         reader = Reader(root)
         manifest = reader.manifest
         fitted, is_gone = manifest["fitted"], np.zeros(0, np.bool_)

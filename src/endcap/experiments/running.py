@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from endcap.engine.engine import Engine
-from endcap.errors import EndcapError
+from endcap.errors import EndcapError, Problem
 from endcap.experiments.assignment import Bucketer, experiment_key
 from endcap.experiments.interleaving import keeping_order
 from endcap.experiments.plans import Experiment
@@ -52,7 +52,7 @@ class RunningExperiments:
             try:
                 running = RunningExperiment(Experiment.parse(document.body), engine)
             except EndcapError as error:
-                self.problems[document.name] = f"It is paused. {error}"
+                self.problems[document.name] = Problem.of("It is paused.", *error.args)
                 continue
             own = self.exploring if running.kind == "exploration" else self.comparing
             own.update(dict.fromkeys(running.placements, running))

@@ -9,7 +9,7 @@ import orjson
 from endcap.engine.engine import Engine
 from endcap.engine.settings import PlacementSettings
 from endcap.engine.warmup import warm
-from endcap.errors import ConfigError, ModelError, did_you_mean
+from endcap.errors import RETRAIN, ConfigError, ModelError, did_you_mean
 from endcap.experiments.plans import AUTO, ExperimentVariant, Plan, Spec
 from endcap.models.base import Model
 from endcap.models.registry import spec_of
@@ -56,9 +56,7 @@ def variant_engine(engine: Engine, variant: ExperimentVariant, placements: list[
         changes: dict[str, Any] = {"diversity": variant.diversity} if variant.diversity else {}
         if variant.model:
             if (model := model_for(engine, settings.model_kind_of(placement), variant.model)) is None:
-                raise ModelError(
-                    "The model that is serving was saved without a variant's. Run `endcap retrain`."
-                )
+                raise ModelError("The model that is serving was saved without a variant's.", RETRAIN)
             models[placement], changes["mode"] = model, "live"
         own[placement] = own.get(placement, PlacementSettings()).model_copy(update=changes)
     rules = (*(rule for rule in settings.rules if rule.name not in variant.without_rules), *variant.rules)

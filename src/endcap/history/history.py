@@ -10,7 +10,7 @@ import polars as pl
 from endcap.catalogue.snapshot import Catalogue
 from endcap.data.identities import Identities, Names, among
 from endcap.data.tables import Tables
-from endcap.errors import ConflictError, NotFoundError
+from endcap.errors import IMPORT_AGAIN, ConflictError, NotFoundError
 from endcap.history.imports import SIDE_TABLES, NewImport, folded, frames_of
 from endcap.history.snapshot import IS_EVENT, Snapshot, diagonal
 from endcap.people.ledger import Ledger, without_erased
@@ -137,8 +137,9 @@ class History:
                 undone.records, undone.tables = [], {}
             if not manifest.standing_imports():
                 raise ConflictError(
-                    f"Import {undone.id} is the only one, and a shop needs one. Run `endcap train` on the right "
-                    "export with --replace, and then undo this one."
+                    f"Import {undone.id} is the only one, and a shop needs one.",
+                    IMPORT_AGAIN,
+                    "Then undo this one.",
                 )
         return self.imports()[undone.id - 1]
 
@@ -222,8 +223,8 @@ class History:
             raise ConflictError(f"Import {found.id} has been undone already.")
         if found.is_final:
             raise ConflictError(
-                f"Import {found.id} is older than `retrain.keep_undo_days`, so what it replaced has been deleted. "
-                "Run `endcap train` on the right export with --replace."
+                f"Import {found.id} is older than `retrain.keep_undo_days`, so what it replaced has been deleted.",
+                IMPORT_AGAIN,
             )
         return found
 

@@ -111,7 +111,8 @@ class Experiments:
                 refuse_same_sides(shop.engine, plan)  # only now is it known what `auto` chose
         except EndcapError as error:
             with self._changing(name, author, "waiting") as (_, changes):
-                changes["problem"] = str(error)
+                # Everyone reads this later. The remedies go to whoever asked, with the error.
+                changes["problem"] = error.worded(lambda _: "")
             raise
         with self._changing(name, author, "waiting") as (_, changes):
             stage = Stage.parse(

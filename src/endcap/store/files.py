@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from endcap.arrays import Array
-from endcap.errors import EndcapError, ModelError
+from endcap.errors import EndcapError, ModelError, Remedy, at_a_terminal
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -210,7 +210,7 @@ def check_format(path: Path, version: int) -> None:
 
 
 @contextmanager
-def reporting_damage(subject: str, fix: str) -> Iterator[None]:
+def reporting_damage(subject: str, fix: str | Remedy) -> Iterator[None]:
     """Whatever goes wrong with stored files becomes one message."""
     try:
         yield
@@ -219,7 +219,8 @@ def reporting_damage(subject: str, fix: str) -> Iterator[None]:
     except (OSError, ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError) as error:
         missing = isinstance(error, FileNotFoundError) and error.filename
         cause = f"{Path(missing).name} is missing" if missing else f"{type(error).__name__}: {error}"
-        raise ModelError(f"{subject} is damaged ({cause}). {fix}") from error
+        remedy = fix if isinstance(fix, Remedy) else at_a_terminal(fix)
+        raise ModelError(f"{subject} is damaged ({cause}).", remedy) from error
 
 
 @contextmanager

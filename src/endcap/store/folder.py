@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from endcap import progress
-from endcap.errors import ConfigError, ConflictError, EndcapError, ModelError, StoreError
+from endcap.errors import ConfigError, ConflictError, EndcapError, ModelError, StoreError, at_a_terminal
 from endcap.store.drafts import remove_abandoned, remove_abandoned_backup
 from endcap.store.email_hashes import AddressHasher
 from endcap.store.files import FORMAT_VERSION, discard, read_versioned, replace_text, reporting_damage, sync
@@ -163,7 +163,8 @@ class Folder:
                 held = self.training_lock.acquire(timeout=_PROBE_SECONDS)
         except TimeoutError:
             raise ConflictError(
-                f"Another process is training {self.path}. Follow it with `endcap versions {self.path}`."
+                f"Another process is training {self.path}.",
+                at_a_terminal(f"Follow it with `endcap versions {self.path}`."),
             ) from None
         with held:
             yield
@@ -233,7 +234,8 @@ class Folder:
         if not self.key_file(ADDRESS_KEY).exists() or self.hasher.fingerprint != fingerprint:
             raise ModelError(
                 f"{self.key_file(ADDRESS_KEY)} is missing, or is not the key that this shop's e-mail addresses "
-                f"were hashed with. {START_AGAIN}"
+                "were hashed with.",
+                at_a_terminal(START_AGAIN),
             )
         return self.hasher
 

@@ -7,6 +7,7 @@ from endcap.data import long_tables
 from endcap.data.dataset import Dataset
 from endcap.data.long_arrays import LARGE_ROWS
 from endcap.data.partitions import only_people
+from endcap.errors import Remedy
 
 _SAMPLE_EVENTS = 3_000_000
 _EVENTS_PER_ITEM = 10  # with fewer, a sample's neighbour lists would be far emptier than those that serve
@@ -50,5 +51,5 @@ def check_memory(data: Dataset, stored_slots: int, has_ranker: bool = True) -> N
         memory.require(
             needed,
             f"Training on {data.n_events:,} events and {data.n_items:,} products",
-            "Train on recent history with --set window_days=180, or on a larger machine.",
+            Remedy("Use a larger machine, or train on recent history", "window_days", ("180",)),
         )

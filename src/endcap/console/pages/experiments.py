@@ -9,6 +9,7 @@ from endcap.console.views.products import product
 from endcap.console.views.series import Point, Series
 from endcap.console.web import words
 from endcap.console.web.calls import Call, TheCall, address
+from endcap.console.web.remedies import for_owner
 from endcap.console.web.routing import page_router
 from endcap.data.placements import PLACEMENTS
 from endcap.errors import ConfigError, EndcapError
@@ -38,7 +39,7 @@ def begin(call: TheCall) -> Response:
     try:
         call.shop.experiments.create(name, _plan(call), author=call.author, wait=False)
     except EndcapError as error:
-        return _form(call, str(error))
+        return _form(call, error)
     return call.go(address("experiments/view", name=name))
 
 
@@ -48,7 +49,7 @@ def size(call: TheCall) -> Response:
         asked = call.text("placement"), call.text("metric"), _share(call, "lift")
         needed = call.shop.experiments.size(*asked, traffic=_share(call, "traffic"))
     except EndcapError as error:
-        return call.render("parts/size.html", needed={"sentence": str(error), "days": None})
+        return call.render("parts/size.html", needed={"sentence": for_owner(error), "days": None})
     return call.render("parts/size.html", needed=needed)
 
 
@@ -134,7 +135,7 @@ def _phase(call: Call, experiment: dict[str, Any]) -> str:
     return "simulating" if traffic and experiment["name"] in traffic.under_way else experiment["state"]
 
 
-def _form(call: Call, problem: str | None) -> Response:
+def _form(call: Call, problem: EndcapError | None) -> Response:
     engine = call.shop.engine
     placements = list(dict.fromkeys([*PLACEMENTS, *engine.settings.placements]))
     taken = {name: each.name for name, each in call.shop.running.comparing.items()}

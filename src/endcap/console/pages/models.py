@@ -15,13 +15,15 @@ router = page_router("models")
 def list_models(call: TheCall) -> Response:
     shop, nightly = call.shop, call.service.nightly
     kept = versions.listing(shop.folder.path)
+    training = status.read(shop.folder)
     asked = [each for each in kept if each["version"] == call.text("version")]
     columns = [*shop.engine.data.user_attributes.columns, *shop.engine.data.context_columns]
     return call.render(
         "models.html",
         versions=kept,
         chosen=next(iter(asked or [each for each in kept if each["serving"]])),
-        training=status.read(shop.folder),
+        training=training,
+        setback=status.setback(training),
         next_at=nightly and nightly.next,
         groupings=[name for name in dict.fromkeys(columns) if name != "user_id"],
     )

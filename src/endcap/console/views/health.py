@@ -48,7 +48,7 @@ def concerns(service: Service) -> Iterator[Concern]:
         remedy = "Check that the snippet is still in your theme, and that its key has not been changed."
         yield Concern("warn", f"The last event arrived {ago(last)}", remedy, "install")
     if (training := status.read(shop.folder))["state"] in words.SETBACKS and not training.get("of_upload"):
-        remedy = " ".join([*map(for_owner, training["reasons"]), "The earlier model still serves."])
+        remedy = f"{for_owner(status.setback(training))} The earlier model still serves.".lstrip()
         yield Concern("warn", words.SETBACKS[training["state"]], remedy, "models")
     elif health.trained_at < now - _OLD_SECONDS:
         remedy = "Retrain it, so that it learns from the orders and products since then."

@@ -3,7 +3,7 @@
 import re
 
 from endcap.console.web import words
-from endcap.errors import PLACEHOLDERS, EndcapError, Remedy
+from endcap.errors import PLACEHOLDERS, EndcapError, Problem, Remedy
 from endcap.readers.headers.vocabulary import COMMON
 
 _SPELLING_FIELDS = {
@@ -16,31 +16,17 @@ _SENTENCES = {
     "overlap": "Say which under “Rows that the shop has already” below, or choose a column of dates or orders.",
     "force": "If that is as it should be, tick “Import it even so” below.",
     "replace": "Add the orders, or do not tick “Replace the history”.",
+    "retrain": "Choose “Retrain now” under Models.",
+    "import_again": "Import the full export, and tick “Replace the history”.",
 }
 _COLUMN_NAMES = sorted({name for vocabulary in COMMON.values() for name in vocabulary if "_" in name})
 _QUOTED_OR_COLUMN = re.compile(
     rf"""(?<!\w)'[^']*'|"[^"]*"|(?<![\w/])({"|".join(_COLUMN_NAMES)})(?![\w/]|\.\w)"""
 )
-_MODEL_NAMES = (
-    "als",
-    "buy-again",
-    "cooccurrence",
-    "ease",
-    "item-knn",
-    "item2vec",
-    "popular-by-category",
-    "rp3beta",
-)
 _MODEL = re.compile(
-    rf"""(?<!\w)'[^']*'|"[^"]*"|“[^”]*”|(?<![\w/-])({"|".join(_MODEL_NAMES)})(?![\w/-]|\.\w)"""
+    rf"""(?<!\w)'[^']*'|"[^"]*"|“[^”]*”|(?<![\w/-])({"|".join(words.COINED_MODELS)})(?![\w/-]|\.\w)"""
 )
 _PLACEMENT = re.compile(rf"(?<=\bFor )({'|'.join(words.PLACEMENTS)})(?=,)")
-_IN_THE_CONSOLE = {
-    "`endcap retrain`": "Choose “Retrain now” under Models.",
-    "choice to 'auto'": "At the next import, choose “Full” training.",
-    "with --replace": "Import the full export, and tick “Replace the history”.",
-}
-_FOR_A_TERMINAL = re.compile(r"(?<!\S)--[a-z]|`|TMPDIR")
 
 
 def as_fields(remedy: Remedy) -> str:
@@ -62,19 +48,18 @@ def as_fields(remedy: Remedy) -> str:
 
 def for_owner(message: EndcapError | str) -> str:
     """Word a message for one who has only this page: by its labels, and with no command or library's error."""
+    message = message.error if isinstance(message, Problem) else message
     text = message if isinstance(message, str) else message.worded(as_fields, details=False)
+    return _by_labels(text)
+
+
+def _by_labels(text: str) -> str:
+    """Call the settings, columns, models and placements that a sentence names what the pages call them."""
     for name, label in _SPELLING_FIELDS.items():
         text = text.replace(f"The setting {name!r}", f"“{label}”")
     text = _QUOTED_OR_COLUMN.sub(lambda found: f"“{words.column(found[1])}”" if found[1] else found[0], text)
-    text = re.sub(r"(?<=model )'([\w-]+)'", lambda found: f"“{words.model(found[1])}”", text)
+    text = re.sub(
+        r"(?:(?<=model )|(?<=choice to ))'([\w-]+)'", lambda found: f"“{words.model(found[1])}”", text
+    )
     text = _MODEL.sub(lambda found: f"“{words.model(found[1])}”" if found[1] else found[0], text)
-    text = _PLACEMENT.sub(lambda found: f"“{words.placement(found[1])}”", text)
-    cause, *rest = re.split(r"(?<=\.) +(?=[A-Z])", text)
-    return " ".join(filter(None, [cause, *map(_without_commands, rest)]))
-
-
-def _without_commands(sentence: str) -> str:
-    for command, instead in _IN_THE_CONSOLE.items():
-        if command in sentence:
-            return instead
-    return "" if _FOR_A_TERMINAL.search(sentence) else sentence
+    return _PLACEMENT.sub(lambda found: f"“{words.placement(found[1])}”", text)

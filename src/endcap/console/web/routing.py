@@ -9,7 +9,9 @@ from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
 from endcap.console.web.calls import Call, address
+from endcap.console.web.remedies import for_owner
 from endcap.console.web.sessions import ROOT, SIGN_IN, same
+from endcap.errors import EndcapError
 from endcap.service.errors import Refusal, refusal_for
 from endcap.service.logs import log
 
@@ -86,11 +88,11 @@ def _apology(call: Call, error: Exception) -> Response:
     if (refusal := refusal_for(error)) is None:
         log(logging.ERROR, "fault", error)
         refusal = Refusal(500, "endcap has failed. The server's log says where.")
-    status = refusal.status_code
+    status, text = refusal.status_code, for_owner(error) if isinstance(error, EndcapError) else refusal.detail
     if call.is_partial:
-        response = call.render("parts/notice.html", status, notice={"text": refusal.detail, "failed": True})
+        response = call.render("parts/notice.html", status, notice={"text": text, "failed": True})
         response.headers.update({"HX-Retarget": "#notices", "HX-Reswap": "innerHTML"})
         return response
     if call.request.method == "POST" and status in (404, 409, 422):
-        return call.back(refusal.detail, failed=True)
-    return call.render("error.html", status, message=refusal.detail, status=status)
+        return call.back(text, failed=True)
+    return call.render("error.html", status, message=text, status=status)

@@ -100,21 +100,24 @@ CHANGES = {
     "off": ("Hold out some shoppers", "What do the lists add?", "block"),
     "explore": ("Explore new products", "Find which of them sell", "new"),
 }
-MODELS = {
-    "auto": "Best for this shop",
+# These names are never plain words, so they can be told apart in a sentence.
+COINED_MODELS = {
     "als": "Shared tastes",
     "item-knn": "Products with the same buyers",
     "cooccurrence": "Bought together",
     "ease": "What each purchase leads to",
     "item2vec": "Products in like company",
-    "content": "Alike in name and description",
-    "popular": "Bestsellers",
-    "ranker": "Every signal together",
     "cold-start": "The visit first, then their orders",
-    "weighted": "A blend of models",
     "buy-again": "Their own past purchases",
     "popular-by-category": "Bestsellers of the category",
     "rp3beta": "Niche products with the same buyers",
+}
+MODELS = COINED_MODELS | {
+    "auto": "Best for this shop",
+    "content": "Alike in name and description",
+    "popular": "Bestsellers",
+    "ranker": "Every signal together",
+    "weighted": "A blend of models",
     "transitions": "What shoppers go on to",
     "forecast": "What like shoppers chose lately",
     "similar": "The same kind of product",

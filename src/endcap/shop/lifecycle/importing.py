@@ -13,7 +13,7 @@ from endcap.compute.object_store import is_object_url
 from endcap.data.dataset import Dataset
 from endcap.engine.engine import Engine
 from endcap.engine.loading import load_version
-from endcap.errors import ConfigError, HeldBackError, ModelError, Remedy
+from endcap.errors import IMPORT_AGAIN, ConfigError, HeldBackError, ModelError, Remedy
 from endcap.history.history import History, Import
 from endcap.history.imports import NewImport, hashed
 from endcap.models.registry import ModelSpec
@@ -116,7 +116,8 @@ def _refuse_if_pointless(folder: Folder, request: ImportRequest) -> None:
     if folder.is_trained and not standing and not request.replace:
         raise ModelError(
             f"{folder.path} holds a model but not the export that it was fitted on, so there is nothing to add "
-            "to. Run `endcap train` on the full export with --replace."
+            "to.",
+            IMPORT_AGAIN,
         )
     if request.is_empty and (request.replace or not standing):
         raise ConfigError(

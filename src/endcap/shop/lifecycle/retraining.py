@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from endcap import compute
 from endcap.engine.loading import load_version
-from endcap.errors import EndcapError, ModelError
+from endcap.errors import IMPORT_AGAIN, EndcapError, ModelError
 from endcap.shop.lifecycle import status
 from endcap.shop.redis.publishing import republish
 from endcap.shop.settings import ShopSettings
@@ -99,7 +99,8 @@ def _retrain(folder: Folder, force: bool, threads: int | None, database_url: str
     if not folder.partitions.manifest().standing_imports():
         raise ModelError(
             f"{folder.path} holds a model but not the export that it was fitted on, so it cannot be trained "
-            "again. Run `endcap train` on the full export with --replace."
+            "again.",
+            IMPORT_AGAIN,
         )
     with compute.limit_threads(settings.train.threads), existing_store(folder, database_url) as store:
         if not force:

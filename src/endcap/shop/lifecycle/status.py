@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from threading import Lock
 from time import time
 from typing import Any
 
 from endcap import progress
-from endcap.errors import EndcapError
+from endcap.errors import EndcapError, Remedy
 from endcap.store.files import replace_text
 from endcap.store.folder import Folder
 
@@ -40,6 +41,13 @@ def stored(folder: Folder) -> dict[str, Any]:
         return dict(_NEVER)
 
 
+def setback(status: dict[str, Any]) -> EndcapError:
+    """Return why a training failed or was held back, with remedies that are still to be worded."""
+    if "cause" not in status:
+        return EndcapError(*status["reasons"])
+    return EndcapError(status["cause"], *(Remedy(**each) for each in status["remedies"]))
+
+
 @contextmanager
 def recording(folder: Folder) -> Iterator[dict[str, Any]]:
     """Publish each step of the work. Yields the status, for the caller to put the outcome in."""
@@ -55,8 +63,9 @@ def recording(folder: Folder) -> Iterator[dict[str, Any]]:
         with progress.also_listening(write):
             yield status
     except Exception as error:
-        reason = str(error) if isinstance(error, EndcapError) else f"{type(error).__name__}: {error}"
-        status.update(state="failed", reasons=[reason])
+        known = error if isinstance(error, EndcapError) else EndcapError(f"{type(error).__name__}: {error}")
+        cause, remedies = known.worded(lambda _: ""), [asdict(each) for each in known.remedies]
+        status.update(state="failed", reasons=[str(known)], cause=cause, remedies=remedies)
         raise
     finally:
         status["finished_at"] = time()

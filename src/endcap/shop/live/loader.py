@@ -5,7 +5,7 @@ from contextlib import suppress
 from threading import Lock
 from typing import Any
 
-from endcap.errors import EndcapError, StoreError
+from endcap.errors import EndcapError, Problem, StoreError
 from endcap.experiments.bandits import Bandits
 from endcap.shop.live.overlay import Overlay
 from endcap.store.files import MANIFEST
@@ -46,7 +46,7 @@ class Loader:
                 self._tried = self._loaded
                 raise
             except Exception as error:
-                self.error = str(error) if isinstance(error, EndcapError) else repr(error)
+                self.error = Problem.of(*error.args) if isinstance(error, EndcapError) else repr(error)
                 raise
             self.error = None
         if is_new and self.on_swap:
