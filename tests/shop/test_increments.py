@@ -122,7 +122,9 @@ def test_the_saved_sums_are_those_of_a_recount(folder, made, days):
                 assert_allclose(added[key][name], values, rtol=1e-4, atol=1e-4, err_msg=f"{key} {name}")
 
 
-def test_an_export_that_overlaps_counts_once(folder, made, days):
+def test_an_export_that_overlaps_counts_once(folder, made, days, monkeypatch):
+    for module in ("long_arrays", "long_histories"):  # so that the index is merged in several pieces
+        monkeypatch.setattr(f"endcap.data.{module}.PIECE_ROWS", 1000)
     assert update(folder, pl.concat([days[0].tail(400), days[1]]), made.items).recounted is None
     again = update(folder, days[1])
     assert (again.recounted, again.events) == (None, 0)

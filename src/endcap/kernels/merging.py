@@ -1,6 +1,5 @@
 """Joining two sets of people's rows into one."""
 
-import numpy as np
 
 from endcap.arrays import Array, Indices, Offsets
 from endcap.kernels.compiling import kernel
@@ -17,12 +16,11 @@ def interleave(starts: Offsets, offsets: Offsets, first: Array, second: Array, o
 
 
 @kernel()
-def renumber_in_order(numbers: Indices, count: int) -> Indices:
-    """Give numbers below `count` new ones in order of first sight, in place. Return the earlier one of each."""
-    new, earlier, used = np.full(count, -1, np.int32), np.empty(count, np.int32), 0
+def renumber_in_order(numbers: Indices, new: Indices, earlier: Indices, used: int) -> int:
+    """Replace numbers by their `new` ones. Where that is -1, it becomes the next that is not `used`."""
     for at, number in enumerate(numbers):
         if new[number] < 0:
             new[number], earlier[used] = used, number
             used += 1
         numbers[at] = new[number]
-    return earlier[:used]
+    return used

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from endcap import compute, progress
@@ -39,6 +40,8 @@ from endcap.shop.lifecycle.retraining import republish
 from endcap.shop.lifecycle.tidying import tidy_after_training
 from endcap.shop.privacy.erasure import finish_pending
 from endcap.shop.settings import ShopSettings
+from endcap.store.drafts import draft_beside
+from endcap.store.files import Writer
 from endcap.store.folder import Folder, reporting_full_disk
 from endcap.store.link import existing_store
 from endcap.store.records import LogMark
@@ -102,10 +105,10 @@ def update_in(
         finish_pending(folder.path, database_url)
     with reporting_full_disk(folder), existing_store(folder, database_url) as store:
         settings, changes = settings_for(folder, request, threads=threads)
-        with compute.limit_threads(settings.train.threads):
+        with compute.limit_threads(settings.train.threads), draft_beside(folder.indexes) as drafts:
             erased = Ledger.of(folder).finished()
             new = None if request.is_empty else read_import(folder, request, settings, erased)
-            return _Job(folder, store, settings, changes, erased, new, is_automatic).run()
+            return _Job(folder, store, settings, changes, erased, new, is_automatic, drafts).run()
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,7 @@ class _Job:
     erased: Ledger
     new: NewImport | None
     is_automatic: bool
+    drafts: Path  # for the arrays of the next index
 
     def run(self) -> Update:
         progress.report("Loading the model")
@@ -200,7 +204,12 @@ class _Job:
         additions = history.additions(before, earlier.manifest.lag, catalogue)
         opted_out = partial(opted_out_of, folder, store)
         data = with_additions(
-            before, additions, catalogue, opted_out, is_merged=is_indexed, can_forget=can_subtract(earlier)
+            before,
+            additions,
+            catalogue,
+            opted_out,
+            merge_in=Writer(self.drafts) if is_indexed else None,
+            can_forget=can_subtract(earlier),
         )
         if history.undone and data.histories.times.max(initial=0) < data.end - _LONGEST_SILENCE:
             raise RecountNeeded("the undone import had the latest days of the history")

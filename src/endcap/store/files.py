@@ -51,13 +51,13 @@ class Writer:
         return name
 
     def array(self, name: str, array: Array) -> str:
-        """One that was mapped from this folder, or one beside it, shares that file where the disk allows."""
+        """One that was mapped from this folder, one beside it or a draft shares that file where the disk allows."""
         source = _source_of(array)
         if source and self._root in source.parents:
             name = source.relative_to(self._root).as_posix()
             self._checksums[name] = array.base.checksum  # type: ignore[union-attr]
             return name
-        if source and not self._revision and self._root.parent in source.parents:
+        if source and not self._revision and (array.base.is_draft or self._root.parent in source.parents):  # type: ignore[union-attr]
             path = self._root / f"{name}.npy"
             path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(OSError):
@@ -65,6 +65,18 @@ class Writer:
                 self._checksums[f"{name}.npy"] = array.base.checksum  # type: ignore[union-attr]
                 return f"{name}.npy"
         return self._write(name, ".npy", lambda file: np.save(file, array, allow_pickle=False))
+
+    def draft(self, pieces: Iterable[Array], shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        """Write an array a piece at a time, and return it mapped. `array` then takes it over without a copy."""
+
+        def write(file: BinaryIO) -> None:
+            header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            for piece in pieces:
+                file.write(np.ascontiguousarray(piece, dtype).data)
+
+        name = self._write(str(len(self._checksums)), ".npy", write)
+        return _mapped(self._root / name, self._checksums[name], is_draft=True)
 
     def frame(self, name: str, frame: pl.DataFrame) -> str:
         return self._write(name, ".parquet", frame.write_parquet)
@@ -97,8 +109,15 @@ class Writer:
         remove_unlisted(self._root)
 
 
+def _mapped(path: Path, crc: int, is_draft: bool = False) -> Array:
+    """Copy-on-write and a plain ndarray: to numba, the same type as an array that was just fitted."""
+    loaded = np.load(path, "c", allow_pickle=False)
+    vars(loaded).update(path=path, stamp=_stamp_of(path), checksum=crc, is_draft=is_draft)
+    return loaded.view(np.ndarray)
+
+
 def _source_of(array: Array) -> Path | None:
-    """Return the file that `Reader.array` mapped just this array from, if it is still there."""
+    """Return the file that just this array was `_mapped` from, if it is still there."""
     mapped = array.base
     if not hasattr(mapped, "stamp") or array.__array_interface__ != mapped.__array_interface__:  # type: ignore[union-attr]
         return None
@@ -173,12 +192,10 @@ class Reader:
     def array(self, name: str) -> Array:
         if name not in self._arrays:
             path = self._intact(name)
-            # Copy-on-write and a plain ndarray: to numba, the same type as an array that was just fitted.
-            mapped = path.stat().st_size >= _MAPPED_FROM_BYTES
-            loaded = np.load(path, "c" if mapped else None, allow_pickle=False)
-            if mapped:
-                vars(loaded).update(path=path, stamp=_stamp_of(path), checksum=self.manifest["files"][name])
-            self._arrays[name] = loaded.view(np.ndarray)
+            if path.stat().st_size >= _MAPPED_FROM_BYTES:
+                self._arrays[name] = _mapped(path, self.manifest["files"][name])
+            else:
+                self._arrays[name] = np.load(path, allow_pickle=False)
         return self._arrays[name]
 
     def frame(self, name: str) -> pl.DataFrame:

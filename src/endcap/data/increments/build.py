@@ -32,6 +32,7 @@ from endcap.data.product_view import product_parts
 from endcap.data.sums import Increment
 from endcap.data.tables import Tables, with_blanks
 from endcap.errors import DataError
+from endcap.store.files import Writer
 from endcap.store.fingerprints import fingerprints
 from endcap.times import epoch_seconds
 
@@ -47,7 +48,7 @@ def with_additions(
     catalogue: Catalogue,
     opted_out_of: Callable[[Dataset], Names],
     *,
-    is_merged: bool,
+    merge_in: Writer | None,
     can_forget: bool,
 ) -> Dataset:
     """Return `before` with today's products and clock, and with an `increment` of the people who have changed.
@@ -55,7 +56,7 @@ def with_additions(
     Args:
         catalogue: Today's, in which the products of `before` come first.
         opted_out_of: Says who has opted out, among the people of a dataset and any others.
-        is_merged: Also give the result everybody's new histories, which takes a copy of all the old ones.
+        merge_in: Where to draft everybody's new histories, if the result is to have them. That copies all the old ones.
         can_forget: Whether those who have opted out may be subtracted, or call for a new fit.
 
     Raises:
@@ -103,9 +104,9 @@ def with_additions(
     old = replace(old, **parts)
     new = replace(old, histories=histories, paid=paid, end=end)
     data = replace(before, end=end, **parts)
-    if is_merged:
+    if merge_in:
         recounted = Recounted(new, people, rows[order], touched, gone)
-        data = merged_dataset(data, before.end, recounted, added.users, additions.unnamed)
+        data = merged_dataset(data, before.end, recounted, added.users, additions.unnamed, merge_in)
     return _with_increment(data, Increment(before, old, new))
 
 

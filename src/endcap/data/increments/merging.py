@@ -1,5 +1,6 @@
 """Everybody's histories, with those of an increment's people in place of their earlier ones."""
 
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from endcap.data.events import PURCHASE, RETURN
 from endcap.data.histories import Histories
 from endcap.data.identities import Names
 from endcap.data.ids import IdMap
+from endcap.data.long_arrays import spans_of
+from endcap.data.long_histories import people_in_blocks
 from endcap.data.merge import updated_rows
 from endcap.data.numbering import positions_in
 from endcap.data.people import PeopleIndex
@@ -21,6 +24,7 @@ from endcap.data.sums import lengthened
 from endcap.data.tables import with_blanks
 from endcap.data.variants_bought import freshness_of, nothing_bought, variants_bought
 from endcap.kernels.merging import interleave, renumber_in_order
+from endcap.store.files import Writer
 
 _LEAST_WEIGHT = 1e-4  # less is what rounding leaves of a purchase that was taken back
 
@@ -35,12 +39,34 @@ class Recounted(NamedTuple):
     removed: pl.DataFrame  # the lines that no longer count, each with its `entry`
 
 
+class _Renumbering:
+    """Gives numbers below a count new ones in order of first sight, a piece at a time."""
+
+    def __init__(self, count: int) -> None:
+        self._new, self._earlier, self._used = np.full(count, -1, np.int32), np.empty(count, np.int32), 0
+
+    def __call__(self, numbers: Indices) -> Indices:
+        self._used = renumber_in_order(numbers, self._new, self._earlier, self._used)
+        return numbers
+
+    @property
+    def earlier(self) -> Indices:
+        """What each new number was."""
+        return self._earlier[: self._used]
+
+
 def merged_dataset(
-    data: Dataset, earlier_end: float, recounted: Recounted, listed: pl.DataFrame | None, unnamed: Names
+    data: Dataset,
+    earlier_end: float,
+    recounted: Recounted,
+    listed: pl.DataFrame | None,
+    unnamed: Names,
+    files: Writer,
 ) -> Dataset:
     """Return `data`, which has the earlier histories, with the new ones. Customers and visitors keep their order.
 
     `listed` is a new customer list. The `unnamed` ids and aliases go, and leave their rows empty.
+    The long arrays are drafted in `files`, so that they are never in memory and are written only once.
     """
     old, new, people = data.histories, recounted.partition.histories, recounted.people
     users, user_rows = _with_customers(data.users, people.users, listed)
@@ -62,21 +88,32 @@ def merged_dataset(
     starts[new_places], lengths[new_places] = len(old.items) + new.offsets[:-1], new.lengths
     offsets = np.append(0, lengths.cumsum())
 
+    def pieces(first: Array, second: Array) -> Iterator[Array]:
+        second = second.astype(first.dtype)
+        for start, stop in people_in_blocks(offsets):
+            ends = offsets[start : stop + 1] - offsets[start]
+            interleave(starts[start:stop], ends, first, second, values := np.empty(ends[-1], first.dtype))
+            yield values
+
     def joined(first: Array, second: Array) -> Array:
-        values = np.empty(offsets[-1], first.dtype)
-        interleave(starts, offsets, first, second.astype(first.dtype), values)
-        return values
+        return files.draft(pieces(first, second), (int(offsets[-1]),), first.dtype)
 
     earlier_baskets = len(data.orders) or int(old.baskets.max(initial=-1)) + 1
     new = replace(new, baskets=new.baskets + np.int32(earlier_baskets))
-    columns = [field.name for field in fields(Histories)[1:]]
-    histories = Histories(offsets, *(joined(getattr(old, name), getattr(new, name)) for name in columns))
     count = int(new.baskets.max(initial=earlier_baskets - 1)) + 1
-    baskets = renumber_in_order(histories.baskets, count)
-    contexts = {}
+    numbering = _Renumbering(count)
+    baskets = files.draft(
+        map(numbering, pieces(old.baskets, new.baskets)), (int(offsets[-1]),), old.baskets.dtype
+    )
+    columns = [field.name for field in fields(Histories)[1:] if field.name != "baskets"]
+    histories = Histories(
+        offsets, baskets=baskets, **{name: joined(getattr(old, name), getattr(new, name)) for name in columns}
+    )
+    contexts = []
     for column in data.contexts:
         labels, codes, new_codes = _coded(column, recounted.events)
-        contexts[column.name] = labels.gather(joined(codes, new_codes))
+        parts = [labels.clear(), *map(labels.gather, pieces(codes, new_codes))]
+        contexts.append(pl.concat(parts, rechunk=True).alias(column.name))
     return replace(
         data,
         users=users,
@@ -85,7 +122,7 @@ def merged_dataset(
         paid=joined(data.paid, recounted.partition.paid),
         contexts=pl.DataFrame(contexts),
         user_attributes=_attributes(data.user_attributes, users, listed),
-        orders=_orders(data.orders, new.baskets, recounted.events, earlier_baskets, count, baskets),
+        orders=_orders(data.orders, new.baskets, recounted.events, earlier_baskets, numbering.earlier, files),
         variants_bought=_variants(data, earlier_end, recounted, places, new_places, len(histories)),
         origin=None,
     )
@@ -142,7 +179,7 @@ def _coded(column: pl.Series, events: pl.DataFrame) -> tuple[pl.Series, Array, A
     known = column.dtype.categories if isinstance(column.dtype, pl.Enum) else column.unique().drop_nulls()
     names = pl.concat([known.alias(""), values.drop_nulls().alias("")]).unique(maintain_order=True)
     kind = pl.Enum(names)
-    width = pl.UInt16 if len(names) < 2**16 else pl.UInt32
+    width = pl.UInt8 if len(names) < 2**8 else pl.UInt32
     earlier = column if isinstance(column.dtype, pl.Enum) else column.cast(kind)
     codes, new_codes = (
         each.to_physical().cast(width).fill_null(len(names)).to_numpy(writable=True)
@@ -153,16 +190,28 @@ def _coded(column: pl.Series, events: pl.DataFrame) -> tuple[pl.Series, Array, A
 
 
 def _orders(
-    earlier: Array, new_baskets: Indices, events: pl.DataFrame, first_new: int, count: int, baskets: Indices
+    earlier: Array,
+    new_baskets: Indices,
+    events: pl.DataFrame,
+    first_new: int,
+    baskets: Indices,
+    files: Writer,
 ) -> Array:
     """Return `Dataset.orders`, for the `baskets` that remain."""
     if not len(earlier) and not events["order"].any():
         return earlier
-    added = np.zeros((count - first_new, 2), np.uint64)
+    added = np.zeros((int(new_baskets.max(initial=first_new)) - first_new + 1, 2), np.uint64)
     added[new_baskets - first_new] = events.select("order", "ref").to_numpy()
     # As one number of 16 bytes, which numpy gathers several times faster than a row of two.
-    pairs = np.concatenate([lengthened(earlier, first_new), added]).view(np.complex128)
-    return pairs.ravel().take(baskets).view(np.uint64).reshape(-1, 2)
+    pairs = lengthened(earlier, max(first_new, 1)).view(np.complex128).ravel()
+
+    def piece(span: slice) -> Array:
+        own = baskets[span]
+        found, is_new = pairs.take(own, mode="clip").view(np.uint64).reshape(-1, 2), own >= first_new
+        found[is_new] = added[own[is_new] - first_new]
+        return found
+
+    return files.draft(map(piece, spans_of(len(baskets))), (len(baskets), 2), np.dtype(np.uint64))
 
 
 def _variants(
