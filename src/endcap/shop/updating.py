@@ -56,6 +56,7 @@ if TYPE_CHECKING:
 # Live events stay out of the index until adding them all once more would cost about as much as copying it.
 _MOST_UNINDEXED, _ALWAYS_UNINDEXED = 0.02, 10_000  # of its events, and a number of them
 _MOST_ADDED, _ALWAYS_ADDED = 0.25, 20_000  # likewise, of those that increments have brought since a recount
+_SHARED_FROM = 1_000_000  # events to count again; with fewer, more threads mostly spin
 _LONGEST_SILENCE = 3 * DAY  # before the models' present, which only a recount puts back
 
 
@@ -164,7 +165,9 @@ class _Job:
         data, is_reweighed = inputs.data, not _is_weighed_alike(earlier.data, self.settings)
         is_undone = not set(earlier.manifest.imports) <= set(inputs.history.import_ids)
         afresh = data.increment is None and (is_reweighed or is_undone or self._has_dropped_bursts(earlier))
-        engine = inputs.finished(updated_engine(earlier, data, settings=inputs.serving, afresh=afresh))
+        is_light = data.increment and data.increment.new.n_events < _SHARED_FROM and is_incremental(earlier)
+        with compute.limit_threads(1 if is_light else None):
+            engine = inputs.finished(updated_engine(earlier, data, settings=inputs.serving, afresh=afresh))
         if is_reweighed:  # the one thing that an update can choose differently
             _hold_back_for(worse_lists(engine, earlier, self.settings.retrain, self.settings.train.objective))
         events = data.n_events
