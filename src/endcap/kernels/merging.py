@@ -1,6 +1,5 @@
 """Joining two sets of people's rows into one."""
 
-
 from endcap.arrays import Array, Indices, Offsets
 from endcap.kernels.compiling import kernel
 
