@@ -29,6 +29,7 @@ from endcap.data.cases import cases
 from endcap.data.splits import by_time
 from endcap.shop.lifecycle import automatic_updates
 from endcap.shop.updating import update
+from endcap.store.files import copy_tree
 from endcap.store.folder import Folder
 from endcap.training import sizing
 from endcap.training.backtest import ndcg_of
@@ -101,7 +102,7 @@ def record(folder: Path, events: list[dict]) -> None:
 
 def fresh_copy(folder: Path, copy: Path) -> None:
     shutil.rmtree(copy, ignore_errors=True)
-    shutil.copytree(folder, copy)
+    copy_tree(folder, copy)  # which syncs, so that the update is not charged with writing the copy out
 
 
 def swap(given: argparse.Namespace, scratch: Path) -> None:
