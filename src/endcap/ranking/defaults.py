@@ -102,6 +102,8 @@ def _quotas(store: FeatureStore, kind: str) -> dict[str, int]:
     by_vectors = 60
     if from_history and policy.excludes is not Excludes.KNOWN:
         quotas["own"] = 70
+    elif from_history:  # what is new to a person is found mostly by their vector
+        by_vectors = 120
     if policy.seeds is Seeds.ITEM:
         quotas, by_vectors = quotas | {"popular": 0, "trending": 0, "content": 30}, 20
     if method != "days":

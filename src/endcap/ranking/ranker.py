@@ -117,7 +117,9 @@ class Ranker(Model, name="ranker"):
         """Train a scorer on the examples of some windows, and return its arrays, for `over`."""
         examples, config = Examples.joined(windows), self.config
         # Where most choices are repeats, the person's own past says most of what the slow blocks could.
-        lean = examples.share_found_by("own") > _MOSTLY_REPEATS and config.kind != "cart"
+        # `discover` gains more by spending their time on further candidates.
+        is_repeating = examples.share_found_by("own") > _MOSTLY_REPEATS and config.kind != "cart"
+        lean = is_repeating or config.kind == "discover"
         return learn(
             examples, trees=config.trees, seed=config.seed, threads=threads, effort=effort, lean=lean
         )
