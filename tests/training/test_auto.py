@@ -234,8 +234,9 @@ def test_a_log_of_visits_without_dates_is_hidden_from_its_end():
     assert splitter.describe() == "the last 12.5% of the visits"
 
 
-def test_a_slow_seller_that_nothing_ties_to_the_person_is_marked_down(engine, data, monkeypatch):
-    home, queries = engine.models["home"], data.queries([Visit(user="C0001")])
+def test_a_slow_seller_that_nothing_ties_to_the_person_is_marked_down(ranked, monkeypatch):
+    home, data = ranked.models["home"], ranked.data
+    queries = data.queries([Visit(user=data.users[0])])
     products = np.arange(data.n_items, dtype=np.int32)[None]
     sales, scores = home.store.state["sales"], []
     for factors in (np.ones_like, lambda sales: np.full_like(sales, 0.5)):
