@@ -133,5 +133,6 @@ class ModelError(EndcapError):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing if no known name is close."""
-    close = get_close_matches(name, list(known), n=1)
+    names = list(known)
+    close = get_close_matches(name, names, n=1) or get_close_matches(name.lower(), names, n=1)
     return f" Did you mean {close[0]!r}?" if close else ""

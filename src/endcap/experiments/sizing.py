@@ -47,8 +47,8 @@ def size(journal: Journal, placements: list[str], asked: Sizing) -> Result:
     )
     if lists.is_empty():
         raise TooEarlyError(
-            f"No list of {', '.join(placements)} has been served to a named visitor in the last {_PLANNING_DAYS} days, "
-            "so there is no traffic to plan from. Serve some first."
+            f"For {', '.join(placements)}, no shopper with an id has been shown a list in the last {_PLANNING_DAYS} "
+            "days, so there is no traffic to plan from. Try again once the lists have been live for a few days."
         )
     start = lists["time"][0]
     cohort = participants_of(journal, lists, [start])
