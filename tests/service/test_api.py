@@ -276,3 +276,17 @@ def test_the_frameworks_own_errors_have_our_shape(api, method, path, status):
 
     assert answer.status_code == status
     assert set(answer.json()["error"]) == {"code", "message"}
+
+
+def test_a_bare_event_is_told_how_to_be_sent(api):
+    refusal = api.call("POST", "/v1/events", {"event": "view", "user_id": "C0001", "item_id": "P001"})
+
+    assert '{"events": [...]}' in refusal.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"), [("user_id", "Did you mean 'user'"), ("k", "It takes user, .* n,")]
+)
+def test_an_unknown_option_is_answered_with_the_known_ones(name, hint):
+    with pytest.raises(ConfigError, match=hint):
+        Request.of(**{name: 3})

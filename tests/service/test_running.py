@@ -196,6 +196,7 @@ def test_the_nightly_retraining_and_a_rollback_drop_no_request(folder, in_proces
             assert len(api.ok("GET", "/v1/models")["versions"]) == 2
             assert api.ok("POST", "/v1/models/rollback") == {"serving": first}
             assert api.ok("GET", "/readyz")["model_version"] == first
+            assert api.ok("GET", "/v1/models")["updates"]["paused"]
 
         assert set(answered) == {10}
         assert api.ok("POST", "/v1/models/retrain")["state"] == "running"

@@ -108,7 +108,9 @@ class Request(BaseRequest):
         fields = cast("dict[str, Any]", options)
         if not _OPTIONS.issuperset(fields):
             unknown = min(fields.keys() - _OPTIONS)
-            raise ConfigError(f"A request has no {unknown!r}.{did_you_mean(unknown, _OPTIONS)}")
+            known = ["user", *sorted(_OPTIONS)]
+            hint = did_you_mean(unknown, known) or f" It takes {', '.join(known)}."
+            raise ConfigError(f"A request has no {unknown!r}.{hint}")
         item = fields.get("item")
         for name, given in (("user", user), ("item", item)):
             if given is not None and not isinstance(given, str) and hasattr(given, "__len__"):

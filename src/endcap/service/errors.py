@@ -59,6 +59,8 @@ def refusal_for(error: Exception, for_browser: bool = False) -> HTTPException | 
         first = error.errors()[0]
         where = first["loc"][1:] if isinstance(error, RequestValidationError) else first["loc"]
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
+        if first["type"] == "missing" and tuple(where) == ("events",):
+            problem = 'Send events in a list, also a single one: {"events": [...]}'
         if first["type"] == "extra_forbidden":
             meant = f"{where[-1]}_id"
             problem = "There is no such field. " + (f"Use {meant!r}" if meant in _IDS else "/docs lists them")

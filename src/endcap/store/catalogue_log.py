@@ -37,11 +37,6 @@ class CatalogueLog:
         with self._database.reading() as connection:
             return [(at, body) for at, body in connection.execute(query)]
 
-    def count_after(self, position: int) -> int:
-        query = sa.select(sa.func.count()).where(_TABLE.c.position > position)
-        with self._database.reading() as connection:
-            return connection.scalar(query) or 0
-
     def prune(self, through: int) -> None:
         """Delete the changes that every kept snapshot holds."""
         if not self._database.may_trim():

@@ -12,7 +12,7 @@ from endcap.errors import ConflictError
 from endcap.service.access import TheService, TheShop, secret_router
 from endcap.service.errors import Refusal, documented, json_response
 from endcap.service.schemas import Id, RequestBody
-from endcap.shop.lifecycle import status, versions
+from endcap.shop.lifecycle import automatic_updates, status, versions
 from endcap.shop.lifecycle.rollback import rollback
 from endcap.shop.redis.publishing import republish
 from endcap.store.folder import Folder
@@ -31,11 +31,24 @@ class RetrainingResponse(BaseModel):
     reasons: list[str] = Field(default=[], description="Why the new model was held back, or why it failed.")
 
 
+class UpdatesResponse(BaseModel):
+    state: str = Field(
+        description="Of the last automatic one: never, running, switched, skipped, held back or failed."
+    )
+    started_at: float
+    finished_at: float | None
+    version: str | None
+    recounted: str | None = Field(description="Why it read the whole history.")
+    reason: str | None = Field(description="Why it did not switch.")
+    paused: bool = Field(description="A rollback pauses them.")
+
+
 class ModelsResponse(BaseModel):
     serving: str
     versions: list[dict[str, Any]]
     retraining: RetrainingResponse
     next_retraining_at: float | None
+    updates: UpdatesResponse
 
 
 class RollbackRequest(RequestBody):
@@ -48,13 +61,14 @@ class RollbackResponse(BaseModel):
 
 @router.get("/models", response_model=ModelsResponse)
 def list_models(service: TheService, shop: TheShop) -> Response:
-    """The kept versions, the one in use, and how the last retraining went."""
+    """The kept versions, the one in use, and how the last retraining and update went."""
     return json_response(
         {
             "serving": shop.version,
             "versions": versions.listing(shop.folder.path),
             "retraining": status.read(shop.folder),
             "next_retraining_at": service.nightly.next if service.nightly else None,
+            "updates": automatic_updates.status(shop.folder),
         }
     )
 
