@@ -48,7 +48,7 @@ class _ThroughCustomers(BuiltInComponent, CandidateSource, FeatureBlock):
 
     def _prepare(self, data: Dataset) -> None:
         super()._prepare(data)
-        self._data = data
+        self._data, self._everybody = data, np.ones(len(data.users), np.bool_)
 
     @cached_property
     def _tables(self) -> _Tables:
@@ -66,10 +66,11 @@ class _ThroughCustomers(BuiltInComponent, CandidateSource, FeatureBlock):
 
     def _customers(self, queries: Queries) -> Weighted:
         if self not in queries.memo:
-            anybody = Eligible(np.ones(len(self._tables.activity), np.bool_), Ragged.empty(len(queries)))
+            anybody = Eligible(self._everybody, Ragged.empty(len(queries)))
             found = table_top(self._seeds(queries), self._tables.buyers, _CLOSEST, anybody)
             people, offsets = found.items.ravel(), np.arange(0, found.items.size + 1, _CLOSEST)
-            queries.memo[self] = Weighted(offsets, people, self._votes(found).ravel()).where(people >= 0)
+            rows = Weighted(offsets, people, self._votes(found).ravel())
+            queries.memo[self] = rows.where(people >= 0) if -1 in people else rows
         customers: Weighted = queries.memo[self]
         return customers
 
@@ -78,7 +79,8 @@ class _ThroughCustomers(BuiltInComponent, CandidateSource, FeatureBlock):
 
     def compute(self, queries: Queries, candidates: Indices, out: Floats) -> None:
         scores = table_scores(self._customers(queries), self._tables.choices, candidates)
-        out[0], out[1] = np.maximum(scores.total, 0), scores.largest
+        np.maximum(scores.total, 0, out=out[0])
+        out[1] = scores.largest
 
 
 class Regulars(_ThroughCustomers, name="regulars-source"):
