@@ -82,3 +82,22 @@ def test_only_an_anonymous_cart_reads_it(data):
     assert ["regulars" in each for each in quotas] == [True, False, False]
     assert ["loyalty: outlook" in each for each in names] == [False, True, True]
     assert ["regulars: share" in each for each in names] == [True, False, False]
+
+
+@pytest.mark.parametrize(("source", "field"), [(Regulars(), "cart"), (Peers(method="share"), "viewed")])
+def test_products_that_single_out_one_customer_do_not_give_away_their_others(source, field):
+    clues, others = [f"clue {at}" for at in range(6)], range(4)
+    bought = {"neighbour": [*clues, "secret"]}
+    bought |= {f"{clue} {at}": [clue, "bread"] for clue in clues for at in others}
+    bought |= {f"stranger {at}": ["secret"] for at in others}
+    events = pl.DataFrame({"user_id": list(bought), "item_id": list(bought.values())}).explode("item_id")
+    shop = endcap.read(
+        events.with_columns(event=pl.lit("purchase"), timestamp=datetime(2024, 1, 1, tzinfo=UTC))
+    )
+    candidates, values = shop.items.encode(["secret", "bread"])[None], np.zeros((2, 1, 2), np.float32)
+
+    source.fit(shop).compute(shop.queries([Visit(**{field: clues})]), candidates, values)
+
+    (secret, bread), (closest_secret, closest_bread) = values[:, 0]
+    assert 0 < secret < bread / 4
+    assert closest_secret <= closest_bread

@@ -19,7 +19,9 @@ from endcap.models.table import strongest, table_scores, table_top
 from endcap.ranking.components import BuiltInComponent, CandidateSource, FeatureBlock, Reads
 
 _HALF_LIFE_DAYS = 60
-_FEWEST_BUYERS = 5  # a product with fewer would point to one person, so it neither finds nor is offered
+# Anybody can send what they know a neighbour buys. So this many of the closest customers always count alike, and a
+# product with fewer buyers neither finds anybody nor is offered.
+_CROWD = 5
 _BUYERS_KEPT, _CHOICES_KEPT, _CLOSEST = 200, 100, 30  # these bound the work of one request
 _HABIT = 2.0  # the weight of a customer's own shares of products, against the shop's
 _PRIOR_WEIGHT = 20  # of events, so that a short history has no large shares
@@ -55,7 +57,7 @@ class _ThroughCustomers(BuiltInComponent, CandidateSource, FeatureBlock):
         data = self._data
         customers = data.histories.between(0, len(data.users))
         chosen = customers.interests(data.end, _HALF_LIFE_DAYS * self.config.pace)
-        is_common = np.bincount(chosen.items, minlength=data.n_items) >= _FEWEST_BUYERS
+        is_common = np.bincount(chosen.items, minlength=data.n_items) >= _CROWD
         chosen = chosen.where(is_common[chosen.items])
         buyers, choices = (replace(chosen, weights=each) for each in self._weigh(chosen))
         return _Tables(
@@ -101,8 +103,8 @@ class Regulars(_ThroughCustomers, name="regulars-source"):
 
     def _votes(self, found: TopK) -> Floats:
         people, evidence = found
-        odds = np.exp(evidence - np.maximum(evidence[:, :1], 0)) * self._tables.activity[people]
-        return odds / (odds.sum(axis=1, keepdims=True) + np.float32(1e-20))
+        odds = _levelled(np.exp(evidence - np.maximum(evidence[:, :1], 0)) * self._tables.activity[people])
+        return odds / (odds.sum(axis=1, keepdims=True) + np.float32(1e-37))
 
 
 class Peers(_ThroughCustomers, name="peers-source"):
@@ -121,4 +123,9 @@ class Peers(_ThroughCustomers, name="peers-source"):
         return Weighted(seeds.offsets, seeds.items, seeds.lasting)
 
     def _votes(self, found: TopK) -> Floats:
-        return found.scores**3
+        return _levelled(np.maximum(found.scores, 0) ** 3)
+
+
+def _levelled(votes: Floats) -> Floats:
+    """Bring each row's largest votes down to the last of a crowd's, which is 0 if there is no crowd."""
+    return np.minimum(votes, np.sort(votes, axis=1)[:, -_CROWD, None])
