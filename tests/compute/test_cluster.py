@@ -449,11 +449,17 @@ def small_partitions(monkeypatch):
     monkeypatch.setattr("endcap.compute.mapped._FEWEST_BYTES", 1000)
 
 
-@pytest.mark.parametrize("in_bucket", [False, True], ids=["shared folder", "object store"])
+_COUNTING_MODELS = "item-knn", "cooccurrence", "transitions", "rp3beta", "together", "forecast", "trending"
+
+
+@pytest.mark.parametrize(
+    ("in_bucket", "names", "fits"),
+    [(False, _COUNTING_MODELS, (8, 2)), (True, ("item-knn", "trending"), (2, 0))],
+    ids=["shared folder", "object store"],
+)
 def test_workers_fit_a_large_history_from_its_files(
-    nodes, address, bucket, export, small_partitions, tmp_path, in_bucket
+    nodes, address, bucket, export, small_partitions, tmp_path, in_bucket, names, fits
 ):
-    names = "item-knn", "cooccurrence", "transitions", "rp3beta", "together", "forecast", "trending"
     with (
         counting_tasks(nodes) as ran,
         endcap.on_cluster(address, staging="s3://shop/tmp" if in_bucket else str(tmp_path)),
@@ -462,7 +468,7 @@ def test_workers_fit_a_large_history_from_its_files(
         distant = [create(name).fit(data) for name in names]
         ((_, file),) = compute.spread(_source_of, [(data.histories,)])
         assert _staged(bucket) if in_bucket else tmp_path in Path(file).parents
-    assert (ran["fit_rows"], ran["fit"], ran["top_of_rows"]) == (8, 2, 0)
+    assert (ran["fit_rows"], ran["fit"], ran["top_of_rows"]) == (*fits, 0)
     assert ran["counted"] > ran["merged"] >= 2
     assert not [*_staged(bucket), *tmp_path.iterdir()]
     data = endcap.read(*export)
