@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
@@ -114,7 +115,7 @@ def _mapped(location: str, offset: int, dtype: np.dtype, shape: tuple[int, ...])
     """Runs on a worker. Copy-on-write and a plain ndarray, which is the type that kernels are compiled for."""
     if is_object_url(location):
         with TemporaryFile() as file:
-            ObjectStore().download(location, file)
+            _store_for(location.rpartition("/")[0]).download(location, file)
             return np.memmap(file, dtype, "c", offset, shape).view(np.ndarray)
     try:
         return np.memmap(location, dtype, "c", offset, shape).view(np.ndarray)
@@ -123,6 +124,12 @@ def _mapped(location: str, offset: int, dtype: np.dtype, shape: tuple[int, ...])
             f"A worker has no file {location}. Either it joined without the shared folder, or a training or an "
             "erasure has replaced the file. Run this again."
         ) from None
+
+
+@lru_cache(1)
+def _store_for(_job: str) -> ObjectStore:
+    """A client costs more to make than a small download. Each job gets a new one, with the current credentials."""
+    return ObjectStore()
 
 
 class _ArrayBytes(io.RawIOBase):
