@@ -171,7 +171,7 @@ def test_the_closest_names_come_first_whatever_their_accents(tmp_path):
     with Shop.train(tmp_path / "shop", events, users=users, model="popular") as shop:
         assert find_customers(shop, "ann", 2)[0].name == "Ann Lee"
         for typed in ("zoe muller", "ZOË"):
-            assert [each.details for each in find_customers(shop, typed, 2)] == [["u9", "North"]]
+            assert [each.details(2) for each in find_customers(shop, typed, 2)] == [["u9", "North"]]
 
 
 def test_more_customers_are_shown_on_request(console, page):

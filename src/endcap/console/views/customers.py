@@ -33,11 +33,10 @@ class CustomerCard(NamedTuple):
     opted_out: bool
     history: list[PastEvent]  # newest first
 
-    @property
-    def details(self) -> list[str]:
-        """What tells them from a namesake: their id, unless it is a hash or in their name, and a fact or two."""
+    def details(self, facts: int) -> list[str]:
+        """What tells them from a namesake: their id, unless it is a hash or in their name, and so many facts."""
         own_id = [] if HASH_PREFIX in self.id or self.id in self.name else [self.id]
-        return [*own_id, *(str(value)[:30] for value in islice(self.facts.values(), 2))]
+        return [*own_id, *(str(value)[:30] for value in islice(self.facts.values(), facts))]
 
 
 def customer(shop: Shop, name: str, latest: int = 0) -> CustomerCard | None:
