@@ -11,7 +11,9 @@ from endcap.data.build import build_dataset
 from endcap.data.queries import Eligible, Visit
 from endcap.data.ragged import Ragged
 from endcap.data.tables import Tables
-from endcap.models import Search
+from endcap.engine.engine import Engine
+from endcap.engine.requests import Request
+from endcap.models import Popular, Search
 from endcap.models.product_types import product_types
 
 PRODUCTS = [
@@ -170,6 +172,18 @@ def test_a_thing_is_found_by_its_other_everyday_name_and_not_by_stray_words():
     search = Search().fit(data)
     assert found(search, data, "laundry soap") == ["Laundry Detergent"]
     assert found(search, data, "wrapping paper") == ["Gift Wrap"]
+
+
+def test_an_answer_says_when_it_matches_only_some_of_the_words(fitted):
+    model, data = fitted
+    engine = Engine(data, {"search": model}, Popular().fit(data))
+    texts = "velvet milk", "velvet soffa", "zebra"
+    answers = engine.answer([Request(placement="search", text=text) for text in texts])
+    assert [answer.notes for answer in answers] == [
+        ("No product matches every word of this search.",),
+        (),
+        ("No product matches this search.",),
+    ]
 
 
 def test_the_type_that_was_named_comes_first_and_its_bestseller_leads(fitted):

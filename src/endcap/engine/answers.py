@@ -18,11 +18,13 @@ from endcap.merchandising.reasons import Reason, plain_reason, reason_for
 from endcap.merchandising.reranking.slots import Claim
 from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Why
+from endcap.models.search import Search
 
 _BY_CATEGORY = Why.POPULAR_IN_CATEGORY.value
 _OPTED_OUT = "This shopper has opted out of personalisation, so their history is not used."
 _GAVE_WAY = "A cap gave way, because too few other products are eligible."
 _NO_MATCH = "No product matches this search."
+_PARTIAL_MATCH = "No product matches every word of this search."
 HELD_OUT = "This shopper is shown no recommendations here, as part of an experiment."
 
 
@@ -129,6 +131,8 @@ def _answer(
     if policy.seeds is Seeds.QUERY:
         if not items and not earlier:
             notes.append(_NO_MATCH)
+        elif isinstance(model := pipeline.current_model(), Search) and model.is_partial(lists.queries, row):
+            notes.append(_PARTIAL_MATCH)
     elif len(items) < request.n and not policy.lists_all:
         notes.append(f"Only {len(items)} of the {request.n} products asked for are eligible.")
     caps = lists.plans[row].caps

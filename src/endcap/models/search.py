@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
 from math import log1p
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -65,6 +65,13 @@ _CHOSEN_OFTEN = 0.1  # with this share of its searchers, a product is a match wh
 
 # The index depends on the catalogue alone, so a backtest's search and its baseline share it.
 _indexes: WeakKeyDictionary[object, dict[str, State]] = WeakKeyDictionary()
+
+
+class _Found(NamedTuple):
+    """By row of a batch."""
+
+    matches: Weighted
+    is_partial: tuple[bool, ...]
 
 
 class Search(Model, name="search"):
@@ -281,16 +288,16 @@ class Search(Model, name="search"):
                 for other in self._synonyms.get(tuple(stems[at:stop]), ()):
                     yield range(at, stop), self._holding_all(other)
 
-    def _by_words(self, text: str) -> tuple[Postings, bool]:
-        """The matches with the mean weight of the query's words, and whether they hold every word with no guess."""
+    def _by_words(self, text: str) -> tuple[Postings, bool, bool]:
+        """The matches with the mean weight of the query's words; whether they lack a word; whether one was guessed."""
         words = list(dict.fromkeys(self._words(text)))
         if not words:
-            return NO_POSTINGS, False
+            return NO_POSTINGS, True, False
         by_word = [NO_POSTINGS] * len(words)
         for run, (items, weights), share in self._readings(words, self._stems(words)):
             for at in run if len(items) else ():
                 by_word[at] = _best_of([by_word[at], (items, weights * np.float32(share))])
-        all_known = all(len(items) for items, _ in by_word)
+        is_guessed = not all(len(items) for items, _ in by_word)
         for at, word in enumerate(words):
             if not len(by_word[at][0]):
                 is_last = at == len(words) - 1
@@ -304,14 +311,15 @@ class Search(Model, name="search"):
         most = max(held.max(initial=0, where=self._offered[items]), (len(words) + 1) // 2)
         kept = held >= most
         weights = sums[kept] - held[kept].astype(np.float32) * np.float32(_PER_WORD)
-        return (items[kept], weights), bool(all_known and most == len(words) and kept.any())
+        return (items[kept], weights), bool(most < len(words) or not kept.any()), is_guessed
 
-    def _matches(self, text: str | None) -> Postings:
+    def _matches(self, text: str | None) -> tuple[Postings, bool]:
+        """The matches with their scores, and whether none of them holds every word."""
         if not text or not (text := text.strip()):
-            return NO_POSTINGS
-        (items, fit), is_complete = self._by_words(text)
+            return NO_POSTINGS, False
+        (items, fit), is_partial, is_guessed = self._by_words(text)
         named = self._ids.known((text, text.upper(), text.lower()))[:1]
-        if self._meanings and not is_complete and not named:
+        if self._meanings and (is_partial or is_guessed) and not named:
             near, cosines = self._meanings.nearest(text, self._offered)
             items, fit = merge(items, fit, near, np.float32(_MEANING) * cosines, True)
         logs = _WORDS * fit + (_APPEAL * self.config.sales) * self._appeal[items] * np.minimum(fit, 1)
@@ -320,7 +328,7 @@ class Search(Model, name="search"):
         if named:
             first = np.array([logs.max(initial=0) + 1], np.float32)
             items, logs = merge(items, logs, np.array(named, np.int32), first, False)
-        return items, np.exp(logs - logs.max(initial=0))
+        return (items, np.exp(logs - logs.max(initial=0))), is_partial and not named
 
     def _with_choices(self, items: Indices, logs: Floats, row: int) -> Postings:
         """Raise what people chose after this query, and add what they often chose that its words missed."""
@@ -333,11 +341,21 @@ class Search(Model, name="search"):
 
     def matches(self, queries: Queries) -> Weighted:
         """Return every match of each row's text, with its score. The best scores 1 at most."""
+        return self._found(queries).matches
+
+    def is_partial(self, queries: Queries, row: int) -> bool:
+        """Return whether no product holds every word of a row's text."""
+        return self._found(queries).is_partial[row]
+
+    def _found(self, queries: Queries) -> _Found:
         if self not in queries.memo:
-            items, scores = zip(NO_POSTINGS, *map(self._matches, queries.texts), strict=True)
+            rows = [self._matches(text) for text in queries.texts]
+            items, scores = zip(NO_POSTINGS, *(matches for matches, _ in rows), strict=True)
             offsets = np.cumsum(list(map(len, items)))
-            queries.memo[self] = Weighted(offsets, np.concatenate(items), np.concatenate(scores))
-        return queries.memo[self]
+            matches = Weighted(offsets, np.concatenate(items), np.concatenate(scores))
+            queries.memo[self] = _Found(matches, tuple(is_partial for _, is_partial in rows))
+        found: _Found = queries.memo[self]
+        return found
 
     def score(self, queries: Queries, candidates: Indices) -> Floats:
         return look_up(*self.matches(queries).arrays, candidates, -np.inf)
