@@ -57,6 +57,17 @@ def test_a_product_page_does_not_claim_that_its_product_is_in_the_cart(shop):
     assert engine.recommend(cart="A", item="A")[0].reason.template == "because_carted"
 
 
+def test_only_a_product_of_the_same_family_is_called_similar():
+    titles = {"Owl doorstop": "Doorstops", "Duck doorstop": "Doorstops", "Owl hand warmer": "Warmers"}
+    items = pl.DataFrame({"item_id": list(titles), "title": list(titles), "category": list(titles.values())})
+    data = build_dataset(Tables(pl.DataFrame({"user_id": ["a"], "item_id": ["Owl doorstop"]}), items))
+    engine = Engine(data, {"discover": create("content").fit(data)}, Popular().fit(data))
+    assert {item.title: item.reason.text for item in engine.recommend("a", placement="discover")} == {
+        "Duck doorstop": "Similar to Owl doorstop",
+        "Owl hand warmer": "Because you bought Owl doorstop",
+    }
+
+
 def test_a_reason_never_names_a_sensitive_product(shop):
     reason = first_reason(shop, ("W", "purchase"))
     assert (reason.text, reason.item_id) == ("Suggested for you", None)

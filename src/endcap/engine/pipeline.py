@@ -242,6 +242,8 @@ class Pipeline:
         evidence, shelf, seeds = self._model_evidence(lists), self.shelf, lists.batch.seeds
         if self.pairs:
             evidence = self.pairs.vetted(evidence, lists.items)
+        if self.policy.seeds is not Seeds.ITEM and Why.RESEMBLES.value in evidence.why.tobytes():
+            evidence = self._similar_within_families(evidence, lists.items)
         if seeds is not None:
             evidence = shelf.cold_items.explain(evidence, lists.items, seeds, self.policy)
         if any(lists.intents):
@@ -424,6 +426,13 @@ class Pipeline:
         ranked = self.model.explain(lists.queries, np.where(lists.filled, np.int32(-1), items))
         why = np.where(lists.filled, evidence.why, ranked.why)
         return Evidence(why, np.where(lists.filled, evidence.sources, ranked.sources))
+
+    def _similar_within_families(self, evidence: Evidence, items: Indices) -> Evidence:
+        """A hand warmer with an owl on it is not "similar to" an owl doorstop, though that is why it is shown."""
+        families = self.rules.products.types.families
+        own, named = families[items], families[evidence.sources]
+        is_unlike = (evidence.why == Why.RESEMBLES.value) & (own != named) & (np.minimum(own, named) >= 0)
+        return Evidence(np.where(is_unlike, np.uint8(Why.ALSO_LIKED), evidence.why), evidence.sources)
 
     def _known(self, items: Indices) -> Indices:
         """Replace products that were added since training with padding, since no model has a row for them."""
