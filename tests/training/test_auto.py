@@ -157,6 +157,16 @@ def test_a_model_that_clearly_lost_the_latest_days_gives_way_to_the_baseline():
     assert any("clearly lost to popular" in note for note in changed.manifest.notes)
 
 
+def test_a_loss_is_reported_on_every_case_as_auto_judges_it(data, monkeypatch):
+    def row():
+        return figures(endcap.train(data, "random", placements=["similar"]), "similar")
+
+    of_all = row()
+    monkeypatch.setattr("endcap.training.scorecard._MOST_CASES", of_all["cases"] - 1)
+    assert of_all["verdict"] == "worse"
+    assert row() == of_all
+
+
 def test_a_named_model_that_lost_still_serves_and_the_owner_is_told(data):
     engine = endcap.train(data, "random", placements=["home", "buy_again"])
     assert engine.models["home"].name == "random"

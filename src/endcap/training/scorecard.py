@@ -61,11 +61,16 @@ def scorecard(backtest: Backtest, models: dict[str, Model], kind: str) -> list[P
     if kind not in _BASELINES and kind not in _AGAINST_CHANCE:
         return []
     progress.report(f"Backtesting {kind}")
-    return list(_rows(backtest, backtest.engine(models), kind))
+    engine, cases = backtest.engine(models), backtest.cases(kind)
+    sample = _thinned(cases, _MOST_SEARCHES if kind == "search" else _MOST_CASES)
+    rows = list(_rows(backtest, engine, kind, sample))
+    if sample is not cases and any(row.verdict == "worse" and row.who is None for row in rows):
+        # `auto` judges a loss on every case, and what is printed must agree with what then serves.
+        return list(_rows(backtest, engine, kind, cases))
+    return rows
 
 
-def _rows(backtest: Backtest, engine: Engine, kind: str) -> Iterator[PlacementScore]:
-    cases = _thinned(backtest.cases(kind), _MOST_SEARCHES if kind == "search" else _MOST_CASES)
+def _rows(backtest: Backtest, engine: Engine, kind: str, cases: Cases) -> Iterator[PlacementScore]:
     if not len(cases):
         return
     scores = _Scores.of(backtest, engine, kind, cases)
