@@ -8,6 +8,7 @@ import pytest
 
 import endcap
 from endcap.data.queries import Event
+from endcap.shop.updating import update
 
 END = datetime(2024, 6, 1, tzinfo=UTC)
 DAY = 86_400
@@ -84,6 +85,23 @@ def test_a_live_purchase_is_due_by_the_calendar(engine):
     slots = engine.recommend("weekly", placement="buy_again", events=[Event("milk", "purchase", moment)])
     (milk,) = (slot for slot in slots if slot.item_id == "milk")
     assert (milk.due_at.timestamp() - moment) / DAY == pytest.approx(7, abs=0.5)
+
+
+@pytest.mark.slow
+def test_a_purchase_long_after_the_export_keeps_its_date_once_the_model_has_learned_it(tmp_path):
+    def seen():
+        with endcap.Shop(tmp_path) as shop:
+            slots = shop.recommend("weekly", placement="buy_again")
+            lately = shop.recommend("weekly", placement="buy_again", filter="days_since_bought < 1")
+        return {slot.item_id: slot.due_at.timestamp() / DAY for slot in slots}, lately.item_ids
+
+    with endcap.Shop.train(tmp_path, events().with_row_index("order_id"), model="buy-again") as shop:
+        shop.record([{"event": "purchase", "user_id": "weekly", "item_id": "milk", "order_id": "today"}])
+    due_before, _ = seen()
+    update(tmp_path)
+    due, lately = seen()
+    assert (list(due), lately) == (["coffee", "milk"], ["milk"])
+    assert due == pytest.approx(due_before, abs=1)
 
 
 def test_with_no_dates_only_a_live_purchase_drops_and_nothing_has_a_due_date():

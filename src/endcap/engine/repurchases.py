@@ -33,9 +33,14 @@ class Repurchases:
         if not self.shelf.data.has_time:
             rhythm.days_since[:] = np.nan
         # A model's present is the end of its data, and it sees live purchases there too. A rest ends by the calendar.
+        end, gap = self.shelf.data.end, self.shelf.gap
         for row, visit in enumerate(visits or ()):
             days_since, now = rhythm.days_since[row], visit.moment()
-            days_since += max(now - self.shelf.data.end, 0) // _HOUR * _HOUR / DAY
+            if gap.seconds:
+                was_moved = days_since < (end - gap.start) / DAY
+                days_since += np.where(was_moved, _days_from(end + gap.seconds, now), _days_from(end, now))
+            else:
+                days_since += _days_from(end, now)
             if bought := self._bought_live(visit):
                 for place, item in enumerate(top.items[row].tolist()):
                     if item in bought:
@@ -48,7 +53,8 @@ class Repurchases:
             return np.full(len(items), np.nan)
         history = queries.history
         stands = (history.kinds == PURCHASE) & (history.weights > 0)
-        last = dict(zip(history.items[stands].tolist(), history.times[stands].tolist(), strict=True))
+        times = self.shelf.gap.on_calendar(history.times[stands])
+        last = dict(zip(history.items[stands].tolist(), times.tolist(), strict=True))
         for item, moment in (self._bought_live(visit) if visit else {}).items():
             last[item] = max(last.get(item, moment), moment)
         gaps = self.rhythms(queries, items[None]).gap_days[0].astype(np.float64)
@@ -61,3 +67,7 @@ class Repurchases:
             for event in visit.events
             if event.kind == "purchase"
         }
+
+
+def _days_from(start: float, now: float) -> float:
+    return max(now - start, 0) // _HOUR * _HOUR / DAY

@@ -151,7 +151,7 @@ class RequestValues:
             and ((item := self.shelf.find(event.item)) >= data.n_items or item in standing)
         ]
         live += [(name, now) for name in request.viewed if "view" in kinds]
-        return self._past(live, Past(items, np.maximum(now - times, 0) / DAY))
+        return self._past(live, Past(items, np.maximum(now - self.shelf.gap.on_calendar(times), 0) / DAY))
 
     def _past(self, events: Sequence[tuple[str, float]], earlier: Past = NO_PAST) -> Past:
         """Add events, each an item id and a time, to an earlier past."""

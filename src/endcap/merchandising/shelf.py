@@ -19,6 +19,7 @@ from endcap.data.product_view import ProductIds
 from endcap.data.queries import Queries, Visit
 from endcap.data.ragged import Ragged
 from endcap.merchandising.cold_items import ColdItems
+from endcap.times import ClosedGap
 
 Made = TypeVar("Made")
 
@@ -54,6 +55,7 @@ class Shelf:
 
     def __init__(self, data: Dataset, catalogue: Catalogue | None = None) -> None:
         self.data = data
+        self.gap = ClosedGap()  # in the times of `data`
         self.catalogue = (data.own_catalogue if catalogue is None else catalogue).apart()
         self.unsaved: list[Change] = []  # made by `update`, and stored only if the engine is saved
         self.cold_items = ColdItems(data.n_items)
@@ -61,7 +63,8 @@ class Shelf:
         self._held = _Held()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shelf, (self.data, self.catalogue), {"unsaved": self.unsaved, "cold_items": self.cold_items}
+        state = {"unsaved": self.unsaved, "cold_items": self.cold_items, "gap": self.gap}
+        return Shelf, (self.data, self.catalogue), state
 
     def update(self, changes: Mapping[str, Mapping[str, object]]) -> None:
         """Set attributes in memory, by the id of a product or variant. An unknown id is a new product.

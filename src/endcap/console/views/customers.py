@@ -52,7 +52,7 @@ def customer(shop: Shop, name: str, latest: int = 0) -> CustomerCard | None:
         PastEvent(each.kind, product(shelf, each.item), each.time) for each in request.events[::-1][:latest]
     ]
     for at in trained[::-1][: latest - len(history)]:
-        moment = float(events.times[at]) if data.has_time else None
+        moment = shelf.gap.on_calendar(events.times[at : at + 1]).item() if data.has_time else None
         history.append(PastEvent(kinds[events.kinds[at]], product_at(shelf, int(events.items[at])), moment))
     own_id = data.users[row] if row >= 0 else shop.folder.hasher.text(name)
     known = data.user_attributes.row(row) if 0 <= row < len(data.user_attributes) else {}
