@@ -186,6 +186,16 @@ def test_an_answer_says_when_it_matches_only_some_of_the_words(fitted):
     ]
 
 
+def test_a_match_that_cannot_be_shown_hides_no_other(fitted):
+    model, data = fitted
+    engine = Engine(data, {"search": model}, Popular().fit(data))
+    assert engine.recommend(query="velvet sofa").item_ids == ["Velvet Sofa"]
+    blocking = engine.with_settings(rules=[{"name": "no", "action": "block", "items": ["Velvet Sofa"]}])
+    assert blocking.recommend(query="velvet sofa").item_ids == ["Linen Sofa"]
+    engine.shelf.update({"Velvet Sofa": {"status": "draft"}})
+    assert engine.recommend(query="velvet sofa").item_ids == ["Linen Sofa"]
+
+
 def test_the_type_that_was_named_comes_first_and_its_bestseller_leads(fitted):
     assert found(*fitted, "milk")[:2] == ["Whole Milk", "Skimmed Milk"]
 

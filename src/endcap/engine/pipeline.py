@@ -27,6 +27,7 @@ from endcap.merchandising.reranking.slots import Claim, RulesInForce, SlotPlan
 from endcap.merchandising.shelf import Shelf
 from endcap.models.base import Evidence, Model, Why
 from endcap.models.fixed_order import FixedOrder
+from endcap.models.search import Search
 from endcap.models.together import Together
 
 _ORDERED_BY_TASTE = 100  # of the best candidates; comparing each pair of them is quadratic
@@ -227,10 +228,13 @@ class Pipeline:
         return lists
 
     def current_model(self) -> Model:
-        """Return the model. That of a search also knows the products added or reworded since training."""
-        if self.policy.seeds is not Seeds.QUERY:
+        """Return the model. That of a search also knows today's products, and which of them may be shown."""
+        if self.policy.seeds is not Seeds.QUERY or not isinstance(self.model, Search):
             return self.model
-        return self.shelf.cold_items.extended(self.model, len(self.shelf))
+        model = self.shelf.cold_items.extended(self.model, len(self.shelf))
+        allowed = self.rules.allowed_for_anyone()
+        # The copy holds the mask, so no other can take its id.
+        return self.shelf.cached((model, id(allowed)), (), lambda: model.among(allowed))
 
     def score_of(self, lists: RankedLists, item: int) -> float | None:
         """Return the model's score of a product for the first row, or None if it has no opinion."""

@@ -13,7 +13,7 @@ from endcap.arrays import Floats, Indices, Mask
 from endcap.data.placements import Policy, Seeds
 from endcap.data.queries import Eligible, TopK
 from endcap.data.ragged import Ragged
-from endcap.models.base import Evidence, Model, Why
+from endcap.models.base import Evidence, Why
 from endcap.models.search import Search
 
 MOST_SEEDS = 8  # the latest products of a visit, whose likenesses are followed
@@ -77,13 +77,13 @@ class ColdItems:
         """Take what makes a search model that has read the cold and the reworded products."""
         self._searches = _Searches(make)
 
-    def extended(self, model: Model, n_products: int) -> Model:
-        """Return a search model that also finds today's words, and any other model as it is.
+    def extended(self, model: Search, n_products: int) -> Search:
+        """Return a search model that also finds today's words.
 
         Args:
             n_products: As many as the request knows. More may have been added since it began.
         """
-        if not isinstance(model, Search) or (searches := self._searches) is None:
+        if (searches := self._searches) is None:
             return model
         latest, copies = searches.latest, searches.copies
         if model not in copies:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from endcap.arrays import Floats, Indices
+from endcap.arrays import Floats, Indices, Mask
 from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.partitions import mapped_if_large
@@ -199,6 +199,12 @@ class Search(Model, name="search"):
         """Return a copy in which the first phrase of each pair also finds what the second does."""
         model = copy(self)
         model._synonyms = self._by_stems(synonyms)
+        return model
+
+    def among(self, allowed: Mask) -> Self:
+        """Return a copy in which a product that may not be shown hides no match of fewer words."""
+        model = copy(self)
+        model._offered = allowed[: self.n_items]
         return model
 
     def with_products(self, items: Indices, products: pl.DataFrame, types: ProductTypes) -> Self:
