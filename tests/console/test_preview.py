@@ -59,6 +59,8 @@ def test_a_list_reacts_to_views_that_are_added_to_the_visit(console, page, asser
     page.get_by_role("link", name="Recently viewed").click()
     expect(names.first).to_contain_text("Chamomile Tea")
     page.get_by_role("link", name="Listing").click()
+    whole_shop = shop.recommend("C0003", placement="rank", filter="price > 0", viewed=["P0001"], n=12)
+    expect(names).to_have_text(titles(whole_shop))
     page.get_by_label("The page's category").fill("Tea & Coffee")
     page.keyboard.press("Enter")
     listing = shop.recommend(

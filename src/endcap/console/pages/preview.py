@@ -35,7 +35,7 @@ class Scene:
     query: str
     placement: str
     viewed: tuple[str, ...]  # in this visit, oldest first
-    category: str  # whose page a listing is
+    category: str  # whose page a listing is; with none, it lists the whole shop
     market: str
 
     @staticmethod
@@ -70,13 +70,13 @@ class Scene:
             "together": self.item,
             "cart": self.cart or self.item,
             "search": self.query,
-            "rank": self.category,
             "recently_viewed": self.user or self.viewed,
         }
         return not needed.get(kind, True)
 
     def asked(self, kind: str) -> dict[str, Any]:
         """As the page that holds this kind of list would ask."""
+        listed = f"category = {quoted(self.category)}" if self.category else "item_id IS NOT NULL"
         return {
             "user": self.user or None,
             "placement": self.placement,
@@ -84,7 +84,7 @@ class Scene:
             "cart": self.cart,
             "query": self.query if kind == "search" else None,
             "viewed": self.viewed,
-            "filter": f"category = {quoted(self.category)}" if kind == "rank" else None,
+            "filter": listed if kind == "rank" else None,
             "market": self.market or None,
             "n": _LIST_LENGTH,
         }
