@@ -216,10 +216,7 @@ def _read(folder: Folder, index: HistoryIndex, reader: Reader) -> SavedVersion:
         try:
             model = create(entry["spec"])
         except ConfigError as error:
-            raise ModelError(
-                f"{folder.path} needs a model that this endcap lacks. {error} "
-                "If it is your own, import it first, or name its file in the variable ENDCAP_MODELS."
-            ) from None
+            raise ModelError(f"{folder.path} needs a model that this endcap lacks. {error}") from None
         state = {name: reader.array(file) for name, file in entry["state"].items()}
         if origins is not None and model.personal:
             state |= model.for_people(state, origins, len(data.users) + len(data.visitors))

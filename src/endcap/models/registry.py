@@ -26,7 +26,8 @@ def model_class(name: str) -> type[Model]:
         all_models()
     if name not in MODELS:
         raise ConfigError(
-            f"There is no model {name!r}.{did_you_mean(name, MODELS)} `endcap models` lists them."
+            f"There is no model {name!r}.{did_you_mean(name, MODELS)} `endcap models` lists them. "
+            "For a class of your own, import it first, or name its file in the variable ENDCAP_MODELS."
         )
     return MODELS[name]
 

@@ -293,7 +293,7 @@ class Ranker(Model, name="ranker"):
         totals: dict[str, float] = defaultdict(float)
         for name, share in self.feature_importances().items():
             totals[family_of(name)] += share
-        return dict(totals)
+        return dict(sorted(totals.items(), key=lambda pair: -pair[1]))
 
     def source_recall(self) -> dict[str, float]:
         """The share of later choices that each source retrieved, in the training windows."""
