@@ -475,3 +475,9 @@ def test_the_features_of_a_visit_are_zero_without_one_whoever_else_is_in_the_bat
     assert not together[of_visit, 0].any()
     assert together[of_visit, 1].any()
     assert_array_equal(together, np.concatenate([computed(idle), computed(browsing)], axis=1))
+
+
+def test_a_guests_cart_is_spared_the_features_of_a_persons_past(paper):
+    tasks = [RankingTask("cart"), RankingTask("cart", signed_in=True), RankingTask("home")]
+    names = [feature_names(paper.store, cart_alone=task.is_cart_alone) for task in tasks]
+    assert ["loyalty: outlook" in each for each in names] == [False, True, True]

@@ -30,7 +30,6 @@ class Reads(Enum):
     SEEDS = auto()  # any products to start from, so it is computed again for the visit alone
     PERSON = auto()  # their past, of which a cart alone says nothing
     PERSON_AND_CART = auto()
-    CART_ALONE = auto()  # of a shopper who is not known
 
 
 class Component(Model):

@@ -98,7 +98,6 @@ def _quotas(store: FeatureStore, kind: str) -> dict[str, int]:
     from_history = policy.seeds is Seeds.HISTORY
     quotas = dict.fromkeys(store.sources, 25 if from_history and method == "days" else 45)
     quotas |= {"own": 0, "popular": 30, "trending": 5, "new": 5, "content": 10}
-    quotas["regulars"] = 25 if policy.seeds is Seeds.CART else 0
     by_vectors = 60
     if from_history and policy.excludes is not Excludes.KNOWN:
         quotas["own"] = 70
@@ -109,7 +108,7 @@ def _quotas(store: FeatureStore, kind: str) -> dict[str, int]:
     if method != "days":
         quotas, by_vectors = quotas | {"popular": 10, "content": 25}, 30
     if method == "share":
-        quotas |= {"graph": 130, "peers": 20}
+        quotas["graph"] = 130
     if vectors := [label for label, source in store.sources.items() if isinstance(source, Vectors)]:
         quotas |= dict.fromkeys(vectors, 0) | {vectors[0] if from_history else vectors[-1]: by_vectors}
     return {label: quotas[label] for label in store.sources if quotas[label]}

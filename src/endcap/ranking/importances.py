@@ -12,8 +12,6 @@ _PLAIN_WORDS = {
     "earlier steps": "chosen just before",
     "two hops": "chosen two steps on",
     "forecast": "what similar customers choose",
-    "regulars": "what customers with such a cart usually buy",
-    "peers": "what the closest customers chose",
     "content": "similar products",
 }
 

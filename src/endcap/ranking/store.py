@@ -32,7 +32,6 @@ from endcap.ranking.components import (
     SharedFits,
     bestsellers_spec,
 )
-from endcap.ranking.customers import Peers, Regulars
 from endcap.ranking.features.context import Context, Demographics
 from endcap.ranking.features.groups import GroupAffinity, KindsTogether, groupings
 from endcap.ranking.features.history import Customer, Exposure, Loyalty, OwnHistory, OwnOrders, Repurchase
@@ -68,8 +67,6 @@ class FeatureStore(Component, name="feature-store"):
         sources: dict[str, dict[str, Any]] = Field({})  # built-in neighbour and factor models, by label
         own_sources: tuple[dict[str, Any], ...] = ()  # the user's models
         own_features: tuple[dict[str, Any], ...] = ()  # the user's feature blocks
-        regulars: bool = False  # whether it has that source
-        peers: bool = False  # likewise
         method: str = "days"
         pace: PositiveFloat = 1.0
 
@@ -123,10 +120,6 @@ class FeatureStore(Component, name="feature-store"):
         for label, spec in vectors.items():
             pool = Vectors.pool_for(create(next(iter(vectors.values()))).config.factors)
             components[label] = Vectors(label=label, model=spec, pool=pool, **clock)
-        if config.regulars:
-            components["regulars"] = Regulars(**clock)
-        if config.peers:
-            components["peers"] = Peers(**clock)
         components |= {
             "trending": TrendingItems(**clock),
             "new": NewItems(**clock),
@@ -219,7 +212,7 @@ def feature_names(
     store: FeatureStore, *, visit: bool = False, signed_in: bool = False, cart_alone: bool = False
 ) -> list[str]:
     """Every feature of a store that a task can use."""
-    is_given = {Reads.PERSON: not cart_alone, Reads.PERSON_AND_CART: signed_in, Reads.CART_ALONE: cart_alone}
+    is_given = {Reads.PERSON: not cart_alone, Reads.PERSON_AND_CART: signed_in}
     names = []
     for block in store.blocks:
         own = [*block.names, *(each for name in block.ranked for each in _rank_names(name))]

@@ -31,7 +31,6 @@ _LARGE_SHOP = 2_000_000  # events; it has the fewest, since each takes a fit of 
 # Longer training gains about 1%, but would double a small shop's wait.
 _EVENTS_PER_EFFORT, _MOST_EFFORT = 200_000, 2.5
 _SIGNED_IN_ANSWERS = 16_000  # in a window. Such a case costs the most, as it reads a history and a cart
-_REPEATS_OF_REGULARS = 0.1  # of purchases
 _EXAMPLES_PER_WINDOW = 250_000
 _MISSES_KEPT = (0.08, 0.3)  # the least and the most, as shares of the candidates that were passed over
 
@@ -64,16 +63,11 @@ class TrainingConfig:
 
     def feature_store(self, fits: Fits) -> FeatureStore:
         """Fit the sources and feature blocks on `fits.data`."""
-        method = self.splitter.method
-        # In a large shop too many customers are alike, and their histories would take too much memory.
-        by_customer = len(self.data.users) > 0 and self.data.n_events <= _LARGE_SHOP
         store = FeatureStore(
             sources=self.sources,
             own_sources=self.own_sources,
             own_features=self.own_features,
-            regulars=by_customer and method == "days" and self.data.repeat_rate >= _REPEATS_OF_REGULARS,
-            peers=by_customer and method == "share",
-            method=method,
+            method=self.splitter.method,
             pace=self.splitter.pace,
         )
         return store.fit_with(SharedFits(fits, self._catalogue_fits))
