@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
+import time_machine
 
 from endcap.catalogue import changes, snapshot
 from endcap.errors import DataError
@@ -135,6 +136,16 @@ def test_undoing_an_import_keeps_the_live_changes_around_it(shop, trained, saved
 
     assert offered(shop) == ["mug", "pot", "tea"]
     assert (shop.item("mug").price, shop.item("tea").price) == (11, 4)
+
+
+def test_an_import_that_can_still_be_undone_gives_back_the_values_that_it_replaced(shop, trained, saved):
+    for days, prices in ((8, "mug,99"), (50, "tea,4")):
+        with time_machine.travel(time.time() + days * DAY):
+            trained(None, saved("prices.csv", f"item_id,price\n{prices}\n"), settings={"keep_undo_days": 90})
+    with time_machine.travel(time.time() + 51 * DAY):
+        undo_import(shop.folder.path, 2)
+        shop.refresh()
+        assert (shop.item("mug").price, shop.item("tea").price) == (10, 4)
 
 
 def test_a_bad_row_is_named_and_changes_nothing(shop, trained, saved):

@@ -1,7 +1,8 @@
 """A shop's catalogue on disk: a snapshot in the folder, and the live changes since then in the store's log.
 
 Each version is a folder under `catalogue/`, with the product lists that were imported to make it. To undo an import,
-the lists and the log are replayed without it from an earlier snapshot, of which one a week is kept for a month.
+the lists and the log are replayed without it from an earlier snapshot. One a week is kept, for a month and back to
+the oldest import that can be undone.
 """
 
 import json
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 FOLDER = "catalogue"
 _SNAPSHOT = "snapshot"
 _DAY = 86_400
-_UNDO_SECONDS = 30 * _DAY
+_KEPT_SECONDS = 30 * _DAY
 _SNAPSHOT_SECONDS = 7 * _DAY
 _STAMP_SCHEMA = {"as_of": pl.Float64, "source": pl.String, "origin": pl.String, "import_id": pl.String}
 
@@ -178,7 +179,9 @@ class CatalogueDraft:
         earlier, restarts = [*before.earlier, before.name], list(before.restarts)
         if self._is_replayed:  # the later snapshots hold what is now undone
             restarts = [] if before.is_whole else restarts[:1]
-        if old := [name for name in restarts if self._written_at(name) < now - _UNDO_SECONDS]:
+        imports = self._folder.partitions.manifest().imports
+        since = min([now - _KEPT_SECONDS, *(each.imported_at for each in imports if each.can_undo)])
+        if old := [name for name in restarts if self._written_at(name) < since]:
             return (
                 [name for name in earlier if name >= old[-1]],
                 [name for name in restarts if name >= old[-1]],

@@ -108,7 +108,7 @@ class History:
                 as_of=each.as_of,
                 sources=each.sources,
                 replaces=each.replaces,
-                can_undo=not (each.undone_at or each.is_final),
+                can_undo=each.can_undo,
                 **each.counts.model_dump(),
             )
             for each in manifest.imports

@@ -78,11 +78,7 @@ def finalise_imports(folder: Folder, before: float) -> None:
     partitions = folder.partitions
     with folder.locked(), partitions.editing() as manifest:
         standing = [each.id for each in manifest.standing_imports()]
-        due = [
-            each
-            for each in manifest.imports
-            if each.imported_at < before and not (each.is_final or each.undone_at)
-        ]
+        due = [each for each in manifest.imports if each.imported_at < before and each.can_undo]
         if not due or manifest.settled_imports != standing:
             return
         for stored in due:

@@ -75,6 +75,10 @@ class StoredImport(BaseModel):
     records: list[Partition] = []
     tables: dict[str, Partition] = {}  # the other frames of its `Tables`
 
+    @property
+    def can_undo(self) -> bool:
+        return not (self.undone_at or self.is_final)
+
 
 class SealedStore(BaseModel):
     """What has been copied out of one SQL store. Positions mean something only within their store."""
