@@ -2,7 +2,7 @@
 
 import random
 import shutil
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -294,6 +294,26 @@ def test_an_undone_import_takes_its_aliases_unless_they_have_joined_two_people(t
     assert data.items.ids.filter(data.offered).to_list() == ["tea", "mug"]
     assert not Folder(folder).partitions.manifest().imports[1].records
     assert_as_if_recounted(folder)
+
+
+def small_shop(folder, *later):
+    """Tea and mugs have sold for months, and saws stopped long ago. The `later` lines come by an update."""
+    columns, start = ["user_id", "order_id", "item_id", "price", "timestamp"], datetime(2025, 1, 1)
+    sales = [(day, item) for day in range(200) for item in ("tea", "mug", "saw")[: 3 if day < 30 else 2]]
+    lines = [(f"u{day % 9}", f"o{day}", item, 5.0, start + timedelta(days=day)) for day, item in sales]
+    endcap.Shop.train(folder, pl.DataFrame(lines, columns, orient="row"), model="popular").close()
+    if later:
+        lines = [("u0", "late", item, 9.0, start + timedelta(days=200)) for item in later]
+        update(folder, pl.DataFrame(lines, columns, orient="row"))
+    return Folder(folder)
+
+
+@pytest.mark.usefixtures("as_a_large_shop")
+def test_an_import_that_an_earlier_endcap_undid_is_recounted(tmp_path):
+    shop = small_shop(tmp_path, "tea")
+    with shop.locked(), shop.partitions.editing() as manifest:
+        manifest.imports[1].undone_at, manifest.imports[1].records = 1.0, []
+    assert update(shop.path).events == -1
 
 
 def test_a_training_that_an_erasure_overtakes_is_fitted_again(folder, days):

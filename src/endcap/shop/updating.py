@@ -44,6 +44,7 @@ from endcap.store.drafts import draft_beside
 from endcap.store.files import Writer
 from endcap.store.folder import Folder, reporting_full_disk
 from endcap.store.link import existing_store
+from endcap.store.partitions import RowCounts, StoredImport
 from endcap.store.records import LogMark
 from endcap.store.settings_file import Changes
 from endcap.training.sizing import check_memory
@@ -232,7 +233,7 @@ class _Job:
                 "the history has changed under the model, as it does by an erasure or a rollback"
             )
         undone = undone_since_settled(history)
-        is_subtracted = can_subtract(earlier) and not any(each.replaces for each in undone)
+        is_subtracted = can_subtract(earlier) and all(map(_can_be_subtracted, undone))
         expected = sorted([*standing, *(each.id for each in undone if is_subtracted)])
         if not manifest.imports == history.settled_imports == expected:
             raise RecountNeeded("an import has been undone")
@@ -257,6 +258,11 @@ class _Job:
         return bool(
             store and DROPPED in store.documents.kinds_changed(store.position_of(origin and origin.log))
         )
+
+
+def _can_be_subtracted(undone: StoredImport) -> bool:
+    """An earlier endcap deleted an import's records as it undid it, before any update had read them."""
+    return not undone.replaces and (bool(undone.records) or undone.counts == RowCounts())
 
 
 def _outgrows_catalogue(inputs: TrainingInputs, before: Dataset) -> bool:
