@@ -316,6 +316,17 @@ def test_an_import_that_an_earlier_endcap_undid_is_recounted(tmp_path):
     assert update(shop.path).events == -1
 
 
+@pytest.mark.usefixtures("as_a_large_shop")
+def test_a_product_that_only_an_undone_import_sold_lately_is_retired_again(tmp_path):
+    small_shop(tmp_path, "saw", "tea")
+    with endcap.Shop(tmp_path) as shop:
+        assert "saw" in shop.recommend().item_ids
+        shop.history.undo(2)
+        assert update(tmp_path).recounted is None
+        shop.refresh()
+        assert sorted(shop.recommend().item_ids) == ["mug", "tea"]
+
+
 def test_a_training_that_an_erasure_overtakes_is_fitted_again(folder, days):
     shop = Folder(folder)
     with shop.training():

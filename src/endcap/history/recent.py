@@ -109,7 +109,7 @@ class RecentSnapshot(Snapshot):
             identities=stacked(listed.identities, aliases),
             sign_ins=listed.sign_ins,
         )
-        return Additions(added, self._removed(lag), self._handovers(), unnamed)
+        return Additions(added, self._removed(lag), self._handovers(), unnamed, bool(self.undone))
 
     @property
     def _own_log(self) -> pl.LazyFrame | None:

@@ -20,3 +20,4 @@ class Additions:
     )  # events of the dataset that a later record has since repeated, edited, cancelled or undone
     handovers: pl.DataFrame  # each `visitor_id` whose earlier visits have become those of a `user_id`
     unnamed: Names = field(default_factory=Names)  # ids and aliases that only an undone import had
+    is_undoing: bool = False  # some of the removed events are an undone import's

@@ -24,6 +24,7 @@ from endcap.data.increments.products import (
     find_products,
     left_without_events,
     with_sales,
+    with_sales_recounted,
     without_sales,
 )
 from endcap.data.partitions import partition_of
@@ -107,6 +108,9 @@ def with_additions(
     if merge_in:
         recounted = Recounted(new, people, rows[order], touched, gone)
         data = merged_dataset(data, before.end, recounted, added.users, additions.unnamed, merge_in)
+        if additions.is_undoing and gone.height:  # its sales may have put a retired product back on sale
+            parts = product_parts(with_sales_recounted(data, np.setdiff1d(gone["item"].to_numpy(), lost)))
+            data, old, new = (replace(each, **parts) for each in (data, old, new))
     return _with_increment(data, Increment(before, old, new))
 
 

@@ -17,7 +17,7 @@ from endcap.data.increments.additions import RecountNeeded
 from endcap.data.long_arrays import counts_of
 from endcap.data.numbering import number_ids, renumbered
 from endcap.data.products import index_products
-from endcap.data.sales import sales_evidence, usual_prices
+from endcap.data.sales import sales_evidence, stopped_selling, usual_prices
 from endcap.errors import DataError
 
 
@@ -133,6 +133,23 @@ def without_sales(catalogue: Catalogue, items: Indices) -> Catalogue:
         name: values if name == f.KEPT else values.clear(len(values)).zip_with(is_lost, values)
         for name, values in _all_evidence(catalogue).items()
     }
+    facts = catalogue.records.facts
+    return with_evidence(catalogue, evidence, facts.data_end, facts.ages_known_after)
+
+
+def with_sales_recounted(data: Dataset, items: Indices) -> Catalogue:
+    """Return the catalogue with what all the events of `data` now say of these products' price and pace."""
+    catalogue, events, size = data.own_catalogue, data.histories, data.n_items
+    sales, _ = sales_evidence(events, size, data.end, True)
+    del sales[f.WAS_SEEN]
+    sales[f.PRICE] = usual_prices(events, size, data.paid)
+    sales[f.STOPPED_SELLING] = pl.Series(
+        stopped_selling(events, size, data.end, data.settings.retire_after_days)
+    )
+    is_named = pl.repeat(False, size, eager=True).scatter(np.unique(items), True)
+    evidence = _all_evidence(catalogue)
+    for name, values in sales.items():
+        evidence[name] = values.zip_with(is_named, evidence.get(name, values.clear(size)))
     facts = catalogue.records.facts
     return with_evidence(catalogue, evidence, facts.data_end, facts.ages_known_after)
 
