@@ -327,6 +327,16 @@ def test_a_product_that_only_an_undone_import_sold_lately_is_retired_again(tmp_p
         assert sorted(shop.recommend().item_ids) == ["mug", "tea"]
 
 
+@pytest.mark.usefixtures("as_a_large_shop")
+def test_an_automatic_update_takes_somebody_who_opted_out_from_the_index(tmp_path):
+    folder = small_shop(tmp_path)
+    with endcap.Shop(tmp_path) as shop:
+        shop.set_controls("u0", opted_out=True)
+    assert automatic_updates.run(folder).recounted is None
+    data = endcap.load(tmp_path).data
+    assert not data.histories.lengths[data.users.find("u0")]
+
+
 def test_a_training_that_an_erasure_overtakes_is_fitted_again(folder, days):
     shop = Folder(folder)
     with shop.training():

@@ -17,7 +17,7 @@ from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.increments.additions import RecountNeeded
-from endcap.data.increments.build import with_additions
+from endcap.data.increments.build import leaving, with_additions
 from endcap.data.increments.products import with_sales_of
 from endcap.data.product_view import product_parts
 from endcap.engine.engine import Engine
@@ -186,12 +186,14 @@ class _Job:
         serving = serving_settings(before, self.settings, store)
         mark = LogMark(store.identity, store.head().position) if store else None
         live = Unindexed.of(store, indexed_to, mark.position if mark else None)
+        opted_out = partial(opted_out_of, folder, store)
         is_indexed = (
             not self.is_automatic
             or bool(undone_since_settled(folder.partitions.manifest()))
             or live.events > max(_MOST_UNINDEXED * before.n_events, _ALWAYS_UNINDEXED)
             or not is_incremental(earlier)
             or any(own.mode != "live" for own in serving.placements.values())
+            or bool(len(leaving(before, opted_out)))  # similar customers and audiences are found in the index
         )
         if is_indexed and store and (sealed := store.seal()) != mark:
             mark, live = sealed, Unindexed.of(store, indexed_to, sealed.position)
@@ -206,7 +208,6 @@ class _Job:
         if history.undone:  # so the draft has been made anew, from the lists that remain
             catalogue = with_sales_of(before.own_catalogue, catalogue)
         additions = history.additions(before, earlier.manifest.lag, catalogue)
-        opted_out = partial(opted_out_of, folder, store)
         data = with_additions(
             before,
             additions,

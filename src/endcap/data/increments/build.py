@@ -76,8 +76,7 @@ def with_additions(
     named = under_own_ids(
         before, replace(additions, added=replace(additions.added, events=events), removed=removed)
     )
-    leaving = _learned_from(before, opted_out_of(partition_of(before, _NOBODY)))
-    touched = np.union1d(touched_people(before, named), leaving)
+    touched = np.union1d(touched_people(before, named), leaving(before, opted_out_of))
     old = partition_of(before, touched)
     if old.n_events + events.height > max(_MOST_TOUCHED * before.n_events, _ALWAYS_ADDED):
         raise RecountNeeded("the new events touch most of the history")
@@ -112,6 +111,11 @@ def with_additions(
             parts = product_parts(with_sales_recounted(data, np.setdiff1d(gone["item"].to_numpy(), lost)))
             data, old, new = (replace(each, **parts) for each in (data, old, new))
     return _with_increment(data, Increment(before, old, new))
+
+
+def leaving(data: Dataset, opted_out_of: Callable[[Dataset], Names]) -> Indices:
+    """Return the rows of those who have opted out since their events joined `data`."""
+    return _learned_from(data, opted_out_of(partition_of(data, _NOBODY)))
 
 
 def with_departures(before: Dataset, people: Indices, rest: Dataset) -> Dataset:
