@@ -328,13 +328,14 @@ def test_a_product_that_only_an_undone_import_sold_lately_is_retired_again(tmp_p
 
 
 @pytest.mark.usefixtures("as_a_large_shop")
-def test_an_automatic_update_takes_somebody_who_opted_out_from_the_index(tmp_path):
+def test_the_index_has_nobody_while_they_are_opted_out_and_has_them_again_afterwards(tmp_path):
     folder = small_shop(tmp_path)
     with endcap.Shop(tmp_path) as shop:
-        shop.set_controls("u0", opted_out=True)
-    assert automatic_updates.run(folder).recounted is None
-    data = endcap.load(tmp_path).data
-    assert not data.histories.lengths[data.users.find("u0")]
+        for opted_out in (True, False):
+            shop.set_controls("u0", opted_out=opted_out)
+            assert (automatic_updates.run(folder).recounted is None) == opted_out
+            data = endcap.load(tmp_path).data
+            assert (data.histories.lengths[data.users.find("u0")] == 0) == opted_out
 
 
 def test_a_training_that_an_erasure_overtakes_is_fitted_again(folder, days):

@@ -147,6 +147,12 @@ def recall_choices(folder: Folder, store: "Store", users: Iterable[str], visitor
         )
 
 
+def opted_in_since(store: "Store", position: int) -> Names:
+    """Return those who have taken an opt-out back after a position of the log."""
+    stated = store.facts.of_kind(OPTED_OUT, after=position)
+    return names_in([fact.person for fact in stated if not fact.standing])
+
+
 def opted_out_of(folder: Folder, store: "Store | None", data: Dataset) -> Names:
     """Return those who have opted out, with any whom the dataset names again after an erasure."""
     listed = Ledger.of(folder).opted_out_in(data)

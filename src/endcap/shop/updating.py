@@ -17,7 +17,7 @@ from endcap.data.change import DataChange
 from endcap.data.dataset import Dataset
 from endcap.data.events import DAY
 from endcap.data.increments.additions import RecountNeeded
-from endcap.data.increments.build import leaving, with_additions
+from endcap.data.increments.build import has_left_out, leaving, with_additions
 from endcap.data.increments.products import with_sales_of
 from endcap.data.product_view import product_parts
 from endcap.engine.engine import Engine
@@ -30,7 +30,7 @@ from endcap.history.imports import NewImport
 from endcap.history.recent import RecentSnapshot, Unindexed
 from endcap.history.snapshot import undone_since_settled
 from endcap.people.bursts import DROPPED
-from endcap.people.controls import opted_out_of
+from endcap.people.controls import opted_in_since, opted_out_of
 from endcap.people.ledger import Ledger
 from endcap.readers.options import Source
 from endcap.shop.lifecycle.checks import broken_data, worse_lists
@@ -252,7 +252,10 @@ class _Job:
             is_same_log = log.store == self.store.identity and log.position <= self.store.head().position
         if not is_same_log:
             raise RecountNeeded("the live store is another one, or has been restored")
-        return log.position if log else 0
+        position = log.position if log else 0
+        if self.store and has_left_out(data, opted_in_since(self.store, position)):
+            raise RecountNeeded("somebody has opted in again")
+        return position
 
     def _has_dropped_bursts(self, earlier: Engine) -> bool:
         store, origin = self.store, earlier.data.origin

@@ -118,6 +118,12 @@ def leaving(data: Dataset, opted_out_of: Callable[[Dataset], Names]) -> Indices:
     return _learned_from(data, opted_out_of(partition_of(data, _NOBODY)))
 
 
+def has_left_out(data: Dataset, names: Names) -> bool:
+    """Whether it knows any of these people, but has nothing to learn from them."""
+    people = _rows(data.users.known(names.users), data.visitors.known(names.visitors), len(data.users))
+    return len(np.unique(people)) > len(_learned_from(data, names))
+
+
 def with_departures(before: Dataset, people: Indices, rest: Dataset) -> Dataset:
     """Return `rest`, which is `before` without these people's events, with an `increment` that subtracts them.
 
