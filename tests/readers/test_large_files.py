@@ -183,3 +183,10 @@ def test_tables_that_are_chunked_differently_join_without_a_copy():
     assert both.to_dict(as_series=False) == {"a": [*first, *[None] * 6], "b": [*second, *first]}
     assert [column.chunk_lengths() for column in both] == [[2, 4, 6]] * 2
     assert np.shares_memory(both["b"][2:6].to_numpy(), second)
+
+
+def test_a_table_that_is_being_spilled_has_no_file_for_a_killed_process_to_leave(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    rows, seen = pl.DataFrame({"user_id": ["a", "b"]}), []
+    watched = rows.lazy().map_batches(lambda batch: seen.extend(tmp_path.iterdir()) or batch)
+    assert long_tables.spilled(watched).equals(rows) and not seen

@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from importlib.util import find_spec
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
@@ -30,17 +29,16 @@ def spilled(rows: pl.LazyFrame) -> pl.DataFrame:
         return rows.collect()
     import pyarrow as pa  # polars' own reader copies the file into memory
 
-    with tempfile.TemporaryDirectory(prefix="endcap-") as scratch:
-        path = str(Path(scratch, "rows.arrow"))
+    with tempfile.TemporaryFile() as file:  # with no name, so a killed process leaves nobody's rows behind
         try:
-            rows.sink_ipc(path, compression="uncompressed", record_batch_size=long_arrays.PIECE_ROWS)
+            rows.sink_ipc(file, compression="uncompressed", record_batch_size=long_arrays.PIECE_ROWS)
         except OSError as error:
             raise ConfigError(
                 f"A table too large for memory cannot be written under {tempfile.gettempdir()} ({error}).",
                 at_a_terminal("Set TMPDIR to a folder on a disk with more room."),
             ) from None
-        with pa.memory_map(path) as file:
-            return pl.DataFrame(pl.from_arrow(pa.ipc.open_file(file).read_all(), rechunk=False))
+        with pa.memory_map(f"/dev/fd/{file.fileno()}") as mapped:
+            return pl.DataFrame(pl.from_arrow(pa.ipc.open_file(mapped).read_all(), rechunk=False))
 
 
 def collected(rows: pl.LazyFrame, height: float) -> pl.DataFrame:
