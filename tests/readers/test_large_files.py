@@ -3,6 +3,7 @@
 import gzip
 import json
 import sys
+import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -160,7 +161,7 @@ def test_the_last_piece_settles_what_the_first_means(saved):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory map")
 def test_large_events_lie_in_a_mapped_file(saved):
     def mapped():
-        return Path("/proc/self/maps").read_text().count("rows.arrow")
+        return Path("/proc/self/maps").read_text().count(f" {tempfile.gettempdir()}/")
 
     before = mapped()
     events = outcome(saved("user,sku,qty\n" + "u,a,1\nu,b,-1\nu,,1\n" * 4), 3).events
