@@ -198,7 +198,7 @@ def _orders(
     files: Writer,
 ) -> Array:
     """Return `Dataset.orders`, for the `baskets` that remain."""
-    if not len(earlier) and not events["order"].any():
+    if not len(earlier) and (events["order"] == 0).all():
         return earlier
     added = np.zeros((int(new_baskets.max(initial=first_new)) - first_new + 1, 2), np.uint64)
     added[new_baskets - first_new] = events.select("order", "ref").to_numpy()
