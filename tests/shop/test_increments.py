@@ -338,6 +338,19 @@ def test_the_index_has_nobody_while_they_are_opted_out_and_has_them_again_afterw
             assert (data.histories.lengths[data.users.find("u0")] == 0) == opted_out
 
 
+@pytest.mark.usefixtures("as_a_large_shop")
+def test_an_erasure_that_was_cut_short_still_takes_their_events_under_no_id(tmp_path, monkeypatch):
+    people = ["her", *"abcd", None]
+    orders = pl.DataFrame({"user_id": people, "order_id": list("123451"), "item_id": ["tea", "mug"] * 3})
+    orders = orders.with_columns(timestamp=datetime(2025, 3, 1))
+    endcap.Shop.train(tmp_path, orders, model="popular").close()
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("endcap.shop.privacy.erasure.forget_in_index", None)
+        erase(tmp_path, "her")
+    update(tmp_path)
+    assert endcap.load(tmp_path).data.n_events == 4
+
+
 def test_a_training_that_an_erasure_overtakes_is_fitted_again(folder, days):
     shop = Folder(folder)
     with shop.training():
@@ -386,6 +399,14 @@ def test_the_default_engine_is_updated_from_what_is_new_alone(engine, synthetic,
         catalogue = shop.folder.current().catalogue
         assert automatic_updates.run(shop.folder).state == "switched"
         assert shop.folder.current().catalogue == catalogue
+
+
+def test_a_history_with_no_order_ids_is_added_to(tmp_path):
+    lines = pl.DataFrame({"user_id": list("aabc"), "item_id": ["tea", "mug"] * 2})
+    lines = lines.with_columns(timestamp=pl.datetime(2025, 3, pl.int_range(1, 5)))
+    endcap.Shop.train(tmp_path, lines.head(3), model="popular").close()
+    done = update(tmp_path, lines.tail(1))
+    assert (done.recounted, done.events) == (None, 1)
 
 
 def test_sizes_are_learned_and_unlearned(tmp_path):

@@ -164,7 +164,8 @@ def _erase_in_files(
     # The index has the others under a guest or a shared browser, where only a recount finds them.
     is_named = pl.col("user_id").is_not_null() | among("visitor_id", names.visitors)
     is_whole = removed.select((is_named | (pl.col("event") == "return")).all()).item()
-    was_indexed = forget_in_index(folder, names, engines, is_whole)
+    is_resumed = not (removed.height or found["live_events"])  # so what had been removed is no longer known
+    was_indexed = forget_in_index(folder, names, engines, is_whole and not is_resumed)
     for version in engines:
         progress.report(f"Erasing from {version}")
         found["models"] += forget_in_version(folder, version) or was_indexed
