@@ -427,3 +427,21 @@ def test_sizes_are_learned_and_unlearned(tmp_path):
     assert counted.lengths.tolist() == added.lengths.tolist() == [0, *[1] * 9]
     assert_array_equal(added.items, counted.items)
     assert_allclose(added.weights, counted.weights, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_search_keeps_what_it_learned_from_clicks_when_a_product_list_adds_a_column(tmp_path):
+    steps = [(None, "search", "cuppa"), ("mug", "view", None), ("mug", "purchase", None)]
+    rows = [
+        (f"u{user}", *step, datetime(2026, 1, 1) + timedelta(user, 9 * at))
+        for user in range(40)
+        for at, step in enumerate(steps)
+    ]
+    events = pl.DataFrame(rows, ["user_id", "item_id", "event", "query", "timestamp"], orient="row")
+    items = pl.DataFrame({"item_id": ["saw", "tea", "mug"], "title": ["Saw", "Tea", "Mug"]})
+    endcap.Shop.train(tmp_path, events, items, model="popular").close()
+
+    update(tmp_path, items=items.with_columns(brand=pl.lit("Acme")))
+
+    with endcap.Shop(tmp_path) as shop:
+        assert shop.recommend(query="cuppa").item_ids == ["mug"]

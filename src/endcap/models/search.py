@@ -164,7 +164,12 @@ class Search(Model, name="search"):
         """Only new and reworded products are read. The others keep their weights."""
         data, fresh = change.data, np.flatnonzero(change.rewritten)
         if len(fresh) > _MOSTLY_NEW * data.n_items or not len(self.state["columns"]):
-            return self.refitted(data)
+            refitted = self.refitted(data)
+            if data.increment is None or "queries" not in self.state:
+                return refitted
+            # An increment has no searches to count, so what was chosen after each one is carried over.
+            learned = {"queries": self.state["queries"], **state_of(self._chosen, "chosen")}
+            return self.unfitted().restore(refitted.state | learned, {}, data)
         if not len(fresh) and np.array_equal(change.origins, np.arange(self.n_items)):
             return self.unfitted().restore(self.state | self._demand(data), {}, data)
         lexicon, types = Lexicon.within(self.state, self.config.language), product_types(data)

@@ -102,7 +102,8 @@ def _in_model(engine: Engine, names: Names) -> dict[str, Any]:
         data.histories.take(people),
         {code: name for name, code in data.settings.kind_codes().items()},
     )
-    history = zip(events.items.tolist(), events.kinds.tolist(), events.times.tolist(), strict=True)
+    times = engine.shelf.gap.on_calendar(events.times)
+    history = zip(events.items.tolist(), events.kinds.tolist(), times.tolist(), strict=True)
 
     def lists() -> Iterator[tuple[str, list[str]]]:
         for name, model in engine.models.items():
