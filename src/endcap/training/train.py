@@ -203,10 +203,10 @@ def _fall_back(selection: Selection, kind: str, model: Model, backtest: Backtest
     if baseline := winning_baseline(kind, backtest.score(kind, model), backtest):
         selection.replace_model(kind, baseline)
         name = create(baseline).name
-        winner = "its order by sales alone" if name == shown_name(model) else name
-        selection.notes.append(
-            f"For {kind}, {shown_name(model)} clearly lost to {winner}, which serves instead."
-        )
+        loser, winner = shown_name(model), name
+        if loser == winner:
+            loser, winner = "the order by likeness", "the order by sales"
+        selection.notes.append(f"For {kind}, {loser} clearly lost to {winner}, which serves instead.")
     return baseline is not None
 
 
