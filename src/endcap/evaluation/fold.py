@@ -160,7 +160,7 @@ class Fold:
 
     def _tail(self, items: Indices) -> Array:
         counts = np.bincount(self._bands[items[items >= 0]], minlength=len(BANDS))
-        return counts / max(counts.sum(), 1)
+        return counts / max(int(counts.sum()), 1)
 
     def _predictions(self, engine: Engine) -> Predictions | None:
         model = engine.pipeline(self.placement).model

@@ -148,7 +148,7 @@ def mark_reaching(
     best: Floats,
     tile: Floats,
     longest: float,
-    bias: float,
+    bias: np.float32,
 ) -> Array:
     """For each of `rows`, a bit for each item whose product plus `bias` may reach `best[row, 0]`.
 

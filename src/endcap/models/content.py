@@ -176,7 +176,7 @@ class Content(Model, name="content"):
         """Names the item of the history that adds most to the score."""
         profiles = self.profiles(queries)
         liked = strongest(profiles.where(profiles.weights > 0), 4 * _SEEDS)
-        liked_items = padded(liked, max(1, liked.lengths.max(initial=0)))
+        liked_items = padded(liked, int(liked.lengths.max(initial=1)))
         asked = np.repeat(liked_items, candidates.shape[1], axis=0)
         added = self.products.similarity(singly(candidates.ravel()), asked)
         added = added.reshape(*candidates.shape, liked_items.shape[1])

@@ -319,7 +319,7 @@ class Search(Model, name="search"):
         rarities = [log1p(len(self._appeal) / max(len(items), 1)) for items, _ in by_word]
         items, sums = _added(by_word, [rarity / sum(rarities) for rarity in rarities])
         held = (sums * np.float32(1 / _PER_WORD)).astype(np.int32)
-        most = max(held.max(initial=0, where=self._offered[items]), (len(words) + 1) // 2)
+        most = int(held.max(initial=(len(words) + 1) // 2, where=self._offered[items]))
         kept = held >= most
         weights = sums[kept] - held[kept].astype(np.float32) * np.float32(_PER_WORD)
         return (items[kept], weights), bool(most < len(words) or not kept.any()), is_guessed

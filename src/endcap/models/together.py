@@ -274,8 +274,5 @@ def _varied(table: Weighted, types: Indices) -> Weighted:
     order = np.lexsort((-table.weights, groups))
     places = np.empty(len(order), np.float32)
     places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return Weighted(
-        table.offsets,
-        table.items,
-        table.weights * np.float32(_REPEATED_TYPE) ** np.square(places.clip(max=6)),
-    )
+    discounts = np.power(_REPEATED_TYPE, np.square(places.clip(max=6)), dtype=np.float32)
+    return Weighted(table.offsets, table.items, table.weights * discounts)

@@ -197,7 +197,7 @@ class AudienceRanker:
             "taste: content": np.column_stack([target.content for target in targets]) ** _SHARPNESS,
             "taste: type": np.column_stack([target.same_type for target in targets]).astype(np.float32),
         }
-        shares = interest / max(interest.sum(), 1e-9)
+        shares = interest / max(float(interest.sum()), 1e-9)
         lifts = {name: _over_usual(each * (1 - own), shares) for name, each in likenesses.items()}
         return _Tastes(own, lifts, [target.log_prices for target in targets])
 
@@ -336,7 +336,7 @@ def _over_usual(likeness: Floats, shares: Floats) -> Floats:
 def _sample_of(data: Dataset) -> Dataset:
     """Whole customers, drawn at random."""
     lengths = data.histories.lengths
-    share = _SAMPLE_EVENTS / max(lengths[: len(data.users)].sum(), 1)
+    share = _SAMPLE_EVENTS / max(int(lengths[: len(data.users)].sum()), 1)
     drawn = np.random.default_rng(0).random(len(lengths)) < share
     drawn[len(data.users) :] = False
     return data.select(drawn.repeat(lengths))

@@ -73,7 +73,7 @@ def train_network(
     importances[useful] = _importances(inputs, examples.offsets, hidden, outputs)[: len(useful)]
     weights = np.ascontiguousarray(hidden.T * scales)
     network = Network(columns, caps, gains, weights, hidden[-1] - weights @ means, outputs)
-    return network, importances / max(importances.sum(), 1e-20)
+    return network, importances / max(float(importances.sum()), 1e-20)
 
 
 def _scales(sample: Floats) -> tuple[Floats, Floats]:
@@ -129,7 +129,7 @@ def _importances(inputs: Floats, offsets: Offsets, hidden: Floats, outputs: Floa
     sample, sizes = inputs[rows], np.diff(ends)
     effects = sample * (((sample @ hidden > 0) * outputs) @ hidden.T)
     effects -= (np.add.reduceat(effects, ends[:-1]) / sizes[:, None]).repeat(sizes, axis=0)
-    return np.square(effects).mean(axis=0)
+    return np.square(effects).mean(axis=0, dtype=np.float32)
 
 
 class _AdamW:

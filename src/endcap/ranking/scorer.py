@@ -43,7 +43,7 @@ def learn(
     if trees:
         forest, gains = train_forest(examples.at_most(_MOST_TREE_ROWS, seed), columns, trees, seed, threads)
         state |= {f"forest_{name}": array for name, array in forest._asdict().items()}
-        importances = ((importances + gains / max(gains.sum(), 1e-20)) / 2).astype(np.float32)
+        importances = ((importances + gains / max(float(gains.sum()), 1e-20)) / 2).astype(np.float32)
     sources, quotas = list(examples.quotas), np.array(list(examples.quotas.values()), np.int32)
     bits = 1 << np.arange(len(sources))
     found, alone = (examples.found_by[:, None] & bits) > 0, examples.found_by[:, None] == bits

@@ -178,7 +178,7 @@ def _mean_by_person(people: Indices, values: Array, count: int) -> Array:
 
 def _concentration(lists: Indices, offered: Mask) -> Concentration:
     counts = np.sort(np.bincount(lists[lists >= 0], minlength=len(offered))[offered])[::-1]
-    top = counts[: ceil(len(counts) / 10)].sum() / max(counts.sum(), 1)
+    top = counts[: ceil(len(counts) / 10)].sum() / max(int(counts.sum()), 1)
     return Concentration(gini(counts), float(top), int(np.count_nonzero(counts)) / max(len(counts), 1))
 
 

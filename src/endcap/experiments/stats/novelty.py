@@ -81,7 +81,7 @@ def _fit(log_lift: Array, precision: Array, remaining: Array) -> _Fit:
     covariance = np.linalg.pinv(design.T @ precision @ design)
     terms = covariance @ design.T @ precision @ log_lift
     errors = log_lift - design @ terms
-    return _Fit(terms[0], terms[1], covariance[0, 0], covariance[1, 1], errors @ precision @ errors)
+    return _Fit(terms[0], terms[1], covariance[0, 0], covariance[1, 1], float(errors @ precision @ errors))
 
 
 def _profile(fits: list[_Fit], best: _Fit, margin: float) -> tuple[float, float]:

@@ -65,7 +65,7 @@ def _lifts(data: Dataset) -> State:
             np.add.at(table.ravel(), places[facet] * np.int64(data.n_items) + events.items, liked)
     for facet, table in counts.items():
         sizes = table.sum(axis=1, keepdims=True)
-        expected = table.sum(axis=0) * (sizes[:-1] / max(sizes.sum(), 1))
+        expected = table.sum(axis=0) * (sizes[:-1] / max(float(sizes.sum()), 1))
         names += [f"{facet}={label}" for label in labels[facet]]
         lifts.append((table[:-1] + _PRIOR_EVENTS) / (expected + _PRIOR_EVENTS))
     return {"values": np.array(names, np.str_), "lifts": np.concatenate(lifts)}
