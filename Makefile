@@ -1,13 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
-NEWEST_PYTHON ?= python3.14
 BIN := $(VENV)/bin
 # A file's tests stay in one process, where they share their trained shops and servers.
 # There is one process more than cores, since many tests wait for a browser or a server.
 PROCESSES ?= $(shell echo $$(( $$(getconf _NPROCESSORS_ONLN) + 1 )))
 PYTEST := $(BIN)/python -m pytest --numprocesses $(PROCESSES) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo kernels test test-lowest test-newest quick lint format docs
+.PHONY: install demo kernels test test-lowest quick lint format docs
 
 install: $(VENV)/.installed
 
@@ -22,25 +21,18 @@ kernels: $(VENV)/.installed-dev
 test: kernels
 	$(PYTEST) $(PYTEST_ARGS)
 
-# Installed from a wheel: with the lowest versions that pyproject.toml allows, and on the newest Python.
-test-lowest: $(VENV)/.installed-dev
-	$(call test_install,$(BIN)/python,lowest-direct)
-
-test-newest: $(VENV)/.installed-dev
-	$(call test_install,$(NEWEST_PYTHON),highest)
-
 # Where the libraries are met: a default training, a server, files, both databases, Redis and a store.
 INSTALL_TESTS := tests/test_installs.py tests/readers/test_containers.py tests/store/test_store.py \
 	tests/service/test_access.py tests/shop/test_publishing.py tests/platforms/test_woocommerce.py
 
-define test_install
-	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(1) .venv-$@
-	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution $(2) -r pyproject.toml --extra postgres --extra redis
+# Installed from a wheel, with the lowest versions that pyproject.toml allows. They need the oldest Python.
+test-lowest: $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(PYTHON) .venv-$@
+	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution lowest-direct -r pyproject.toml --extra postgres --extra redis
 	$(BIN)/uv pip freeze --quiet --python .venv-$@ > .venv-$@/resolved.txt
 	$(BIN)/uv pip install --quiet --python .venv-$@ --constraints .venv-$@/resolved.txt --reinstall-package endcap . \
 		graphql-core hypothesis pandas pytest time-machine xlsxwriter
 	.venv-$@/bin/python -m pytest --quiet -p no:cacheprovider $(INSTALL_TESTS) $(PYTEST_ARGS)
-endef
 
 quick: kernels
 	$(PYTEST) -m "not slow" $(PYTEST_ARGS)

@@ -1,6 +1,6 @@
 """A first day's use, on a machine with no zone database and nowhere that numba looks to keep its cache.
 
-`make test-lowest` and `make test-newest` also run this file.
+`make test-lowest` also runs this file.
 """
 
 import os
