@@ -429,7 +429,6 @@ def test_sizes_are_learned_and_unlearned(tmp_path):
     assert_allclose(added.weights, counted.weights, rtol=1e-4)
 
 
-@pytest.mark.slow
 def test_search_keeps_what_it_learned_from_clicks_when_a_product_list_adds_a_column(tmp_path):
     steps = [(None, "search", "cuppa"), ("mug", "view", None), ("mug", "purchase", None)]
     rows = [

@@ -19,6 +19,7 @@ from endcap.data import long_arrays
 from endcap.data.attributes import Attributes
 from endcap.data.dataset import Dataset
 from endcap.data.histories import Histories
+from endcap.data.identities import Names
 from endcap.data.ids import IdMap
 from endcap.data.long_arrays import taken
 from endcap.data.ragged import Ragged
@@ -103,6 +104,12 @@ def _counted(
 def people_of_partitions(events: Histories) -> list[tuple[int, int]]:
     """Return (start, stop) pairs. They depend on the data alone, so sums round alike on any machines."""
     return compute.balanced_blocks(events.offsets, max(-(-len(events.items) // PARTITION_EVENTS), 1))
+
+
+def rows_of(data: Dataset, names: Names) -> Indices:
+    """Return these people's rows of `data.histories`."""
+    visitors = [len(data.users) + at for at in data.visitors.known(names.visitors)]
+    return np.unique(np.array(data.users.known(names.users) + visitors, np.int32))
 
 
 def partition_of(data: Dataset, people: Indices) -> Dataset:

@@ -23,6 +23,7 @@ from endcap.data.dataset import TRAITS, Dataset, IndexOrigin
 from endcap.data.identities import Names
 from endcap.data.ids import IdMap
 from endcap.data.numbering import positions_in
+from endcap.data.partitions import rows_of
 from endcap.data.product_view import ProductIds
 from endcap.data.sums import packed_sums, unpacked_sums
 from endcap.engine.manifest import Manifest
@@ -42,7 +43,7 @@ from endcap.models.base import Model
 from endcap.models.product_types import restore_types, types_to_save
 from endcap.models.registry import create, spec_of
 from endcap.people.ledger import Ledger
-from endcap.people.person_rows import rows_of, without_rows
+from endcap.people.person_rows import without_rows
 from endcap.store.email_hashes import AddressHasher
 from endcap.store.files import Reader, Writer, read_revised, remove_unlisted, reporting_damage
 from endcap.store.fingerprints import person_fingerprints

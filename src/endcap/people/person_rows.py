@@ -50,12 +50,6 @@ def their_rows(tables: Tables, names: Names) -> dict[str, pl.Series]:
     return rows
 
 
-def rows_of(data: Dataset, names: Names) -> Indices:
-    """Their rows of `data.histories`."""
-    visitors = [len(data.users) + at for at in data.visitors.known(names.visitors)]
-    return np.unique(np.array(data.users.known(names.users) + visitors, np.int32))
-
-
 def without_rows(data: Dataset, people: Indices) -> Dataset:
     """They keep their rows, which models refer to by number, but the rows have no id and no content."""
     if not len(people):

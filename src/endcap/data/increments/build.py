@@ -27,7 +27,7 @@ from endcap.data.increments.products import (
     with_sales_recounted,
     without_sales,
 )
-from endcap.data.partitions import partition_of
+from endcap.data.partitions import partition_of, rows_of
 from endcap.data.people import PeopleIndex, index_people
 from endcap.data.product_view import product_parts
 from endcap.data.sums import Increment
@@ -120,8 +120,7 @@ def leaving(data: Dataset, opted_out_of: Callable[[Dataset], Names]) -> Indices:
 
 def has_left_out(data: Dataset, names: Names) -> bool:
     """Whether it knows any of these people, but has nothing to learn from them."""
-    people = _rows(data.users.known(names.users), data.visitors.known(names.visitors), len(data.users))
-    return len(np.unique(people)) > len(_learned_from(data, names))
+    return len(rows_of(data, names)) > len(_learned_from(data, names))
 
 
 def with_departures(before: Dataset, people: Indices, rest: Dataset) -> Dataset:
@@ -188,7 +187,7 @@ def _one_table(stored: pl.DataFrame, added: pl.DataFrame, has_orders: bool) -> p
 
 def _learned_from(data: Dataset, names: Names) -> Indices:
     """Return the rows of those of these people who have any event but a dismissal."""
-    people = _rows(data.users.known(names.users), data.visitors.known(names.visitors), len(data.users))
+    people = rows_of(data, names)
     events = data.histories.take(people)
     return np.unique(people[events.rows[events.kinds != DISMISS]])
 

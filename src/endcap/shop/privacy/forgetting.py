@@ -11,10 +11,11 @@ from endcap.arrays import Indices
 from endcap.data.dataset import Dataset
 from endcap.data.identities import Names
 from endcap.data.increments.additions import RecountNeeded
+from endcap.data.partitions import rows_of
 from endcap.engine.engine import Engine
 from endcap.engine.model_format import revise_version
 from endcap.history.index import read_index, write_index
-from endcap.people.person_rows import rows_of, without_rows
+from endcap.people.person_rows import without_rows
 from endcap.store.folder import Folder
 from endcap.training.update import can_subtract, update
 

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from endcap.data.identities import AliasIndex, Identities, Names
+from endcap.data.partitions import rows_of
 from endcap.data.tables import Tables, stacked
 from endcap.engine.engine import Engine
 from endcap.engine.loading import load_version
@@ -19,7 +20,7 @@ from endcap.ids import id_text
 from endcap.models.stored import Stored
 from endcap.people.ledger import Ledger
 from endcap.people.links import stored_links
-from endcap.people.person_rows import rows_of, their_rows
+from endcap.people.person_rows import their_rows
 from endcap.store.folder import Folder
 from endcap.store.records import OPTED_OUT
 from endcap.store.store import Store
